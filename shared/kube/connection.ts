@@ -1,0 +1,35 @@
+/** What one request needs to be let in. */
+export interface Credentials {
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+}
+
+export interface CredentialSource {
+  get(): Promise<Credentials>;
+  /** The server answered 401: forget what is cached. */
+  invalidate(): void;
+}
+
+/** One API server, and how to reach it. */
+export interface Connection {
+  readonly server: URL;
+  readonly namespace: string;
+  readonly ca: string | undefined;
+  readonly insecure: boolean;
+  readonly serverName: string | undefined;
+  readonly proxy: URL | undefined;
+  readonly compress: boolean;
+  readonly credentials: CredentialSource;
+}
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** A URL's host, without the brackets of an IPv6 address. */
+export function hostOf(url: URL): string {
+  return url.hostname.replace(/^\[|\]$/g, '');
+}
+
+export function portOf(url: URL): string {
+  return url.port || (url.protocol === 'https:' ? '443' : '80');
+}

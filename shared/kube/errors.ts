@@ -1,0 +1,84 @@
+/** The API server answered, and the answer was no. */
+export class ApiError extends Error {
+  override readonly name = 'ApiError';
+
+  constructor(
+    readonly status: number,
+    message: string,
+    /** The kind of object that a 404 is about, which may be the namespace. */
+    readonly kind?: string,
+  ) {
+    super(message);
+  }
+}
+
+/** No answer came. */
+export class NetworkError extends Error {
+  override readonly name = 'NetworkError';
+
+  constructor(
+    message: string,
+    /** The request may have reached the server, so a write may have been applied. */
+    readonly sent: boolean,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** The kubeconfig or its credentials cannot be used. The message never holds a credential. */
+export class ConfigError extends Error {
+  override readonly name = 'ConfigError';
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** A conditional write lost a race: the object was changed, made or deleted since it was read. */
+export function isConflict(error: unknown): boolean {
+  return hasStatus(error, 409) || (hasStatus(error, 404) && error.kind === 'leases');
+}
+
+/** A write may or may not have been applied: read before deciding. */
+export function isUnknownOutcome(error: unknown): boolean {
+  return error instanceof NetworkError ? error.sent : error instanceof ApiError && error.status >= 500;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error ? String(error.code) : undefined;
+}
+
+/** For `.catch`: a refusal by RBAC becomes undefined, and any other fault goes on. */
+export function unlessForbidden(error: unknown): undefined {
+  if (hasStatus(error, 403)) return undefined;
+  throw error;
+}
+
+interface Status {
+  readonly message?: unknown;
+  readonly details?: { readonly kind?: string };
+}
+
+function parseStatus(body: string): Status {
+  try {
+    return (JSON.parse(body) as Status | null) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** Turns a Status object, or the text that a load balancer sent in its place, into an error. */
+export function apiErrorFrom(status: number, body: string): ApiError {
+  if (status === 401) {
+    return new ApiError(status, 'you must be logged in to the server (Unauthorized)');
+  }
+  const { message, details } = parseStatus(body);
+  if (typeof message === 'string' && message) return new ApiError(status, message, details?.kind);
+  const excerpt = body.replace(/\s+/g, ' ').trim().slice(0, 200);
+  return new ApiError(status, `the server answered ${status}${excerpt && `: ${excerpt}`}`);
+}

@@ -1,0 +1,30 @@
+import { randomBytes } from 'node:crypto';
+import { clusterTimeMs } from '../lease/expiry.js';
+import { PRODUCT } from '../lease/labels.js';
+import type { KubeObject } from '../lease/objects.js';
+import type { Client } from './client.js';
+
+/** Leaves room for a suffix within the 253 characters of a name. */
+const MAX_PREFIX_LENGTH = 200;
+
+export async function recordEvent(
+  client: Client,
+  about: KubeObject,
+  reason: string,
+  message: string,
+): Promise<void> {
+  const { name, namespace = 'default', uid } = about.metadata;
+  const prefix = name.slice(0, MAX_PREFIX_LENGTH).replace(/[-.]+$/, '');
+  const time = new Date(clusterTimeMs(client.now())).toISOString();
+  await client.events(namespace).save({
+    metadata: { name: `${prefix}.${randomBytes(8).toString('hex')}`, namespace },
+    involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
+    type: 'Warning',
+    reason,
+    message,
+    source: { component: PRODUCT },
+    firstTimestamp: time,
+    lastTimestamp: time,
+    count: 1,
+  });
+}

@@ -1,0 +1,104 @@
+import { spawn } from 'node:child_process';
+import { isatty } from 'node:tty';
+import { quote } from '../lease/input-error.js';
+import { Fields } from './config-fields.js';
+import type { Environment } from './connection.js';
+import type { Secrets } from './credentials.js';
+import { codeOf, ConfigError } from './errors.js';
+import type { ClusterEntry, ExecEntry } from './kubeconfig.js';
+
+const V1 = 'client.authentication.k8s.io/v1';
+const V1BETA1 = 'client.authentication.k8s.io/v1beta1';
+/** Long enough to log in through a browser. A plugin that hangs must not block every retry. */
+const PLUGIN_TIMEOUT_MS = 300_000;
+/** A wrong local clock can make every credential look expired. Then a 401 decides. */
+const MIN_VALID_MS = 1000;
+
+function isInteractive({ apiVersion, interactiveMode }: ExecEntry): boolean {
+  const mode = interactiveMode ?? (apiVersion === V1BETA1 ? 'IfAvailable' : undefined);
+  if (mode === 'Never') return false;
+  if (mode === 'IfAvailable') return isatty(0);
+  if (mode !== 'Always') {
+    throw new ConfigError('the exec plugin needs an interactiveMode: Never, IfAvailable or Always');
+  }
+  if (isatty(0)) return true;
+  throw new ConfigError('the exec plugin must prompt, but standard input is not a terminal');
+}
+
+function clusterInfo(cluster: ClusterEntry): object {
+  return {
+    server: cluster.server,
+    'tls-server-name': cluster.serverName,
+    'insecure-skip-tls-verify': cluster.insecure || undefined,
+    'certificate-authority-data': cluster.caData && Buffer.from(cluster.caData).toString('base64'),
+    'proxy-url': cluster.proxyUrl,
+    'disable-compression': cluster.disableCompression || undefined,
+    config: cluster.execConfig ?? null,
+  };
+}
+
+function capture(exec: ExecEntry, env: Environment, interactive: boolean): Promise<string> {
+  const what = `the exec plugin ${quote(exec.command ?? '')}`;
+  return new Promise((resolve, reject) => {
+    const child = spawn(exec.command ?? '', exec.args, {
+      env,
+      stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+    });
+    const timer = setTimeout(() => child.kill('SIGKILL'), PLUGIN_TIMEOUT_MS).unref();
+    let output = '';
+    child.stdout.setEncoding('utf8').on('data', (chunk: string) => (output += chunk));
+    child.on('error', (cause) => {
+      const why = codeOf(cause) === 'ENOENT' ? 'was not found' : `cannot run (${codeOf(cause)})`;
+      const hint = exec.installHint ? `. ${exec.installHint.replace(/\s+/g, ' ').trim()}` : '';
+      reject(new ConfigError(`${what} ${why}${hint}`, { cause }));
+    });
+    child.on('close', (code, signal) => {
+      clearTimeout(timer);
+      if (code === 0) resolve(output);
+      else reject(new ConfigError(`${what} failed with ${signal ?? `exit code ${code}`}`));
+    });
+  });
+}
+
+function parseCredential(output: string, apiVersion: string): Secrets {
+  const where = "the exec plugin's output";
+  let value: unknown;
+  try {
+    value = JSON.parse(output);
+  } catch {
+    // No cause: the parser's message would quote the output, which may hold a token.
+    throw new ConfigError(`${where} is not JSON`);
+  }
+  const credential = new Fields(value, where);
+  if (credential.text('apiVersion') !== apiVersion) {
+    throw new ConfigError(`${where} must have apiVersion ${apiVersion}, as the kubeconfig says`);
+  }
+  const status = credential.child('status');
+  const token = status.text('token');
+  const cert = status.text('clientCertificateData');
+  const key = status.text('clientKeyData');
+  if (!token && !(cert && key)) {
+    throw new ConfigError(`${where} has neither a token nor a certificate with its key`);
+  }
+  const leftMs = Date.parse(status.text('expirationTimestamp') ?? '') - Date.now();
+  const validForMs = Number.isNaN(leftMs) ? Infinity : Math.max(leftMs, MIN_VALID_MS);
+  return { token, cert, key, validForMs };
+}
+
+/** Runs a client-go credential plugin. */
+export async function runExecPlugin(
+  exec: ExecEntry,
+  cluster: ClusterEntry,
+  env: Environment,
+): Promise<Secrets> {
+  const { apiVersion } = exec;
+  if (!exec.command) throw new ConfigError('the exec plugin has no command');
+  if (apiVersion !== V1 && apiVersion !== V1BETA1) {
+    throw new ConfigError(`the exec plugin's apiVersion must be ${V1} or ${V1BETA1}`);
+  }
+  const interactive = isInteractive(exec);
+  const spec = { cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined, interactive };
+  const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
+  const output = await capture(exec, { ...env, ...exec.env, KUBERNETES_EXEC_INFO: info }, interactive);
+  return parseCredential(output, apiVersion);
+}

@@ -1,0 +1,69 @@
+import http from 'node:http';
+import https from 'node:https';
+import { isIP } from 'node:net';
+import tls from 'node:tls';
+import { hostOf, portOf, type Connection, type Credentials } from './connection.js';
+import { ConfigError, messageOf } from './errors.js';
+
+/** Kept-alive connections to one server, under one client certificate. */
+export interface Pool {
+  readonly cert: string | undefined;
+  request(options: http.RequestOptions): http.ClientRequest;
+  /** When one connection has gone dead, its idle siblings usually have too. */
+  dropIdle(): void;
+  close(): void;
+}
+
+async function agentFor({ server, proxy }: Connection): Promise<http.Agent> {
+  const options = { keepAlive: true, noDelay: true };
+  if (!proxy) return server.protocol === 'https:' ? new https.Agent(options) : new http.Agent(options);
+  if (proxy.protocol.startsWith('socks')) {
+    const { SocksProxyAgent } = await import('socks-proxy-agent');
+    // Like Go, let the proxy resolve the name.
+    return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), options);
+  }
+  if (server.protocol === 'http:') {
+    const { HttpProxyAgent } = await import('http-proxy-agent');
+    return new HttpProxyAgent(proxy, options);
+  }
+  const { HttpsProxyAgent } = await import('https-proxy-agent');
+  return new HttpsProxyAgent(proxy, options);
+}
+
+function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.ConnectionOptions {
+  const name = connection.serverName ?? hostOf(connection.server);
+  if (connection.ca !== undefined && !connection.ca.includes('-----BEGIN CERTIFICATE-----')) {
+    throw new ConfigError('the certificate authority is not a PEM certificate');
+  }
+  try {
+    return {
+      secureContext: tls.createSecureContext({ ca: connection.ca, cert, key }),
+      rejectUnauthorized: !connection.insecure,
+      // SNI may not carry an address, but the certificate is still checked against it.
+      servername: isIP(name) ? '' : name,
+      checkServerIdentity: (_, certificate) => tls.checkServerIdentity(name, certificate),
+    };
+  } catch (cause) {
+    throw new ConfigError(`cannot use the client certificate and key: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export async function openPool(connection: Connection, credentials: Credentials): Promise<Pool> {
+  const { server } = connection;
+  const secure = server.protocol === 'https:';
+  const agent = await agentFor(connection);
+  const base = {
+    agent,
+    host: hostOf(server),
+    port: portOf(server),
+    ...(secure && tlsOptions(connection, credentials)),
+  };
+  return {
+    cert: credentials.cert,
+    request: (options) => (secure ? https : http).request({ ...base, ...options }),
+    dropIdle() {
+      for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+    },
+    close: () => agent.destroy(),
+  };
+}

@@ -1,0 +1,175 @@
+import { PRODUCT } from '../lease/labels.js';
+import { withMetadata, type KubeObject } from '../lease/objects.js';
+import { hasStatus, NetworkError } from './errors.js';
+import type { Call, Request, Transport } from './transport.js';
+
+/** kubectl's page size. */
+const PAGE_SIZE = 500;
+
+export interface ResourceType {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  /** Ask for the metadata alone, which is a small part of a Pod. */
+  readonly metadataOnly?: boolean;
+}
+
+export interface Selection {
+  readonly labelSelector?: string | undefined;
+  readonly fieldSelector?: string | undefined;
+}
+
+export interface Page<T> {
+  readonly items: readonly T[];
+  readonly resourceVersion: string;
+}
+
+export interface Removal extends Call {
+  readonly gracePeriodSeconds?: number | undefined;
+}
+
+interface WireList<T> {
+  readonly items?: readonly T[] | null;
+  readonly metadata?: { readonly resourceVersion?: string; readonly continue?: string };
+}
+
+export function apiRoot(apiVersion: string): string {
+  const path = apiVersion.split('/').map(encodeURIComponent).join('/');
+  return apiVersion.includes('/') ? `/apis/${path}` : `/api/${path}`;
+}
+
+export function byName(name: string): Selection {
+  return { fieldSelector: `metadata.name=${name}` };
+}
+
+/** One kind of object in one namespace, or in all of them. */
+export class Resource<T extends KubeObject> {
+  constructor(
+    readonly transport: Transport,
+    readonly type: ResourceType,
+    readonly namespace: string | undefined,
+    readonly dryRun = false,
+  ) {}
+
+  path(name?: string): string {
+    const scope = this.namespace ? `/namespaces/${encodeURIComponent(this.namespace)}` : '';
+    const tail = name === undefined ? '' : `/${encodeURIComponent(name)}`;
+    return `${apiRoot(this.type.apiVersion)}${scope}/${encodeURIComponent(this.type.plural)}${tail}`;
+  }
+
+  accept(suffix: '' | 'List' = ''): string | undefined {
+    if (!this.type.metadataOnly) return undefined;
+    return `application/json;as=PartialObjectMetadata${suffix};g=meta.k8s.io;v=v1,application/json`;
+  }
+
+  /** Throws the server's own "not found". */
+  get(name: string, call?: Call): Promise<T> {
+    return this.#object({ ...call, method: 'GET', path: this.path(name) });
+  }
+
+  async find(name: string, call?: Call): Promise<T | undefined> {
+    try {
+      return await this.get(name, call);
+    } catch (error) {
+      // A 404 that names no kind is from something other than the API, and says nothing of this.
+      if (hasStatus(error, 404) && error.kind !== undefined) return undefined;
+      throw error;
+    }
+  }
+
+  /** The pages of one consistent list. The next is fetched while the caller works on this one. */
+  async *pages(selection: Selection, call?: Call): AsyncGenerator<Page<T>> {
+    const fetchPage = (token?: string): Promise<WireList<T>> => {
+      const query = { ...selection, limit: PAGE_SIZE, continue: token };
+      const accept = this.accept('List');
+      const page = this.transport.json<WireList<T>>({ ...call, method: 'GET', path: this.path(), query, accept });
+      // The caller may stop before it awaits this page.
+      page.catch(() => undefined);
+      return page;
+    };
+    const { apiVersion, kind } = this.type;
+    for (let next: Promise<WireList<T>> | undefined = fetchPage(); next; ) {
+      const { items, metadata }: WireList<T> = await next;
+      if (!metadata) throw this.#notKubernetes();
+      next = metadata.continue ? fetchPage(metadata.continue) : undefined;
+      yield {
+        items: (items ?? []).map((item) => ({ apiVersion, kind, ...item })),
+        resourceVersion: metadata.resourceVersion ?? '',
+      };
+    }
+  }
+
+  async list(selection: Selection, call?: Call): Promise<Page<T>> {
+    const items: T[] = [];
+    let resourceVersion = '';
+    for await (const page of this.pages(selection, call)) {
+      items.push(...page.items);
+      resourceVersion = page.resourceVersion;
+    }
+    return { items, resourceVersion };
+  }
+
+  /**
+   * Creates an object that has no UID. Replaces one that has, on condition of its UID and
+   * resourceVersion: without the UID, a stale write would bring a deleted Lease back.
+   */
+  save(object: T, call?: Call): Promise<T> {
+    const { uid, name } = object.metadata;
+    // Sending managedFields back could store an old stamp. The server keeps them when omitted.
+    const body = withMetadata(object, { managedFields: undefined });
+    return this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, body, call);
+  }
+
+  /** A strategic merge patch. A UID or resourceVersion in it is a precondition. */
+  patch(name: string, changes: object, call?: Call): Promise<T> {
+    const contentType = 'application/strategic-merge-patch+json';
+    return this.#write('PATCH', name, changes, { ...call, contentType });
+  }
+
+  async delete(object: KubeObject, removal?: Removal): Promise<void> {
+    const path = this.path(object.metadata.name);
+    const body = this.#deleteOptions(object, removal);
+    await this.transport.send({ ...removal, method: 'DELETE', path, body });
+  }
+
+  /** Deletes a pod if its disruption budgets allow, and fails with 429 if they don't. */
+  async evict(pod: KubeObject, removal?: Removal): Promise<void> {
+    const { name, namespace } = pod.metadata;
+    const body = {
+      apiVersion: 'policy/v1',
+      kind: 'Eviction',
+      metadata: { name, namespace },
+      deleteOptions: this.#deleteOptions(pod, removal),
+    };
+    await this.transport.send({ ...removal, method: 'POST', path: `${this.path(name)}/eviction`, body });
+  }
+
+  #deleteOptions({ metadata: { uid, resourceVersion } }: KubeObject, removal?: Removal): object {
+    return {
+      preconditions: { uid, resourceVersion },
+      gracePeriodSeconds: removal?.gracePeriodSeconds,
+      dryRun: this.dryRun ? ['All'] : undefined,
+    };
+  }
+
+  #write(
+    method: Request['method'],
+    name: string | undefined,
+    body: object,
+    call: Partial<Request> | undefined,
+  ): Promise<T> {
+    const query = { fieldManager: PRODUCT, dryRun: this.dryRun ? 'All' : undefined };
+    return this.#object({ ...call, method, path: this.path(name), query, body });
+  }
+
+  async #object(request: Request): Promise<T> {
+    const object = await this.transport.json<T | null>({ ...request, accept: this.accept() });
+    if (!object?.metadata) throw this.#notKubernetes();
+    return object;
+  }
+
+  #notKubernetes(): NetworkError {
+    const { origin } = this.transport.connection.server;
+    return new NetworkError(`${origin} sent no ${this.type.kind}: is it a Kubernetes API server?`, true);
+  }
+}

@@ -1,0 +1,243 @@
+// Raw JSON over one pool of connections. The generated API of @kubernetes/client-node opens a
+// connection for each request, has no deadline, and drops the fields that it doesn't know.
+
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { after, sleep, systemClock, type Clock } from '../clock.js';
+import type { Now } from '../lease/expiry.js';
+import { PRODUCT } from '../lease/labels.js';
+import { VERSION } from '../version.js';
+import type { Connection, Credentials } from './connection.js';
+import { apiErrorFrom, codeOf, messageOf, NetworkError } from './errors.js';
+import { openPool, type Pool } from './pool.js';
+import { ServerClock } from './server-clock.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+/** As in client-go. */
+const MAX_RETRIES = 10;
+
+export interface Call {
+  readonly signal?: AbortSignal | undefined;
+  /** For the whole call, retries included. */
+  readonly timeoutMs?: number | undefined;
+  /** Send it exactly once, because the decision behind it goes stale. */
+  readonly once?: boolean;
+  readonly onWarning?: (text: string) => void;
+}
+
+export interface Request extends Call {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | number | undefined>>;
+  readonly body?: unknown;
+  readonly accept?: string | undefined;
+  readonly contentType?: string;
+  /** Takes a successful reply piece by piece, in place of the returned value. */
+  readonly onChunk?: (text: string) => void;
+}
+
+export interface TransportOptions {
+  readonly clock?: Clock;
+  readonly timeoutMs?: number | undefined;
+  readonly trace?: ((line: string) => void) | undefined;
+}
+
+interface Reply {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: string;
+}
+
+/** The server closed a kept-alive connection just as it was used again. */
+class StaleConnection extends NetworkError {}
+
+function retryAfterMs({ status, headers }: Reply): number | undefined {
+  const seconds = Number(headers['retry-after']);
+  if (status !== 429 && !(status >= 500 && seconds >= 0)) return undefined;
+  return seconds >= 0 ? seconds * 1000 : 1000;
+}
+
+function warningsIn({ headers }: Reply): string[] {
+  const quoted = headers.warning?.matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g) ?? [];
+  return [...quoted].map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
+}
+
+async function readBody(response: IncomingMessage, onChunk: Request['onChunk']): Promise<string> {
+  const chunks: Buffer[] = [];
+  await new Promise((resolve, reject) => {
+    response.on('end', resolve).on('error', reject);
+    if (!onChunk) return void response.on('data', (chunk: Buffer) => chunks.push(chunk));
+    response.setEncoding('utf8').on('data', (text: string) => {
+      try {
+        onChunk(text);
+      } catch (error) {
+        response.destroy(error as Error);
+      }
+    });
+  });
+  const bytes = Buffer.concat(chunks);
+  if (response.headers['content-encoding'] !== 'gzip') return bytes.toString();
+  const { gunzipSync } = await import('node:zlib');
+  return gunzipSync(bytes).toString();
+}
+
+export class Transport {
+  readonly clock: Clock;
+  readonly #serverClock: ServerClock;
+  #pool: Pool | undefined;
+
+  constructor(
+    readonly connection: Connection,
+    private readonly options: TransportOptions = {},
+  ) {
+    this.clock = options.clock ?? systemClock;
+    this.#serverClock = new ServerClock(this.clock);
+  }
+
+  now(): Now {
+    return this.#serverClock.now();
+  }
+
+  close(): void {
+    this.#pool?.close();
+  }
+
+  async json<T>(request: Request): Promise<T> {
+    const body = await this.send(request);
+    try {
+      return JSON.parse(body) as T;
+    } catch {
+      const { origin } = this.connection.server;
+      throw new NetworkError(`${origin} did not answer in JSON: is it a Kubernetes API server?`, true);
+    }
+  }
+
+  async send(request: Request): Promise<string> {
+    const { credentials: source } = this.connection;
+    // Logging in may wait for a person, so the deadline starts after it.
+    let credentials = await this.#logIn(request.signal);
+    const timeoutMs = request.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    const deadlineMs = this.clock.monotonicMs() + timeoutMs;
+    for (let retries = 0, reloaded = false; ; retries++) {
+      const mayRetry = !request.once && retries < MAX_RETRIES;
+      let reply: Reply;
+      try {
+        reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs);
+      } catch (error) {
+        if (error instanceof StaleConnection && request.method === 'GET' && mayRetry) continue;
+        throw error;
+      }
+      if (reply.status >= 200 && reply.status < 300) {
+        if (request.onWarning) warningsIn(reply).forEach((text) => request.onWarning?.(text));
+        return reply.body;
+      }
+      if (reply.status === 401) source.invalidate();
+      if (reply.status === 401 && mayRetry && !reloaded) {
+        reloaded = true;
+        credentials = await this.#logIn(request.signal);
+        continue;
+      }
+      const waitMs = retryAfterMs(reply) ?? Infinity;
+      // A write that failed with a 5xx may have been applied, so only its caller may repeat it.
+      const harmless = request.method === 'GET' || reply.status === 429;
+      if (!mayRetry || !harmless || this.clock.monotonicMs() + waitMs >= deadlineMs) {
+        throw apiErrorFrom(reply.status, reply.body);
+      }
+      await sleep(waitMs, request.signal);
+    }
+  }
+
+  #logIn(signal: AbortSignal | undefined): Promise<Credentials> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const abort = (): void => reject(signal?.reason as Error);
+      signal?.addEventListener('abort', abort);
+      this.connection.credentials
+        .get()
+        .finally(() => signal?.removeEventListener('abort', abort))
+        .then(resolve, reject);
+    });
+  }
+
+  async #poolFor(credentials: Credentials): Promise<Pool> {
+    if (this.#pool && this.#pool.cert === credentials.cert) return this.#pool;
+    const pool = await openPool(this.connection, credentials);
+    if (this.#pool?.cert !== credentials.cert) this.#pool?.dropIdle();
+    if (!this.#pool || this.#pool.cert !== credentials.cert) this.#pool = pool;
+    return this.#pool;
+  }
+
+  #target({ path, query = {} }: Request): string {
+    const pairs = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+    const search = pairs.map(([key, value]) => `${key}=${encodeURIComponent(value ?? '')}`);
+    const prefix = this.connection.server.pathname.replace(/\/+$/, '');
+    return prefix + path + (search.length > 0 ? `?${search.join('&')}` : '');
+  }
+
+  #headers(request: Request, credentials: Credentials, body?: Buffer): Credentials['headers'] {
+    return {
+      ...credentials.headers,
+      'User-Agent': `${PRODUCT}/${VERSION}`,
+      Accept: request.accept ?? 'application/json',
+      ...(this.connection.compress && !request.onChunk && { 'Accept-Encoding': 'gzip' }),
+      ...(body && {
+        'Content-Type': request.contentType ?? 'application/json',
+        'Content-Length': String(body.length),
+      }),
+    };
+  }
+
+  async #exchange(
+    request: Request,
+    credentials: Credentials,
+    deadlineMs: number,
+    timeoutMs: number,
+  ): Promise<Reply> {
+    const { method, signal } = request;
+    const { origin } = this.connection.server;
+    const pool = await this.#poolFor(credentials);
+    signal?.throwIfAborted();
+    const path = this.#target(request);
+    const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+    const sentMs = this.clock.monotonicMs();
+    const outgoing = pool.request({ method, path, headers: this.#headers(request, credentials, body) });
+    let interrupt: (reason: unknown) => void = () => undefined;
+    const abort = (): void => interrupt(signal?.reason);
+    const cancelTimer = after(deadlineMs - sentMs, () => {
+      pool.dropIdle();
+      interrupt(new NetworkError(`${origin} did not answer within ${timeoutMs / 1000}s`, true));
+    });
+    signal?.addEventListener('abort', abort);
+    try {
+      return await new Promise<Reply>((resolve, reject) => {
+        let answered = false;
+        interrupt = (reason) => {
+          reject(reason as Error);
+          outgoing.destroy();
+        };
+        const fail = (cause: unknown): void => {
+          const stale = !answered && outgoing.reusedSocket;
+          const sent = stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
+          const why = messageOf(cause).trim() || codeOf(cause);
+          const Failure = stale ? StaleConnection : NetworkError;
+          reject(new Failure(`unable to connect to the server ${origin}: ${why}`, sent, { cause }));
+        };
+        outgoing.on('error', fail).on('response', (response) => {
+          const { statusCode: status = 0, headers } = response;
+          answered = true;
+          this.#serverClock.observe(headers.date, sentMs);
+          this.options.trace?.(
+            `${method} ${origin}${path} ${status} in ${Math.round(this.clock.monotonicMs() - sentMs)} ms`,
+          );
+          readBody(response, status === 200 ? request.onChunk : undefined).then(
+            (text) => resolve({ status, headers, body: text }),
+            fail,
+          );
+        });
+        outgoing.end(body);
+      });
+    } finally {
+      cancelTimer();
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+}

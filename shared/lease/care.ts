@@ -1,0 +1,21 @@
+// What a command must not do to a Lease unless it is forced.
+
+import { durationMsOf, isForeign, type Now } from './expiry.js';
+import { SYSTEM_NAMESPACES } from './labels.js';
+import type { Lease } from './objects.js';
+import { isShared, statusOf, type SeenLease } from './state.js';
+
+/** Another program's Lease in a namespace that belongs to the cluster itself. */
+export function isSystemLease(lease: Lease): boolean {
+  return SYSTEM_NAMESPACES.includes(lease.metadata.namespace ?? '') && isForeign(lease);
+}
+
+/** Whether `ttlSeconds` would cut the time that others, who renew at their own pace, count on. */
+export function shortensSharedLease(seen: SeenLease, ttlSeconds: number, now: Now): boolean {
+  return (
+    isShared(seen.lease) &&
+    seen.lease.spec?.renewTime !== undefined &&
+    ttlSeconds * 1000 < durationMsOf(seen.lease) &&
+    statusOf(seen, now).state === 'Live'
+  );
+}

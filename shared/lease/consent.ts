@@ -1,0 +1,30 @@
+import { POD_BACKED_LABEL, REAP_LABEL } from './labels.js';
+import type { Labels } from './objects.js';
+
+export type Consent = 'delete' | 'evict' | 'none';
+
+/** What one object's labels say. A value that we don't know is a refusal, not silence. */
+export function consentIn(labels: Labels | undefined): Consent | undefined {
+  const value = labels?.[REAP_LABEL];
+  if (value === undefined) return undefined;
+  if (value === 'true') return 'delete';
+  return value === 'evict' ? 'evict' : 'none';
+}
+
+export function givesConsent(labels: Labels | undefined): boolean {
+  return (consentIn(labels) ?? 'none') !== 'none';
+}
+
+/** The Pod's word overrides its Namespace's. */
+export function consentOf(pod: Labels | undefined, namespace: Labels | undefined): Consent {
+  return consentIn(pod) ?? consentIn(namespace) ?? 'none';
+}
+
+/** Whether a Lease's or a Namespace's labels forbid stamping. */
+export function forbidsStamp(labels: Labels | undefined): boolean {
+  return labels?.[POD_BACKED_LABEL] === 'false';
+}
+
+export function howToConsent(namespace: string, pod: string): string {
+  return `kubectl label pod ${pod} -n ${namespace} --overwrite ${REAP_LABEL}=true`;
+}

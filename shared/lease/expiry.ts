@@ -1,0 +1,158 @@
+// When is a Lease expired? `renewTime` comes from the holder's clock, so alone it decides nothing.
+// `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
+
+import { DEFAULT_TTL_SECONDS, PRODUCT } from './labels.js';
+import type { Lease, ManagedFields } from './objects.js';
+import { isPodBacked } from './stamp.js';
+
+/** The API server cuts its stamps and its Date header to whole seconds. */
+const ROUNDING_MS = 1000;
+/** How far the clocks of API server replicas may be apart. */
+export const DEFAULT_MAX_SKEW_MS = 2000;
+
+export interface Now {
+  readonly monotonicMs: number;
+  /** This machine's clock. It refines what is shown, and proves nothing. */
+  readonly wallMs: number;
+  /** The API server's clock reads at least this. Undefined until it has sent a Date header. */
+  readonly serverMs: number | undefined;
+}
+
+export interface Timing {
+  /** Changes with every renewal. */
+  readonly fingerprint: string;
+  /** Infinity for a Lease that never expires. */
+  readonly durationMs: number;
+  /** The last renewal, on the holder's clock. */
+  readonly renewMs: number | undefined;
+  /** The last renewal, on the API server's clock. */
+  readonly stampMs: number | undefined;
+  /** Another program wrote the spec, so the deadline that it keeps is unknown. */
+  readonly foreign: boolean;
+}
+
+/** A Lease's timing, which this process has seen unchanged since `sinceMs` (monotonic). */
+export interface Sighting extends Timing {
+  readonly sinceMs: number;
+}
+
+export function parseTime(text: string | undefined): number | undefined {
+  const ms = Date.parse(text ?? '');
+  return Number.isNaN(ms) ? undefined : ms;
+}
+
+/** The API server accepts exactly six fraction digits. */
+export function microTime(wallMs: number): string {
+  const micros = String(Math.floor((wallMs % 1) * 1000)).padStart(3, '0');
+  return new Date(Math.floor(wallMs)).toISOString().replace('Z', `${micros}Z`);
+}
+
+/** Undefined if there is no entry, or one lacks a time. */
+export function newestStampMs(entries: readonly ManagedFields[]): number | undefined {
+  const newest = Math.max(...entries.map((entry) => parseTime(entry.time) ?? NaN));
+  return Number.isFinite(newest) ? newest : undefined;
+}
+
+function specWriters(lease: Lease): ManagedFields[] {
+  return (lease.metadata.managedFields ?? []).filter((entry) => entry.fieldsV1?.['f:spec']);
+}
+
+/** Whether the last write to the spec was another program's, or cannot be shown to be ours. */
+export function isForeign(lease: Lease): boolean {
+  const writers = specWriters(lease);
+  const oursMs = newestStampMs(writers.filter((entry) => entry.manager === PRODUCT));
+  if (oursMs === undefined) return true;
+  return writers.some(
+    (entry) =>
+      entry.manager !== PRODUCT &&
+      (entry.fieldsV1?.['f:spec']?.['f:renewTime'] !== undefined ||
+        (parseTime(entry.time) ?? Infinity) > oursMs),
+  );
+}
+
+export function durationMsOf(lease: Lease): number {
+  const fallback = isPodBacked(lease) ? DEFAULT_TTL_SECONDS : Infinity;
+  return (lease.spec?.leaseDurationSeconds ?? fallback) * 1000;
+}
+
+export function timingOf(lease: Lease): Timing {
+  const { holderIdentity, leaseDurationSeconds, renewTime } = lease.spec ?? {};
+  return {
+    fingerprint: [lease.metadata.uid, leaseDurationSeconds, renewTime, holderIdentity].join('|'),
+    durationMs: durationMsOf(lease),
+    renewMs: parseTime(renewTime),
+    stampMs: newestStampMs(specWriters(lease)),
+    foreign: isForeign(lease),
+  };
+}
+
+/** Records a reading that arrived at `monotonicMs`. Any change starts the observation again. */
+export function sight(lease: Lease, previous: Sighting | undefined, monotonicMs: number): Sighting {
+  const timing = timingOf(lease);
+  const unchanged = previous?.fingerprint === timing.fingerprint;
+  return { ...timing, sinceMs: unchanged ? previous.sinceMs : monotonicMs };
+}
+
+function observedRemainingMs(sighting: Sighting, now: Now): number {
+  return sighting.sinceMs + sighting.durationMs - now.monotonicMs;
+}
+
+/**
+ * How long the Lease must stay as it is before its expiry is proven; 0 or less once it is.
+ * The caller's write must be conditional, or follow a fresh read, to show that it did stay so.
+ */
+export function msUntilProven(
+  sighting: Sighting,
+  now: Now,
+  purpose: 'take' | 'reap',
+  maxSkewMs: number = DEFAULT_MAX_SKEW_MS,
+): number {
+  const { stampMs, renewMs, durationMs, foreign } = sighting;
+  const observedMs = observedRemainingMs(sighting, now);
+  if (stampMs === undefined || now.serverMs === undefined) return observedMs;
+  // A stamp is made before its write commits, and a client can send back an old one, so the
+  // holder's own word must agree. Another program may also count from the reply, not the request.
+  const renewedMs = Math.max(stampMs, renewMs ?? stampMs);
+  const silenceMs = foreign && purpose === 'take' ? 2 * durationMs : durationMs;
+  return Math.min(observedMs, renewedMs + silenceMs + ROUNDING_MS + maxSkewMs - now.serverMs);
+}
+
+/** The best reading of the API server's clock: ours, where the two agree. */
+export function clusterTimeMs({ serverMs, wallMs }: Now): number {
+  if (serverMs === undefined) return wallMs;
+  return Math.min(Math.max(wallMs, serverMs), serverMs + ROUNDING_MS);
+}
+
+export interface Estimate {
+  /** Undefined if the Lease shows no renewal. */
+  readonly silentMs: number | undefined;
+  /** 0 or less once expired. */
+  readonly remainingMs: number;
+  /** It rests on the holder's clock alone. */
+  readonly guess: boolean;
+}
+
+function renewedAtMs({ stampMs, renewMs }: Timing): number | undefined {
+  if (stampMs === undefined) return renewMs;
+  // A holder whose clock agrees with the stamp supplies the fraction that the stamp lacks.
+  const agrees = renewMs !== undefined && Math.abs(renewMs - stampMs) < ROUNDING_MS;
+  return agrees ? Math.max(renewMs, stampMs) : stampMs + ROUNDING_MS;
+}
+
+export function estimate(lease: Lease, sighting: Sighting, now: Now): Estimate {
+  const renewedMs = renewedAtMs(sighting);
+  const nowMs = clusterTimeMs(now);
+  const startMs = renewedMs ?? parseTime(lease.metadata.creationTimestamp) ?? nowMs;
+  return {
+    silentMs: renewedMs === undefined ? undefined : Math.max(0, nowMs - renewedMs),
+    remainingMs: Math.min(startMs + sighting.durationMs - nowMs, observedRemainingMs(sighting, now)),
+    guess: sighting.stampMs === undefined || now.serverMs === undefined,
+  };
+}
+
+/** How far the holder's clock is ahead of the API server's; 0 within the stamp's rounding. */
+export function holderSkewMs({ stampMs, renewMs }: Timing): number | undefined {
+  if (stampMs === undefined || renewMs === undefined) return undefined;
+  const skewMs = renewMs - stampMs - ROUNDING_MS / 2;
+  return Math.abs(skewMs) < 1.5 * ROUNDING_MS ? 0 : Math.round(skewMs / 1000) * 1000;
+}

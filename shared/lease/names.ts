@@ -1,0 +1,78 @@
+import { InputError, quote } from './input-error.js';
+import { KEY_PREFIX } from './labels.js';
+import type { Labels } from './objects.js';
+
+export const MAX_NAME_LENGTH = 253;
+export const MAX_LABEL_LENGTH = 63;
+const MAX_TEXT_LENGTH = 1024;
+
+const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
+const LABEL_WORD = /^[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$/;
+
+export function isName(text: string): boolean {
+  return text.length <= MAX_NAME_LENGTH && text.split('.').every((part) => DNS_LABEL.test(part));
+}
+
+export function isNamespace(text: string): boolean {
+  return text.length <= MAX_LABEL_LENGTH && DNS_LABEL.test(text);
+}
+
+export function checkName(text: string): string {
+  if (isName(text)) return text;
+  throw new InputError(
+    `invalid name ${quote(text)}: use at most ${MAX_NAME_LENGTH} lower-case letters, digits, "-" and ".", with a letter or digit at each end`,
+  );
+}
+
+export function checkNamespace(text: string): string {
+  if (isNamespace(text)) return text;
+  throw new InputError(
+    `invalid namespace ${quote(text)}: use at most ${MAX_LABEL_LENGTH} lower-case letters, digits and "-", with a letter or digit at each end`,
+  );
+}
+
+/** Checks a holder or a reason. */
+export function checkText(what: string, text: string): string {
+  if (text.trim() === '') throw new InputError(`the ${what} must not be empty`);
+  if (text.length > MAX_TEXT_LENGTH) {
+    throw new InputError(`the ${what} is longer than ${MAX_TEXT_LENGTH} characters`);
+  }
+  return text;
+}
+
+export function isLabelValue(text: string): boolean {
+  return text === '' || (text.length <= MAX_LABEL_LENGTH && LABEL_WORD.test(text));
+}
+
+export function isLabelKey(text: string): boolean {
+  const slash = text.indexOf('/');
+  const word = text.slice(slash + 1);
+  return word !== '' && isLabelValue(word) && (slash < 0 || isName(text.slice(0, slash)));
+}
+
+/** Checks labels that a user wants on a Lease. Ours are refused, unless they are `allowed`. */
+export function checkLabels(labels: Labels, allowed: readonly string[] = []): Labels {
+  for (const [key, value] of Object.entries(labels)) {
+    if (!isLabelKey(key) || !isLabelValue(value)) {
+      throw new InputError(
+        `invalid label ${quote(`${key}=${value}`)}: keys and values take at most ${MAX_LABEL_LENGTH} letters, digits, "-", "_" and ".", with a letter or digit at each end`,
+      );
+    }
+    if (key.startsWith(KEY_PREFIX) && !allowed.includes(key)) {
+      throw new InputError(`the label ${quote(key)} is reserved, and cannot be set here`);
+    }
+  }
+  return labels;
+}
+
+/** Reads `key=value` pairs, of which one argument may hold several, split by commas. */
+export function parseLabels(texts: readonly string[]): Labels {
+  const pairs = texts.flatMap((text) => text.split(','));
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const equals = pair.indexOf('=');
+      if (equals < 0) throw new InputError(`invalid label ${quote(pair)}: write it as key=value`);
+      return [pair.slice(0, equals), pair.slice(equals + 1)];
+    }),
+  );
+}

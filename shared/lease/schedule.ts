@@ -1,0 +1,31 @@
+import { InputError } from './input-error.js';
+
+/** Leaves a tenth of the ttl for killed processes to end and for clocks to run at other rates. */
+const KILL_FRACTION = 0.9;
+/** Timers fire late, so the kill is set this much before its limit. */
+const TIMER_SLACK_MS = 100;
+
+export const RUN_TTL_SECONDS = 15;
+export const MIN_RUN_TTL_SECONDS = 5;
+
+/** A holder's deadlines, all counted from when its last successful renewal was sent. */
+export interface Schedule {
+  readonly renewAfterMs: number;
+  /** The work is told to stop. */
+  readonly stopAfterMs: number;
+  /** The work is killed. */
+  readonly killAfterMs: number;
+}
+
+/** `graceMs` is the time between being told to stop and being killed. */
+export function scheduleFor(ttlSeconds: number, graceMs: number = ttlSeconds * 200): Schedule {
+  const ttlMs = ttlSeconds * 1000;
+  if (graceMs > ttlMs / 2) {
+    throw new InputError(
+      `the time to stop (${graceMs / 1000}s) must be at most half the ttl (${ttlSeconds}s)`,
+    );
+  }
+  const killAfterMs = ttlMs * KILL_FRACTION - TIMER_SLACK_MS;
+  const stopAfterMs = killAfterMs - graceMs;
+  return { renewAfterMs: stopAfterMs / 3, stopAfterMs, killAfterMs };
+}

@@ -1,0 +1,46 @@
+import { InputError, quote } from './input-error.js';
+import { SLOTS_ANNOTATION } from './labels.js';
+import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
+import { withAnnotation, type Lease } from './objects.js';
+
+export const MAX_SLOTS = 100;
+
+/** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
+export function slotName(lock: string, slot: number): string {
+  return slot === 0 ? lock : `${lock}-slot-${slot}`;
+}
+
+export function checkSlots(lock: string, slots: number): number {
+  if (!Number.isInteger(slots) || slots < 1 || slots > MAX_SLOTS) {
+    throw new InputError(`the number of slots must be a whole number from 1 to ${MAX_SLOTS}`);
+  }
+  if (slotName(lock, slots - 1).length > MAX_NAME_LENGTH) {
+    throw new InputError(`the name ${quote(lock)} is too long to have a slot number added`);
+  }
+  return slots;
+}
+
+/** The number of slots that the Lease's last holder asked for. */
+export function slotsOf(lease: Lease): number {
+  return Number(lease.metadata.annotations?.[SLOTS_ANNOTATION] ?? 1);
+}
+
+export function everHadSlots(lease: Lease): boolean {
+  return lease.metadata.annotations?.[SLOTS_ANNOTATION] !== undefined;
+}
+
+/** The annotation is never removed: it tells later holders that other slots may exist. */
+export function withSlots(lease: Lease, slots: number): Lease {
+  if (slots === 1 && !everHadSlots(lease)) return lease;
+  return withAnnotation(lease, SLOTS_ANNOTATION, String(slots));
+}
+
+/** The lock's name as a label value. A long name is cut, and ends in its 64-bit FNV-1a hash. */
+export function lockLabelValue(lock: string): string {
+  if (lock.length <= MAX_LABEL_LENGTH) return lock;
+  let hash = 0xcbf29ce484222325n;
+  for (const character of lock) {
+    hash = BigInt.asUintN(64, (hash ^ BigInt(character.charCodeAt(0))) * 0x100000001b3n);
+  }
+  return lock.slice(0, MAX_LABEL_LENGTH - 16) + hash.toString(16).padStart(16, '0');
+}

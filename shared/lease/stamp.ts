@@ -1,0 +1,57 @@
+import { forbidsStamp, givesConsent } from './consent.js';
+import { MANAGED_BY_LABEL, POD_BACKED_LABEL, PRODUCT } from './labels.js';
+import { withMetadata, type Labels, type Lease, type Metadata } from './objects.js';
+
+/** What a Lease says about itself that bears on backing a pod. */
+export interface Claim {
+  /** Labelled `pod-backed=true`. */
+  readonly labelled: boolean;
+  /** Labelled `pod-backed=false`, or owned by something other than a Pod of its name. */
+  readonly excluded: boolean;
+  /** Held in a name other than its own, so it may be somebody's lock. */
+  readonly heldByOther: boolean;
+  /** The UID of the same-named Pod that is its only owner. */
+  readonly podUid: string | undefined;
+}
+
+export function claimOf({ metadata, spec }: Lease): Claim {
+  const owners = metadata.ownerReferences ?? [];
+  const [owner] = owners;
+  const ownedByPod =
+    owners.length === 1 &&
+    owner?.apiVersion === 'v1' &&
+    owner.kind === 'Pod' &&
+    owner.name === metadata.name;
+  return {
+    labelled: metadata.labels?.[POD_BACKED_LABEL] === 'true',
+    excluded: forbidsStamp(metadata.labels) || (owners.length > 0 && !ownedByPod),
+    heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== metadata.name,
+    podUid: ownedByPod ? owner.uid : undefined,
+  };
+}
+
+/** Judged from the Lease alone: it has the label, or its owner is the Pod of its name. */
+export function isPodBacked(lease: Lease): boolean {
+  const claim = claimOf(lease);
+  return claim.labelled || (claim.podUid !== undefined && !claim.excluded && !claim.heldByOther);
+}
+
+/**
+ * Whether a Lease may back the Pod of its name. Somebody's lock that merely shares the name may
+ * not: with a Pod as its owner, the lock would be deleted under its next holder.
+ */
+export function mayBack(claim: Claim, pod: Pick<Metadata, 'uid' | 'labels'>): boolean {
+  if (claim.excluded || (claim.podUid !== undefined && claim.podUid !== pod.uid)) return false;
+  return !claim.heldByOther || claim.labelled || givesConsent(pod.labels);
+}
+
+/** Adds only what is missing, so that a second pass changes nothing. */
+export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}): Lease {
+  const { name, labels, ownerReferences } = lease.metadata;
+  return withMetadata(lease, {
+    labels: { [MANAGED_BY_LABEL]: PRODUCT, ...extraLabels, ...labels, [POD_BACKED_LABEL]: 'true' },
+    ownerReferences: ownerReferences?.length
+      ? ownerReferences
+      : [{ apiVersion: 'v1', kind: 'Pod', name, uid: podUid }],
+  });
+}

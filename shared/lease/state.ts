@@ -1,0 +1,59 @@
+import { formatDuration } from './duration.js';
+import { estimate, sight, type Estimate, type Now, type Sighting } from './expiry.js';
+import { quote } from './input-error.js';
+import { REASON_ANNOTATION } from './labels.js';
+import type { Lease } from './objects.js';
+import { isPodBacked } from './stamp.js';
+
+export const STATES = ['Live', 'Expired', 'Free'] as const;
+export type State = (typeof STATES)[number];
+
+export interface SeenLease {
+  readonly lease: Lease;
+  readonly sighting: Sighting;
+}
+
+export interface Status extends Estimate {
+  readonly state: State;
+}
+
+export function firstSeen(lease: Lease, now: Now): SeenLease {
+  return { lease, sighting: sight(lease, undefined, now.monotonicMs) };
+}
+
+export function holderOf(lease: Lease): string {
+  return lease.spec?.holderIdentity ?? '';
+}
+
+export function reasonOf(lease: Lease): string | undefined {
+  return lease.metadata.annotations?.[REASON_ANNOTATION];
+}
+
+export function isFree(lease: Lease): boolean {
+  return holderOf(lease) === '' && !isPodBacked(lease);
+}
+
+/** Whether anyone may renew it: it is pod-backed, or held in its own name. */
+export function isShared(lease: Lease): boolean {
+  return isPodBacked(lease) || holderOf(lease) === lease.metadata.name;
+}
+
+export function statusOf({ lease, sighting }: SeenLease, now: Now): Status {
+  const times = estimate(lease, sighting, now);
+  if (isFree(lease)) return { ...times, state: 'Free' };
+  return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
+}
+
+/** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
+export function describeHolding(seen: SeenLease, now: Now): string {
+  const { state, remainingMs } = statusOf(seen, now);
+  if (state === 'Free') return 'free';
+  const holder = holderOf(seen.lease);
+  const reason = reasonOf(seen.lease);
+  const who = holder ? `held by ${quote(holder)}` : `backing pod ${seen.lease.metadata.name}`;
+  const why = reason ? ` (${reason})` : '';
+  if (remainingMs === Infinity) return `${who}${why}, and never expires`;
+  return state === 'Live'
+    ? `${who}${why}, and expires in ${formatDuration(remainingMs + 999)} unless renewed`
+    : `${who}${why}, and expired ${formatDuration(-remainingMs)} ago`;
+}

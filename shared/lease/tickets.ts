@@ -1,0 +1,54 @@
+// A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
+
+import type { Now } from './expiry.js';
+import {
+  ARRIVAL_ANNOTATION,
+  GC_LABEL,
+  LOCK_LABEL,
+  POD_BACKED_LABEL,
+  TICKET_LABEL,
+} from './labels.js';
+import { blankLease, withLabels, type Lease } from './objects.js';
+import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
+import { lockLabelValue } from './slots.js';
+import { statusOf, type SeenLease } from './state.js';
+import { taken, type Terms } from './transitions.js';
+
+export function ticketTtlSeconds(lockTtlSeconds: number): number {
+  return Math.min(Math.max(lockTtlSeconds, MIN_RUN_TTL_SECONDS), RUN_TTL_SECONDS);
+}
+
+export function newTicket(
+  lock: { readonly namespace: string; readonly name: string },
+  id: string,
+  terms: Terms,
+  wallMs: number,
+): Lease {
+  const label = lockLabelValue(lock.name);
+  const blank = withLabels(blankLease(lock.namespace, `${label}-ticket-${id}`), {
+    [LOCK_LABEL]: label,
+    [TICKET_LABEL]: 'true',
+    [POD_BACKED_LABEL]: 'false',
+    [GC_LABEL]: 'true',
+  });
+  return taken(blank, { ...terms, ttlSeconds: ticketTtlSeconds(terms.ttlSeconds) }, wallMs);
+}
+
+export function isTicket(lease: Lease): boolean {
+  return lease.metadata.labels?.[TICKET_LABEL] !== undefined;
+}
+
+/** The resourceVersion that created the ticket. Its first renewal saves that in an annotation. */
+export function arrivalOf({ metadata }: Lease): bigint {
+  const text = metadata.annotations?.[ARRIVAL_ANNOTATION] ?? metadata.resourceVersion ?? '';
+  return /^\d{1,40}$/.test(text) ? BigInt(text) : 0n;
+}
+
+/** The live tickets among `leases`, first come first. */
+export function queueOf(leases: readonly SeenLease[], now: Now): SeenLease[] {
+  return leases
+    .filter((seen) => isTicket(seen.lease) && statusOf(seen, now).state === 'Live')
+    .map((seen) => ({ seen, arrival: arrivalOf(seen.lease) }))
+    .sort((a, b) => Number(a.arrival - b.arrival))
+    .map(({ seen }) => seen);
+}

@@ -1,0 +1,76 @@
+// Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
+
+import { msUntilProven, type Now } from './expiry.js';
+import { slotName, slotsOf } from './slots.js';
+import { holderOf, isFree, statusOf, type SeenLease } from './state.js';
+import { arrivalOf, isTicket, queueOf } from './tickets.js';
+
+export interface Contender {
+  readonly name: string;
+  readonly holder: string;
+  readonly slots: number;
+  /** The holder was named on purpose, so a Lease in that name is already ours. */
+  readonly reentrant: boolean;
+  readonly maxSkewMs: number | undefined;
+}
+
+export type Turn =
+  | { readonly kind: 'take'; readonly slot: number }
+  /** A live holder asked for another number of slots. */
+  | { readonly kind: 'mismatch'; readonly rival: SeenLease }
+  | {
+      readonly kind: 'wait';
+      /** The held Lease that will expire first, if one is in the way. */
+      readonly blocker: SeenLease | undefined;
+      /** How many waiters came earlier. */
+      readonly ahead: number;
+      /** When time alone may change the answer. */
+      readonly forMs: number;
+    };
+
+/** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
+export function msUntilAvailable(seen: SeenLease | undefined, now: Now, maxSkewMs?: number): number {
+  if (!seen || isFree(seen.lease)) return 0;
+  return msUntilProven(seen.sighting, now, 'take', maxSkewMs);
+}
+
+/** Holders that asked for another number of slots, and are not proven gone. */
+export function rivalsOf(me: Contender, leases: readonly SeenLease[], now: Now): SeenLease[] {
+  return leases.filter(
+    (seen) =>
+      !isTicket(seen.lease) &&
+      slotsOf(seen.lease) !== me.slots &&
+      msUntilAvailable(seen, now, me.maxSkewMs) > 0,
+  );
+}
+
+/** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
+export function decideTurn(
+  me: Contender,
+  leases: readonly SeenLease[],
+  arrival: bigint | undefined,
+  now: Now,
+): Turn {
+  const byName = new Map(leases.map((seen) => [seen.lease.metadata.name, seen]));
+  const slots = Array.from({ length: me.slots }, (_, slot) => byName.get(slotName(me.name, slot)));
+  const remaining = (seen: SeenLease | undefined): number =>
+    msUntilAvailable(seen, now, me.maxSkewMs);
+
+  const rivals = rivalsOf(me, leases, now);
+  const rival = rivals.find((seen) => statusOf(seen, now).state === 'Live');
+  if (rival) return { kind: 'mismatch', rival };
+
+  const own = slots.findIndex((seen) => seen && holderOf(seen.lease) === me.holder);
+  if (me.reentrant && own >= 0 && rivals.length === 0) return { kind: 'take', slot: own };
+
+  const ahead = queueOf(leases, now).filter(
+    ({ lease }) => arrival === undefined || arrivalOf(lease) < arrival,
+  );
+  const open = slots.findIndex((seen) => remaining(seen) <= 0);
+  const [blocker] = (open < 0 ? slots : rivals).toSorted((a, b) => remaining(a) - remaining(b));
+  if (!blocker && ahead.length === 0) return { kind: 'take', slot: open };
+
+  const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
+  const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
+  return { kind: 'wait', blocker, ahead: ahead.length, forMs };
+}
