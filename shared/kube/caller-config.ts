@@ -48,7 +48,9 @@ export async function connectionFrom(config: CallerConfig, env: Environment): Pr
     compress: true,
     credentials: cachedCredentials(async () => {
       const { headers, auth, cert, key } = await applied(config);
-      const basic = auth ? { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` } : undefined;
+      const basic = auth
+        ? { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` }
+        : undefined;
       return {
         headers: { ...basic, ...headers },
         cert: cert?.toString(),

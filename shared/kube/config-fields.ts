@@ -59,7 +59,9 @@ export class Fields {
   }
 
   children(key: string): Fields[] {
-    return this.#list(key).map((item, index) => new Fields(item, `${this.where}: ${key}[${index}]`));
+    return this.#list(key).map(
+      (item, index) => new Fields(item, `${this.where}: ${key}[${index}]`),
+    );
   }
 
   #list(key: string): unknown[] {

@@ -143,6 +143,12 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
     serverName: cluster.serverName,
     proxy: proxyFor(server, cluster.proxyUrl, env),
     compress: !cluster.disableCompression,
-    credentials: credentialsFor({ user, rereadUser, secure, cluster: { ...cluster, caData: ca }, env }),
+    credentials: credentialsFor({
+      user,
+      rereadUser,
+      secure,
+      cluster: { ...cluster, caData: ca },
+      env,
+    }),
   };
 }

@@ -96,7 +96,9 @@ async function loadSecrets({ user, rereadUser, cluster, env }: Login): Promise<S
 function authorization({ username, password }: UserEntry, token?: string): Credentials['headers'] {
   if (token) return { Authorization: `Bearer ${headerValue('token', token)}` };
   if (!username) return {};
-  return { Authorization: `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` };
+  return {
+    Authorization: `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}`,
+  };
 }
 
 /** Keeps what `load` returns while it is valid. Concurrent callers share one load. */

@@ -68,6 +68,8 @@ export async function findObject(
   name: string,
 ): Promise<Required<KubeObject>> {
   const type = await findType(client, kindText);
-  const { metadata } = await client.resource(type, type.namespaced ? namespace : undefined).get(name);
+  const { metadata } = await client
+    .resource(type, type.namespaced ? namespace : undefined)
+    .get(name);
   return { apiVersion: type.apiVersion, kind: type.kind, metadata };
 }

@@ -42,7 +42,9 @@ export function isConflict(error: unknown): boolean {
 
 /** A write may or may not have been applied: read before deciding. */
 export function isUnknownOutcome(error: unknown): boolean {
-  return error instanceof NetworkError ? error.sent : error instanceof ApiError && error.status >= 500;
+  return error instanceof NetworkError
+    ? error.sent
+    : error instanceof ApiError && error.status >= 500;
 }
 
 export function messageOf(error: unknown): string {

@@ -99,6 +99,10 @@ export async function runExecPlugin(
   const interactive = isInteractive(exec);
   const spec = { cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined, interactive };
   const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
-  const output = await capture(exec, { ...env, ...exec.env, KUBERNETES_EXEC_INFO: info }, interactive);
+  const output = await capture(
+    exec,
+    { ...env, ...exec.env, KUBERNETES_EXEC_INFO: info },
+    interactive,
+  );
   return parseCredential(output, apiVersion);
 }

@@ -161,7 +161,8 @@ function parseFile(path: string, bytes: Buffer): Kubeconfig {
     const entries = new Map<string, T>();
     for (const entry of root.children(`${key}s`)) {
       const name = entry.text('name') ?? '';
-      if (entries.has(name)) throw new ConfigError(`${where}: two ${key}s are named ${quote(name)}`);
+      if (entries.has(name))
+        throw new ConfigError(`${where}: two ${key}s are named ${quote(name)}`);
       entries.set(name, read(entry.child(key), dirname(path)));
     }
     return entries;

@@ -16,7 +16,8 @@ export interface Pool {
 
 async function agentFor({ server, proxy }: Connection): Promise<http.Agent> {
   const options = { keepAlive: true, noDelay: true };
-  if (!proxy) return server.protocol === 'https:' ? new https.Agent(options) : new http.Agent(options);
+  if (!proxy)
+    return server.protocol === 'https:' ? new https.Agent(options) : new http.Agent(options);
   if (proxy.protocol.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent');
     // Like Go, let the proxy resolve the name.
@@ -44,7 +45,9 @@ function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.Con
       checkServerIdentity: (_, certificate) => tls.checkServerIdentity(name, certificate),
     };
   } catch (cause) {
-    throw new ConfigError(`cannot use the client certificate and key: ${messageOf(cause)}`, { cause });
+    throw new ConfigError(`cannot use the client certificate and key: ${messageOf(cause)}`, {
+      cause,
+    });
   }
 }
 

@@ -43,7 +43,11 @@ function fromEnvironment(server: URL, env: Environment): string | undefined {
   return proxy.includes('://') ? proxy : `http://${proxy}`;
 }
 
-export function proxyFor(server: URL, proxyUrl: string | undefined, env: Environment): URL | undefined {
+export function proxyFor(
+  server: URL,
+  proxyUrl: string | undefined,
+  env: Environment,
+): URL | undefined {
   const text = proxyUrl ?? fromEnvironment(server, env);
   if (text === undefined) return undefined;
   const url = URL.canParse(text) ? new URL(text) : undefined;

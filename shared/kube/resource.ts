@@ -82,13 +82,19 @@ export class Resource<T extends KubeObject> {
     const fetchPage = (token?: string): Promise<WireList<T>> => {
       const query = { ...selection, limit: PAGE_SIZE, continue: token };
       const accept = this.accept('List');
-      const page = this.transport.json<WireList<T>>({ ...call, method: 'GET', path: this.path(), query, accept });
+      const page = this.transport.json<WireList<T>>({
+        ...call,
+        method: 'GET',
+        path: this.path(),
+        query,
+        accept,
+      });
       // The caller may stop before it awaits this page.
       page.catch(() => undefined);
       return page;
     };
     const { apiVersion, kind } = this.type;
-    for (let next: Promise<WireList<T>> | undefined = fetchPage(); next; ) {
+    for (let next: Promise<WireList<T>> | undefined = fetchPage(); next;) {
       const { items, metadata }: WireList<T> = await next;
       if (!metadata) throw this.#notKubernetes();
       next = metadata.continue ? fetchPage(metadata.continue) : undefined;
@@ -141,7 +147,12 @@ export class Resource<T extends KubeObject> {
       metadata: { name, namespace },
       deleteOptions: this.#deleteOptions(pod, removal),
     };
-    await this.transport.send({ ...removal, method: 'POST', path: `${this.path(name)}/eviction`, body });
+    await this.transport.send({
+      ...removal,
+      method: 'POST',
+      path: `${this.path(name)}/eviction`,
+      body,
+    });
   }
 
   #deleteOptions({ metadata: { uid, resourceVersion } }: KubeObject, removal?: Removal): object {
@@ -170,6 +181,9 @@ export class Resource<T extends KubeObject> {
 
   #notKubernetes(): NetworkError {
     const { origin } = this.transport.connection.server;
-    return new NetworkError(`${origin} sent no ${this.type.kind}: is it a Kubernetes API server?`, true);
+    return new NetworkError(
+      `${origin} sent no ${this.type.kind}: is it a Kubernetes API server?`,
+      true,
+    );
   }
 }

@@ -28,7 +28,11 @@ export async function isAllowed(
   const kind = account ? 'SubjectAccessReview' : 'SelfSubjectAccessReview';
   const subject = account && {
     user: `system:serviceaccount:${account.namespace}:${account.name}`,
-    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`],
+    groups: [
+      'system:authenticated',
+      'system:serviceaccounts',
+      `system:serviceaccounts:${account.namespace}`,
+    ],
   };
   const review = await client.transport.json<{ status?: { allowed?: boolean } }>({
     method: 'POST',

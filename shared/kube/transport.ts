@@ -107,7 +107,10 @@ export class Transport {
       return JSON.parse(body) as T;
     } catch {
       const { origin } = this.connection.server;
-      throw new NetworkError(`${origin} did not answer in JSON: is it a Kubernetes API server?`, true);
+      throw new NetworkError(
+        `${origin} did not answer in JSON: is it a Kubernetes API server?`,
+        true,
+      );
     }
   }
 
@@ -199,7 +202,11 @@ export class Transport {
     const path = this.#target(request);
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
     const sentMs = this.clock.monotonicMs();
-    const outgoing = pool.request({ method, path, headers: this.#headers(request, credentials, body) });
+    const outgoing = pool.request({
+      method,
+      path,
+      headers: this.#headers(request, credentials, body),
+    });
     let interrupt: (reason: unknown) => void = () => undefined;
     const abort = (): void => interrupt(signal?.reason);
     const cancelTimer = after(deadlineMs - sentMs, () => {
@@ -216,7 +223,8 @@ export class Transport {
         };
         const fail = (cause: unknown): void => {
           const stale = !answered && outgoing.reusedSocket;
-          const sent = stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
+          const sent =
+            stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
           const why = messageOf(cause).trim() || codeOf(cause);
           const Failure = stale ? StaleConnection : NetworkError;
           reject(new Failure(`unable to connect to the server ${origin}: ${why}`, sent, { cause }));

@@ -52,7 +52,7 @@ class Watch<T extends KubeObject> {
   async run(fallback?: () => Promise<void>): Promise<void> {
     const { signal } = this.options;
     const { clock } = this.resource.transport;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       const startMs = clock.monotonicMs();
       try {
         await this.#round().catch(async (error: unknown) => {

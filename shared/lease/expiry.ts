@@ -145,7 +145,10 @@ export function estimate(lease: Lease, sighting: Sighting, now: Now): Estimate {
   const startMs = renewedMs ?? parseTime(lease.metadata.creationTimestamp) ?? nowMs;
   return {
     silentMs: renewedMs === undefined ? undefined : Math.max(0, nowMs - renewedMs),
-    remainingMs: Math.min(startMs + sighting.durationMs - nowMs, observedRemainingMs(sighting, now)),
+    remainingMs: Math.min(
+      startMs + sighting.durationMs - nowMs,
+      observedRemainingMs(sighting, now),
+    ),
     guess: sighting.stampMs === undefined || now.serverMs === undefined,
   };
 }

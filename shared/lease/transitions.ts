@@ -43,7 +43,12 @@ export function released(lease: Lease, wallMs: number): Lease {
 }
 
 /** A placeholder keeps the lock for one duration, in which the old holder must stop. */
-export function broken(lease: Lease, by: string, reason: string | undefined, wallMs: number): Lease {
+export function broken(
+  lease: Lease,
+  by: string,
+  reason: string | undefined,
+  wallMs: number,
+): Lease {
   const ttlSeconds = lease.spec?.leaseDurationSeconds ?? DEFAULT_TTL_SECONDS;
   return taken(lease, { holder: PLACEHOLDER_PREFIX + by, ttlSeconds, reason }, wallMs);
 }

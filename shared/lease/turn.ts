@@ -29,7 +29,11 @@ export type Turn =
     };
 
 /** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
-export function msUntilAvailable(seen: SeenLease | undefined, now: Now, maxSkewMs?: number): number {
+export function msUntilAvailable(
+  seen: SeenLease | undefined,
+  now: Now,
+  maxSkewMs?: number,
+): number {
   if (!seen || isFree(seen.lease)) return 0;
   return msUntilProven(seen.sighting, now, 'take', maxSkewMs);
 }
