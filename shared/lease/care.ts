@@ -2,7 +2,9 @@
 
 import { durationMsOf, isForeign, type Now } from './expiry.js';
 import { SYSTEM_NAMESPACES } from './labels.js';
-import type { Lease } from './objects.js';
+import { keyOf, type Lease } from './objects.js';
+import { Refusal } from './refusal.js';
+import { isPodBacked } from './stamp.js';
 import { isShared, statusOf, type SeenLease } from './state.js';
 
 /** Another program's Lease in a namespace that belongs to the cluster itself. */
@@ -18,4 +20,17 @@ export function shortensSharedLease(seen: SeenLease, ttlSeconds: number, now: No
     ttlSeconds * 1000 < durationMsOf(seen.lease) &&
     statusOf(seen, now).state === 'Live'
   );
+}
+
+export function checkMayChange(lease: Lease, force: boolean | undefined): void {
+  if (force || !isSystemLease(lease)) return;
+  throw new Refusal(
+    `lease ${keyOf(lease)} belongs to another program in a system namespace: changing it needs --force`,
+  );
+}
+
+/** A pod-backed Lease is deleted with its pod, and anyone may renew it, so it excludes nobody. */
+export function checkIsLock(lease: Lease): void {
+  if (!isPodBacked(lease)) return;
+  throw new Refusal(`lease ${keyOf(lease)} backs a pod, so it cannot be a lock: use another name`);
 }

@@ -1,7 +1,7 @@
 import { InputError, quote } from './input-error.js';
-import { SLOTS_ANNOTATION } from './labels.js';
+import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION } from './labels.js';
 import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
-import { withAnnotation, type Lease } from './objects.js';
+import { blankLease, withAnnotation, withLabels, type Lease } from './objects.js';
 
 export const MAX_SLOTS = 100;
 
@@ -30,7 +30,7 @@ export function everHadSlots(lease: Lease): boolean {
 }
 
 /** The annotation is never removed: it tells later holders that other slots may exist. */
-export function withSlots(lease: Lease, slots: number): Lease {
+function withSlots(lease: Lease, slots: number): Lease {
   if (slots === 1 && !everHadSlots(lease)) return lease;
   return withAnnotation(lease, SLOTS_ANNOTATION, String(slots));
 }
@@ -43,4 +43,16 @@ export function lockLabelValue(lock: string): string {
     hash = BigInt.asUintN(64, (hash ^ BigInt(character.charCodeAt(0))) * 0x100000001b3n);
   }
   return lock.slice(0, MAX_LABEL_LENGTH - 16) + hash.toString(16).padStart(16, '0');
+}
+
+/** Marks a Lease, or makes one, as slot `slot` of `slots`. */
+export function asSlot(
+  current: Lease | undefined,
+  lock: { readonly namespace: string; readonly name: string },
+  slot: number,
+  slots: number,
+): Lease {
+  const blank = blankLease(lock.namespace, slotName(lock.name, slot));
+  const lease = withSlots(current ?? withLabels(blank, { [POD_BACKED_LABEL]: 'false' }), slots);
+  return slot === 0 ? lease : withLabels(lease, { [LOCK_LABEL]: lockLabelValue(lock.name) });
 }

@@ -14,19 +14,21 @@ export interface Contender {
   readonly maxSkewMs: number | undefined;
 }
 
+export interface Waiting {
+  readonly kind: 'wait';
+  /** The held Lease that will expire first, if one is in the way. */
+  readonly blocker: SeenLease | undefined;
+  /** How many waiters came earlier. */
+  readonly ahead: number;
+  /** When time alone may change the answer. */
+  readonly forMs: number;
+}
+
 export type Turn =
   | { readonly kind: 'take'; readonly slot: number }
   /** A live holder asked for another number of slots. */
   | { readonly kind: 'mismatch'; readonly rival: SeenLease }
-  | {
-      readonly kind: 'wait';
-      /** The held Lease that will expire first, if one is in the way. */
-      readonly blocker: SeenLease | undefined;
-      /** How many waiters came earlier. */
-      readonly ahead: number;
-      /** When time alone may change the answer. */
-      readonly forMs: number;
-    };
+  | Waiting;
 
 /** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
 export function msUntilAvailable(
@@ -77,4 +79,14 @@ export function decideTurn(
   const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
   return { kind: 'wait', blocker, ahead: ahead.length, forMs };
+}
+
+/** A one-shot command waits this long for the proof that a Lease which looks expired is so. */
+const MAX_REMAINDER_MS = 5000;
+
+/** How long a one-shot command should wait to take this Lease. Undefined if it should give up. */
+export function remainderMs(seen: SeenLease, now: Now, maxSkewMs?: number): number | undefined {
+  const waitMs = msUntilAvailable(seen, now, maxSkewMs);
+  if (waitMs <= 0) return 0;
+  return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
 }

@@ -1,0 +1,84 @@
+// Bundles the programs: `tsx scripts/build.ts [plugin|webhook|library]...`, by default all.
+
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build, type BuildOptions, type Metafile } from 'esbuild';
+import { lazyImports } from './lazy-imports.js';
+import { noticesFor } from './notices.js';
+
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
+const DIST = join(ROOT, 'dist');
+const SHEBANG = '#!/usr/bin/env node\n';
+
+/** A program that is running, or starting, never sees half a file. */
+function replaceFile(name: string, contents: string, mode: number): void {
+  const draft = join(DIST, `.${name}.${process.pid}`);
+  writeFileSync(draft, contents, { mode });
+  renameSync(draft, join(DIST, name));
+}
+
+async function bundle(
+  entry: string,
+  name: string,
+  options: BuildOptions & { readonly shebang?: boolean },
+): Promise<Metafile> {
+  const { shebang, ...rest } = options;
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: [entry],
+    bundle: true,
+    platform: 'node',
+    target: 'node20.19',
+    format: 'cjs',
+    legalComments: 'none',
+    logLevel: 'warning',
+    // yargs asks where it is, to find translations that we don't use.
+    define: { 'import.meta.url': '"file:///kubectl-lease.cjs"' },
+    // An import() of a built-in module does not work inside a single executable.
+    supported: { 'dynamic-import': false },
+    ...rest,
+    write: false,
+    metafile: true,
+  });
+  const code = outputFiles.map((file) => file.text).join('');
+  replaceFile(name, shebang ? SHEBANG + code : code, shebang ? 0o755 : 0o644);
+  return metafile;
+}
+
+function emitTypes(): void {
+  const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+  execFileSync(process.execPath, [tsc, '-p', 'shared/library/tsconfig.json'], {
+    cwd: ROOT,
+    stdio: 'inherit',
+  });
+}
+
+const TARGETS: Readonly<Record<string, () => Promise<Metafile>>> = {
+  plugin: () =>
+    bundle('plugin/main.ts', 'kubectl-lease.cjs', {
+      shebang: true,
+      minifyWhitespace: true,
+      minifySyntax: true,
+      plugins: [lazyImports(['cliui', 'string-width'])],
+    }),
+  webhook: () => bundle('webhook/main.ts', 'webhook.cjs', { shebang: true }),
+  library: () => {
+    emitTypes();
+    return bundle('shared/library/index.ts', 'library.cjs', {});
+  },
+};
+
+const chosen = process.argv.slice(2);
+mkdirSync(DIST, { recursive: true });
+const metafiles = await Promise.all(
+  (chosen.length > 0 ? chosen : Object.keys(TARGETS)).map((name) => {
+    const target = TARGETS[name];
+    if (!target)
+      throw new Error(`no target is named ${name}: try ${Object.keys(TARGETS).join(', ')}`);
+    return target();
+  }),
+);
+if (chosen.length === 0) replaceFile('THIRD-PARTY-NOTICES.txt', noticesFor(ROOT, metafiles), 0o644);

@@ -1,0 +1,314 @@
+// Takes a lock. Exclusion rests on one thing: the write is conditional on the very version of the
+// Lease that was judged free or expired. It says nothing of what the holder does after its time
+// is up; `Hold` keeps that deadline.
+
+import { backoffMs, childController, sleep } from '../clock.js';
+import type { Client } from '../kube/client.js';
+import {
+  ConfigError,
+  hasStatus,
+  isConflict,
+  isUnknownOutcome,
+  unlessForbidden,
+} from '../kube/errors.js';
+import type { Resource } from '../kube/resource.js';
+import type { Call } from '../kube/transport.js';
+import { checkIsLock, checkMayChange } from '../lease/care.js';
+import { LOCK_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/objects.js';
+import { Refusal } from '../lease/refusal.js';
+import { asSlot, everHadSlots, lockLabelValue, slotName, slotsOf } from '../lease/slots.js';
+import { isTicket } from '../lease/tickets.js';
+import { isSameTenure, taken, type Terms } from '../lease/transitions.js';
+import {
+  decideTurn,
+  remainderMs,
+  rivalsOf,
+  type Contender,
+  type Turn,
+  type Waiting,
+} from '../lease/turn.js';
+import { LeaseView } from './lease-view.js';
+import { releaseTenure } from './release.js';
+import { Ticket } from './ticket.js';
+
+/** Once a wait has begun, a stalled request is given up after this long, and made again. */
+const ATTEMPT_MS = 5000;
+const MAX_BACKOFF_MS = 2000;
+
+export interface LockRequest {
+  readonly namespace: string;
+  readonly name: string;
+  readonly terms: Terms;
+  readonly slots?: number | undefined;
+  /** The holder was named on purpose, so a Lease in that name is already ours. */
+  readonly reentrant?: boolean | undefined;
+  readonly force?: boolean | undefined;
+  readonly maxSkewMs?: number | undefined;
+}
+
+export interface AcquireOptions {
+  /** 0 tries once. Infinity waits for ever. */
+  readonly waitMs: number;
+  /** Wait in arrival order. True by default. */
+  readonly queue?: boolean;
+  /** A write that took longer than this is made again, so that the holder starts with time left. */
+  readonly freshMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+  readonly onWait?: ((waiting: Waiting) => void) | undefined;
+  /** A fault that the wait rides out. A fault in the first reading is thrown. */
+  readonly onError?: ((error: unknown) => void) | undefined;
+}
+
+export interface Tenure {
+  readonly lease: Lease;
+  readonly slot: number;
+  /** The resourceVersion of the write that acquired the lock. */
+  readonly token: string;
+  /** When that write was sent, on the monotonic clock. */
+  readonly sentMs: number;
+  /** Settles once the waiter's ticket is deleted. The holder need not wait for that to start. */
+  readonly leftQueue: Promise<void>;
+}
+
+export type Acquisition =
+  | { readonly kind: 'acquired'; readonly tenure: Tenure }
+  /** `waiting` is undefined if the time ran out while the API server could not be reached. */
+  | { readonly kind: 'busy'; readonly waiting: Waiting | undefined }
+  | { readonly kind: 'aborted' };
+
+type Won = Omit<Tenure, 'leftQueue'>;
+
+/** Trying again cannot help. */
+function isFinal(error: unknown): boolean {
+  return error instanceof Refusal || hasStatus(error, 400, 403, 404, 422);
+}
+
+class Contest {
+  readonly #leases: Resource<Lease>;
+  readonly #view: LeaseView;
+  readonly #ticket: Ticket;
+  readonly #watches: AbortController;
+  /** Our writes that were, or may have been, applied. */
+  #claims: Lease[] = [];
+  #waiting: Waiting | undefined;
+  #watching = false;
+  #mayList = true;
+  #ordered: boolean;
+
+  constructor(
+    private readonly client: Client,
+    private readonly request: LockRequest,
+    private readonly options: AcquireOptions,
+  ) {
+    this.#leases = client.leases(request.namespace);
+    this.#view = new LeaseView(this.#leases, (error) => options.onError?.(error));
+    this.#ticket = new Ticket(this.#leases, request, request.terms);
+    this.#watches = childController(options.signal);
+    this.#ordered = options.queue ?? true;
+  }
+
+  async run(): Promise<Acquisition> {
+    let won: Won | undefined;
+    try {
+      won = await this.#contend();
+    } catch (error) {
+      if (!this.options.signal?.aborted) throw error;
+    } finally {
+      if (!won) await Promise.all([this.#leave(), this.#withdraw()]);
+    }
+    if (won) return { kind: 'acquired', tenure: { ...won, leftQueue: this.#leave() } };
+    if (this.options.signal?.aborted) return { kind: 'aborted' };
+    return { kind: 'busy', waiting: this.#waiting };
+  }
+
+  async #contend(): Promise<Won | undefined> {
+    const { waitMs, signal, onError } = this.options;
+    const endMs = this.#nowMs() + waitMs;
+    await this.#refresh({ signal });
+    for (let failures = 0, stale = false; !signal?.aborted;) {
+      try {
+        if (stale) await this.#refresh({ signal, timeoutMs: ATTEMPT_MS });
+        const turn = this.#decide();
+        stale = turn.kind === 'take';
+        if (turn.kind === 'take') {
+          const won = await this.#take(turn.slot);
+          if (won) return won;
+          if (failures++ > 0) await sleep(backoffMs(failures, 5, 500), signal);
+        } else if (waitMs === 0) {
+          if (!(await this.#waitOutRemainder(turn))) return undefined;
+          stale = true;
+        } else {
+          if (this.#nowMs() >= endMs) return undefined;
+          await this.#wait(turn, endMs);
+          failures = 0;
+        }
+      } catch (error) {
+        const oneShotFailed = waitMs === 0 && (!isUnknownOutcome(error) || failures >= 2);
+        const neverLoggedIn =
+          !this.#watching && (error instanceof ConfigError || hasStatus(error, 401));
+        if (signal?.aborted || isFinal(error) || oneShotFailed || neverLoggedIn) throw error;
+        onError?.(error);
+        if (waitMs > 0 && this.#nowMs() >= endMs) return undefined;
+        stale = true;
+        await sleep(backoffMs(failures++, 100, MAX_BACKOFF_MS), signal);
+      }
+    }
+    return undefined;
+  }
+
+  #nowMs(): number {
+    return this.client.transport.clock.monotonicMs();
+  }
+
+  #selector(): string {
+    return `${LOCK_LABEL}=${lockLabelValue(this.request.name)}`;
+  }
+
+  readonly #isSatellite = (lease: Lease): boolean =>
+    lease.metadata.labels?.[LOCK_LABEL] === lockLabelValue(this.request.name);
+
+  #slotNames(): string[] {
+    const { name, slots = 1 } = this.request;
+    return Array.from({ length: slots }, (_, slot) => slotName(name, slot));
+  }
+
+  /** Reads the lock's own Lease and, in one list, its other slots and its tickets. */
+  async #refresh(call: Call): Promise<void> {
+    const list = async (): Promise<void> => {
+      if (this.#mayList) {
+        const listing = this.#view.list(this.#selector(), this.#isSatellite, call);
+        this.#mayList = (await listing.then(() => true, unlessForbidden)) ?? false;
+      }
+      if (this.#mayList) return;
+      await Promise.all(
+        this.#slotNames()
+          .slice(1)
+          .map((name) => this.#view.read(name, call)),
+      );
+    };
+    // One after the other: a second connection's handshake costs more than a round trip.
+    await this.#view.read(this.request.name, call);
+    await list();
+  }
+
+  #contender(): Contender {
+    const { name, terms, slots = 1, reentrant = false, maxSkewMs } = this.request;
+    const claimed = this.#claims.some((claim) => {
+      const seen = this.#view.get(claim.metadata.name);
+      return seen && isSameTenure(seen.lease, claim);
+    });
+    return { name, holder: terms.holder, slots, reentrant: reentrant || claimed, maxSkewMs };
+  }
+
+  #decide(): Exclude<Turn, { kind: 'mismatch' }> {
+    for (const name of this.#slotNames()) {
+      const lease = this.#view.get(name)?.lease;
+      if (!lease) continue;
+      checkIsLock(lease);
+      checkMayChange(lease, this.request.force);
+    }
+    const leases = this.#view.all().filter(({ lease }) => this.#ordered || !isTicket(lease));
+    const me = this.#contender();
+    const turn = decideTurn(me, leases, this.#ticket.arrival, this.client.now());
+    if (turn.kind === 'wait') this.#waiting = turn;
+    if (turn.kind !== 'mismatch') return turn;
+    throw new Refusal(
+      `lock ${me.name} is in use with ${slotsOf(turn.rival.lease)} slot(s), not ${me.slots}: every caller must ask for the same number`,
+    );
+  }
+
+  async #take(slot: number): Promise<Won | undefined> {
+    const { name, terms, slots = 1 } = this.request;
+    const { freshMs = Infinity, waitMs } = this.options;
+    const current = this.#view.get(slotName(name, slot))?.lease;
+    const base = asSlot(current, this.request, slot, slots);
+    const claim = taken(base, terms, this.client.transport.clock.wallMs());
+    const sentMs = this.#nowMs();
+    let lease: Lease;
+    try {
+      // No signal: a write that is cut short may be applied with nobody to release it.
+      lease = await this.#leases.save(claim, { timeoutMs: waitMs > 0 ? ATTEMPT_MS : undefined });
+    } catch (error) {
+      if (isUnknownOutcome(error)) this.#claims.push(claim);
+      if (!isConflict(error)) throw error;
+      // A Lease that is in the way without our label is not in the list.
+      if (slot > 0) await this.#view.read(claim.metadata.name, { timeoutMs: ATTEMPT_MS });
+      return undefined;
+    }
+    const isNewTenure = !current || !isSameTenure(current, lease) || this.#claims.length > 0;
+    if (isNewTenure && !this.client.dryRun) this.#claims.push(lease);
+    if ((!current || everHadSlots(lease)) && (await this.#hasRival(slot))) {
+      await this.#withdraw();
+      return undefined;
+    }
+    if (this.options.signal?.aborted || this.#nowMs() - sentMs > freshMs) return undefined;
+    return { lease, slot, token: lease.metadata.resourceVersion ?? '', sentMs };
+  }
+
+  /**
+   * Callers with different numbers of slots may write different Leases at the same moment. Each
+   * looks again after its write, so at least one of them sees the other.
+   */
+  async #hasRival(slot: number): Promise<boolean> {
+    const fresh = new LeaseView(this.#leases, () => undefined);
+    const call = { timeoutMs: ATTEMPT_MS };
+    if (slot > 0) await fresh.read(this.request.name, call);
+    if (this.#mayList) await fresh.list(this.#selector(), this.#isSatellite, call);
+    const leases = fresh.all().map((seen) => {
+      const known = this.#view.get(seen.lease.metadata.name);
+      return known?.sighting.fingerprint === seen.sighting.fingerprint ? known : seen;
+    });
+    return rivalsOf(this.#contender(), leases, this.client.now()).length > 0;
+  }
+
+  /** False if a caller that won't wait should give up. */
+  async #waitOutRemainder({ blocker, ahead }: Waiting): Promise<boolean> {
+    if (!blocker || ahead > 0) return false;
+    const waitMs = remainderMs(blocker, this.client.now(), this.request.maxSkewMs);
+    if (waitMs !== undefined) await sleep(waitMs, this.options.signal);
+    return waitMs !== undefined;
+  }
+
+  async #wait(turn: Waiting, endMs: number): Promise<void> {
+    if (this.#watching) {
+      this.options.onWait?.(turn);
+      return this.#view.bell.wait(Math.min(turn.forMs, endMs - this.#nowMs()), this.options.signal);
+    }
+    this.#watching = true;
+    this.#ordered &&= this.#mayList && !this.client.dryRun && (await this.#ticket.join());
+    const { signal } = this.#watches;
+    const names = this.#mayList ? [this.request.name] : this.#slotNames();
+    for (const name of names) this.#view.follow(name, signal);
+    if (!this.#mayList) return;
+    // A waiter who joined since our last reading came before us.
+    await this.#view
+      .list(this.#selector(), this.#isSatellite, { signal, timeoutMs: ATTEMPT_MS })
+      .finally(() => {
+        this.#view.watch(this.#selector(), this.#isSatellite, signal);
+      });
+  }
+
+  async #leave(): Promise<void> {
+    // Let the holder's work start first.
+    if (this.#watching) await sleep(0);
+    this.#watches.abort();
+    await this.#ticket.leave();
+  }
+
+  /** Gives back what we took and will not use. What cannot be given back expires. */
+  async #withdraw(): Promise<void> {
+    const claims = this.#claims;
+    this.#claims = [];
+    const call = { timeoutMs: ATTEMPT_MS };
+    await Promise.allSettled(claims.map((claim) => releaseTenure(this.#leases, claim, call)));
+  }
+}
+
+export function acquire(
+  client: Client,
+  request: LockRequest,
+  options: AcquireOptions,
+): Promise<Acquisition> {
+  return new Contest(client, request, options).run();
+}

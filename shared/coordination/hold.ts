@@ -1,0 +1,197 @@
+// Keeps a lock that was acquired, and says when it can no longer be trusted. It cannot stop the
+// holder's work: whoever listens to `lost` must, within the schedule's time to stop.
+
+import { after, backoffMs, Bell, sleep } from '../clock.js';
+import type { Client } from '../kube/client.js';
+import { isConflict, messageOf } from '../kube/errors.js';
+import type { Resource } from '../kube/resource.js';
+import { follow } from '../kube/watch.js';
+import { quote } from '../lease/input-error.js';
+import type { Lease } from '../lease/objects.js';
+import type { Schedule } from '../lease/schedule.js';
+import { holderOf, reasonOf } from '../lease/state.js';
+import { isSameTenure, renewed } from '../lease/transitions.js';
+import type { Tenure } from './acquire.js';
+import { releaseTenure } from './release.js';
+
+/** Short work is done before this, and saves a connection. The watch replays what it missed. */
+const WATCH_DELAY_MS = 100;
+const MIN_ATTEMPT_MS = 1000;
+const MAX_ATTEMPT_MS = 10_000;
+const RELEASE_TIMEOUT_MS = 3000;
+
+export class LockLostError extends Error {
+  override readonly name = 'LockLostError';
+}
+
+export interface HoldOptions {
+  readonly schedule: Schedule;
+  /** By default the schedule's own interval. */
+  readonly renewEveryMs?: number;
+  /** `sentMs` is when the renewal was sent, on the monotonic clock. */
+  readonly onRenewed?: (sentMs: number) => void;
+  readonly onFailed?: (error: unknown) => void;
+}
+
+function describeLoss(current: Lease | undefined, ours: Lease): string {
+  if (!current) return 'its Lease was deleted';
+  if (current.metadata.uid !== ours.metadata.uid) return 'its Lease was replaced';
+  if (holderOf(current) === '') return 'it was freed by someone else';
+  const reason = reasonOf(current);
+  return `it is now held by ${quote(holderOf(current))}${reason ? ` (${reason})` : ''}`;
+}
+
+export class Hold {
+  readonly #leases: Resource<Lease>;
+  readonly #lost = new AbortController();
+  readonly #active = new AbortController();
+  readonly #bell = new Bell();
+  #lease: Lease;
+  #renewedMs: number;
+  #lastError: unknown;
+  #releasing = false;
+  #askers: ((renewed: boolean) => void)[] = [];
+  #cancelDeadline = (): void => undefined;
+
+  constructor(
+    private readonly client: Client,
+    readonly tenure: Tenure,
+    private readonly options: HoldOptions,
+  ) {
+    this.#lease = tenure.lease;
+    this.#renewedMs = tenure.sentMs;
+    this.#leases = client.leases(tenure.lease.metadata.namespace);
+    this.#armDeadline();
+    void this.#keepRenewing();
+    void this.#watch();
+  }
+
+  /** Aborts, with a LockLostError, when the work must stop. */
+  get lost(): AbortSignal {
+    return this.#lost.signal;
+  }
+
+  /** Whether a renewal sent after this call succeeded. Concurrent callers share one. */
+  renewNow(): Promise<boolean> {
+    if (this.#active.signal.aborted) return Promise.resolve(false);
+    this.#bell.ring();
+    return new Promise((resolve) => this.#askers.push(resolve));
+  }
+
+  /** Stops renewing and leaves the Lease to expire, for work that may not have ended. */
+  async abandon(): Promise<void> {
+    this.#stop();
+    await this.tenure.leftQueue;
+  }
+
+  /** Call it only once the work has ended. It leaves alone a Lease that another now holds. */
+  async release(): Promise<void> {
+    const releasing = releaseTenure(this.#leases, this.#lease, { timeoutMs: RELEASE_TIMEOUT_MS });
+    // Closing the watch can wait until the release is on its way.
+    this.#releasing = true;
+    try {
+      await releasing;
+    } finally {
+      await this.abandon();
+    }
+  }
+
+  #nowMs(): number {
+    return this.client.transport.clock.monotonicMs();
+  }
+
+  #stop(): void {
+    this.#cancelDeadline();
+    this.#active.abort();
+    for (const answer of this.#askers.splice(0)) answer(false);
+  }
+
+  #lose(why: string): void {
+    if (this.#active.signal.aborted || this.#releasing) return;
+    this.#stop();
+    this.#lost.abort(new LockLostError(`lost the lock ${this.#lease.metadata.name}: ${why}`));
+  }
+
+  /** Its own timer, so that a renewal which hangs cannot put the deadline off. */
+  #armDeadline(): void {
+    this.#cancelDeadline();
+    const leftMs = this.#renewedMs + this.options.schedule.stopAfterMs - this.#nowMs();
+    this.#cancelDeadline = after(leftMs, () => this.#expire());
+  }
+
+  #expire(): void {
+    const cause = this.#lastError === undefined ? '' : `: ${messageOf(this.#lastError)}`;
+    this.#lose(`it could not be renewed in time${cause}`);
+  }
+
+  /** Whether `current` is still ours. */
+  #check(current: Lease | undefined): current is Lease {
+    if (current && isSameTenure(current, this.#lease)) return true;
+    this.#lose(describeLoss(current, this.#lease));
+    return false;
+  }
+
+  async #watch(): Promise<void> {
+    const { signal } = this.#active;
+    const { metadata, spec } = this.tenure.lease;
+    await sleep(WATCH_DELAY_MS, signal);
+    const seen = (current: Lease | undefined): void => {
+      // Others count by the stored duration, so one that was edited is put back at once.
+      const edited = current?.spec?.leaseDurationSeconds !== spec?.leaseDurationSeconds;
+      if (this.#check(current) && edited) this.#bell.ring();
+    };
+    await follow(this.#leases, metadata.name, { seen }, { signal, from: metadata.resourceVersion });
+  }
+
+  async #keepRenewing(): Promise<void> {
+    const { signal } = this.#active;
+    const { schedule, renewEveryMs = schedule.renewAfterMs, onFailed } = this.options;
+    for (let failures = 0; ;) {
+      const waitMs =
+        failures > 0
+          ? backoffMs(failures, 50, Math.min(renewEveryMs, MAX_ATTEMPT_MS) / 2)
+          : this.#renewedMs + renewEveryMs - this.#nowMs();
+      await this.#bell.wait(waitMs, signal);
+      if (signal.aborted || this.#releasing) return;
+      const askers = this.#askers.splice(0);
+      try {
+        await this.#renew();
+        failures = 0;
+      } catch (error) {
+        failures++;
+        this.#lastError = error;
+        if (!signal.aborted) onFailed?.(error);
+      }
+      for (const answer of askers) answer(failures === 0 && !signal.aborted);
+    }
+  }
+
+  async #renew(): Promise<void> {
+    const { schedule, onRenewed } = this.options;
+    const { signal } = this.#active;
+    const timeoutMs = Math.min(Math.max(schedule.renewAfterMs, MIN_ATTEMPT_MS), MAX_ATTEMPT_MS);
+    const isLate = (): boolean => this.#nowMs() >= this.#renewedMs + schedule.stopAfterMs;
+    const ttlSeconds = this.tenure.lease.spec?.leaseDurationSeconds;
+    while (!isLate()) {
+      if (this.#releasing) return;
+      const sentMs = this.#nowMs();
+      const next = renewed(this.#lease, this.client.transport.clock.wallMs(), ttlSeconds);
+      try {
+        this.#lease = await this.#leases.save(next, { signal, timeoutMs });
+      } catch (error) {
+        if (!isConflict(error)) throw error;
+        const current = await this.#leases.find(next.metadata.name, { signal, timeoutMs });
+        if (!this.#check(current)) return;
+        this.#lease = current;
+        continue;
+      }
+      // After a freeze the reply can come before the overdue timer. The deadline has still passed.
+      if (isLate() || signal.aborted) break;
+      this.#renewedMs = sentMs;
+      this.#lastError = undefined;
+      this.#armDeadline();
+      return onRenewed?.(sentMs);
+    }
+    this.#expire();
+  }
+}

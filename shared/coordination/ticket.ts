@@ -1,0 +1,97 @@
+// A waiter's place in the queue: a ticket Lease, renewed while it waits and deleted afterwards.
+
+import { randomBytes } from 'node:crypto';
+import { sleep } from '../clock.js';
+import { hasStatus, isConflict } from '../kube/errors.js';
+import type { Resource } from '../kube/resource.js';
+import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
+import { withAnnotation, type Lease } from '../lease/objects.js';
+import { arrivalOf, newTicket, ticketTtlSeconds } from '../lease/tickets.js';
+import { renewed, type Terms } from '../lease/transitions.js';
+import { withLease } from './reading.js';
+
+const TIMEOUT_MS = 3000;
+
+export class Ticket {
+  readonly #id = randomBytes(5).toString('hex');
+  readonly #waiting = new AbortController();
+  #lease: Lease | undefined;
+  #arrival: bigint | undefined;
+  #renewals: Promise<void> | undefined;
+
+  constructor(
+    private readonly leases: Resource<Lease>,
+    private readonly lock: { readonly namespace: string; readonly name: string },
+    private readonly terms: Terms,
+  ) {}
+
+  /** Undefined until the ticket exists. */
+  get arrival(): bigint | undefined {
+    return this.#arrival;
+  }
+
+  /** False if the cluster refuses tickets from this caller, who must then wait unordered. */
+  async join(): Promise<boolean> {
+    try {
+      await this.#write();
+    } catch (error) {
+      if (hasStatus(error, 400, 403, 422)) return false;
+    }
+    this.#renewals = this.#keepRenewing();
+    return true;
+  }
+
+  /** A ticket that cannot be deleted expires, so this never fails. */
+  async leave(): Promise<void> {
+    if (!this.#renewals) return;
+    this.#waiting.abort();
+    const call = { timeoutMs: TIMEOUT_MS };
+    const { name } = this.#blank().metadata;
+    try {
+      await this.#renewals;
+      if (this.#lease) return await this.leases.delete(this.#lease, call);
+    } catch (error) {
+      if (!isConflict(error)) return;
+    }
+    await withLease(
+      this.leases,
+      name,
+      async (seen) => seen && this.leases.delete(seen.lease, call),
+      call,
+    ).catch(() => undefined);
+  }
+
+  async #keepRenewing(): Promise<void> {
+    const { signal } = this.#waiting;
+    const everyMs = (ticketTtlSeconds(this.terms.ttlSeconds) * 1000) / 3;
+    for (let failed = !this.#lease; ;) {
+      await sleep(failed ? everyMs / 4 : everyMs, signal);
+      if (signal.aborted) return;
+      try {
+        if (failed) this.#lease = await this.leases.find(this.#blank().metadata.name, this.#call());
+        await this.#write();
+        failed = false;
+      } catch {
+        failed = true;
+      }
+    }
+  }
+
+  /** A ticket that was collected during an outage comes back with its old place. */
+  async #write(): Promise<void> {
+    const base = this.#lease ?? this.#blank();
+    const arrival = this.#arrival ?? (this.#lease && arrivalOf(this.#lease));
+    const next = withAnnotation(base, ARRIVAL_ANNOTATION, arrival?.toString());
+    const wallMs = this.leases.transport.clock.wallMs();
+    this.#lease = await this.leases.save(renewed(next, wallMs), this.#call());
+    this.#arrival = arrivalOf(this.#lease);
+  }
+
+  #call(): { timeoutMs: number; signal: AbortSignal } {
+    return { timeoutMs: TIMEOUT_MS, signal: this.#waiting.signal };
+  }
+
+  #blank(): Lease {
+    return newTicket(this.lock, this.#id, this.terms, this.leases.transport.clock.wallMs());
+  }
+}
