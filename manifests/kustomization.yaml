@@ -1,0 +1,26 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+# Point this at the image that you built and pushed.
+images:
+  - name: kubectl-lease
+    newName: kubectl-lease
+    newTag: 0.1.0
+
+labels:
+  - pairs:
+      app.kubernetes.io/name: kubectl-lease
+
+resources:
+  - namespace.yaml
+  - service-account.yaml
+  - cluster-role.yaml
+  - cluster-role-binding.yaml
+  - role.yaml
+  - role-binding.yaml
+  - user-cluster-role.yaml
+  - view-cluster-role.yaml
+  - service.yaml
+  - deployment.yaml
+  - pod-disruption-budget.yaml
+  - webhook-configuration.yaml

@@ -1,0 +1,38 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kubectl-lease
+webhooks:
+  - name: stamp.kubectl-lease.io
+    admissionReviewVersions: [v1]
+    # The server fills in caBundle.
+    clientConfig:
+      service:
+        name: kubectl-lease
+        namespace: kubectl-lease
+        port: 10250
+        path: /mutate
+    # CREATE alone, so that no renewal in the cluster ever waits for this server.
+    rules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        resources: [leases]
+        operations: [CREATE]
+        scope: Namespaced
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, kube-node-lease, kubectl-lease]
+        - key: kubectl-lease.io/pod-backed
+          operator: NotIn
+          values: ['false']
+    objectSelector:
+      matchExpressions:
+        - key: kubectl-lease.io/pod-backed
+          operator: NotIn
+          values: ['false']

@@ -1,0 +1,123 @@
+// The shipped manifests on a local control plane. There is no kubelet to run the Deployment, so
+// the built server runs as a local process, under the shipped service account.
+
+import { randomUUID } from 'node:crypto';
+import { POD_BACKED_LABEL, PRODUCT } from '../../shared/lease/labels.js';
+import { blankLease } from '../../shared/lease/objects.js';
+import { Client } from '../../shared/kube/client.js';
+import type { Cluster } from './cluster.js';
+import type { ControlPlane } from './control-plane.js';
+import type { Daemon } from './daemon.js';
+import { isolatedEnvironment } from './environment.js';
+import { canBind, freePort, LOOPBACK } from './ports.js';
+import { projectPath } from './project.js';
+import { until } from './until.js';
+
+const SERVICE_PORT = 10250;
+
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface ServerOptions {
+  readonly flags?: readonly string[];
+  readonly env?: NodeJS.ProcessEnv;
+  /** The default holds a token of the shipped service account. */
+  readonly kubeconfig?: string;
+  /** Whether to wait for /readyz. The default is true. */
+  readonly ready?: boolean;
+}
+
+export interface Replica extends Endpoint {
+  /** Its POD_NAME. */
+  readonly name: string;
+  readonly daemon: Daemon;
+  readonly metricsUrl: string;
+}
+
+/** Applies manifests/, and returns where the API server will send admission requests. */
+export async function applyManifests(cluster: Cluster): Promise<Endpoint> {
+  await cluster.kubectl(['apply', '--kustomize', projectPath('manifests')]);
+  const account = `system:serviceaccount:${PRODUCT}:${PRODUCT}`;
+  await until(
+    async () =>
+      (await cluster.allows(account, { verb: 'delete', resource: 'pods' })) &&
+      (await cluster.allows(account, { verb: 'create', resource: 'secrets', namespace: PRODUCT })),
+  );
+  const { spec } = await cluster.client.transport.json<{ spec: { clusterIP: string } }>({
+    method: 'GET',
+    path: `/api/v1/namespaces/${PRODUCT}/services/${PRODUCT}`,
+  });
+  if (await canBind(spec.clusterIP, SERVICE_PORT)) {
+    return { host: spec.clusterIP, port: SERVICE_PORT };
+  }
+  // macOS has only 127.0.0.1 on its loopback interface.
+  const endpoint = { host: LOOPBACK, port: await freePort() };
+  await routeWebhookTo(cluster, endpoint);
+  return endpoint;
+}
+
+/** Sends admission requests to a URL in place of the Service. */
+export async function routeWebhookTo(cluster: Cluster, { host, port }: Endpoint): Promise<void> {
+  const configurations = cluster.client.webhookConfigurations();
+  const { webhooks = [] } = await configurations.get(PRODUCT);
+  const clientConfig = { service: null, url: `https://${host}:${port}/mutate` };
+  await configurations.patch(PRODUCT, {
+    webhooks: webhooks.map(({ name }) => ({ name, clientConfig })),
+  });
+}
+
+/** Starts a replica. With no `endpoint` it takes a spare port, and gets no admission requests. */
+export async function startServer(
+  plane: ControlPlane,
+  options: ServerOptions & { readonly endpoint?: Endpoint } = {},
+): Promise<Replica> {
+  const { host, port } = options.endpoint ?? { host: LOOPBACK, port: await freePort() };
+  const metricsPort = await freePort();
+  const name = `server-${metricsPort}`;
+  const args = [
+    projectPath('dist/webhook.cjs'),
+    `--kubeconfig=${options.kubeconfig ?? (await plane.serviceAccountKubeconfig(PRODUCT, PRODUCT))}`,
+    `--host=${host}`,
+    `--port=${port}`,
+    `--metrics-port=${metricsPort}`,
+    ...(options.flags ?? []),
+  ];
+  const env = { ...isolatedEnvironment(), POD_NAME: name, ...options.env };
+  const daemon = plane.spawn(name, args, process.execPath, env);
+  const metricsUrl = `http://${host}:${metricsPort}`;
+  if (options.ready ?? true) {
+    await daemon.until('the server to be ready', async () => {
+      const reply = await fetch(`${metricsUrl}/readyz`, { signal: AbortSignal.timeout(5000) });
+      await reply.text();
+      return reply.ok;
+    });
+  }
+  return { name, daemon, host, port, metricsUrl };
+}
+
+/** The API server takes a moment to notice a new caBundle, and ignores the webhook till then. */
+export async function untilStamping({ client }: Cluster): Promise<void> {
+  const name = `probe-${randomUUID()}`;
+  const pods = client.wholePods('default');
+  await pods.save({
+    metadata: { name },
+    // No scheduler has this name, so the pod never starts, even where there is a node.
+    spec: { schedulerName: 'none', containers: [{ name: 'probe', image: 'none' }] },
+  });
+  const dryLeases = new Client(client.transport, true).leases('default');
+  await until(
+    async () =>
+      (await dryLeases.save(blankLease('default', name))).metadata.labels?.[POD_BACKED_LABEL],
+    { what: 'the webhook to stamp a Lease', timeoutMs: 60_000 },
+  );
+  await client.transport.send({ method: 'DELETE', path: pods.path(name) });
+}
+
+/** Applies the manifests, starts one replica behind the Service, and waits until it stamps. */
+export async function install(plane: ControlPlane, options?: ServerOptions): Promise<Replica> {
+  const replica = await startServer(plane, { ...options, endpoint: await applyManifests(plane) });
+  await untilStamping(plane);
+  return replica;
+}

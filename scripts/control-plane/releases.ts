@@ -1,0 +1,91 @@
+// Downloads the official Linux builds of Kubernetes and etcd, checked against the published sums.
+
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { createWriteStream, mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { promisify } from 'node:util';
+import { messageOf } from '../../shared/kube/errors.js';
+
+export const KUBERNETES_VERSION = '1.34.3';
+/** The version that kubeadm installs with this Kubernetes. */
+export const ETCD_VERSION = '3.6.5';
+
+const DOWNLOAD_TIMEOUT_MS = 15 * 60_000;
+const KUBERNETES_PROGRAMS = [
+  'kube-apiserver',
+  'kube-controller-manager',
+  'kube-scheduler',
+  'kubectl',
+  'kubelet',
+];
+
+export interface ReleaseSites {
+  readonly kubernetes: string;
+  readonly etcd: string;
+}
+
+const OFFICIAL_SITES: ReleaseSites = {
+  kubernetes: 'https://dl.k8s.io/release',
+  etcd: 'https://github.com/etcd-io/etcd/releases/download',
+};
+
+/** Node's name for a processor, as Go writes it. */
+export function goArch(arch: string = process.arch): string {
+  return { x64: 'amd64', ppc64: 'ppc64le' }[arch] ?? arch;
+}
+
+async function get(url: string): Promise<Response> {
+  const signal = AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS);
+  const reply = await fetch(url, { signal }).catch((error: Error) => {
+    throw new Error(`could not fetch ${url}: ${messageOf(error.cause ?? error)}`, { cause: error });
+  });
+  if (!reply.ok) throw new Error(`${url} answered ${reply.status}`);
+  return reply;
+}
+
+async function download(url: string, sha256: string | undefined, path: string): Promise<void> {
+  if (!sha256) throw new Error(`no checksum is published for ${url}`);
+  const { body } = await get(url);
+  const hash = createHash('sha256');
+  async function* hashed(): AsyncGenerator<Uint8Array> {
+    for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+      hash.update(chunk);
+      yield chunk;
+    }
+  }
+  await pipeline(hashed, createWriteStream(path, { mode: 0o755 }));
+  const actual = hash.digest('hex');
+  if (actual !== sha256) throw new Error(`${url} has the checksum ${actual}, not ${sha256}`);
+}
+
+async function checksums(url: string): Promise<string[][]> {
+  const text = await (await get(url)).text();
+  return text.split('\n').map((line) => line.trim().split(/\s+\*?/));
+}
+
+/** Fills `directory`/bin. */
+export async function downloadReleases(
+  directory: string,
+  report: (line: string) => void,
+  sites = OFFICIAL_SITES,
+): Promise<void> {
+  const bin = join(directory, 'bin');
+  mkdirSync(bin);
+  for (const name of KUBERNETES_PROGRAMS) {
+    const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${goArch()}/${name}`;
+    report(`Downloading ${url}`);
+    await download(url, (await checksums(`${url}.sha256`))[0]?.[0], join(bin, name));
+  }
+  const release = `${sites.etcd}/v${ETCD_VERSION}`;
+  const folder = `etcd-v${ETCD_VERSION}-linux-${goArch()}`;
+  const archive = `${folder}.tar.gz`;
+  report(`Downloading ${release}/${archive}`);
+  const sum = (await checksums(`${release}/SHA256SUMS`)).find(([, file]) => file === archive)?.[0];
+  const path = join(directory, archive);
+  await download(`${release}/${archive}`, sum, path);
+  const members = [`${folder}/etcd`, `${folder}/etcdctl`];
+  await promisify(execFile)('tar', ['-xzf', path, '-C', bin, '--strip-components=1', ...members]);
+  rmSync(path);
+}

@@ -1,0 +1,42 @@
+// kubectl and the built plugin, pointed at the test's namespace.
+
+import { join } from 'node:path';
+import { projectPath } from '../../scripts/control-plane/project.js';
+import { start, type ProcessOptions } from './process.js';
+import { sandbox } from './sandbox.js';
+
+export const PLUGIN = projectPath('dist/kubectl-lease.cjs');
+
+/** A string is split at spaces. */
+export type Args = string | readonly string[];
+
+export interface CommandOptions extends ProcessOptions {
+  /** Added to the test's environment. `undefined` removes a variable. */
+  env?: NodeJS.ProcessEnv;
+  kubeconfig?: string;
+}
+
+export function words(args: Args) {
+  return typeof args === 'string' ? args.split(' ').filter(Boolean) : args;
+}
+
+/** KUBECONFIG names the test's namespace, and PATH has kubectl and the plugin. */
+export function environment({ env, kubeconfig }: CommandOptions = {}) {
+  const { cluster, kubeconfig: usual } = sandbox();
+  return { ...cluster.environment(kubeconfig ?? usual), ...env };
+}
+
+export function startCommand(program: string, args: Args, options?: CommandOptions) {
+  return start(program, words(args), { ...options, env: environment(options) });
+}
+
+export function startKubectl(args: Args, options?: CommandOptions) {
+  return startCommand(join(sandbox().cluster.tools, 'kubectl'), args, options);
+}
+
+export function startLease(args: Args, options?: CommandOptions) {
+  return startCommand(process.execPath, [PLUGIN, ...words(args)], options);
+}
+
+export const kubectl = (args: Args, options?: CommandOptions) => startKubectl(args, options).exited;
+export const lease = (args: Args, options?: CommandOptions) => startLease(args, options).exited;

@@ -1,0 +1,24 @@
+// Starts the control plane that the test files share. Workers find it through the environment.
+
+import { existsSync } from 'node:fs';
+import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
+import { applyManifests, install } from '../../scripts/control-plane/installation.js';
+import { projectPath } from '../../scripts/control-plane/project.js';
+
+let plane: ControlPlane | undefined;
+
+export async function mochaGlobalSetup() {
+  if (process.env.KUBECTL_LEASE_TEST_PLANE) return;
+  plane = await ControlPlane.start();
+  try {
+    await (existsSync(projectPath('dist/webhook.cjs')) ? install(plane) : applyManifests(plane));
+  } catch (error) {
+    await plane.stop();
+    throw error;
+  }
+  process.env.KUBECTL_LEASE_TEST_PLANE = plane.directory;
+}
+
+export async function mochaGlobalTeardown() {
+  await plane?.stop();
+}

@@ -1,0 +1,3 @@
+import { cleanUp } from './cleanup.js';
+
+export const mochaHooks = { afterEach: cleanUp, afterAll: cleanUp };
