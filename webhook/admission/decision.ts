@@ -1,0 +1,45 @@
+// What to answer for a new Lease, given its Pod and Namespace. Pure.
+
+import { consentIn, forbidsStamp, howToConsent } from '../../shared/lease/consent.js';
+import type { Labels, Lease, Metadata } from '../../shared/lease/objects.js';
+import { claimOf, mayBack, stamped } from '../../shared/lease/stamp.js';
+import type { Answer, PatchOperation } from './review.js';
+
+export const OUTCOMES = ['stamped', 'unchanged', 'skipped', 'probe', 'error', 'invalid'] as const;
+
+export interface Decision extends Answer {
+  readonly outcome: (typeof OUTCOMES)[number];
+}
+
+export const SKIPPED: Decision = { outcome: 'skipped' };
+
+/**
+ * Sets whole fields, with `add`. That applies whether or not the field exists, and a patch that
+ * does not apply rejects the write even under `failurePolicy: Ignore`.
+ */
+function patchBetween(before: Metadata, after: Metadata): PatchOperation[] {
+  const patch: PatchOperation[] = [];
+  if (Object.entries(after.labels ?? {}).some(([key, value]) => before.labels?.[key] !== value)) {
+    patch.push({ op: 'add', path: '/metadata/labels', value: after.labels });
+  }
+  if (!before.ownerReferences?.length) {
+    patch.push({ op: 'add', path: '/metadata/ownerReferences', value: after.ownerReferences });
+  }
+  return patch;
+}
+
+export function decide(
+  lease: Lease,
+  pod: Metadata,
+  namespace: Metadata,
+  stampLabels: Labels,
+): Decision {
+  if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(claimOf(lease), pod)) return SKIPPED;
+  const patch = patchBetween(lease.metadata, stamped(lease, pod.uid, stampLabels).metadata);
+  // Somebody who wrote `reap=false` has already decided, and needs no advice.
+  const undecided = (consentIn(pod.labels) ?? consentIn(namespace.labels)) === undefined;
+  const warning = undecided
+    ? `this Lease backs a pod that will not be reaped when it expires; to allow that: ${howToConsent(namespace.name, pod.name)}`
+    : undefined;
+  return { outcome: patch.length > 0 ? 'stamped' : 'unchanged', patch, warning };
+}

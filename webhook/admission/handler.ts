@@ -1,0 +1,49 @@
+// Answers one admission request. It knows nothing of HTTP, never denies, and never rejects.
+
+import { messageOf } from '../../shared/kube/errors.js';
+import type { Call } from '../../shared/kube/transport.js';
+import { PRODUCT } from '../../shared/lease/labels.js';
+import { isName, isNamespace } from '../../shared/lease/names.js';
+import type { Lease } from '../../shared/lease/objects.js';
+import { claimOf } from '../../shared/lease/stamp.js';
+import { VERSION } from '../../shared/version.js';
+import type { Namespaces } from '../namespaces.js';
+import { isExempt } from '../options.js';
+import type { Runtime } from '../runtime.js';
+import { decide, SKIPPED, type Decision } from './decision.js';
+import type { AdmissionRequest } from './review.js';
+
+/** Under the `timeoutSeconds: 2` of the webhook configuration. */
+const DEADLINE_MS = 1500;
+/** `doctor` creates a Lease of this name, as a dry run, to see whether the webhook answers. */
+const PROBE_NAME = `${PRODUCT}-doctor`;
+
+export type Admit = (request: AdmissionRequest) => Promise<Decision>;
+
+export function admitter({ client, log, options }: Runtime, namespaces: Namespaces): Admit {
+  async function lookUp(lease: Lease, namespaceName: string): Promise<Decision> {
+    const call: Call = { timeoutMs: DEADLINE_MS };
+    const [pod, namespace] = await Promise.all([
+      // Read live: a cached UID could be that of a deleted pod, whose Leases are collected at once.
+      client.pods(namespaceName).find(lease.metadata.name, call),
+      namespaces.get(namespaceName) ?? client.namespaces().get(namespaceName, call),
+    ]);
+    return pod ? decide(lease, pod.metadata, namespace.metadata, options.stampLabels) : SKIPPED;
+  }
+
+  return async ({ lease, namespace, dryRun }) => {
+    if (!lease) return SKIPPED;
+    const { name } = lease.metadata;
+    if (dryRun && name === PROBE_NAME) {
+      return { outcome: 'probe', warning: `${PRODUCT} webhook ${VERSION} answered` };
+    }
+    if (!isName(name) || !isNamespace(namespace)) return SKIPPED;
+    if (isExempt(namespace, options) || claimOf(lease).excluded) return SKIPPED;
+    try {
+      return await lookUp(lease, namespace);
+    } catch (error) {
+      log.warn({ namespace, lease: name, error: messageOf(error) }, 'admitted a Lease unstamped');
+      return { outcome: 'error' };
+    }
+  };
+}

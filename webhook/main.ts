@@ -1,0 +1,94 @@
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { hostname } from 'node:os';
+import pino, { type Logger } from 'pino';
+import { Client } from '../shared/kube/client.js';
+import { resolveConnection } from '../shared/kube/context.js';
+import { hasStatus, messageOf } from '../shared/kube/errors.js';
+import { Transport } from '../shared/kube/transport.js';
+import { InputError } from '../shared/lease/input-error.js';
+import { PRODUCT } from '../shared/lease/labels.js';
+import { VERSION } from '../shared/version.js';
+import { admitter } from './admission/handler.js';
+import { serveFiles } from './certs/files.js';
+import { SharedSecret } from './certs/shared-secret.js';
+import { Metrics } from './metrics.js';
+import { Namespaces } from './namespaces.js';
+import { parseOptions, type Options } from './options.js';
+import { campaign } from './reaper/leadership.js';
+import type { Runtime } from './runtime.js';
+import { Server } from './server.js';
+
+const SELECTOR_CHECK_MS = 2000;
+
+function connect(options: Options, log: Logger): Runtime {
+  const metrics = new Metrics();
+  const connection = resolveConnection({ kubeconfig: options.kubeconfig }, process.env);
+  const trace = (line: string): void =>
+    metrics.apiRequests.inc({ method: line.slice(0, line.indexOf(' ')) });
+  return { client: new Client(new Transport(connection, { trace })), log, metrics, options };
+}
+
+/** The API server is the judge of a selector. If it cannot be asked now, the watch will report. */
+async function checkGcSelector({ client, options }: Runtime): Promise<void> {
+  if (options.gcSelector === undefined) return;
+  try {
+    const selection = { labelSelector: options.gcSelector };
+    await client.leases(options.namespace).list(selection, { timeoutMs: SELECTOR_CHECK_MS });
+  } catch (cause) {
+    if (hasStatus(cause, 400)) throw new InputError(`--gc-selector: ${cause.message}`, { cause });
+  }
+}
+
+async function run(runtime: Runtime): Promise<void> {
+  const { log, options } = runtime;
+  const identity = `${process.env.POD_NAME || hostname()}_${randomBytes(6).toString('hex')}`;
+  const namespaces = new Namespaces();
+  const server = new Server(runtime, admitter(runtime, namespaces));
+  // Leadership is given up at the signal. Admission needs the rest until the drain is over.
+  const [stopping, drained] = [new AbortController(), new AbortController()];
+  setMaxListeners(0, stopping.signal, drained.signal);
+  const signalled = new Promise<string>((resolve) => {
+    process.on('SIGTERM', resolve).on('SIGINT', resolve);
+  });
+  async function shutDown(): Promise<void> {
+    log.info({ signal: await signalled }, 'draining');
+    stopping.abort();
+    await server.drain();
+    drained.abort();
+  }
+
+  await checkGcSelector(runtime);
+  log.info({ version: VERSION, identity, dryRun: options.dryRun }, 'starting');
+  await server.listen();
+  await Promise.all([
+    options.tlsFiles
+      ? serveFiles(options.tlsFiles, server.present, log, drained.signal)
+      : new SharedSecret(runtime, server.present, drained.signal).run(),
+    namespaces.run(runtime, drained.signal),
+    campaign(runtime, namespaces, identity, stopping.signal),
+    shutDown(),
+  ]);
+  log.info('stopped');
+}
+
+async function main(): Promise<number> {
+  const log = pino(
+    {
+      base: null,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    pino.destination({ sync: true }),
+  );
+  try {
+    const options = parseOptions(process.argv.slice(2));
+    if (options) await run(connect(options, log));
+    return 0;
+  } catch (error) {
+    process.stderr.write(`${PRODUCT}: ${messageOf(error).replace(/\s+/g, ' ')}\n`);
+    return error instanceof InputError ? 2 : 1;
+  }
+}
+
+void main().then((code) => process.exit(code));

@@ -1,0 +1,82 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { OUTCOMES } from './admission/decision.js';
+
+const PREFIX = 'kubectl_lease_';
+const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];
+
+export class Metrics {
+  readonly registry = new Registry();
+
+  readonly admissions = this.#counter('admissions', 'Admission requests.', 'outcome');
+  readonly admissionSeconds = this.#histogram('admission_duration', 'Time to answer an admission.');
+  readonly certificateExpiry = this.#gauge(
+    'certificate_expiry_timestamp_seconds',
+    'When the certificate being served expires.',
+  );
+  readonly leader = this.#gauge('leader', '1 on the replica that reaps.');
+  readonly held = this.#gauge('reaping_held', '1 while the leader cannot show that writes work.');
+  readonly holds = this.#counter('reaping_holds', 'Times that every pod was given more time.');
+  readonly podsWatched = this.#gauge('pods_watched', 'Pods that would be reaped if silent.');
+  readonly reaps = this.#counter('reaps', 'Pods reaped.', 'reason', 'action');
+  readonly reapFailures = this.#counter('reap_failures', 'Reaps that did not succeed.', 'cause');
+  readonly reapLag = this.#histogram('reap_lag', 'Time from a deadline to its delete request.');
+  readonly lateStamps = this.#counter('late_stamps', 'Leases stamped that the webhook missed.');
+  readonly collections = this.#counter('collections', 'Expired Leases collected.', 'action');
+  readonly watchFailures = this.#counter('watch_failures', 'Watches that failed.', 'resource');
+  readonly apiRequests = this.#counter('api_requests', 'Answered API requests.', 'method');
+
+  readonly #samplers = new Map<Gauge, () => number>();
+
+  // prom-client's default set would wake the process every 10 ms to time the event loop.
+  readonly #cpu = new Counter({
+    name: 'process_cpu_seconds_total',
+    help: 'User and system CPU time.',
+    registers: [this.registry],
+  });
+  readonly #memory = new Gauge({
+    name: 'process_resident_memory_bytes',
+    help: 'Resident memory.',
+    registers: [this.registry],
+  });
+
+  constructor() {
+    // A series that first appears at 1 shows no increase, so the alerts would miss it.
+    for (const outcome of OUTCOMES) this.admissions.inc({ outcome }, 0);
+    for (const cause of ['conflict', 'blocked', 'error']) this.reapFailures.inc({ cause }, 0);
+  }
+
+  /** Sets `gauge` from `read` at each scrape until `signal` aborts, and to 0 after that. */
+  sample(gauge: Gauge, read: () => number, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#samplers.set(gauge, read);
+    signal.addEventListener('abort', () => this.#samplers.set(gauge, () => 0));
+  }
+
+  scrape(): Promise<string> {
+    for (const [gauge, read] of this.#samplers) gauge.set(read());
+    const { user, system } = process.cpuUsage();
+    this.#cpu.reset();
+    this.#cpu.inc((user + system) / 1e6);
+    this.#memory.set(process.memoryUsage.rss());
+    return this.registry.metrics();
+  }
+
+  #counter<Label extends string>(
+    name: string,
+    help: string,
+    ...labelNames: Label[]
+  ): Counter<Label> {
+    const registers = [this.registry];
+    return new Counter({ name: `${PREFIX}${name}_total`, help, labelNames, registers });
+  }
+
+  #gauge(name: string, help: string): Gauge {
+    return new Gauge({ name: PREFIX + name, help, registers: [this.registry] });
+  }
+
+  #histogram(name: string, help: string): Histogram {
+    const registers = [this.registry];
+    const buckets = BUCKETS_SECONDS;
+    return new Histogram({ name: `${PREFIX}${name}_seconds`, help, buckets, registers });
+  }
+}

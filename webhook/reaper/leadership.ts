@@ -1,0 +1,122 @@
+// Elects one replica to reap, with the same lock that `kubectl lease run` takes.
+
+import { setMaxListeners } from 'node:events';
+import { backoffMs, childController, sleep } from '../../shared/clock.js';
+import { acquire, type Tenure } from '../../shared/coordination/acquire.js';
+import { Hold } from '../../shared/coordination/hold.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import { GC_LABEL, LEADER_LEASE } from '../../shared/lease/labels.js';
+import { scheduleFor } from '../../shared/lease/schedule.js';
+import type { Namespaces } from '../namespaces.js';
+import type { Runtime } from '../runtime.js';
+import { Collector } from './collector.js';
+import { DeadlineQueue } from './deadline-queue.js';
+import { Inventory } from './inventory.js';
+import { LateStamper } from './late-stamper.js';
+import { Reaper } from './reaper.js';
+import type { Term } from './term.js';
+import { RENEW_INTERVAL_MS, WriteProof } from './write-proof.js';
+
+const STAMPS_PER_SECOND = 20;
+const FIRST_BACKOFF_MS = 200;
+const MAX_BACKOFF_MS = 2000;
+
+/** Does the leader's work until the term ends. */
+async function serve(term: Term, namespaces: Namespaces): Promise<void> {
+  const { client, metrics, options, signal } = term;
+  const { clock } = client.transport;
+  const inventory = new Inventory(term, namespaces, (key) => {
+    reaps.review(key);
+    stamps.review(key);
+  });
+  const reaper = new Reaper(term, inventory);
+  // Each kind of work has its own queue, so that a backlog of chores cannot delay a reap.
+  const reaps = new DeadlineQueue(reaper, options.maxReapsPerSecond, clock, signal);
+  const stamper = new LateStamper(term, inventory);
+  const stamps = new DeadlineQueue(stamper, STAMPS_PER_SECOND, clock, signal);
+  const selectors = [`${GC_LABEL}=true`, options.gcSelector].filter((text) => text !== undefined);
+  const collectors = selectors.map((selector) => new Collector(term, selector));
+
+  metrics.sample(metrics.podsWatched, () => reaper.count(), signal);
+  await Promise.all([inventory, reaps, stamps, ...collectors].map((part) => part.run()));
+}
+
+async function lead(
+  runtime: Runtime,
+  namespaces: Namespaces,
+  tenure: Tenure,
+  stop: AbortSignal,
+): Promise<void> {
+  const { client, log, metrics, options } = runtime;
+  const nowMs = (): number => client.transport.clock.monotonicMs();
+  const proof = new WriteProof();
+  proof.succeeded(nowMs());
+  const hold = new Hold(client, tenure, {
+    schedule: scheduleFor(options.leaderTtlSeconds),
+    renewEveryMs: RENEW_INTERVAL_MS,
+    onRenewed() {
+      if (!proof.succeeded(nowMs())) return;
+      metrics.holds.inc();
+      log.warn('writes work again: every pod gets its ttl anew');
+    },
+    onFailed(error) {
+      if (!proof.isBroken(nowMs())) log.warn({ error: messageOf(error) }, 'reaping is held');
+      proof.failed();
+    },
+  });
+  const ended = childController(stop);
+  const { signal } = ended;
+  setMaxListeners(0, signal);
+  hold.lost.addEventListener('abort', () => ended.abort(hold.lost.reason));
+  const term: Term = {
+    ...runtime,
+    signal,
+    proveWritable: () => hold.renewNow(),
+    writableSinceMs: () => proof.sinceMs(nowMs()),
+  };
+
+  log.info('became the leader');
+  metrics.sample(metrics.leader, () => 1, signal);
+  metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
+  await serve(term, namespaces);
+  if (hold.lost.aborted) log.warn({ error: messageOf(hold.lost.reason) }, 'lost the leadership');
+  try {
+    await hold.release();
+    if (!hold.lost.aborted) log.info('handed over the leadership');
+  } catch (error) {
+    log.warn({ error: messageOf(error) }, 'could not release the leader Lease, so it will expire');
+  }
+}
+
+/** Stands for leader, again after each loss, until `stop` aborts. */
+export async function campaign(
+  runtime: Runtime,
+  namespaces: Namespaces,
+  identity: string,
+  stop: AbortSignal,
+): Promise<void> {
+  const { client, log, options } = runtime;
+  const request = {
+    namespace: options.namespace,
+    name: LEADER_LEASE,
+    terms: {
+      holder: identity,
+      ttlSeconds: options.leaderTtlSeconds,
+      reason: options.dryRun ? 'dry run' : undefined,
+    },
+    // The identity is unique to this process, so a Lease in that name is from an earlier term.
+    reentrant: true,
+    maxSkewMs: options.maxSkewMs,
+  };
+  const onError = (error: unknown): void =>
+    log.warn({ error: messageOf(error) }, 'cannot stand for leader');
+  const waiting = { waitMs: Infinity, queue: false, freshMs: 2 * RENEW_INTERVAL_MS, onError };
+  for (let failures = 0; !stop.aborted;) {
+    const result = await acquire(client, request, { ...waiting, signal: stop }).catch(onError);
+    if (result?.kind === 'acquired') {
+      failures = 0;
+      await lead(runtime, namespaces, result.tenure, stop);
+    }
+    await sleep(backoffMs(failures++, FIRST_BACKOFF_MS, MAX_BACKOFF_MS), stop);
+  }
+}
