@@ -1,3 +1,5 @@
+const process = require('node:process');
+
 // Mocha adds `spec` to the files on its command line, so the default applies only without any.
 const chosen = process.argv.slice(2).filter((word) => /(^|\/)test(\/|$)|\.test\.ts$/.test(word));
 const needsPlane =

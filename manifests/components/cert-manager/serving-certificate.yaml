@@ -1,0 +1,13 @@
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kubectl-lease-serving
+  namespace: kubectl-lease
+spec:
+  dnsNames:
+    - kubectl-lease.kubectl-lease.svc
+  secretName: kubectl-lease-serving
+  privateKey:
+    algorithm: ECDSA
+  issuerRef:
+    name: kubectl-lease-ca
