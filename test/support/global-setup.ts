@@ -1,9 +1,7 @@
 // Starts the control plane that the test files share. Workers find it through the environment.
 
-import { existsSync } from 'node:fs';
 import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
-import { applyManifests, install } from '../../scripts/control-plane/installation.js';
-import { projectPath } from '../../scripts/control-plane/project.js';
+import { install } from '../../scripts/control-plane/installation.js';
 
 let plane: ControlPlane | undefined;
 
@@ -11,7 +9,7 @@ export async function mochaGlobalSetup() {
   if (process.env.KUBECTL_LEASE_TEST_PLANE) return;
   plane = await ControlPlane.start();
   try {
-    await (existsSync(projectPath('dist/webhook.cjs')) ? install(plane) : applyManifests(plane));
+    await install(plane);
   } catch (error) {
     await plane.stop();
     throw error;
