@@ -1,0 +1,12 @@
+/**
+ * The API server listens on the address of its own Service, and dials webhook pods directly, so
+ * the node needs no kube-proxy. These addresses exist only in the node's network namespace.
+ */
+export const API_ADDRESS = '10.96.0.1';
+export const SERVICE_RANGE = '10.96.0.0/24';
+export const POD_RANGE = '10.244.0.0/24';
+
+/** Sleeps unless told otherwise, so it also serves as every pod's pause container. */
+export const BUSYBOX_IMAGE = 'localhost/busybox:test';
+/** busybox, Node and the plugin. */
+export const CLIENT_IMAGE = 'localhost/client:test';
