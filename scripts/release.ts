@@ -1,0 +1,52 @@
+// Makes the files of a release. A binary can be made only on its own platform, so that is one
+// step, run on each, and what describes all of them is another.
+
+import { mkdirSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { messageOf } from '../shared/kube/errors.js';
+import { archivesIn, makeArchive } from './release/archives.js';
+import { writeChecksums } from './release/checksums.js';
+import { writeInstallManifest } from './release/install-manifest.js';
+import { writeKrewManifest } from './release/krew.js';
+
+const USAGE = `usage: npm run release -- binary [--out DIR] [--node PATH]
+       npm run release -- assemble --repository URL --image NAME [--out DIR]`;
+
+/** With no tag or digest: the tag is the package's version. */
+const IMAGE_NAME = /^([a-z0-9.-]+(:\d+)?\/)?[a-z0-9][a-z0-9._/-]*$/;
+
+async function release(): Promise<string[]> {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: {
+      out: { type: 'string', default: 'dist/release' },
+      node: { type: 'string', default: process.execPath },
+      repository: { type: 'string' },
+      image: { type: 'string' },
+    },
+  });
+  const { repository, image } = values;
+  const [step, out] = [positionals.join(' '), resolve(values.out)];
+  if (step === 'binary') {
+    mkdirSync(out, { recursive: true });
+    return [await makeArchive(out, resolve(values.node))];
+  }
+  if (step !== 'assemble' || !repository || !image) throw new Error(USAGE);
+  if (!/^https?:\/\/\S+$/.test(repository)) throw new Error('--repository must be a web address');
+  if (!IMAGE_NAME.test(image)) throw new Error('--image must be a lower-case name with no tag');
+  const archives = archivesIn(out);
+  if (archives.length === 0) throw new Error(`${out} has no archive: run the binary step first`);
+  const manifests = [
+    writeInstallManifest(out, image),
+    writeKrewManifest(out, repository.replace(/\/+$/, ''), archives),
+  ];
+  return [...manifests, writeChecksums(out, [...archives.map(({ path }) => path), ...manifests])];
+}
+
+try {
+  console.log((await release()).join('\n'));
+} catch (error) {
+  console.error(messageOf(error));
+  process.exitCode = 1;
+}
