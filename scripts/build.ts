@@ -1,21 +1,21 @@
 // Bundles the programs: `tsx scripts/build.ts [plugin|webhook|library]...`, by default all.
 
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type BuildOptions, type Metafile } from 'esbuild';
+import ts from 'typescript';
 import { lazyImports } from './lazy-imports.js';
 import { noticesFor } from './notices.js';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const DIST = join(ROOT, 'dist');
+const PUBLIC_MODULES = ['index', 'types', 'lock', 'heartbeat'];
 const SHEBANG = '#!/usr/bin/env node\n';
 
 /** A program that is running, or starting, never sees half a file. */
 function replaceFile(name: string, contents: string, mode: number): void {
-  const draft = join(DIST, `.${name}.${process.pid}`);
+  const draft = join(DIST, `${name}.${process.pid}`);
   writeFileSync(draft, contents, { mode });
   renameSync(draft, join(DIST, name));
 }
@@ -48,12 +48,17 @@ async function bundle(
   return metafile;
 }
 
+/** The library's own declarations, which refer to nothing outside their folder. */
 function emitTypes(): void {
-  const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-  execFileSync(process.execPath, [tsc, '-p', 'shared/library/tsconfig.json'], {
-    cwd: ROOT,
-    stdio: 'inherit',
-  });
+  const folder = join(ROOT, 'shared/library');
+  mkdirSync(join(DIST, 'types'), { recursive: true });
+  for (const name of PUBLIC_MODULES) {
+    const source = readFileSync(join(folder, `${name}.ts`), 'utf8');
+    const { outputText } = ts.transpileDeclaration(source, { fileName: `${name}.ts` });
+    replaceFile(`types/${name}.d.ts`, outputText, 0o644);
+  }
+  // The bundle is CommonJS, and its types must say the same.
+  replaceFile('types/package.json', '{ "type": "commonjs" }\n', 0o644);
 }
 
 const TARGETS: Readonly<Record<string, () => Promise<Metafile>>> = {

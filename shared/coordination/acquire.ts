@@ -224,20 +224,21 @@ class Contest {
     const current = this.#view.get(slotName(name, slot))?.lease;
     const base = asSlot(current, this.request, slot, slots);
     const claim = taken(base, terms, this.client.transport.clock.wallMs());
+    // A tenure that an earlier command began is not ours to give back.
+    const isOurs = !current || !isSameTenure(current, claim) || this.#claims.length > 0;
     const sentMs = this.#nowMs();
     let lease: Lease;
     try {
       // No signal: a write that is cut short may be applied with nobody to release it.
       lease = await this.#leases.save(claim, { timeoutMs: waitMs > 0 ? ATTEMPT_MS : undefined });
     } catch (error) {
-      if (isUnknownOutcome(error)) this.#claims.push(claim);
+      if (isOurs && isUnknownOutcome(error)) this.#claims.push(claim);
       if (!isConflict(error)) throw error;
       // A Lease that is in the way without our label is not in the list.
       if (slot > 0) await this.#view.read(claim.metadata.name, { timeoutMs: ATTEMPT_MS });
       return undefined;
     }
-    const isNewTenure = !current || !isSameTenure(current, lease) || this.#claims.length > 0;
-    if (isNewTenure && !this.client.dryRun) this.#claims.push(lease);
+    if (isOurs && !this.client.dryRun) this.#claims.push(lease);
     if ((!current || everHadSlots(lease)) && (await this.#hasRival(slot))) {
       await this.#withdraw();
       return undefined;

@@ -71,6 +71,12 @@ export class Hold {
     return this.#lost.signal;
   }
 
+  /** Looks at the clock too: work that blocked the event loop kept the deadline's timer waiting. */
+  isHeld(): boolean {
+    if (this.#isLate()) this.#expire();
+    return !this.lost.aborted;
+  }
+
   /** Whether a renewal sent after this call succeeded. Concurrent callers share one. */
   renewNow(): Promise<boolean> {
     if (this.#active.signal.aborted) return Promise.resolve(false);
@@ -98,6 +104,10 @@ export class Hold {
 
   #nowMs(): number {
     return this.client.transport.clock.monotonicMs();
+  }
+
+  #isLate(): boolean {
+    return this.#nowMs() >= this.#renewedMs + this.options.schedule.stopAfterMs;
   }
 
   #stop(): void {
@@ -170,9 +180,8 @@ export class Hold {
     const { schedule, onRenewed } = this.options;
     const { signal } = this.#active;
     const timeoutMs = Math.min(Math.max(schedule.renewAfterMs, MIN_ATTEMPT_MS), MAX_ATTEMPT_MS);
-    const isLate = (): boolean => this.#nowMs() >= this.#renewedMs + schedule.stopAfterMs;
     const ttlSeconds = this.tenure.lease.spec?.leaseDurationSeconds;
-    while (!isLate()) {
+    while (!this.#isLate()) {
       if (this.#releasing) return;
       const sentMs = this.#nowMs();
       const next = renewed(this.#lease, this.client.transport.clock.wallMs(), ttlSeconds);
@@ -186,7 +195,7 @@ export class Hold {
         continue;
       }
       // After a freeze the reply can come before the overdue timer. The deadline has still passed.
-      if (isLate() || signal.aborted) break;
+      if (this.#isLate() || signal.aborted) break;
       this.#renewedMs = sentMs;
       this.#lastError = undefined;
       this.#armDeadline();

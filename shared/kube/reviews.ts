@@ -8,6 +8,7 @@ export interface Permission {
   readonly resource: string;
   readonly subresource?: string;
   readonly namespace?: string | undefined;
+  readonly name?: string;
 }
 
 export async function whoAmI(client: Client): Promise<string | undefined> {

@@ -207,8 +207,8 @@ export class Transport {
       path,
       headers: this.#headers(request, credentials, body),
     });
-    let interrupt: (reason: unknown) => void = () => undefined;
-    const abort = (): void => interrupt(signal?.reason);
+    let interrupt: (reason: Error) => void = () => undefined;
+    const abort = (): void => interrupt(signal?.reason as Error);
     const cancelTimer = after(deadlineMs - sentMs, () => {
       pool.dropIdle();
       interrupt(new NetworkError(`${origin} did not answer within ${timeoutMs / 1000}s`, true));
@@ -218,7 +218,7 @@ export class Transport {
       return await new Promise<Reply>((resolve, reject) => {
         let answered = false;
         interrupt = (reason) => {
-          reject(reason as Error);
+          reject(reason);
           outgoing.destroy();
         };
         const fail = (cause: unknown): void => {

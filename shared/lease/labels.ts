@@ -20,6 +20,10 @@ export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', 'kube-node-l
 
 /** The Lease, in the server's namespace, that elects the reaper. */
 export const LEADER_LEASE = 'kubectl-lease-reaper';
+/** The leader's reason, when it deletes nothing. */
+export const DRY_RUN_REASON = 'dry run';
+/** `doctor` creates a Lease of this name, as a dry run, to see whether the webhook answers. */
+export const PROBE_LEASE = 'kubectl-lease-doctor';
 /** The Secret, in the server's namespace, that holds the webhook's certificates. */
 export const CERTIFICATE_SECRET = 'kubectl-lease-tls';
 

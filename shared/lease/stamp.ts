@@ -45,6 +45,12 @@ export function mayBack(claim: Claim, pod: Pick<Metadata, 'uid' | 'labels'>): bo
   return !claim.heldByOther || claim.labelled || givesConsent(pod.labels);
 }
 
+/** Whether `pod/NAME` may mean this Lease, when the pod itself has not been read. */
+export function mayBackItsPod(lease: Lease): boolean {
+  const claim = claimOf(lease);
+  return mayBack(claim, { uid: claim.podUid });
+}
+
 /** Adds only what is missing, so that a second pass changes nothing. */
 export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}): Lease {
   const { name, labels, ownerReferences } = lease.metadata;

@@ -52,3 +52,9 @@ export function queueOf(leases: readonly SeenLease[], now: Now): SeenLease[] {
     .sort((a, b) => Number(a.arrival - b.arrival))
     .map(({ seen }) => seen);
 }
+
+/** Narrows a user's selector to hide tickets, unless it asks for them. */
+export function withoutTickets(selector: string | undefined): string {
+  if (selector?.includes(TICKET_LABEL)) return selector;
+  return selector ? `${selector},!${TICKET_LABEL}` : `!${TICKET_LABEL}`;
+}

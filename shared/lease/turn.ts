@@ -1,8 +1,9 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
+import { formatDuration } from './duration.js';
 import { msUntilProven, type Now } from './expiry.js';
 import { slotName, slotsOf } from './slots.js';
-import { holderOf, isFree, statusOf, type SeenLease } from './state.js';
+import { describeHolding, holderOf, isFree, statusOf, type SeenLease } from './state.js';
 import { arrivalOf, isTicket, queueOf } from './tickets.js';
 
 export interface Contender {
@@ -20,6 +21,8 @@ export interface Waiting {
   readonly blocker: SeenLease | undefined;
   /** How many waiters came earlier. */
   readonly ahead: number;
+  /** Our place in the queue, from 1. Undefined without a ticket. */
+  readonly place: number | undefined;
   /** When time alone may change the answer. */
   readonly forMs: number;
 }
@@ -78,15 +81,24 @@ export function decideTurn(
 
   const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
-  return { kind: 'wait', blocker, ahead: ahead.length, forMs };
+  const place = arrival === undefined ? undefined : ahead.length + 1;
+  return { kind: 'wait', blocker, ahead: ahead.length, place, forMs };
 }
 
 /** A one-shot command waits this long for the proof that a Lease which looks expired is so. */
-const MAX_REMAINDER_MS = 5000;
+export const MAX_REMAINDER_MS = 5000;
 
 /** How long a one-shot command should wait to take this Lease. Undefined if it should give up. */
 export function remainderMs(seen: SeenLease, now: Now, maxSkewMs?: number): number | undefined {
   const waitMs = msUntilAvailable(seen, now, maxSkewMs);
   if (waitMs <= 0) return 0;
   return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
+}
+
+export function describeWaiting(lock: string, { blocker, ahead }: Waiting, now: Now): string {
+  if (!blocker) return `lock ${lock} is next for ${ahead} earlier waiter(s)`;
+  const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
+  if (statusOf(blocker, now).state === 'Live') return holding;
+  const waitMs = msUntilAvailable(blocker, now);
+  return `${holding}; proving that takes ${formatDuration(waitMs + 999)} more`;
 }

@@ -1,0 +1,39 @@
+// What the plugin and its watchdog say to each other.
+
+export const WATCHDOG_ARGUMENT = '__watchdog';
+/** Marks CMD's processes, so that those whose parent has ended can still be found. */
+export const MARKER_VARIABLE = 'KUBECTL_LEASE_RUN_ID';
+
+/** On the monotonic clock, which both processes share, so a late message moves nothing. */
+export interface Deadline {
+  readonly stopAtMs: number;
+  readonly killAtMs: number;
+}
+
+export interface Launch {
+  readonly argv: readonly string[];
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly marker: string;
+  /** CMD shares our process group, so that it can use the terminal. */
+  readonly terminal: boolean;
+  /** From SIGTERM to SIGKILL. */
+  readonly graceMs: number;
+  readonly deadline: Deadline | undefined;
+}
+
+export type Order =
+  | { readonly kind: 'start'; readonly launch: Launch }
+  | { readonly kind: 'extend'; readonly deadline: Deadline }
+  | { readonly kind: 'signal'; readonly signal: NodeJS.Signals }
+  | { readonly kind: 'stop' };
+
+export type Ending =
+  /** CMD and all its processes are gone. `overdue`: the deadline came first. */
+  | { readonly kind: 'ended'; readonly exitCode: number; readonly overdue: boolean }
+  | { readonly kind: 'not-started'; readonly code: string };
+
+export type Report =
+  | { readonly kind: 'started'; readonly pid: number }
+  /** CMD has ended, and these processes of its have not. */
+  | { readonly kind: 'lingering'; readonly pids: readonly number[] }
+  | Ending;

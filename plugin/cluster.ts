@@ -1,0 +1,26 @@
+import { Client } from '../shared/kube/client.js';
+import { resolveConnection } from '../shared/kube/context.js';
+import { Transport } from '../shared/kube/transport.js';
+import { checkNamespace } from '../shared/lease/names.js';
+import type { Invocation } from './command.js';
+
+export interface Cluster {
+  readonly client: Client;
+  readonly namespace: string;
+}
+
+/** Reads the kubeconfig. Nothing is sent until the first request. */
+export function openCluster({
+  flags,
+  env,
+  streams,
+}: Omit<Invocation, 'args' | 'command'>): Cluster {
+  const connection = resolveConnection(flags, env);
+  const timeoutMs = flags['request-timeout'];
+  const transport = new Transport(connection, {
+    timeoutMs: timeoutMs === 0 ? Infinity : timeoutMs,
+    trace: flags.v ? (line) => streams.note(line) : undefined,
+  });
+  const dryRun = 'dry-run' in flags && flags['dry-run'] === true;
+  return { client: new Client(transport, dryRun), namespace: checkNamespace(connection.namespace) };
+}

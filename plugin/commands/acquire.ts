@@ -1,0 +1,73 @@
+import { DEFAULT_TTL_SECONDS } from '../../shared/lease/labels.js';
+import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../arguments/common-flags.js';
+import { durationMs, toggle, ttlSeconds } from '../arguments/flag.js';
+import { parseLockName } from '../arguments/target.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand } from '../command.js';
+import { EXIT } from '../exit.js';
+import { resolveHolder } from '../holder.js';
+import { Interruption } from '../interruption.js';
+import { takeLock } from '../locking.js';
+import { printResult, qualifiedName } from '../output/objects.js';
+
+export const acquire = defineCommand({
+  name: 'acquire',
+  usage: 'NAME',
+  summary: 'Take a lock, and print its fencing token',
+  details:
+    'The lock is yours until its ttl runs out, or until "release". Nothing stops your work when it runs out: "run" does that. It exits 75 if another holds the lock. Acquiring again succeeds only for a holder that was named by a flag or by KUBECTL_LEASE_HOLDER.',
+  examples: [
+    [
+      'Hold a lock across the steps of a CI job',
+      'kubectl lease acquire deploy --holder "$RUN_ID" --ttl 30m --wait',
+    ],
+    [
+      'Freeze changes for two hours',
+      'kubectl lease acquire deploy --ttl 2h --reason "incident 4711"',
+    ],
+  ],
+  flags: {
+    ttl: ttlSeconds('How long it lasts unless renewed (default 60s)', 1),
+    ...HOLDER_FLAGS,
+    reason,
+    wait: toggle('Wait in the queue if it is held'),
+    timeout: durationMs('Wait, but give up after this long'),
+    force,
+    'max-skew': maxSkew,
+    ...WRITE_FLAGS,
+  },
+  arity: [1, 1],
+  completes: ['leases'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const name = parseLockName(args[0]);
+    const cluster = openCluster(invocation);
+    const holder = await resolveHolder(invocation, cluster);
+    const request = {
+      namespace: cluster.namespace,
+      name,
+      terms: {
+        holder: holder.name,
+        ttlSeconds: flags.ttl ?? DEFAULT_TTL_SECONDS,
+        reason: flags.reason,
+      },
+      reentrant: holder.explicit,
+      force: flags.force,
+      maxSkewMs: flags['max-skew'],
+    };
+    const waitMs = flags.timeout ?? (flags.wait ? Infinity : 0);
+    const interruption = new Interruption();
+    const { lease, token, leftQueue } = await takeLock(cluster.client, request, {
+      streams,
+      interruption,
+      waitMs,
+    });
+    await leftQueue;
+    if (flags.output || flags['dry-run']) printResult(invocation, lease, 'acquired');
+    else {
+      streams.note(`${qualifiedName(name)} acquired`);
+      streams.line(token);
+    }
+    return EXIT.ok;
+  },
+});

@@ -1,0 +1,140 @@
+import { sleep } from '../../shared/clock.js';
+import { localIdentity } from '../../shared/coordination/identity.js';
+import { AGAIN, withLease } from '../../shared/coordination/reading.js';
+import type { Client } from '../../shared/kube/client.js';
+import { ApiError, messageOf } from '../../shared/kube/errors.js';
+import { recordEvent } from '../../shared/kube/events.js';
+import { whoAmI } from '../../shared/kube/reviews.js';
+import { checkIsLock, checkMayChange } from '../../shared/lease/care.js';
+import { formatDuration } from '../../shared/lease/duration.js';
+import { InputError, quote } from '../../shared/lease/input-error.js';
+import type { Lease } from '../../shared/lease/objects.js';
+import { firstSeen, holderOf, isFree, statusOf } from '../../shared/lease/state.js';
+import { broken, isBroken, isSameTenure, released } from '../../shared/lease/transitions.js';
+import { msUntilAvailable } from '../../shared/lease/turn.js';
+import { force, maxSkew, reason, WRITE_FLAGS } from '../arguments/common-flags.js';
+import { toggle, type Values } from '../arguments/flag.js';
+import { parseLockName } from '../arguments/target.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand, type Invocation } from '../command.js';
+import { EXIT, Failure } from '../exit.js';
+import { printResult } from '../output/objects.js';
+
+/** While waiting, look this often for someone who has freed it sooner. */
+const RECHECK_MS = 2000;
+
+const FLAGS = {
+  now: toggle('Free it at once, though the old holder may still be working'),
+  reason,
+  wait: toggle('Return only when it is free, or has a new holder'),
+  force,
+  'max-skew': maxSkew,
+  ...WRITE_FLAGS,
+};
+
+type BreakInvocation = Invocation<Values<typeof FLAGS>>;
+
+interface Breakage {
+  readonly lease: Lease;
+  /** Undefined if there was nothing to break. */
+  readonly victim: Lease | undefined;
+}
+
+function breakTenure(
+  { flags }: BreakInvocation,
+  client: Client,
+  namespace: string,
+  name: string,
+  who: string,
+): Promise<Breakage> {
+  const leases = client.leases(namespace);
+  let victim: Lease | undefined;
+  return withLease(leases, name, async (seen) => {
+    if (!seen) throw new ApiError(404, `lease ${name} does not exist in namespace ${namespace}`);
+    const { lease } = seen;
+    checkIsLock(lease);
+    if (isFree(lease) || (isBroken(lease) && !flags.now)) return { lease, victim };
+    checkMayChange(lease, flags.force);
+    if (victim && holderOf(victim) !== holderOf(lease) && !isBroken(lease)) {
+      throw new Failure(
+        EXIT.busy,
+        `lock ${name} has just passed to ${quote(holderOf(lease))}, and was not broken`,
+      );
+    }
+    victim = lease;
+    const now = client.now();
+    const frees = flags.now || msUntilAvailable(seen, now, flags['max-skew']) <= 0;
+    const next = frees ? released(lease, now.wallMs) : broken(lease, who, flags.reason, now.wallMs);
+    return { lease: await leases.save(next), victim };
+  });
+}
+
+/** Clears the placeholder once the old holder's time is up, so that nobody has to wait again. */
+function outlast(
+  client: Client,
+  placeholder: Lease,
+  maxSkewMs: number | undefined,
+): Promise<Lease> {
+  const leases = client.leases(placeholder.metadata.namespace);
+  return withLease(leases, placeholder.metadata.name, async (seen) => {
+    if (!seen || !isSameTenure(seen.lease, placeholder)) return seen?.lease ?? placeholder;
+    const waitMs = msUntilAvailable(seen, client.now(), maxSkewMs);
+    if (waitMs <= 0) return leases.save(released(seen.lease, client.now().wallMs));
+    await sleep(Math.min(waitMs, RECHECK_MS));
+    return AGAIN;
+  });
+}
+
+async function runBreak(invocation: BreakInvocation): Promise<number> {
+  const { args, flags, streams } = invocation;
+  const name = parseLockName(args[0]);
+  if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
+  const { client, namespace } = openCluster(invocation);
+  const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
+  const { lease, victim } = await breakTenure(invocation, client, namespace, name, who);
+  if (victim && !client.dryRun) {
+    const how = `${flags.now ? ', at once' : ''}${flags.reason ? `: ${flags.reason}` : ''}`;
+    const message = `${who} (${localIdentity()}) took the lock from ${quote(holderOf(victim))}${how}`;
+    await recordEvent(client, lease, 'LockBroken', message).catch((error: unknown) => {
+      streams.warn(`no Event was recorded: ${messageOf(error)}`);
+    });
+  }
+  if (isBroken(lease)) {
+    const left = formatDuration(
+      statusOf(firstSeen(lease, client.now()), client.now()).remainingMs + 999,
+    );
+    streams.note(
+      `It is free in ${left}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
+    );
+  }
+  const waits = flags.wait && isBroken(lease) && !client.dryRun;
+  const final = waits ? await outlast(client, lease, flags['max-skew']) : lease;
+  printResult(
+    invocation,
+    final,
+    victim ? 'broken' : `is already ${isFree(lease) ? 'free' : 'broken'}`,
+  );
+  return EXIT.ok;
+}
+
+export const breakLock = defineCommand({
+  name: 'break',
+  usage: 'NAME',
+  summary: 'Take a lock from its holder, safely',
+  details:
+    'It puts a placeholder in as the holder for one ttl. The old holder sees that it has lost the lock, and stops before a new one can start. An Event records who broke it, and why.',
+  examples: [
+    [
+      'Stop a stuck deploy, and wait until the lock is free',
+      'kubectl lease break deploy --wait --reason "stuck since noon"',
+    ],
+    [
+      'Lift a change freeze, under which nothing runs',
+      'kubectl lease break deploy --now --reason "incident closed"',
+    ],
+  ],
+  flags: FLAGS,
+  arity: [1, 1],
+  completes: ['leases'],
+  run: runBreak,
+});

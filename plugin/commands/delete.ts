@@ -1,0 +1,62 @@
+import { collect } from '../../shared/coordination/collector.js';
+import { AGAIN, withLease } from '../../shared/coordination/reading.js';
+import { ApiError } from '../../shared/kube/errors.js';
+import { checkMayChange } from '../../shared/lease/care.js';
+import type { Lease } from '../../shared/lease/objects.js';
+import { describeHolding, statusOf } from '../../shared/lease/state.js';
+import { maxSkew, WRITE_FLAGS } from '../arguments/common-flags.js';
+import { toggle } from '../arguments/flag.js';
+import { checkTarget, parseTarget } from '../arguments/target.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand } from '../command.js';
+import { EXIT, Failure, forEachReporting } from '../exit.js';
+import { Results } from '../output/objects.js';
+
+export const deleteLease = defineCommand({
+  name: 'delete',
+  usage: 'NAME...',
+  summary: 'Delete Leases that are free or expired',
+  details:
+    'It exits 75 for a Lease that is live. Forcing the delete of a held lock lets the next holder start before the old one has stopped: "break" is the safe way. pod/NAME deletes the pod\'s Lease, never the pod.',
+  examples: [
+    ['Delete two Leases that are no longer used', 'kubectl lease delete deploy-v1 agent-7'],
+  ],
+  flags: {
+    force: toggle('Delete even a live Lease, or a system Lease'),
+    'ignore-not-found': toggle('Succeed for a Lease that does not exist'),
+    'max-skew': maxSkew,
+    ...WRITE_FLAGS,
+  },
+  arity: [1, Infinity],
+  completes: ['leases'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const targets = args.map(parseTarget);
+    const { client, namespace } = openCluster(invocation);
+    const leases = client.leases(namespace);
+    const results = new Results(invocation);
+    const exitCode = await forEachReporting(targets, streams, async (target) => {
+      let found: Lease | undefined;
+      await withLease(leases, target.name, async (seen) => {
+        if (!seen) return undefined;
+        found = checkTarget(target, seen.lease);
+        checkMayChange(found, flags.force);
+        if (flags.force) return leases.delete(found);
+        const outcome = await collect(leases, seen, flags['max-skew']);
+        if (outcome !== 'unproven') return outcome === 'changed' ? AGAIN : undefined;
+        const now = client.now();
+        const doubt = statusOf(seen, now).state === 'Expired' ? ', but that is not yet proven' : '';
+        throw new Failure(
+          EXIT.busy,
+          `lease ${target.name} is ${describeHolding(seen, now)}${doubt}: deleting it needs --force`,
+        );
+      });
+      if (found) results.add(found, 'deleted');
+      else if (!flags['ignore-not-found']) {
+        throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);
+      }
+    });
+    results.finish(targets.length === 1);
+    return exitCode;
+  },
+});

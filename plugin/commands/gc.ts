@@ -1,0 +1,73 @@
+import { collect } from '../../shared/coordination/collector.js';
+import { isSystemLease } from '../../shared/lease/care.js';
+import { isGarbage } from '../../shared/lease/garbage.js';
+import { InputError } from '../../shared/lease/input-error.js';
+import { keyOf } from '../../shared/lease/objects.js';
+import { firstSeen, type SeenLease } from '../../shared/lease/state.js';
+import { allNamespaces, force, maxSkew, selector, WRITE_FLAGS } from '../arguments/common-flags.js';
+import { durationMs, toggle } from '../arguments/flag.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand } from '../command.js';
+import { forEachReporting } from '../exit.js';
+import { Results } from '../output/objects.js';
+
+export const gc = defineCommand({
+  name: 'gc',
+  usage: '-l SELECTOR|--all',
+  summary: 'Delete expired Leases',
+  details:
+    "It deletes a Lease only when its expiry is proven, and only if nobody renews it first. It leaves alone pods' Leases, and held Leases with no duration, such as Terraform's state locks.",
+  examples: [
+    ['Remove the members that have died', 'kubectl lease gc -l app=agent'],
+    [
+      'See what has lain unused for a week',
+      'kubectl lease gc --all -A --free --older-than 7d --dry-run',
+    ],
+  ],
+  flags: {
+    selector,
+    all: toggle('Consider every Lease in the namespace'),
+    'all-namespaces': allNamespaces,
+    'older-than': durationMs('Only those last renewed at least this long ago'),
+    free: toggle('Delete free Leases too'),
+    force,
+    'max-skew': maxSkew,
+    ...WRITE_FLAGS,
+  },
+  arity: [0, 0],
+  async run(invocation) {
+    const { flags, streams } = invocation;
+    if (flags.all === Boolean(flags.selector))
+      throw new InputError('give either --selector or --all');
+    const { client, namespace } = openCluster(invocation);
+    const sweep = { olderThanMs: flags['older-than'] ?? 0, free: flags.free };
+    const garbage: SeenLease[] = [];
+    const scope = client.leases(flags['all-namespaces'] ? undefined : namespace);
+    for await (const { items } of scope.pages({ labelSelector: flags.selector })) {
+      const now = client.now();
+      garbage.push(
+        ...items
+          .map((lease) => firstSeen(lease, now))
+          .filter((seen) => isGarbage(seen, sweep, now)),
+      );
+    }
+    const results = new Results(invocation);
+    const exitCode = await forEachReporting(garbage, streams, async (seen) => {
+      const { lease } = seen;
+      const skip = (why: string): void => streams.note(`Skipped ${keyOf(lease)}: ${why}.`);
+      if (isSystemLease(lease) && !flags.force)
+        return skip("it is another program's, in a system namespace");
+      const outcome = await collect(
+        client.leases(lease.metadata.namespace),
+        seen,
+        flags['max-skew'],
+      );
+      const where = flags['all-namespaces'] ? ` from ${lease.metadata.namespace} namespace` : '';
+      if (outcome === 'deleted') results.add(lease, `deleted${where}`);
+      else skip(outcome === 'changed' ? 'it has just changed' : 'its expiry is not proven');
+    });
+    results.finish(false);
+    if (garbage.length === 0) streams.note('Nothing to collect.');
+    return exitCode;
+  },
+});

@@ -1,0 +1,44 @@
+import { setReapLabel } from '../../shared/coordination/pod-changes.js';
+import { withLease } from '../../shared/coordination/reading.js';
+import { isSystemLease } from '../../shared/lease/care.js';
+import { InputError } from '../../shared/lease/input-error.js';
+import { isPodBacked } from '../../shared/lease/stamp.js';
+import { force, WRITE_FLAGS } from '../arguments/common-flags.js';
+import { parseTarget } from '../arguments/target.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand } from '../command.js';
+import { EXIT, Failure } from '../exit.js';
+import { formatOne } from '../output/objects.js';
+
+export const keep = defineCommand({
+  name: 'keep',
+  usage: 'pod/NAME',
+  summary: 'Save a pod from reaping',
+  details:
+    "It labels the pod kubectl-lease.io/reap=false, which also overrides its Namespace, and then deletes the pod's Lease. Once it has succeeded, the reaper cannot delete the pod. It exits 76 if it came too late.",
+  examples: [['Keep pod debug, whatever becomes of its heartbeat', 'kubectl lease keep pod/debug']],
+  flags: { force, ...WRITE_FLAGS },
+  arity: [1, 1],
+  completes: ['pods'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const { name, forPod } = parseTarget(args[0]);
+    if (!forPod) throw new InputError(`name the pod as pod/${name}`);
+    const { client, namespace } = openCluster(invocation);
+    const { metadata } = await client.pods(namespace).get(name);
+    // Whatever else has changed in the pod, keeping it is safe.
+    const pod = await setReapLabel(client, { ...metadata, resourceVersion: undefined }, 'false');
+    if (pod.metadata.deletionTimestamp)
+      throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
+    const leases = client.leases(namespace);
+    const lease = await withLease(leases, name, async (seen) => {
+      if (!seen || !isPodBacked(seen.lease)) return undefined;
+      if (isSystemLease(seen.lease) && !flags.force) return undefined;
+      await leases.delete(seen.lease);
+      return seen.lease;
+    });
+    if (!flags.output) streams.line(`pod/${name} kept${client.dryRun ? ' (server dry run)' : ''}`);
+    else if (lease) streams.write(formatOne(flags.output, lease));
+    return EXIT.ok;
+  },
+});

@@ -1,0 +1,130 @@
+import type { Client } from '../../shared/kube/client.js';
+import { InputError } from '../../shared/lease/input-error.js';
+import { TICKET_LABEL } from '../../shared/lease/labels.js';
+import type { Lease } from '../../shared/lease/objects.js';
+import { firstSeen, STATES, statusOf } from '../../shared/lease/state.js';
+import { withoutTickets } from '../../shared/lease/tickets.js';
+import { allNamespaces, selector } from '../arguments/common-flags.js';
+import { choice, oneOf, repeated, toggle, type Values } from '../arguments/flag.js';
+import { checkTarget, parseTarget } from '../arguments/target.js';
+import { openCluster } from '../cluster.js';
+import { defineCommand, type Invocation } from '../command.js';
+import { EXIT, forEachReporting } from '../exit.js';
+import { LeaseTable } from '../output/lease-table.js';
+import { formatList, formatOne, shown } from '../output/objects.js';
+import { watchLeases } from '../watching.js';
+
+const FLAGS = {
+  'all-namespaces': allNamespaces,
+  selector,
+  state: {
+    ...repeated(`Only those in this state, or these: ${STATES.join('|')}`, (texts) =>
+      texts.flatMap((text) => text.split(',')).map((state) => oneOf(STATES, state)),
+    ),
+    choices: STATES,
+  },
+  watch: toggle('Then print each change, and each expiry', 'w'),
+  'no-headers': toggle('Leave out the header row'),
+  output: choice('The format', ['wide', 'json', 'yaml', 'name'], 'o'),
+};
+
+type ListInvocation = Invocation<Values<typeof FLAGS>>;
+
+function tableFor({ flags, streams }: ListInvocation): LeaseTable {
+  return new LeaseTable({
+    namespaces: flags['all-namespaces'],
+    wide: flags.output === 'wide',
+    headers: !flags['no-headers'],
+    colour: streams.colour,
+  });
+}
+
+async function printOnce(
+  invocation: ListInvocation,
+  client: Client,
+  namespace?: string,
+): Promise<number> {
+  const { flags, streams, args } = invocation;
+  const format = flags.output === 'wide' ? undefined : flags.output;
+  const leases = client.leases(namespace);
+  const table = tableFor(invocation);
+  const objects: Lease[] = [];
+  let count = 0;
+  const add = (items: readonly Lease[]): void => {
+    const now = client.now();
+    for (const lease of items) {
+      const seen = firstSeen(lease, now);
+      if (flags.state.length > 0 && !flags.state.includes(statusOf(seen, now).state)) continue;
+      count++;
+      if (format) objects.push(shown(lease));
+      else table.add(seen, now);
+    }
+  };
+  const exitCode = await forEachReporting(args.map(parseTarget), streams, async (target) => {
+    add([checkTarget(target, await leases.get(target.name))]);
+  });
+  if (args.length === 0) {
+    for await (const page of leases.pages({ labelSelector: withoutTickets(flags.selector) }))
+      add(page.items);
+  }
+  if (!format) streams.write(table.flush());
+  else if (args.length !== 1) streams.write(formatList(format, objects));
+  else for (const lease of objects) streams.write(formatOne(format, lease));
+  if (count === 0 && !format && exitCode === EXIT.ok) {
+    streams.note(`No resources found${namespace ? ` in ${namespace} namespace` : ''}.`);
+  }
+  return exitCode;
+}
+
+async function printChanges(
+  invocation: ListInvocation,
+  client: Client,
+  namespace?: string,
+): Promise<number> {
+  const { flags, streams, args } = invocation;
+  const format = flags.output === 'wide' ? undefined : flags.output;
+  const table = tableFor(invocation);
+  let separator = '';
+  const names = args.map((text) => parseTarget(text).name);
+  const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
+  for await (const changes of watchLeases(client, { namespace, names, labelSelector }, streams)) {
+    const now = client.now();
+    for (const { seen, deleted } of changes) {
+      if (flags.state.length > 0 && !flags.state.includes(statusOf(seen, now).state)) continue;
+      if (format) streams.write(separator + formatOne(format, seen.lease));
+      else table.add(seen, now, deleted);
+      if (format === 'yaml') separator = '---\n';
+    }
+    streams.write(table.flush());
+  }
+  return EXIT.ok;
+}
+
+export const list = defineCommand({
+  name: 'list',
+  aliases: ['get', 'ls'],
+  usage: '[NAME...]',
+  summary: 'Show Leases, who holds them, and when they expire',
+  details: `Times follow the API server's clock. One marked "~" is a guess from the holder's own clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.`,
+  examples: [
+    ['Every Lease in the cluster', 'kubectl lease list -A'],
+    [
+      'Count the live members of a group',
+      'kubectl lease list -l app=agent --state Live -o name | wc -l',
+    ],
+    ['Watch a lock change hands, with reasons', 'kubectl lease list deploy -w -o wide'],
+  ],
+  flags: FLAGS,
+  arity: [0, Infinity],
+  completes: ['leases'],
+  run(invocation) {
+    const { args, flags } = invocation;
+    args.forEach(parseTarget);
+    if (args.length > 0 && (flags['all-namespaces'] || flags.selector)) {
+      throw new InputError('a name cannot be combined with --all-namespaces or --selector');
+    }
+    const { client, namespace } = openCluster(invocation);
+    const print = flags.watch ? printChanges : printOnce;
+    return print(invocation, client, flags['all-namespaces'] ? undefined : namespace);
+  },
+});

@@ -1,0 +1,89 @@
+import { sleep } from '../../shared/clock.js';
+import { forbidsStamp, givesConsent } from '../../shared/lease/consent.js';
+import { quote } from '../../shared/lease/input-error.js';
+import {
+  DRY_RUN_REASON,
+  LEADER_LEASE,
+  PROBE_LEASE,
+  PRODUCT,
+  REAP_LABEL,
+  SYSTEM_NAMESPACES,
+} from '../../shared/lease/labels.js';
+import { blankLease } from '../../shared/lease/objects.js';
+import { Client } from '../../shared/kube/client.js';
+import { holderOf, reasonOf } from '../../shared/lease/state.js';
+import { namespaceLabels } from '../reaping.js';
+import { fail, inspectServer, ok, type Finding, type Patient } from './finding.js';
+
+/** The leader renews every second, so in this time a live one is seen to. */
+const LEADER_WATCH_MS = 3000;
+const LEADER_POLL_MS = 250;
+
+/** The webhook answers a dry run of the probe Lease with a warning that names its version. */
+export async function checkWebhook(patient: Patient): Promise<Finding> {
+  const { client, serverNamespace } = patient;
+  const isExempt = [...SYSTEM_NAMESPACES, serverNamespace].includes(patient.namespace);
+  const namespace = isExempt ? 'default' : patient.namespace;
+  if (forbidsStamp(await namespaceLabels(client, namespace))) {
+    return {
+      grade: 'skip',
+      text: `namespace ${namespace} has opted out of stamping: choose another with -n`,
+    };
+  }
+  let answer: string | undefined;
+  await new Client(client.transport, true)
+    .leases(namespace)
+    .save(blankLease(namespace, PROBE_LEASE), {
+      onWarning: (text) => (answer = text.startsWith(`${PRODUCT} webhook`) ? text : answer),
+    });
+  if (answer) return ok(`${answer} a dry run in namespace ${namespace}`);
+  return fail(
+    `webhook unreachable: the API server got no answer from it, so new Leases are not stamped`,
+    `if the certificate is sound, see that the pods are ready, and that the control plane may reach their port 10250: ${inspectServer(patient)}`,
+  );
+}
+
+export async function checkLeader(patient: Patient): Promise<Finding> {
+  const { client, serverNamespace } = patient;
+  const leases = client.leases(serverNamespace);
+  const first = await leases.find(LEADER_LEASE);
+  let lease = first;
+  for (let waitedMs = 0; waitedMs < LEADER_WATCH_MS; waitedMs += LEADER_POLL_MS) {
+    await sleep(LEADER_POLL_MS);
+    lease = await leases.find(LEADER_LEASE);
+    if (!lease || holderOf(lease) === '' || lease.spec?.renewTime === first?.spec?.renewTime)
+      continue;
+    const text = `${quote(holderOf(lease))} leads`;
+    if (reasonOf(lease) !== DRY_RUN_REASON) return ok(text);
+    return {
+      grade: 'warn',
+      text: `${text}, but deletes nothing`,
+      fix: "remove the server's --dry-run",
+    };
+  }
+  const why =
+    lease && holderOf(lease)
+      ? `is not being renewed by ${quote(holderOf(lease))}`
+      : lease
+        ? 'is free'
+        : 'does not exist';
+  return fail(
+    `no leader, so no pod is reaped: lease ${serverNamespace}/${LEADER_LEASE} ${why}`,
+    inspectServer(patient),
+  );
+}
+
+export async function checkConsent({ client }: Patient): Promise<Finding> {
+  const { items } = await client.namespaces().list({ labelSelector: REAP_LABEL });
+  const names = items
+    .filter(({ metadata }) => givesConsent(metadata.labels))
+    .map(({ metadata }) => metadata.name);
+  if (names.length === 0) return ok('no Namespace consents for all its pods');
+  const shown =
+    names.slice(0, 10).join(', ') + (names.length > 10 ? `, and ${names.length - 10} more` : '');
+  return {
+    grade: 'warn',
+    text: `anyone who may write Leases in these namespaces can have any pod there deleted: ${shown}`,
+    fix: `if that is not meant: kubectl label namespace NAME ${REAP_LABEL}-`,
+  };
+}

@@ -1,0 +1,56 @@
+// Taking a lock from the command line: what `acquire` and `run` share.
+
+import {
+  acquire,
+  type AcquireOptions,
+  type LockRequest,
+  type Tenure,
+} from '../shared/coordination/acquire.js';
+import type { Client } from '../shared/kube/client.js';
+import { messageOf } from '../shared/kube/errors.js';
+import { formatDuration } from '../shared/lease/duration.js';
+import { holderOf } from '../shared/lease/state.js';
+import { describeWaiting } from '../shared/lease/turn.js';
+import { EXIT, Failure } from './exit.js';
+import type { Interruption } from './interruption.js';
+import { changesOnly, type Streams } from './output/streams.js';
+
+export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs'> {
+  readonly streams: Streams;
+  readonly interruption: Interruption;
+}
+
+export async function takeLock(
+  client: Client,
+  request: LockRequest,
+  { streams, interruption, waitMs, freshMs }: Taking,
+): Promise<Tenure> {
+  const { name } = request;
+  const noteWait = changesOnly(streams);
+  const noteError = changesOnly(streams);
+  const result = await acquire(client, request, {
+    waitMs,
+    freshMs,
+    signal: interruption.signal,
+    onWait(waiting) {
+      // Between two holders there is nothing new to say.
+      if (!waiting.blocker) return;
+      const place =
+        waiting.place === undefined ? '' : ` You are number ${waiting.place} in the queue.`;
+      const key = holderOf(waiting.blocker.lease) + place;
+      noteWait(`Waiting: ${describeWaiting(name, waiting, client.now())}.${place}`, key);
+    },
+    onError: (error) => noteError(`Warning: ${messageOf(error)}; trying again`),
+  });
+  if (result.kind === 'acquired') return result.tenure;
+  if (result.kind === 'aborted') {
+    throw new Failure(interruption.exitCode, `interrupted while waiting for lock ${name}`);
+  }
+  const why = result.waiting
+    ? describeWaiting(name, result.waiting, client.now())
+    : `lock ${name} could not be written`;
+  throw new Failure(
+    EXIT.busy,
+    waitMs > 0 ? `timed out after ${formatDuration(waitMs + 999)}: ${why}` : why,
+  );
+}

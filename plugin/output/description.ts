@@ -1,0 +1,102 @@
+import type { Event } from '../../shared/kube/kinds.js';
+import { formatDuration } from '../../shared/lease/duration.js';
+import { holderSkewMs, type Now } from '../../shared/lease/expiry.js';
+import { slotsOf } from '../../shared/lease/slots.js';
+import {
+  describeHolding,
+  holderOf,
+  reasonOf,
+  statusOf,
+  type SeenLease,
+} from '../../shared/lease/state.js';
+import { isTicket, queueOf } from '../../shared/lease/tickets.js';
+import { escapeText } from './escape.js';
+import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
+import { Table } from './table.js';
+import { verdictOn, type PodFacts } from './verdict.js';
+
+export interface Description {
+  readonly seen: SeenLease;
+  readonly podFacts: PodFacts | undefined;
+  /** The lock's other slots and its tickets. Undefined if the caller may not list them. */
+  readonly satellites: readonly SeenLease[] | undefined;
+  readonly events: readonly Event[] | undefined;
+}
+
+function skewText({ sighting }: SeenLease): string {
+  const skewMs = holderSkewMs(sighting);
+  if (skewMs === undefined) return '<unknown>';
+  if (skewMs === 0) return "agrees with the API server's";
+  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
+}
+
+function fields(seen: SeenLease, now: Now): string {
+  const { lease } = seen;
+  const {
+    name,
+    namespace = '',
+    labels = {},
+    ownerReferences = [],
+    creationTimestamp,
+  } = lease.metadata;
+  const status = statusOf(seen, now);
+  const guess = status.guess ? " (a guess from the holder's clock)" : '';
+  return new Table().render([
+    ['Name:', name],
+    ['Namespace:', namespace],
+    ['State:', status.state + (status.state === 'Free' ? '' : guess)],
+    ['Holder:', holderOf(lease) || NONE],
+    ['Reason:', reasonOf(lease) || NONE],
+    ['Acquired:', lease.spec?.acquireTime ?? NONE],
+    ['Renewed:', renewedText(status)],
+    ['Expires:', expiresText(status)],
+    ['TTL:', ttlText(seen)],
+    ['Transitions:', String(lease.spec?.leaseTransitions ?? 0)],
+    ["Holder's clock:", skewText(seen)],
+    ['Owner:', ownerReferences.map((owner) => `${owner.kind}/${owner.name}`).join(', ') || NONE],
+    [
+      'Labels:',
+      Object.entries(labels)
+        .map((pair) => pair.join('='))
+        .join(', ') || NONE,
+    ],
+    ['Age:', ageText(creationTimestamp, now)],
+  ]);
+}
+
+function section(title: string, header: string[], rows: string[][] | undefined): string {
+  if (!rows?.length) return `${title}: ${rows ? NONE : '<forbidden>'}\n`;
+  return `${title}:\n${new Table().render([header, ...rows]).replace(/^(?=.)/gm, '  ')}`;
+}
+
+function slots({ seen, satellites = [] }: Description, now: Now): string {
+  if (slotsOf(seen.lease) === 1) return '';
+  const rows = [seen, ...satellites]
+    .filter(({ lease }) => !isTicket(lease))
+    .map((slot) => [slot.lease.metadata.name, describeHolding(slot, now)]);
+  return section(`Slots (${slotsOf(seen.lease)})`, ['LEASE', 'STATE'], rows);
+}
+
+export function formatDescription(description: Description, now: Now): string {
+  const { seen, podFacts, satellites, events } = description;
+  const waiters =
+    satellites &&
+    queueOf(satellites, now).map(({ lease }, index) => [
+      String(index + 1),
+      holderOf(lease),
+      ageText(lease.metadata.creationTimestamp, now),
+      reasonOf(lease) || NONE,
+    ]);
+  const timeOf = (event: Event): string =>
+    event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
+  const happenings = events
+    ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
+    .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
+  return [
+    `${escapeText(verdictOn(seen, podFacts, now))}\n\n`,
+    fields(seen, now),
+    slots(description, now),
+    section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),
+    section('Events', ['REASON', 'AGE', 'MESSAGE'], happenings),
+  ].join('');
+}

@@ -1,0 +1,72 @@
+// Prints Leases as kubectl prints objects.
+
+import { dump } from 'js-yaml';
+import { withMetadata, type KubeObject, type Lease } from '../../shared/lease/objects.js';
+import { escapeJson, escapeText } from './escape.js';
+import type { Streams } from './streams.js';
+
+export type Format = 'json' | 'yaml' | 'name';
+
+export interface Printing {
+  readonly flags: { readonly output: Format | undefined; readonly 'dry-run': boolean };
+  readonly streams: Streams;
+}
+
+export function qualifiedName(name: string): string {
+  return `lease.coordination.k8s.io/${escapeText(name)}`;
+}
+
+function serialise(format: 'json' | 'yaml', object: object): string {
+  if (format === 'json') return `${escapeJson(JSON.stringify(object, null, 4))}\n`;
+  const style = { sortKeys: true, noArrayIndent: true, noRefs: true, skipInvalid: true };
+  return dump(object, { ...style, lineWidth: -1, quotingType: '"' });
+}
+
+/** Like kubectl, leave out managedFields. */
+export function shown<T extends KubeObject>(object: T): T {
+  return withMetadata(object, { managedFields: undefined });
+}
+
+export function formatOne(format: Format, lease: KubeObject): string {
+  if (format === 'name') return `${qualifiedName(lease.metadata.name)}\n`;
+  return serialise(format, shown(lease));
+}
+
+export function formatList(format: Format, leases: readonly Lease[]): string {
+  if (format === 'name') return leases.map((lease) => formatOne(format, lease)).join('');
+  const items = leases.map(shown);
+  return serialise(format, {
+    apiVersion: 'v1',
+    items,
+    kind: 'List',
+    metadata: { resourceVersion: '' },
+  });
+}
+
+/** `lease.coordination.k8s.io/x created`, or the object if a format was asked for. */
+export function printResult({ flags, streams }: Printing, lease: Lease, outcome: string): void {
+  if (flags.output) return streams.write(formatOne(flags.output, lease));
+  const suffix = flags['dry-run'] ? ' (server dry run)' : '';
+  streams.line(`${qualifiedName(lease.metadata.name)} ${outcome}${suffix}`);
+}
+
+/** For commands that change many Leases: lines as they go, or one List at the end. */
+export class Results {
+  readonly #leases: Lease[] = [];
+
+  constructor(private readonly printing: Printing) {}
+
+  add(lease: Lease, outcome: string): void {
+    const { output } = this.printing.flags;
+    if (output === 'json' || output === 'yaml') this.#leases.push(lease);
+    else printResult(this.printing, lease, outcome);
+  }
+
+  /** `single`: the caller named one Lease, and so expects an object. */
+  finish(single: boolean): void {
+    const { flags, streams } = this.printing;
+    if (!flags.output) return;
+    if (!single) return streams.write(formatList(flags.output, this.#leases));
+    for (const lease of this.#leases) streams.write(formatOne(flags.output, lease));
+  }
+}

@@ -1,0 +1,55 @@
+// The sentence that opens `describe`: what is going to happen, and to whom.
+
+import { consentIn, consentOf, howToConsent } from '../../shared/lease/consent.js';
+import { formatDuration } from '../../shared/lease/duration.js';
+import type { Now } from '../../shared/lease/expiry.js';
+import type { KubeObject, Labels } from '../../shared/lease/objects.js';
+import { claimOf, isPodBacked } from '../../shared/lease/stamp.js';
+import { describeHolding, statusOf, type SeenLease } from '../../shared/lease/state.js';
+
+export interface PodFacts {
+  readonly pod: KubeObject | 'missing' | 'forbidden';
+  /** Undefined if the caller may not read the Namespace. */
+  readonly namespaceLabels: Labels | undefined;
+  /** Undefined if the caller cannot tell. */
+  readonly reaperRuns: boolean | undefined;
+}
+
+function podVerdict(
+  seen: SeenLease,
+  { pod, namespaceLabels, reaperRuns }: PodFacts,
+  now: Now,
+): string {
+  const { name, namespace = '' } = seen.lease.metadata;
+  const { remainingMs } = statusOf(seen, now);
+  const left = formatDuration(remainingMs + 999);
+  const timing =
+    remainingMs > 0
+      ? `expires in ${left} unless renewed`
+      : `expired ${formatDuration(-remainingMs)} ago`;
+  if (pod === 'missing') return `pod ${name} is gone, and this Lease is left over`;
+  if (pod === 'forbidden')
+    return `the heartbeat of pod ${name} ${timing}; you may not read the pod's consent`;
+  const { uid, labels, deletionTimestamp } = pod.metadata;
+  if ((claimOf(seen.lease).podUid ?? uid) !== uid) {
+    return `this Lease belongs to an earlier pod named ${name}, and cannot get the present one reaped`;
+  }
+  if (deletionTimestamp) return `pod ${name} is terminating`;
+  const consent = consentOf(labels, namespaceLabels);
+  if (consent === 'none') {
+    const unknown = namespaceLabels === undefined && consentIn(labels) === undefined;
+    const unless = unknown ? ', unless its Namespace consents' : '';
+    return `pod ${name} will not be reaped${unless}, though its heartbeat ${timing}; to consent: ${howToConsent(namespace, name)}`;
+  }
+  if (reaperRuns === false)
+    return `the heartbeat of pod ${name} ${timing}, but no reaper is running`;
+  const verb = consent === 'evict' ? 'evicted' : 'reaped';
+  return remainingMs > 0
+    ? `pod ${name} will be ${verb} in ${left} unless renewed`
+    : `pod ${name} is due to be ${verb}: its heartbeat ${timing}`;
+}
+
+export function verdictOn(seen: SeenLease, facts: PodFacts | undefined, now: Now): string {
+  if (facts && isPodBacked(seen.lease)) return podVerdict(seen, facts, now);
+  return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
+}

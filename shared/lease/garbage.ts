@@ -1,0 +1,29 @@
+// Which Leases `gc` considers. Proving the expiry of each is the collector's job.
+
+import { clusterTimeMs, parseTime, type Now } from './expiry.js';
+import { DEFAULT_TTL_SECONDS } from './labels.js';
+import { isPodBacked } from './stamp.js';
+import { statusOf, type SeenLease } from './state.js';
+
+export interface Sweep {
+  /** Since the last renewal, or since creation if there was none. */
+  readonly olderThanMs: number;
+  readonly free: boolean;
+}
+
+export function isGarbage(seen: SeenLease, { olderThanMs, free }: Sweep, now: Now): boolean {
+  const { lease, sighting } = seen;
+  const { state, silentMs } = statusOf(seen, now);
+  if (state === 'Live' || isPodBacked(lease)) return false;
+  const nowMs = clusterTimeMs(now);
+  const idleMs = silentMs ?? nowMs - (parseTime(lease.metadata.creationTimestamp) ?? nowMs);
+  if (olderThanMs > 0 && idleMs < olderThanMs) return false;
+  if (state === 'Expired') return true;
+  // A Lease that never had a holder, and is being renewed, is a heartbeat that was not stamped.
+  const isBeating =
+    lease.spec?.holderIdentity === undefined &&
+    lease.spec?.renewTime !== undefined &&
+    idleMs <
+      (Number.isFinite(sighting.durationMs) ? sighting.durationMs : DEFAULT_TTL_SECONDS * 1000);
+  return free && !isBeating;
+}
