@@ -44,7 +44,7 @@ async function demo(staying: boolean): Promise<void> {
     await showHeartbeat(stage);
     await showLock(stage);
     if (staying) await stay(plane);
-    say('\nDone. To try it yourself on this control plane: npm start -- --stay');
+    say('\nDone. To keep the control plane and try it yourself: npm start -- --stay');
   } finally {
     await plane.stop();
   }

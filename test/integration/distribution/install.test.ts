@@ -1,0 +1,98 @@
+// Packing and installing both build, so they work on a copy: other tests are running dist/.
+
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { expect } from 'chai';
+import { scratchDirectory } from '../../../scripts/control-plane/lifeline.js';
+import {
+  environment,
+  kubectl,
+  makeLease,
+  projectPath,
+  run,
+  succeed,
+  tempDirectory,
+  useNamespace,
+} from '../../support/index.js';
+
+const DEPENDENT = `
+import { electLeader, keepHeartbeat, withLock } from 'kubectl-lease';
+
+const answer: number = await withLock({ name: 'x' }, async () => 42);
+// @ts-expect-error The result has the type that the function returns.
+const wrong: string = await withLock({ name: 'x' }, async () => 42);
+console.log(answer, wrong, typeof electLeader, typeof keepHeartbeat);
+`;
+
+/** Without what `npm test` adds: its own settings, and this checkout's programs on PATH. */
+function shellEnvironment() {
+  const ours = /^npm_(?!config_(registry|cache|userconfig)$)|^(INIT_CWD|NODE)$/;
+  const kept = Object.entries(process.env).filter(([name]) => !ours.test(name));
+  const path = process.env.PATH.split(delimiter).filter((entry) => !/node_modules/.test(entry));
+  return {
+    ...Object.fromEntries(kept),
+    PATH: path.join(delimiter),
+    npm_config_prefer_offline: 'true',
+    npm_config_audit: 'false',
+    npm_config_update_notifier: 'false',
+  };
+}
+
+const sh = (cwd, program, ...args) => succeed(run(program, args, { cwd, env: shellEnvironment() }));
+
+describe('the npm package', function () {
+  this.timeout(400_000);
+  useNamespace();
+  let source, tarball;
+
+  before('commit a copy of the sources, and pack it', async () => {
+    source = scratchDirectory('source');
+    const listing = await sh(projectPath(), 'git', 'ls-files', '-zco', '--exclude-standard');
+    for (const file of listing.split('\0')) {
+      if (file && existsSync(projectPath(file))) cpSync(projectPath(file), join(source.path, file));
+    }
+    const settings = ['user.name=test', 'user.email=test@localhost', 'commit.gpgsign=false'];
+    await sh(source.path, 'git', 'init');
+    await sh(source.path, 'git', 'add', '.');
+    await sh(
+      source.path,
+      'git',
+      ...settings.flatMap((pair) => ['-c', pair]),
+      'commit',
+      '-m',
+      'Copy',
+    );
+    const packed = await sh(source.path, 'npm', 'pack');
+    tarball = join(source.path, packed.trim().split('\n').at(-1));
+  });
+
+  after(() => source?.remove());
+
+  async function expectWorkingPlugin(...what) {
+    const [prefix, cwd] = [tempDirectory(), tempDirectory()];
+    await sh(cwd, 'npm', 'install', '-g', '--prefix', prefix, ...what);
+    await makeLease('x');
+    const PATH = [join(prefix, 'bin'), dirname(process.execPath)].join(delimiter);
+    expect(existsSync(join(prefix, 'bin/kubectl-lease'))).to.equal(true);
+    expect(await succeed(kubectl('lease list', { env: { PATH }, cwd }))).to.match(/^x +Free/m);
+  }
+
+  it('gives a working kubectl lease when installed from a tarball', () =>
+    expectWorkingPlugin(tarball));
+
+  it('gives a working kubectl lease when installed from a git URL', () =>
+    expectWorkingPlugin(`git+file://${source.path}`));
+
+  it('lets a project import the library with its types, or require it', async () => {
+    const cwd = tempDirectory();
+    writeFileSync(join(cwd, 'package.json'), '{ "type": "module" }');
+    writeFileSync(join(cwd, 'main.ts'), DEPENDENT);
+    await sh(cwd, 'npm', 'install', tarball);
+    const tsc = projectPath('node_modules/typescript/bin/tsc');
+    await sh(cwd, process.execPath, tsc, '--strict', '--module', 'nodenext', 'main.ts');
+
+    const node = (...args) => succeed(run(process.execPath, args, { cwd, env: environment() }));
+    expect(await node('main.js')).to.equal('42 42 function function\n');
+    expect(await node('-p', 'typeof require("kubectl-lease").withLock')).to.equal('function\n');
+  });
+});

@@ -1,0 +1,88 @@
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { load, loadAll } from 'js-yaml';
+import { goArch } from '../../../scripts/control-plane/releases.js';
+import { VERSION } from '../../../shared/version.js';
+import {
+  cluster,
+  kubectl,
+  makeLease,
+  projectPath,
+  run,
+  startCommand,
+  succeed,
+  tempDirectory,
+  useNamespace,
+} from '../../support/index.js';
+
+const REPOSITORY = 'https://git.example/team/project';
+const IMAGE = 'registry.example:5000/team/project';
+const TARGET = ['--repository', REPOSITORY, '--image', IMAGE];
+
+const release = (...args) =>
+  startCommand(process.execPath, ['--import', 'tsx', 'scripts/release.ts', ...args], {
+    cwd: projectPath(),
+  }).exited;
+
+describe('the release script', function () {
+  this.timeout(180_000);
+  useNamespace();
+
+  it('makes a working binary, checksums, a krew manifest and an install.yaml', async () => {
+    const out = tempDirectory();
+    const read = (name) => readFileSync(join(out, name), 'utf8');
+    const archive = `kubectl-lease_${VERSION}_${process.platform}_${goArch()}.tar.gz`;
+    const foreign = `kubectl-lease_${VERSION}_plan9_mips.tar.gz`;
+    await succeed(release('binary', '--out', out));
+    copyFileSync(projectPath('LICENSE'), join(out, foreign));
+    await succeed(release('assemble', '--out', out, ...TARGET));
+
+    const checked = await succeed(run('shasum', ['-a', '256', '-c', 'SHA256SUMS'], { cwd: out }));
+    expect(checked.trim().split('\n')).to.have.members(
+      [archive, foreign, 'install.yaml', 'lease.yaml'].map((name) => `${name}: OK`),
+    );
+
+    const { platforms } = load(read('lease.yaml')).spec;
+    expect(platforms[1].selector.matchLabels).to.eql({ os: 'plan9', arch: 'mips' });
+    expect(platforms[0].uri).to.equal(`${REPOSITORY}/releases/download/v${VERSION}/${archive}`);
+    expect(read('SHA256SUMS')).to.contain(`${platforms[0].sha256}  ${archive}\n`);
+
+    const unpacked = tempDirectory();
+    await succeed(run('tar', ['-xzf', join(out, archive), '-C', unpacked]));
+    expect(readdirSync(unpacked)).to.have.members([
+      platforms[0].bin,
+      'LICENSE',
+      'NODE-LICENSE.txt',
+      'THIRD-PARTY-NOTICES.txt',
+    ]);
+    await makeLease('x');
+    // With no Node on PATH.
+    const listing = await succeed(kubectl('lease list', { env: { PATH: unpacked } }));
+    expect(listing).to.match(/^x +Free/m);
+
+    const deployment = loadAll(read('install.yaml')).find(({ kind }) => kind === 'Deployment');
+    expect(deployment.spec.template.spec.containers[0].image).to.equal(`${IMAGE}:${VERSION}`);
+    const applied = await cluster().kubectl([
+      'apply',
+      '--dry-run=server',
+      '-f',
+      `${out}/install.yaml`,
+    ]);
+    expect(applied).to.contain('deployment.apps/kubectl-lease configured');
+  });
+
+  it('refuses to assemble with no archive, no repository or a tagged image', async () => {
+    const out = tempDirectory();
+    for (const [args, complaint] of [
+      [TARGET, 'has no archive'],
+      [['--image', IMAGE], 'usage:'],
+      [['--repository', REPOSITORY, '--image', `${IMAGE}:latest`], 'no tag'],
+    ]) {
+      const { code, stderr } = await release('assemble', '--out', out, ...args);
+      expect(code).to.equal(1);
+      expect(stderr).to.contain(complaint);
+    }
+    expect(readdirSync(out)).to.eql([]);
+  });
+});
