@@ -1,0 +1,48 @@
+import { expect } from 'chai';
+import { InputError } from '../../../shared/lease/input-error.js';
+import { parseOptions } from '../../../webhook/options.js';
+
+const parse = (line: string) => parseOptions(line.split(' ').filter(Boolean));
+
+describe("the server's flags", () => {
+  it("default to a real run, with a grace of ten minutes and the pods' own grace periods", () => {
+    expect(parse('')).to.include({
+      dryRun: false,
+      missingLeaseGraceMs: 600_000,
+      gracePeriodSeconds: undefined,
+      gcSelector: undefined,
+    });
+  });
+
+  it('let the last value win, and gather every --stamp-label', () => {
+    expect(
+      parse(
+        '--port 1 --port=2 --stamp-label a=b --stamp-label c=1.10,d= --dry-run --grace-period 0',
+      ),
+    ).to.deep.include({
+      port: 2,
+      stampLabels: { a: 'b', c: '1.10', d: '' },
+      dryRun: true,
+      gracePeriodSeconds: 0,
+    });
+  });
+
+  for (const [line, message] of [
+    ['stray', /Unknown argument/],
+    ['-- stray', /unexpected argument/],
+    ['--dry-run=yes', /true or false/],
+    ['--dry-run=server', /true or false/],
+    ['--port', /Not enough arguments/],
+    ['--port=65536', /--port: .* from 0 to 65535/],
+    ['--namespace=Ops', /--namespace: invalid namespace/],
+    ['--gc-selector=', /--gc-selector: .*empty/],
+    ['--missing-lease-grace=0s', /--missing-lease-grace: .*1s at least/],
+    ['--max-skew=soon', /--max-skew: .*not a duration/],
+    ['--max-reaps-per-second=0', /from 1 to/],
+    ['--leader-ttl=1s', /5s at least/],
+    ['--stamp-label=kubectl-lease.io/gc=true', /reserved/],
+    ['--tls-cert=a', /together/],
+  ] as const) {
+    it(`refuse ${line}`, () => expect(() => parse(line)).to.throw(InputError, message));
+  }
+});
