@@ -2,14 +2,13 @@
 
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { build, type BuildOptions, type Metafile } from 'esbuild';
+import type { Metafile } from 'esbuild';
 import ts from 'typescript';
-import { lazyImports } from './lazy-imports.js';
+import { bundle, bundlePlugin, type Bundle } from './bundle.js';
+import { projectPath } from './control-plane/project.js';
 import { noticesFor } from './notices.js';
 
-const ROOT = fileURLToPath(new URL('..', import.meta.url));
-const DIST = join(ROOT, 'dist');
+const DIST = projectPath('dist');
 const PUBLIC_MODULES = ['index', 'types', 'lock', 'heartbeat'];
 const SHEBANG = '#!/usr/bin/env node\n';
 
@@ -20,37 +19,16 @@ function replaceFile(name: string, contents: string, mode: number): void {
   renameSync(draft, join(DIST, name));
 }
 
-async function bundle(
-  entry: string,
-  name: string,
-  options: BuildOptions & { readonly shebang?: boolean },
-): Promise<Metafile> {
-  const { shebang, ...rest } = options;
-  const { outputFiles, metafile } = await build({
-    absWorkingDir: ROOT,
-    entryPoints: [entry],
-    bundle: true,
-    platform: 'node',
-    target: 'node20.19',
-    format: 'cjs',
-    legalComments: 'none',
-    logLevel: 'warning',
-    // yargs asks where it is, to find translations that we don't use.
-    define: { 'import.meta.url': '"file:///kubectl-lease.cjs"' },
-    // An import() of a built-in module does not work inside a single executable.
-    supported: { 'dynamic-import': false },
-    ...rest,
-    write: false,
-    metafile: true,
-  });
-  const code = outputFiles.map((file) => file.text).join('');
-  replaceFile(name, shebang ? SHEBANG + code : code, shebang ? 0o755 : 0o644);
+async function emit(name: string, pending: Promise<Bundle>): Promise<Metafile> {
+  const { code, metafile } = await pending;
+  const isProgram = name !== 'library.cjs';
+  replaceFile(name, isProgram ? SHEBANG + code : code, isProgram ? 0o755 : 0o644);
   return metafile;
 }
 
 /** The library's own declarations, which refer to nothing outside their folder. */
 function emitTypes(): void {
-  const folder = join(ROOT, 'shared/library');
+  const folder = projectPath('shared/library');
   mkdirSync(join(DIST, 'types'), { recursive: true });
   for (const name of PUBLIC_MODULES) {
     const source = readFileSync(join(folder, `${name}.ts`), 'utf8');
@@ -62,17 +40,11 @@ function emitTypes(): void {
 }
 
 const TARGETS: Readonly<Record<string, () => Promise<Metafile>>> = {
-  plugin: () =>
-    bundle('plugin/main.ts', 'kubectl-lease.cjs', {
-      shebang: true,
-      minifyWhitespace: true,
-      minifySyntax: true,
-      plugins: [lazyImports(['cliui', 'string-width'])],
-    }),
-  webhook: () => bundle('webhook/main.ts', 'webhook.cjs', { shebang: true }),
+  plugin: () => emit('kubectl-lease.cjs', bundlePlugin()),
+  webhook: () => emit('webhook.cjs', bundle('webhook/main.ts')),
   library: () => {
     emitTypes();
-    return bundle('shared/library/index.ts', 'library.cjs', {});
+    return emit('library.cjs', bundle('shared/library/index.ts'));
   },
 };
 
@@ -86,4 +58,5 @@ const metafiles = await Promise.all(
     return target();
   }),
 );
-if (chosen.length === 0) replaceFile('THIRD-PARTY-NOTICES.txt', noticesFor(ROOT, metafiles), 0o644);
+if (chosen.length === 0)
+  replaceFile('THIRD-PARTY-NOTICES.txt', noticesFor(projectPath(), metafiles), 0o644);

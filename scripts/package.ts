@@ -6,8 +6,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { VERSION } from '../shared/version.js';
-
-const ROOT = fileURLToPath(new URL('..', import.meta.url));
+import { projectPath } from './control-plane/project.js';
 
 /** pkg publishes no types for this entry point. */
 type Sea = (
@@ -33,14 +32,14 @@ export async function packageBinary({
   const require = createRequire(import.meta.url);
   const sea = (require('@yao-pkg/pkg/lib-es5/sea.js') as { default: Sea }).default;
   // pkg runs `npx postject` from the temporary folder, which finds ours only inside the project.
-  const scratch = mkdtempSync(join(ROOT, 'dist', '.package-'));
+  const scratch = mkdtempSync(projectPath('dist/.package-'));
   const draft = join(scratch, 'kubectl-lease');
   const saved = { ...process.env };
   // pkg also makes the code cache with the first `node` on PATH, and no other can read that.
   Object.assign(process.env, { TMPDIR: scratch, PATH: `${dirname(nodePath)}:${saved.PATH}` });
   try {
     const platform = process.platform === 'darwin' ? 'macos' : process.platform;
-    await sea(join(ROOT, 'dist/kubectl-lease.cjs'), {
+    await sea(projectPath('dist/kubectl-lease.cjs'), {
       targets: [
         {
           nodeRange: `node${parseInt(process.versions.node)}`,
@@ -69,5 +68,5 @@ export async function packageBinary({
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  await packageBinary({ output: join(ROOT, 'dist/bin/kubectl-lease') });
+  await packageBinary({ output: projectPath('dist/bin/kubectl-lease') });
 }

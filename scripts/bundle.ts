@@ -1,0 +1,38 @@
+import { build, type BuildOptions, type Metafile, type Plugin } from 'esbuild';
+import { projectPath } from './control-plane/project.js';
+import { lazyImports } from './lazy-imports.js';
+
+export interface Bundle {
+  readonly code: string;
+  readonly metafile: Metafile;
+}
+
+/** One CommonJS file, which is what a single executable can run. */
+export async function bundle(entry: string, options: BuildOptions = {}): Promise<Bundle> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: projectPath(),
+    entryPoints: [entry],
+    bundle: true,
+    platform: 'node',
+    target: 'node20.19',
+    format: 'cjs',
+    legalComments: 'none',
+    logLevel: 'warning',
+    // yargs asks where it is, to find translations that we don't use.
+    define: { 'import.meta.url': '"file:///kubectl-lease.cjs"' },
+    // An import() of a built-in module does not work inside a single executable.
+    supported: { 'dynamic-import': false },
+    ...options,
+    write: false,
+    metafile: true,
+  });
+  return { code: outputFiles.map((file) => file.text).join(''), metafile };
+}
+
+export function bundlePlugin(plugins: readonly Plugin[] = []): Promise<Bundle> {
+  return bundle('plugin/main.ts', {
+    minifyWhitespace: true,
+    minifySyntax: true,
+    plugins: [...plugins, lazyImports(['cliui', 'string-width'])],
+  });
+}

@@ -1,0 +1,151 @@
+// One lock, and rounds of contenders for it. In each round a victim holds the lock for longer
+// than its ttl, others queue behind it, and one fault strikes.
+
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { ControlPlane } from '../../scripts/control-plane/control-plane.js';
+import {
+  lease,
+  projectPath,
+  sleep,
+  startCommand,
+  startProxy,
+  succeed,
+  tempDirectory,
+  until,
+  type Background,
+  type CommandOptions,
+} from '../support/index.js';
+import { check } from './checker.js';
+import type { Round } from './schedule.js';
+
+export const TTL_SECONDS = 5;
+/** Of 50 ms each: a victim that nobody stops is still working well after its lock expires. */
+const VICTIM_TICKS = 200;
+const HOUR_MS = 3_600_000;
+const PATIENCE = { timeoutMs: 120_000, intervalMs: 20 };
+
+export interface Setting {
+  plane: ControlPlane;
+  plugin: string;
+  waiters: number;
+}
+
+function skewed(skewMs: number): CommandOptions {
+  const NODE_OPTIONS = `--require ${JSON.stringify(projectPath('test/faults/skewed-clock.cjs'))}`;
+  return { env: { NODE_OPTIONS, CLOCK_SKEW_MS: String(skewMs) } };
+}
+
+export class Lane {
+  readonly #history = join(tempDirectory(), 'history');
+  /** For each waiter that was killed, the time until the next one ran. */
+  readonly deadWaiterDelaysMs: number[] = [];
+  /** Contenders that ended in a way that no fault explains. */
+  readonly surprises: string[] = [];
+  #rounds = 0;
+
+  constructor(
+    readonly name: string,
+    readonly slots: number,
+    private readonly setting: Setting,
+  ) {
+    writeFileSync(this.#history, '');
+  }
+
+  verdict() {
+    return check(readFileSync(this.#history, 'utf8'), this.slots);
+  }
+
+  async play({ fault, manner, delayMs }: Round) {
+    const id = `${this.name}.${this.#rounds++}.${fault}`;
+    const proxy = await startProxy({ user: 'alice' });
+    const { kubeconfig } = proxy;
+    const clock = (sign: number) => (fault === 'wrong-clock' ? skewed(sign * HOUR_MS) : {});
+    // Every slot is filled, so that the waiters' only way in is through a victim.
+    const victims = [];
+    for (let slot = 0; slot < this.slots; slot++) {
+      victims.push(
+        this.#contend(`${id}.victim${slot}`, manner, VICTIM_TICKS, { kubeconfig, ...clock(-1) }),
+      );
+      await this.#untilRecorded(`${id}.victim${slot} `);
+    }
+    const [victim] = victims;
+    const waiter = (index: number) =>
+      this.#contend(`${id}.waiter${index}`, 'plain', this.slots, {
+        ...(fault === 'lost-reply' && { kubeconfig }),
+        ...clock(index % 2 ? -1 : 1),
+      });
+    const doomed = fault === 'dead-waiter' ? waiter(-1) : undefined;
+    await doomed?.waitFor('Waiting', PATIENCE.timeoutMs);
+    const waiters = Array.from({ length: this.setting.waiters }, (_, index) => waiter(index));
+    await until(
+      () => waiters.every(({ stderr, running }) => stderr.includes('Waiting') || !running),
+      PATIENCE,
+    );
+    await sleep(delayMs);
+    if (!victim.running)
+      this.surprises.push(`${id}: the victim ended before the fault: ${victim.stderr}`);
+
+    if (fault === 'sigkill') victim.kill('SIGKILL');
+    if (fault === 'sigstop') victim.kill('SIGSTOP');
+    if (fault === 'stalled-link') proxy.stall();
+    if (fault === 'watchdog-killed') process.kill(await this.#watchdogOf(victim), 'SIGKILL');
+    if (fault === 'break') await succeed(lease(['break', this.name]));
+    if (fault === 'api-restart') await this.setting.plane.restartApiServer();
+    if (fault === 'lost-reply') {
+      let writes = 0;
+      proxy.dropReply(({ write }) => write && writes++ % 3 === 0);
+    }
+    if (doomed) await this.#killWaiter(id, doomed, victims);
+
+    for (const { code, stderr } of await Promise.all(waiters.map(({ exited }) => exited))) {
+      if (code !== 0) this.surprises.push(`${id}: a waiter exited ${code}: ${stderr}`);
+    }
+    victim.kill('SIGCONT');
+    proxy.heal();
+    const [{ code, stderr }] = await Promise.all(victims.map(({ exited }) => exited));
+    if (fault === 'wrong-clock' && code !== 0)
+      this.surprises.push(`${id}: the victim exited ${code}: ${stderr}`);
+    proxy.close();
+  }
+
+  #contend(id: string, manner: string, ticks: number, options: CommandOptions) {
+    const section = [
+      projectPath('test/faults/critical-section.sh'),
+      this.#history,
+      id,
+      manner,
+      String(ticks),
+    ];
+    const run = [
+      'run',
+      this.name,
+      `--ttl=${TTL_SECONDS}s`,
+      `--slots=${this.slots}`,
+      '--',
+      ...section,
+    ];
+    return startCommand(process.execPath, [this.setting.plugin, ...run], options);
+  }
+
+  #untilRecorded(prefix: string) {
+    return until(() => readFileSync(this.#history, 'utf8').includes(prefix), {
+      ...PATIENCE,
+      what: prefix,
+    });
+  }
+
+  async #watchdogOf({ pid }: Background) {
+    return Number(await succeed(startCommand('pgrep', ['-P', String(pid)]).exited));
+  }
+
+  /** The first in the queue dies just as the lock comes free. */
+  async #killWaiter(id: string, doomed: Background, victims: Background[]) {
+    doomed.kill('SIGKILL');
+    const killedMs = performance.now();
+    // With its watchdog gone, a victim ends its command, whatever its manner, and releases.
+    for (const victim of victims) process.kill(await this.#watchdogOf(victim), 'SIGKILL');
+    await this.#untilRecorded(`${id}.waiter`);
+    this.deadWaiterDelaysMs.push(performance.now() - killedMs);
+  }
+}

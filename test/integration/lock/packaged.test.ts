@@ -1,0 +1,63 @@
+import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import {
+  cluster,
+  environment,
+  projectPath,
+  startCommand,
+  succeed,
+  tempDirectory,
+  useNamespace,
+} from '../../support/index.js';
+
+describe('the packaged binary', () => {
+  useNamespace({ user: 'alice' });
+
+  let folder: string;
+  beforeEach(() => {
+    folder = tempDirectory();
+    copyFileSync(projectPath('dist/bin/kubectl-lease'), join(folder, 'kubectl-lease'));
+    symlinkSync(join(cluster().tools, 'kubectl'), join(folder, 'kubectl'));
+  });
+
+  function packaged(args: string[], env = {}) {
+    const PATH = `${folder}:${environment().PATH}`;
+    return succeed(
+      startCommand(join(folder, 'kubectl'), ['lease', ...args], {
+        cwd: folder,
+        env: { PATH, ...env },
+      }).exited,
+    );
+  }
+
+  it('needs no Node on PATH', async () => {
+    expect(
+      await packaged(['run', 'a', '--', '/bin/sh', '-c', 'echo ran'], { PATH: folder }),
+    ).to.equal('ran\n');
+  });
+
+  it('runs the real Node as a command', async () => {
+    const script = 'console.log(require("node:sea").isSea(), process.send)';
+    expect(await packaged(['run', 'a', '--', 'node', '-v'])).to.match(/^v\d+\.\d+\.\d+\n$/);
+    expect(await packaged(['run', 'a', '--', 'node', '-e', script])).to.equal('false undefined\n');
+  });
+
+  it('runs itself as a command, also under a second lock', async () => {
+    const stdout = await packaged('run a -- kubectl lease run b -- kubectl lease list'.split(' '));
+    expect(stdout).to.match(/^a +Live .*\nb +Live /m);
+  });
+
+  it('works with NODE_OPTIONS set, and hands it to the command', async () => {
+    const preload = join(folder, 'preload.cjs');
+    writeFileSync(preload, 'globalThis.preloaded = true;');
+    const NODE_OPTIONS = `--max-old-space-size=512 --require ${preload}`;
+    expect(
+      await packaged(['run', 'a', '--', 'node', '-p', 'globalThis.preloaded'], { NODE_OPTIONS }),
+    ).to.equal('true\n');
+  });
+
+  it('prints help, whose code it loads late', async () => {
+    expect(await packaged(['run', '--help'])).to.contain('Usage: kubectl lease run NAME -- CMD');
+  });
+});

@@ -1,0 +1,197 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import {
+  cluster,
+  enterSandbox,
+  kubectl,
+  lease,
+  leases,
+  namespace,
+  startLease,
+  startProxy,
+  succeed,
+  tempDirectory,
+  until,
+  useNamespace,
+} from '../../support/index.js';
+import { holderOf, sh, startHolder, tickets, untilQueued } from './holders.js';
+
+async function queueUp(names: string[], log: string, flags: string[] = [], lock = 'x') {
+  const waiters = [];
+  for (const [index, name] of names.entries()) {
+    waiters.push(
+      startLease(['run', lock, '--holder', name, ...flags, ...sh(`printf ${name} >>${log}`)]),
+    );
+    await waiters[index].waitFor(`You are number ${index + 1} in the queue.`);
+  }
+  return waiters;
+}
+
+describe('waiting', () => {
+  useNamespace({ user: 'alice' });
+
+  it('serves waiters in arrival order, also after their tickets were renewed', async () => {
+    const log = join(tempDirectory(), 'log');
+    const holder = await startHolder('x');
+    const waiters = await queueUp([...'fbeadc'], log, ['--ttl', '9s']);
+    await until(async () =>
+      (await tickets()).every(({ metadata }) => metadata.annotations?.['kubectl-lease.io/arrival']),
+    );
+    expect(await succeed(lease('describe x'))).to.match(
+      /Waiters:\n.*\n +1 +f_.*\n +2 +b_.*\n +3 +e_/,
+    );
+    expect(await succeed(lease('list -o name'))).to.equal('lease.coordination.k8s.io/x\n');
+    await holder.finish();
+    await Promise.all(waiters.map(({ exited }) => succeed(exited)));
+    expect(readFileSync(log, 'utf8')).to.equal('fbeadc');
+    expect(await tickets()).to.deep.equal([]);
+  });
+
+  it('tells a waiter when it moves up', async () => {
+    await startHolder('x');
+    const [first, second] = await queueUp(['a', 'b'], '/dev/null');
+    first.kill('SIGINT');
+    await second.waitFor('You are number 1');
+    expect(second.stderr).to.match(
+      /^Waiting: lock x is held by ".*", and expires in \d+s unless renewed\. You are number 2/,
+    );
+  });
+
+  it("keeps a dead waiter's place until its ticket expires, and then the server collects it", async () => {
+    const log = join(tempDirectory(), 'log');
+    const holder = await startHolder('x');
+    const [dead, alive] = await queueUp(['a', 'b'], log, ['--ttl', '6s']);
+    dead.kill('SIGKILL');
+    await holder.finish();
+    const newcomer = await lease('acquire x');
+    expect(newcomer.code).to.equal(75);
+    expect(newcomer.stderr).to.contain('earlier waiter');
+    await succeed(alive.exited);
+    expect(readFileSync(log, 'utf8')).to.equal('b');
+    await untilQueued(0);
+  });
+
+  it('keeps its place when its ticket is deleted', async () => {
+    const log = join(tempDirectory(), 'log');
+    const holder = await startHolder('x');
+    const waiters = await queueUp(['a', 'b'], log, ['--ttl', '6s']);
+    const ticket = (await tickets()).find(({ spec }) => spec?.holderIdentity?.startsWith('a_'))!;
+    await succeed(kubectl(`delete lease ${ticket.metadata.name}`));
+    await untilQueued(2);
+    await until(() => waiters[1].stderr.endsWith('number 2 in the queue.\n'));
+    await holder.finish();
+    await Promise.all(waiters.map(({ exited }) => succeed(exited)));
+    expect(readFileSync(log, 'utf8')).to.equal('ab');
+  });
+
+  it('queues for a lock whose name is too long for a label', async () => {
+    const name = 'a'.repeat(253);
+    const holder = await startHolder(name);
+    const [waiter] = await queueUp(['w'], '/dev/null', [], name);
+    await holder.finish();
+    expect((await waiter.exited).code).to.equal(0);
+  });
+
+  it('makes no request while it waits but to renew its ticket', async () => {
+    await startHolder('x --ttl 5s');
+    const proxy = await startProxy({ user: 'alice' });
+    startLease('run x --ttl 5s -- true', proxy);
+    await until(() => proxy.openWatches().length === 2);
+    const from = proxy.requests.length;
+    await until(() => proxy.requests.length >= from + 2);
+    for (const { method, path } of proxy.requests.slice(from))
+      expect(`${method} ${path}`).to.match(/^PUT .*\/x-ticket-/);
+  });
+
+  it('gets the lock though its watches have gone silent', async () => {
+    const holder = await startHolder('x --ttl 5s');
+    const proxy = await startProxy({ user: 'alice' });
+    const waiter = startLease(['run', 'x', ...sh('echo ran')], proxy);
+    await until(() => proxy.openWatches().length === 2);
+    proxy.stallWatches();
+    await until(() => proxy.requests.some(({ status }) => status === 409), {
+      what: 'a write from a stale view',
+    });
+    expect(waiter.stdout).to.equal('');
+    await holder.finish();
+    expect(await waiter.exited).to.include({ code: 0, stdout: 'ran\n' });
+  });
+
+  for (const verbs of ['get,update,list,watch', 'get,update']) {
+    it(`waits unordered for a caller who may only ${verbs} the one Lease`, async () => {
+      await enterSandbox({ editors: ['alice'] });
+      await succeed(kubectl(`create role one --verb ${verbs} --resource leases --resource-name x`));
+      await succeed(kubectl('create rolebinding one --role one --user bob'));
+      const permission = {
+        verb: 'update',
+        group: 'coordination.k8s.io',
+        resource: 'leases',
+        name: 'x',
+        namespace: namespace(),
+      };
+      await until(() => cluster().allows('bob', permission));
+      const holder = await startHolder('x');
+      const waiter = startLease(['run', 'x', '--context', 'bob', ...sh('echo ran')]);
+      await waiter.waitFor('Waiting');
+      await holder.finish();
+      const { code, stdout, stderr } = await waiter.exited;
+      expect({ code, stdout }).to.deep.equal({ code: 0, stdout: 'ran\n' });
+      expect(stderr).to.not.match(/queue|Warning/);
+    });
+  }
+});
+
+describe('run --slots', () => {
+  useNamespace({ user: 'alice' });
+
+  const SLOT = 'echo slot $KUBECTL_LEASE_SLOT; echo up $$; read line';
+
+  it('admits N holders, each in a slot of its own, and gives a freed slot to the next', async () => {
+    const holders = await Promise.all([1, 2, 3].map(() => startHolder('x --slots 3', SLOT)));
+    const slots = holders.map(({ stdout }) => stdout.split('\n')[0]);
+    expect(slots).to.have.members(['slot 0', 'slot 1', 'slot 2']);
+    const fourth = startLease(['run', 'x', '--slots', '3', ...sh('echo slot $KUBECTL_LEASE_SLOT')]);
+    await fourth.waitFor('number 1 in the queue');
+    expect(await succeed(lease('describe x'))).to.match(
+      /Slots \(3\):\n.*\n +x +held.*\n +x-slot-1 +held.*\n +x-slot-2 +held/,
+    );
+    await holders[slots.indexOf('slot 1')].finish();
+    expect(await fourth.exited).to.include({ code: 0, stdout: 'slot 1\n' });
+  });
+
+  it('refuses another N while any holder is live, and takes it once none is', async () => {
+    const first = await startHolder('x --slots 2');
+    const second = await startHolder('x --slots 2');
+    await first.finish();
+    for (const args of ['run x -- true', 'run x --slots 3 -- true', 'acquire x']) {
+      const { code, stderr } = await lease(args);
+      expect(code, args).to.equal(1);
+      expect(stderr).to.contain('in use with 2 slot(s)');
+    }
+    await second.finish();
+    const alone = await startHolder('x');
+    expect((await lease('run x --slots 2 -- true')).code).to.equal(1);
+    await alone.finish();
+  });
+
+  it('backs off when a caller with another N writes another slot at the same moment', async () => {
+    const first = await startHolder('x --slots 2');
+    const proxy = await startProxy({ user: 'alice' });
+    const held = proxy.hold(({ method }) => method === 'POST').times(1);
+    const late = startLease(['run', 'x', '--slots', '2', ...sh('echo ran')], proxy);
+    await until(() => held.caught.length);
+    await first.finish();
+    await startHolder('x');
+    held.release();
+    expect(await late.exited).to.include({ code: 1, stdout: '' });
+    expect(await holderOf('x-slot-1')).to.equal('');
+  });
+
+  it("does not take somebody's lock that has a slot's name", async () => {
+    await succeed(lease('acquire x-slot-1 --holder other'));
+    await startHolder('x --slots 2');
+    expect((await lease('run x --slots 2 --no-wait -- true')).code).to.not.equal(0);
+    expect((await leases().get('x-slot-1')).spec?.holderIdentity).to.equal('other');
+  });
+});

@@ -1,0 +1,72 @@
+// kube-scheduler elects its leader with client-go, as most controllers do.
+
+import { join } from 'node:path';
+import { expect } from 'chai';
+import {
+  cluster,
+  lease,
+  leases,
+  namespace,
+  sandbox,
+  startCommand,
+  startLease,
+  succeed,
+  until,
+  useNamespace,
+} from '../../support/index.js';
+import { holderOf, sh, startHolder } from './holders.js';
+
+const LEADING = /successfully acquired lease/i;
+
+function startScheduler() {
+  return startCommand(join(cluster().tools, 'kube-scheduler'), [
+    `--kubeconfig=${sandbox().kubeconfig}`,
+    '--secure-port=0',
+    '--leader-elect-resource-name=x',
+    `--leader-elect-resource-namespace=${namespace()}`,
+    '--leader-elect-lease-duration=6s',
+    '--leader-elect-renew-deadline=3s',
+    '--leader-elect-retry-period=500ms',
+  ]);
+}
+
+describe("a real kube-scheduler's election", function () {
+  this.timeout(120_000);
+  useNamespace();
+
+  it('waits for our lock, and our lock waits for it', async () => {
+    const ours = await startHolder('x --ttl 5s');
+    const scheduler = startScheduler();
+    await scheduler.waitFor(/attempting to acquire leader lease/i);
+    const renewals = new Set();
+    await until(async () => renewals.add((await leases().get('x')).spec?.renewTime).size > 7, {
+      what: 'longer than either duration',
+    });
+    expect(scheduler.stderr).to.not.match(LEADING);
+    expect((await ours.finish()).code).to.equal(0);
+
+    await scheduler.waitFor(LEADING);
+    expect((await leases().get('x')).spec?.leaseTransitions).to.equal(1);
+    expect(
+      await lease(['run', 'x', '--ttl', '5s', '--timeout', '8s', ...sh('echo ran')]),
+    ).to.include({ code: 75, stdout: '' });
+    const next = startLease(['run', 'x', ...sh('echo ran')]);
+    scheduler.kill('SIGKILL');
+    expect(await next.exited).to.include({ code: 0, stdout: 'ran\n' });
+  });
+
+  it('moves from one scheduler to another by break, with no moment of two leaders', async () => {
+    const first = startScheduler();
+    await first.waitFor(LEADING);
+    const firstHolder = await holderOf('x');
+    const second = startScheduler();
+    await second.waitFor(/attempting to acquire leader lease/i);
+    await succeed(lease('break x'));
+    // A scheduler leads until it exits, so it must be gone by the time the Lease is taken.
+    await until(async () => !(await holderOf('x'))?.startsWith('broken-by:'), { intervalMs: 10 });
+    expect(first.running).to.equal(false);
+    expect(first.stderr).to.match(/leaderelection lost/i);
+    await second.waitFor(LEADING);
+    expect(await holderOf('x')).to.not.equal(firstHolder);
+  });
+});

@@ -1,0 +1,58 @@
+import { expect } from 'chai';
+import { blankLease } from '../../../shared/lease/objects.js';
+import { reasonOf } from '../../../shared/lease/state.js';
+import {
+  broken,
+  isBroken,
+  isSameTenure,
+  released,
+  renewed,
+  taken,
+} from '../../../shared/lease/transitions.js';
+
+const terms = (holder: string, reason?: string) => ({ holder, ttlSeconds: 15, reason });
+const blank = blankLease('ns', 'x');
+const stored = {
+  ...blank,
+  metadata: { ...blank.metadata, uid: 'u' },
+  spec: { strategy: 'Unknown', leaseTransitions: 4 },
+};
+const held = taken(stored, terms('a', 'why'), 1000);
+
+describe('lock transitions', () => {
+  const cases = [
+    ['a new Lease', taken(blank, terms('a'), 1000), 'a', 15, 0, undefined],
+    ['a takeover', taken(held, terms('b'), 2000), 'b', 15, 6, undefined],
+    ['the same holder again', taken(held, terms('a'), 2000), 'a', 15, 5, 'why'],
+    ['a renewal', renewed(held, 2000), 'a', 15, 5, 'why'],
+    ['a release', released(held, 2000), '', 1, 5, undefined],
+    ['a break', broken(held, 'bob', 'stuck', 2000), 'broken-by:bob', 15, 6, 'stuck'],
+  ] as const;
+  for (const [
+    title,
+    lease,
+    holderIdentity,
+    leaseDurationSeconds,
+    leaseTransitions,
+    reason,
+  ] of cases) {
+    it(`writes what client-go expects for ${title}`, () => {
+      expect(lease.spec).to.include({ holderIdentity, leaseDurationSeconds, leaseTransitions });
+      expect(lease.spec?.renewTime).to.match(/:0\d\.000000Z$/);
+      expect(reasonOf(lease)).to.equal(reason);
+      expect(isBroken(lease)).to.equal(title === 'a break');
+      if (lease.metadata.uid) expect(lease.spec).to.include({ strategy: 'Unknown' });
+    });
+  }
+
+  it('never lets the count of transitions overflow its int32', () => {
+    const full = { ...stored, spec: { leaseTransitions: 2 ** 31 - 1 } };
+    expect(taken(full, terms('a'), 0).spec?.leaseTransitions).to.equal(2 ** 31 - 1);
+  });
+
+  it('tells a tenure from a later one of the same holder, and from another Lease', () => {
+    expect(isSameTenure(renewed(held, 2000), held)).to.equal(true);
+    expect(isSameTenure(taken(released(held, 2000), terms('a'), 3000), held)).to.equal(false);
+    expect(isSameTenure({ ...held, metadata: { name: 'x', uid: 'other' } }, held)).to.equal(false);
+  });
+});
