@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import pino, { type Logger } from 'pino';
 import { Client } from '../shared/kube/client.js';
 import { resolveConnection } from '../shared/kube/context.js';
@@ -72,7 +73,17 @@ async function run(runtime: Runtime): Promise<void> {
   log.info('stopped');
 }
 
+/**
+ * Left alone, V8 trades memory for speed, and a stream of watch events is nearly all garbage.
+ * These two flags are read at each collection, so they work after start-up, unlike the size limits.
+ */
+function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=50');
+}
+
 async function main(): Promise<number> {
+  keepHeapSmall();
   const log = pino(
     {
       base: null,

@@ -67,7 +67,11 @@ export function judge(facts: Facts, rules: Rules, now: Now): Verdict {
 function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | undefined {
   const expires = lease !== undefined && Number.isFinite(lease.durationMs);
   if (expires && lease.claim.podUid !== undefined && mayBackPod(lease, pod)) {
-    const remainingMs = msUntilProven(lease, now, 'reap', rules.maxSkewMs);
+    const remainingMs = Math.max(
+      msUntilProven(lease, now, 'reap', rules.maxSkewMs),
+      // The API server's clock can jump too, so it never spares us the first minutes of watching.
+      msUntilReleased(lease.durationMs, lease.sinceMs, now),
+    );
     return { reason: 'expired', limitMs: lease.durationMs, remainingMs };
   }
   // A Namespace's consent reaches only the pods that have a Lease of their own.
@@ -78,8 +82,8 @@ function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | und
   return { reason: 'missing-lease', limitMs, remainingMs: heardMs + limitMs - now.monotonicMs };
 }
 
-function msUntilReleased(limitMs: number, writableSinceMs: number, now: Now): number {
-  return writableSinceMs + Math.min(limitMs, MAX_HOLD_MS) - now.monotonicMs;
+function msUntilReleased(limitMs: number, heldSinceMs: number, now: Now): number {
+  return heldSinceMs + Math.min(limitMs, MAX_HOLD_MS) - now.monotonicMs;
 }
 
 export function mayBackPod(

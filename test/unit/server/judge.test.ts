@@ -161,6 +161,11 @@ describe("the reaper's judgement", () => {
     it(`${what}: ${expected}`, () => expect(fate(changes)).to.equal(expected));
   }
 
+  it("waits out a ttl that it has not yet watched, though the API server's clock jumps an hour", () => {
+    const jumped = { ...at(10), serverMs: at(HOUR).serverMs };
+    expect(judge(FACTS, RULES, jumped)).to.include({ kind: 'wait', remainingMs: 20_000 });
+  });
+
   it('never reaps without consent, within a ttl of a renewal that it saw, or soon after an outage', () => {
     const consent = fc.constantFrom<Consent | undefined>('delete', 'evict', 'none', undefined);
     const time = fc.integer({ min: 0, max: 1000 });
