@@ -1,0 +1,289 @@
+// Measures the built server on a real control plane, and prints the table that
+// docs/server-benchmarks.md holds. That page describes the method.
+
+import { readFileSync, writeFileSync } from 'node:fs';
+import { cpus, loadavg, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
+import { install, startServer, type Replica } from '../../scripts/control-plane/installation.js';
+import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
+import { until } from '../../scripts/control-plane/until.js';
+import { sleep, systemClock } from '../../shared/clock.js';
+import { LEADER_LEASE, POD_BACKED_LABEL, PRODUCT, REAP_LABEL } from '../../shared/lease/labels.js';
+import { blankLease, type Lease } from '../../shared/lease/objects.js';
+import { renewed } from '../../shared/lease/transitions.js';
+import { logsOf, metric } from '../integration/server/replicas.js';
+
+const [SMALL, LARGE] = [1000, 10_000];
+const RENEWALS_PER_SECOND = 300;
+const [DEATHS, DEATHS_PER_SECOND, DYING_TTL_SECONDS] = [300, 10, 3];
+/** For a Lease that waits while the fleet is built. */
+const PARKED_TTL_SECONDS = 3600;
+const [WARM_UP_SECONDS, WINDOW_SECONDS] = [10, 30];
+const [FLEET, PLAIN] = ['fleet', 'plain'];
+const MiB = 2 ** 20;
+
+const progress = (text: string) => console.error(`[${Math.round(process.uptime())}s] ${text}`);
+const range = (from: number, to: number) => Array.from({ length: to - from }, (_, i) => from + i);
+
+function percentile(samples: number[], percent: number) {
+  return samples.toSorted((a, b) => a - b)[Math.ceil((samples.length * percent) / 100) - 1];
+}
+
+async function inParallel<T>(items: T[], action: (item: T) => Promise<unknown>) {
+  const queue = items.values();
+  await Promise.all(
+    range(0, 16).map(async () => {
+      for (const item of queue) await action(item);
+    }),
+  );
+}
+
+/** Starts each action on schedule, however slowly the earlier ones finish. */
+async function paced(count: number, perSecond: number, action: (i: number) => Promise<unknown>) {
+  const startMs = performance.now();
+  const inFlight = new Set<Promise<unknown>>();
+  for (let i = 0; i < count; i++) {
+    const waitMs = startMs + (i * 1000) / perSecond - performance.now();
+    if (waitMs > 0) await sleep(waitMs);
+    // A machine that cannot keep up shows as a lower rate, and not as thousands of connections.
+    if (inFlight.size >= 64) await Promise.race(inFlight);
+    const pending = action(i).then(() => inFlight.delete(pending));
+    inFlight.add(pending);
+  }
+  await Promise.all(inFlight);
+  return count / ((performance.now() - startMs) / 1000);
+}
+
+/** Linux keeps the peak. Elsewhere this is the current figure. */
+async function peakRssMiB(server: Replica) {
+  if (process.platform !== 'linux') return (await metric(server, 'process_resident')) / MiB;
+  const status = readFileSync(`/proc/${server.daemon.pid}/status`, 'utf8');
+  return Number(/VmHWM:\s*(\d+)/.exec(status)![1]) / 1024;
+}
+
+const scratch = scratchDirectory('bench');
+const [policyFile, auditFile] = ['policy.json', 'audit.log'].map((name) =>
+  join(scratch.path, name),
+);
+const rules = [{ level: 'Metadata', users: [`system:serviceaccount:${PRODUCT}:${PRODUCT}`] }];
+const omitStages = ['ResponseStarted', 'ResponseComplete'];
+writeFileSync(
+  policyFile,
+  JSON.stringify({ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', omitStages, rules }),
+);
+
+/** The server's requests, as the API server logged their arrival. */
+function requestsBetween(fromMs: number, toMs = Infinity) {
+  return readFileSync(auditFile, 'utf8')
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line))
+    .map(({ verb, objectRef, requestReceivedTimestamp }) => ({
+      verb: verb as string,
+      name: objectRef?.name as string | undefined,
+      atMs: Date.parse(requestReceivedTimestamp),
+    }))
+    .filter(({ atMs }) => atMs >= fromMs && atMs <= toMs);
+}
+
+const load = loadavg()[0];
+progress('starting a control plane');
+const plane = await ControlPlane.start({
+  durable: true,
+  apiServerFlags: [`--audit-policy-file=${policyFile}`, `--audit-log-path=${auditFile}`],
+});
+const { client } = plane;
+const fleet: Lease[] = [];
+
+function makePod(i: number) {
+  const metadata = { name: `pod-${i}`, labels: { [REAP_LABEL]: 'true' } };
+  const spec = { containers: [{ name: 'main', image: 'busybox' }] };
+  return client.wholePods(FLEET).save({ metadata, spec });
+}
+
+function makeLease(namespace: string, i: number) {
+  const lease = renewed(
+    blankLease(namespace, `pod-${i}`),
+    systemClock.wallMs(),
+    PARKED_TTL_SECONDS,
+  );
+  return client.leases(namespace).save(lease);
+}
+
+async function renew(i: number, ttlSeconds: number) {
+  fleet[i] = await client.leases(FLEET).save(renewed(fleet[i], systemClock.wallMs(), ttlSeconds));
+}
+
+let turn = 0;
+/** Renews the first `size` Leases in turn, each at a third of its ttl. */
+function renewFleet(size: number, seconds: number) {
+  const ttlSeconds = Math.ceil((3 * size) / RENEWALS_PER_SECOND);
+  return paced(seconds * RENEWALS_PER_SECOND, RENEWALS_PER_SECOND, () =>
+    renew(turn++ % size, ttlSeconds),
+  );
+}
+
+async function measureAdmission() {
+  const times: Record<string, number[]> = { [FLEET]: [], [PLAIN]: [] };
+  for (const i of range(0, SMALL)) {
+    for (const namespace of i % 2 ? [FLEET, PLAIN] : [PLAIN, FLEET]) {
+      const startMs = performance.now();
+      const lease = await makeLease(namespace, i);
+      if (i >= SMALL / 2) times[namespace].push(performance.now() - startMs);
+      if (Boolean(lease.metadata.ownerReferences) !== (namespace === FLEET)) {
+        throw new Error(`${namespace}/pod-${i} is stamped wrongly`);
+      }
+      if (namespace === FLEET) fleet[i] = lease;
+    }
+  }
+  return { stampedMs: percentile(times[FLEET], 50), plainMs: percentile(times[PLAIN], 50) };
+}
+
+async function measureHealthy(server: Replica, size: number) {
+  await renewFleet(size, WARM_UP_SECONDS);
+  const read = () =>
+    Promise.all([metric(server, 'process_cpu'), metric(server, 'admissions_total')]);
+  const [before, startMs] = [await read(), Date.now()];
+  const rate = await renewFleet(size, WINDOW_SECONDS);
+  const after = await read();
+  const requests = requestsBetween(startMs);
+  return {
+    rate,
+    cpuMicros: ((after[0] - before[0]) * 1e6) / (WINDOW_SECONDS * RENEWALS_PER_SECOND),
+    admissions: after[1] - before[1],
+    requests: requests.length,
+    perPod: requests.filter(({ name }) => name?.startsWith('pod-')).length,
+    rssMiB: await peakRssMiB(server),
+  };
+}
+
+async function measureLag(server: Replica) {
+  const expiries = new Map<string | undefined, number>();
+  const startMs = Date.now();
+  const [rate] = await Promise.all([
+    renewFleet(LARGE, DEATHS / DEATHS_PER_SECOND + DYING_TTL_SECONDS + 1),
+    paced(DEATHS, DEATHS_PER_SECOND, (i) => {
+      expiries.set(`pod-${LARGE + i}`, Date.now() + DYING_TTL_SECONDS * 1000);
+      return renew(LARGE + i, DYING_TTL_SECONDS);
+    }),
+  ]);
+  const deletes = () => requestsBetween(0).filter(({ verb }) => verb === 'delete');
+  await until(() => deletes().length >= DEATHS, { intervalMs: 500 });
+  if (deletes().some(({ name, atMs }) => atMs < startMs || !expiries.has(name))) {
+    throw new Error('a healthy pod was reaped');
+  }
+  const lagsMs = deletes().map(({ name, atMs }) => atMs - expiries.get(name)!);
+  const ownMs = logsOf(server, 'reaped a pod').map(({ lagMs }) => lagMs as number);
+  const spread = (ms: number[]) => `p50 ${percentile(ms, 50)} ms, p99 ${percentile(ms, 99)} ms`;
+  return { rate, p99: percentile(lagsMs, 99), whole: spread(lagsMs), own: spread(ownMs) };
+}
+
+async function measureTakeover(server: Replica) {
+  const next = await startServer(plane);
+  const startMs = performance.now();
+  server.daemon.signal('SIGTERM');
+  await until(() => next.daemon.log().includes('became the leader'));
+  // Pods are listed sooner than Leases, so the load is left to run on for the memory figure.
+  const renewing = renewFleet(LARGE, WARM_UP_SECONDS);
+  await until(async () => (await metric(next, 'pods_watched')) === LARGE, { intervalMs: 200 });
+  const seconds = (performance.now() - startMs) / 1000;
+  await renewing;
+  return { seconds, rssMiB: await peakRssMiB(next) };
+}
+
+try {
+  const server = await install(plane);
+  await until(() => client.leases(PRODUCT).find(LEADER_LEASE));
+  const idleMiB = await peakRssMiB(server);
+  await client.namespaces().save({ metadata: { name: FLEET } });
+  await client
+    .namespaces()
+    .save({ metadata: { name: PLAIN, labels: { [POD_BACKED_LABEL]: 'false' } } });
+  await until(() => plane.kubectl(['get', 'serviceaccount', 'default', '-n', FLEET]));
+  await inParallel(range(0, SMALL), makePod);
+  progress('creating Leases, with the webhook and without');
+  const { stampedMs, plainMs } = await measureAdmission();
+  progress(`renewing ${SMALL} Leases`);
+  const small = await measureHealthy(server, SMALL);
+  progress(`growing to ${LARGE} pods`);
+  await inParallel(range(0, SMALL), (i) => renew(i, PARKED_TTL_SECONDS));
+  await inParallel(range(SMALL, LARGE + DEATHS), async (i) => {
+    await makePod(i);
+    fleet[i] = await makeLease(FLEET, i);
+  });
+  await until(async () => (await metric(server, 'pods_watched')) === LARGE + DEATHS);
+  progress(`renewing ${LARGE} Leases`);
+  const large = await measureHealthy(server, LARGE);
+  progress(`letting ${DEATHS} clients die`);
+  const lag = await measureLag(server);
+  const peakMiB = await peakRssMiB(server);
+  progress('handing over to a new leader');
+  const takeover = await measureTakeover(server);
+
+  const fixed = (value: number, digits = 0) => value.toFixed(digits);
+  const verdict = (met: boolean) => (met ? 'met' : '**missed**');
+  const cpuRatio = large.cpuMicros / small.cpuMicros;
+  const rates = [small.rate, large.rate, lag.rate];
+  const { gitVersion } = await client.transport.json<{ gitVersion: string }>({
+    method: 'GET',
+    path: '/version',
+  });
+  const table = [
+    ['Measure', 'Result', 'Target', 'Verdict'],
+    ['---', '---', '---', '---'],
+    ['Expiry to delete request, 10,000 pods', lag.whole, 'p99 ≤ 250 ms', verdict(lag.p99 <= 250)],
+    ['Of that, from the deadline that the server saw', lag.own, 'none', ''],
+    ['Peak RSS, 10,000 pods', `${fixed(peakMiB)} MiB`, '≤ 150 MiB', verdict(peakMiB <= 150)],
+    [
+      'Peak RSS of a new leader that lists them',
+      `${fixed(takeover.rssMiB)} MiB`,
+      '≤ 150 MiB',
+      verdict(takeover.rssMiB <= 150),
+    ],
+    [
+      'Peak RSS at 0, 1,000 and 10,000 pods',
+      `${[idleMiB, small.rssMiB, large.rssMiB].map((mib) => fixed(mib)).join(', ')} MiB`,
+      'growth over idle ≤ 10×',
+      verdict(large.rssMiB - idleMiB <= 10 * (small.rssMiB - idleMiB)),
+    ],
+    [
+      'CPU per renewal at 1,000 and 10,000 pods',
+      `${fixed(small.cpuMicros)} µs, ${fixed(large.cpuMicros)} µs (${fixed(cpuRatio, 2)}×)`,
+      'flat: ≤ 1.25×',
+      verdict(cpuRatio <= 1.25),
+    ],
+    [
+      `Requests about a pod in ${WINDOW_SECONDS} s, all healthy`,
+      `${large.perPod} of ${large.requests}`,
+      '0',
+      verdict(small.perPod + large.perPod === 0),
+    ],
+    [
+      'Creating a Lease, stamped and with no webhook, p50',
+      `${fixed(stampedMs, 2)} ms, ${fixed(plainMs, 2)} ms (${fixed(stampedMs / plainMs, 2)}×)`,
+      '≤ 3×',
+      verdict(stampedMs <= 3 * plainMs),
+    ],
+    [
+      'Renewals that reached the webhook',
+      `${small.admissions + large.admissions}`,
+      '0',
+      verdict(small.admissions + large.admissions === 0),
+    ],
+    [
+      'Renewals a second that the load achieved',
+      rates.map((rate) => fixed(rate)).join(', '),
+      `${RENEWALS_PER_SECOND}`,
+      verdict(Math.min(...rates) >= 0.98 * RENEWALS_PER_SECOND),
+    ],
+    ['SIGTERM to a new leader watching 10,000 pods', `${fixed(takeover.seconds, 1)} s`, 'none', ''],
+  ];
+  console.log(table.map((row) => `| ${row.join(' | ')} |`).join('\n'));
+  console.log(
+    `\n${cpus().length} cores (${cpus()[0].model}), ${fixed(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}, Kubernetes ${gitVersion}. Load average before the run: ${fixed(load, 1)}.`,
+  );
+} finally {
+  await plane.stop();
+  scratch.remove();
+}
