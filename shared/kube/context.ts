@@ -49,7 +49,8 @@ function overrideCluster(cluster: ClusterEntry, flags: ConnectionFlags): Cluster
 function overrideUser(user: UserEntry, flags: ConnectionFlags): UserEntry {
   return {
     ...user,
-    ...(flags.token && { token: flags.token, tokenFile: undefined }),
+    // A tokenFile still beats it, as in kubectl.
+    ...(flags.token && { token: flags.token }),
     ...(flags['client-certificate'] && {
       certFile: flags['client-certificate'],
       certData: undefined,
@@ -119,9 +120,11 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
   }
   const inCluster = inClusterEntry(env);
   if (inCluster) {
-    const account = overrideUser({ tokenFile: `${SERVICE_ACCOUNT}/token` }, flags);
+    const tokenFile = flags.token ? undefined : `${SERVICE_ACCOUNT}/token`;
+    const account = overrideUser({ tokenFile }, flags);
     return { cluster: overrideCluster(inCluster, flags), user: account, namespace };
   }
+  if (context.cluster && !cluster) named(config.clusters, 'cluster', context.cluster);
   throw new ConfigError(
     contextName
       ? `context ${quote(contextName)} names no cluster that has a server`

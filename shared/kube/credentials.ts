@@ -83,6 +83,9 @@ async function providerToken({ authProvider }: UserEntry): Promise<string | unde
 
 async function loadSecrets({ user, rereadUser, cluster, env }: Login): Promise<Secrets> {
   const token = user.authProvider ? await providerToken(rereadUser()) : fileToken(user);
+  if ((user.certData && user.certFile) || (user.keyData && user.keyFile)) {
+    throw new ConfigError('the client certificate or key is set twice: as a file, and as data');
+  }
   const cert = user.certData ?? (user.certFile && readCredentialFile(user.certFile));
   const key = user.keyData ?? (user.keyFile && readCredentialFile(user.keyFile));
   if (cert && !key) throw new ConfigError('a client certificate is set, but no client key');

@@ -14,7 +14,7 @@ export interface Pool {
   close(): void;
 }
 
-async function agentFor({ server, proxy }: Connection): Promise<http.Agent> {
+async function agentFor({ server, proxy, ca, insecure }: Connection): Promise<http.Agent> {
   const options = { keepAlive: true, noDelay: true };
   if (!proxy)
     return server.protocol === 'https:' ? new https.Agent(options) : new http.Agent(options);
@@ -23,12 +23,14 @@ async function agentFor({ server, proxy }: Connection): Promise<http.Agent> {
     // Like Go, let the proxy resolve the name.
     return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), options);
   }
+  // Like Go, trust an https:// proxy on the same terms as the server.
+  const trusting = { ...options, ca, rejectUnauthorized: !insecure };
   if (server.protocol === 'http:') {
     const { HttpProxyAgent } = await import('http-proxy-agent');
-    return new HttpProxyAgent(proxy, options);
+    return new HttpProxyAgent(proxy, trusting);
   }
   const { HttpsProxyAgent } = await import('https-proxy-agent');
-  return new HttpsProxyAgent(proxy, options);
+  return new HttpsProxyAgent(proxy, trusting);
 }
 
 function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.ConnectionOptions {

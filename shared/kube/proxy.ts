@@ -10,7 +10,7 @@ function inRange(host: string, address: string, bits: string | undefined): boole
   if (version === 0 || version !== isIP(host)) return false;
   const [family, width] = version === 4 ? (['ipv4', 32] as const) : (['ipv6', 128] as const);
   const prefix = bits === undefined ? width : Number(bits);
-  if (!Number.isInteger(prefix) || prefix < 0 || prefix > width) return false;
+  if (!/^\d+$/.test(bits ?? '0') || prefix > width) return false;
   const list = new BlockList();
   list.addSubnet(address, prefix, family);
   return list.check(host, family);

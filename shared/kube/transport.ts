@@ -11,7 +11,7 @@ import { apiErrorFrom, codeOf, messageOf, NetworkError } from './errors.js';
 import { openPool, type Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
 
-const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_TIMEOUT_MS = 30_000;
 /** As in client-go. */
 const MAX_RETRIES = 10;
 
@@ -197,6 +197,7 @@ export class Transport {
   ): Promise<Reply> {
     const { method, signal } = request;
     const { origin } = this.connection.server;
+    const { proxy } = this.connection;
     const pool = await this.#poolFor(credentials);
     signal?.throwIfAborted();
     const path = this.#target(request);
@@ -227,8 +228,13 @@ export class Transport {
             stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
           const why = messageOf(cause).trim() || codeOf(cause);
           const Failure = stale ? StaleConnection : NetworkError;
-          reject(new Failure(`unable to connect to the server ${origin}: ${why}`, sent, { cause }));
+          const where = proxy ? `${origin} through the proxy ${proxy.host}` : origin;
+          reject(new Failure(`unable to connect to the server ${where}: ${why}`, sent, { cause }));
         };
+        // The agent would pass the proxy's refusal off as the API server's.
+        outgoing.on('proxyConnect', ({ statusCode = 200 }: { statusCode?: number }) => {
+          if (statusCode !== 200) fail(new Error(`the proxy answered ${statusCode}`));
+        });
         outgoing.on('error', fail).on('response', (response) => {
           const { statusCode: status = 0, headers } = response;
           answered = true;

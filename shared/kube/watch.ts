@@ -1,6 +1,6 @@
 // The one watch loop: list, then stream from that list, and list again when the stream can't resume.
 
-import { backoffMs, sleep } from '../clock.js';
+import { backoffMs, childController, sleep } from '../clock.js';
 import { keyOf, type KubeObject } from '../lease/objects.js';
 import { apiErrorFrom, hasStatus, type ApiError } from './errors.js';
 import { byName, type Resource, type Selection } from './resource.js';
@@ -96,8 +96,9 @@ class Watch<T extends KubeObject> {
   async #stream(): Promise<void> {
     const { signal, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = this.options;
     let partial = '';
-    let refusal: ApiError | undefined;
-    await this.resource.transport.send({
+    // An error in the stream ends it, even if the server leaves it open.
+    const stream = childController(signal);
+    const streaming = this.resource.transport.send({
       method: 'GET',
       path: this.resource.path(),
       accept: this.resource.accept(),
@@ -108,17 +109,19 @@ class Watch<T extends KubeObject> {
         resourceVersion: this.#position,
         timeoutSeconds,
       },
-      signal,
+      signal: stream.signal,
       timeoutMs: timeoutSeconds * 1000 + STALL_MS,
       onChunk: (text) => {
         const lines = (partial + text).split('\n');
         partial = lines.pop() ?? '';
         for (const line of lines) {
-          if (line && !signal.aborted) refusal ??= this.#deliver(JSON.parse(line) as WatchEvent<T>);
+          if (!line || stream.signal.aborted) continue;
+          const refusal = this.#deliver(JSON.parse(line) as WatchEvent<T>);
+          if (refusal) stream.abort(refusal);
         }
       },
     });
-    if (refusal) throw refusal;
+    await streaming.finally(() => stream.abort());
   }
 
   #deliver({ type, object }: WatchEvent<T>): ApiError | undefined {
