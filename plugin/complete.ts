@@ -78,7 +78,7 @@ async function candidates(
   let found: readonly string[] | undefined = [];
   if (line.unfinished) found = await flagValues(line.unfinished, command, context);
   else if (word.startsWith('-')) found = Object.keys(flagsOf(command)).map((name) => `--${name}`);
-  else if (line.words.length === 0) found = COMMANDS.map(({ name }) => name);
+  else if (['', 'help'].includes(line.words.join(' '))) found = COMMANDS.map(({ name }) => name);
   else if (command && line.words.length <= command.arity[1])
     found = await objectNames(command, word, context);
   return found?.filter((candidate) => candidate.startsWith(word));

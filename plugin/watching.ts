@@ -10,7 +10,8 @@ import { keyOf, type Lease } from '../shared/lease/objects.js';
 import { statusOf, type SeenLease } from '../shared/lease/state.js';
 import { changesOnly, type Streams } from './output/streams.js';
 
-const EXPIRY_CHECK_MS = 250;
+const EXPIRY_CHECK_MS = 500;
+const READ_TIMEOUT_MS = 5000;
 
 export interface Scope {
   readonly namespace: string | undefined;
@@ -28,8 +29,10 @@ class Changes implements WatchHandler<Lease> {
   readonly bell = new Bell();
   readonly #known = new Map<string, SeenLease>();
   readonly #live = new Set<string>();
-  #pending: Change[] = [];
+  readonly #pending: Change[] = [];
   #listed = false;
+  /** A reading has shown that the watch missed something, and a new list is on its way. */
+  #behind = false;
   #fatal: Error | undefined;
 
   constructor(
@@ -62,6 +65,7 @@ class Changes implements WatchHandler<Lease> {
   listed(keys: ReadonlySet<string>): void {
     for (const [key, { lease }] of this.#known) if (!keys.has(key)) this.remove(lease);
     this.#listed = true;
+    this.#behind = false;
     this.bell.ring();
   }
 
@@ -72,19 +76,30 @@ class Changes implements WatchHandler<Lease> {
     this.bell.ring();
   }
 
+  /** The Leases last reported live, whose time has run out since. */
+  overdue(): SeenLease[] {
+    if (this.#behind || !this.#listed) return [];
+    const now = this.client.now();
+    return [...this.#live]
+      .flatMap((key) => this.#known.get(key) ?? [])
+      .filter((seen) => statusOf(seen, now).state !== 'Live');
+  }
+
+  /** Reports the expiry of those that a fresh reading shows unchanged. False if we are behind it. */
+  confirm(overdue: readonly SeenLease[], fresh: readonly Lease[]): boolean {
+    const versions = new Map(fresh.map((lease) => [keyOf(lease), lease.metadata.resourceVersion]));
+    for (const seen of overdue) {
+      const key = keyOf(seen.lease);
+      if (this.#known.get(key) !== seen) continue;
+      if (versions.get(key) !== seen.lease.metadata.resourceVersion) this.#behind = true;
+      else if (this.#live.delete(key)) this.#add({ seen });
+    }
+    return !this.#behind;
+  }
+
   take(): Change[] {
     if (this.#fatal) throw this.#fatal;
-    if (!this.#listed) return [];
-    const now = this.client.now();
-    for (const key of this.#live) {
-      const seen = this.#known.get(key);
-      if (!seen || statusOf(seen, now).state === 'Live') continue;
-      this.#live.delete(key);
-      this.#pending.push({ seen });
-    }
-    const changes = this.#pending;
-    this.#pending = [];
-    return changes;
+    return this.#listed ? this.#pending.splice(0) : [];
   }
 
   #add(change: Change): void {
@@ -100,13 +115,32 @@ export async function* watchLeases(
   streams: Streams,
 ): AsyncGenerator<Change[]> {
   const changes = new Changes(client, names, changesOnly(streams));
+  const leases = client.leases(namespace);
   const selection = names.length === 1 ? byName(names[0] ?? '') : { labelSelector };
-  const watching = new AbortController();
-  void watch(client.leases(namespace), selection, changes, { signal: watching.signal });
+  const startWatch = (): AbortController => {
+    const controller = new AbortController();
+    void watch(leases, selection, changes, { signal: controller.signal });
+    return controller;
+  };
+  let watching = startWatch();
+  /** A silent watch looks just like a silent holder, so an expiry needs a fresh reading. */
+  const checkExpiries = async (): Promise<void> => {
+    const overdue = changes.overdue();
+    const [first, second] = overdue;
+    if (!first) return;
+    const narrowed = second ? selection : { labelSelector, ...byName(first.lease.metadata.name) };
+    const { items } = await leases.list(narrowed, { timeoutMs: READ_TIMEOUT_MS });
+    if (changes.confirm(overdue, items)) return;
+    watching.abort();
+    watching = startWatch();
+  };
   try {
-    for (;;) {
+    for (let checkAtMs = 0; ;) {
       await changes.bell.wait(EXPIRY_CHECK_MS);
       yield changes.take();
+      if (client.now().monotonicMs < checkAtMs) continue;
+      await checkExpiries().catch((error: unknown) => changes.failed(error));
+      checkAtMs = client.now().monotonicMs + EXPIRY_CHECK_MS;
     }
   } finally {
     watching.abort();

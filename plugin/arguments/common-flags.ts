@@ -1,19 +1,9 @@
 // Flags that several commands share.
 
-import { InputError } from '../../shared/lease/input-error.js';
-import { checkLabels, checkText, parseLabels } from '../../shared/lease/names.js';
+import { checkLabels, checkSelector, checkText, parseLabels } from '../../shared/lease/names.js';
 import { GC_LABEL, POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import { choice, durationMs, oneOf, repeated, toggle, value, type Flag } from './flag.js';
 import { parseReference } from './target.js';
-
-const MAX_SELECTOR_LENGTH = 4096;
-
-function checkSelector(given: string): string {
-  // An unset shell variable must not come to mean "everything".
-  if (given.trim() === '') throw new InputError('the selector must not be empty');
-  if (given.length <= MAX_SELECTOR_LENGTH) return given;
-  throw new InputError(`the selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
-}
 
 const dryRun: Flag<boolean> = {
   describe: 'Have the API server check the change, but store nothing',

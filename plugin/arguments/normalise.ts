@@ -63,6 +63,10 @@ export function normalise(
     const flags = flagsOf(words[0]);
     const found = token.startsWith('--') ? [longOption(token, flags)] : shortOptions(token, flags);
     for (const { name, flag, given } of found) {
+      // `--force false` would force, and take "false" for a name.
+      if (given === undefined && flag.bare === 'true' && /^(true|false)$/.test(queue[0] ?? '')) {
+        throw new InputError(`--${name} takes a value only after "=": write --${name}=${queue[0]}`);
+      }
       const isLevel = name === 'v' && /^\d+$/.test(queue[0] ?? '');
       const text = given ?? (flag.bare === undefined || isLevel ? queue.shift() : flag.bare);
       if (text === undefined) unfinished = name;

@@ -1,6 +1,7 @@
 import { chmodSync, existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import type { Environment } from '../../shared/kube/connection.js';
+import { codeOf } from '../../shared/kube/errors.js';
 import { InputError } from '../../shared/lease/input-error.js';
 import { PRODUCT } from '../../shared/lease/labels.js';
 import { text, toggle } from '../arguments/flag.js';
@@ -41,8 +42,13 @@ export const completion = defineCommand({
       return EXIT.ok;
     }
     const path = join(flags.dir ?? folderOfPlugin(env), HELPER);
-    writeFileSync(path, SCRIPT);
-    chmodSync(path, 0o755);
+    try {
+      writeFileSync(path, SCRIPT);
+      chmodSync(path, 0o755);
+    } catch (cause) {
+      const advice = 'name a folder on PATH that you may write to with --dir';
+      throw new Error(`cannot write ${path} (${codeOf(cause)}): ${advice}`, { cause });
+    }
     streams.line(`${path} installed`);
     return EXIT.ok;
   },

@@ -1,5 +1,6 @@
 import { setReapLabel } from '../../shared/coordination/pod-changes.js';
 import { withLease } from '../../shared/coordination/reading.js';
+import { hasStatus } from '../../shared/kube/errors.js';
 import { isSystemLease } from '../../shared/lease/care.js';
 import { InputError } from '../../shared/lease/input-error.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
@@ -25,9 +26,19 @@ export const keep = defineCommand({
     const { name, forPod } = parseTarget(args[0]);
     if (!forPod) throw new InputError(`name the pod as pod/${name}`);
     const { client, namespace } = openCluster(invocation);
-    const { metadata } = await client.pods(namespace).get(name);
+    const pods = client.pods(namespace);
+    const { metadata } = await pods.get(name);
     // Whatever else has changed in the pod, keeping it is safe.
-    const pod = await setReapLabel(client, { ...metadata, resourceVersion: undefined }, 'false');
+    const pod = await setReapLabel(
+      client,
+      { ...metadata, resourceVersion: undefined },
+      'false',
+    ).catch(async (error: unknown) => {
+      // The API server reports a patch with the UID of an earlier pod as invalid.
+      const current = hasStatus(error, 404, 409, 422) ? await pods.find(name) : { metadata };
+      if (current?.metadata.uid === metadata.uid) throw error;
+      throw new Failure(EXIT.lost, `pod ${name} ${current ? 'was replaced' : 'is gone'}`);
+    });
     if (pod.metadata.deletionTimestamp)
       throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
     const leases = client.leases(namespace);

@@ -85,11 +85,14 @@ async function printChanges(
   const format = flags.output === 'wide' ? undefined : flags.output;
   const table = tableFor(invocation);
   let separator = '';
-  const names = args.map((text) => parseTarget(text).name);
+  const targets = args.map(parseTarget);
+  const names = targets.map(({ name }) => name);
   const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
   for await (const changes of watchLeases(client, { namespace, names, labelSelector }, streams)) {
     const now = client.now();
     for (const { seen, deleted } of changes) {
+      const target = targets.find(({ name }) => name === seen.lease.metadata.name);
+      if (target) checkTarget(target, seen.lease);
       if (flags.state.length > 0 && !flags.state.includes(statusOf(seen, now).state)) continue;
       if (format) streams.write(separator + formatOne(format, seen.lease));
       else table.add(seen, now, deleted);

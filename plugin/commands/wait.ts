@@ -1,7 +1,7 @@
 import { sleep } from '../../shared/clock.js';
 import { LeaseView } from '../../shared/coordination/lease-view.js';
 import { hasStatus, messageOf } from '../../shared/kube/errors.js';
-import type { Call } from '../../shared/kube/transport.js';
+import { DEFAULT_TIMEOUT_MS, type Call } from '../../shared/kube/transport.js';
 import { liveAmong, msUntilMet, type Condition } from '../../shared/lease/conditions.js';
 import type { Now } from '../../shared/lease/expiry.js';
 import { InputError } from '../../shared/lease/input-error.js';
@@ -81,7 +81,9 @@ class Wait {
 
   async block(timeoutMs: number): Promise<void> {
     const endMs = this.#now().monotonicMs + timeoutMs;
-    await this.#read();
+    // A short --timeout still leaves time for one answer.
+    const isLimited = timeoutMs < DEFAULT_TIMEOUT_MS && !this.invocation.flags['request-timeout'];
+    await this.#read(isLimited ? { timeoutMs: Math.max(timeoutMs, MAX_REMAINDER_MS) } : {});
     if (this.#metInMs() === 0) return;
     const { signal } = new AbortController();
     if (this.target) this.#view.follow(this.target.name, signal);

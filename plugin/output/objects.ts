@@ -1,6 +1,6 @@
 // Prints Leases as kubectl prints objects.
 
-import { dump } from 'js-yaml';
+import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
 import { withMetadata, type KubeObject, type Lease } from '../../shared/lease/objects.js';
 import { escapeJson, escapeText } from './escape.js';
 import type { Streams } from './streams.js';
@@ -16,10 +16,25 @@ export function qualifiedName(name: string): string {
   return `lease.coordination.k8s.io/${escapeText(name)}`;
 }
 
+/** kubectl reads YAML 1.1, where `1_000` and `0X1F` are numbers too. */
+const NUMBER_LIKE = /^[-+]?(0[box][\da-f_]+|[\d_.]+(e[-+]?[\d_]+)?)$/i;
+
+/** Writes as JSON the strings that js-yaml would leave ambiguous, or unsafe for a terminal. */
+function quotedStrings(): Type {
+  return new Type('!quoted', {
+    kind: 'scalar',
+    resolve: () => false,
+    predicate: (value: unknown) =>
+      typeof value === 'string' && (NUMBER_LIKE.test(value) || escapeText(value) !== value),
+    represent: (value) => escapeJson(JSON.stringify(value)),
+  });
+}
+
 function serialise(format: 'json' | 'yaml', object: object): string {
   if (format === 'json') return `${escapeJson(JSON.stringify(object, null, 4))}\n`;
   const style = { sortKeys: true, noArrayIndent: true, noRefs: true, skipInvalid: true };
-  return dump(object, { ...style, lineWidth: -1, quotingType: '"' });
+  const schema = DEFAULT_SCHEMA.extend({ implicit: [quotedStrings()] });
+  return dump(object, { ...style, schema, lineWidth: -1, quotingType: '"' });
 }
 
 /** Like kubectl, leave out managedFields. */

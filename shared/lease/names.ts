@@ -5,6 +5,7 @@ import type { Labels } from './objects.js';
 export const MAX_NAME_LENGTH = 253;
 export const MAX_LABEL_LENGTH = 63;
 const MAX_TEXT_LENGTH = 1024;
+const MAX_SELECTOR_LENGTH = 4096;
 
 const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 const LABEL_WORD = /^[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$/;
@@ -74,5 +75,29 @@ export function parseLabels(texts: readonly string[]): Labels {
       if (equals < 0) throw new InputError(`invalid label ${quote(pair)}: write it as key=value`);
       return [pair.slice(0, equals), pair.slice(equals + 1)];
     }),
+  );
+}
+
+function isRequirement(text: string): boolean {
+  const [, key = '', rest = ''] = /^([^\s=!<>(]*)\s*(.*)$/s.exec(text) ?? [];
+  if (key === '') return rest.startsWith('!') && isLabelKey(rest.slice(1).trim());
+  const values =
+    /^(?:==?|!=)(.*)$/s.exec(rest)?.slice(1) ??
+    /^(?:not)?in\s*\((.*)\)$/s.exec(rest)?.[1]?.split(',');
+  const isValid =
+    values?.every((value) => isLabelValue(value.trim())) ?? /^([<>]\s*\d+)?$/.test(rest);
+  return isValid && isLabelKey(key);
+}
+
+export function checkSelector(text: string): string {
+  // An unset shell variable must not come to mean "everything".
+  if (text.trim() === '') throw new InputError('the selector must not be empty');
+  if (text.length > MAX_SELECTOR_LENGTH) {
+    throw new InputError(`the selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
+  }
+  // A comma inside parentheses parts values, not requirements.
+  if (text.split(/,(?![^(]*\))/).every((part) => isRequirement(part.trim()))) return text;
+  throw new InputError(
+    `invalid selector ${quote(text)}: write it like app=web, tier!=db, "env in (a,b)" or "!canary", with commas between`,
   );
 }

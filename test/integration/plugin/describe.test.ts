@@ -1,0 +1,124 @@
+import { expect } from 'chai';
+import { recordEvent } from '../../../shared/kube/events.js';
+import { POD_BACKED_LABEL, REAP_LABEL, REASON_ANNOTATION } from '../../../shared/lease/labels.js';
+import type { Labels } from '../../../shared/lease/objects.js';
+import { newTicket } from '../../../shared/lease/tickets.js';
+import {
+  admin,
+  kubectl,
+  leases,
+  makeLease,
+  makePod,
+  microTime,
+  namespace,
+  pods,
+  succeed,
+  useNamespace,
+} from '../../support/index.js';
+import { asCarol, exits, makeExpired, makeLive } from './scenery.js';
+
+const describeIt = async (args: string) => (await exits(0, `describe ${args}`)).stdout;
+const verdict = async (args: string) => (await describeIt(args)).split('\n')[0];
+
+async function makeBackedPod(labels: Labels = {}) {
+  const pod = await makePod('web', { labels });
+  await makeLive('web', { holderIdentity: undefined });
+  return pod;
+}
+
+describe('describe', () => {
+  useNamespace({ user: 'alice' });
+
+  it('shows the holder, reason, owner, clock, waiters and events', async () => {
+    const { uid = '' } = (await makePod('job')).metadata;
+    const lock = await makeLive(
+      'deploy',
+      { renewTime: microTime(-3630) },
+      {
+        annotations: { [REASON_ANNOTATION]: 'release 4.2' },
+        ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name: 'job', uid }],
+      },
+    );
+    for (const holder of ['zoe', 'amy']) {
+      const name = { namespace: namespace(), name: 'deploy' };
+      await leases().save(newTicket(name, holder, { holder, ttlSeconds: 15 }, Date.now()));
+    }
+    await recordEvent(admin(), lock, 'Broken', 'by somebody');
+    const text = await succeed(kubectl('lease describe lease/deploy'));
+    expect(text).to.match(
+      /^lease deploy is held by "bob" \(release 4\.2\), and expires in \w+ unless renewed\n/,
+    );
+    expect(text).to.match(/^Owner: +Pod\/job$/m);
+    expect(text).to.match(/^Holder's clock: +60m behind the API server's$/m);
+    expect(text).to.match(/^Waiters:\n.*\n +1 +zoe .*\n +2 +amy /m);
+    expect(text).to.match(/^Events:\n.*\n +Broken +\d+s +by somebody$/m);
+  });
+
+  it('gives the verdict on a lock that is free, expired, or held for ever', async () => {
+    await makeLease('a');
+    await makeExpired('b');
+    await makeLease('c', { holderIdentity: 'terraform' });
+    expect(await verdict('a')).to.equal('lease a is free');
+    expect(await verdict('b')).to.equal('lease b is held by "bob", and expired 59m ago');
+    expect(await verdict('c')).to.equal('lease c is held by "terraform", and never expires');
+  });
+
+  it('says when a pod will be reaped', async () => {
+    await makeBackedPod({ [REAP_LABEL]: 'true' });
+    expect(await verdict('pod/web')).to.match(/^pod web will be reaped in \w+ unless renewed$/);
+  });
+
+  it("follows the Namespace's consent, unless the pod overrides it", async () => {
+    const labels = { [REAP_LABEL]: 'evict' };
+    await admin().namespaces().patch(namespace(), { metadata: { labels } });
+    await makeBackedPod();
+    expect(await verdict('web')).to.match(/^pod web will be evicted in/);
+    await pods().patch('web', { metadata: { labels: { [REAP_LABEL]: 'false' } } });
+    expect(await verdict('web')).to.match(/^pod web will not be reaped, /);
+  });
+
+  it('gives a command that consents, and it works', async () => {
+    await makeBackedPod();
+    const [, command = ''] = /to consent: kubectl (.*)/.exec(await describeIt('po/web')) ?? [];
+    await succeed(kubectl(command));
+    expect(await verdict('web')).to.match(/^pod web will be reaped/);
+  });
+
+  it('says that a pod is overdue', async () => {
+    // With no owner the Lease is nothing to the reaper, so the pod stays to be described.
+    await makeExpired('web', {}, { labels: { [POD_BACKED_LABEL]: 'true' } });
+    await makePod('web', { labels: { [REAP_LABEL]: 'true' } });
+    expect(await verdict('web')).to.equal(
+      'pod web is due to be reaped: its heartbeat expired 59m ago',
+    );
+  });
+
+  it('says that a pod is gone, or is terminating', async () => {
+    await makeLive('gone', {}, { labels: { [POD_BACKED_LABEL]: 'true' } });
+    expect(await verdict('gone')).to.equal('pod gone is gone, and this Lease is left over');
+    await makeBackedPod();
+    await pods().delete(await pods().patch('web', { metadata: { finalizers: ['test.io/hold'] } }));
+    expect(await verdict('web')).to.equal('pod web is terminating');
+  });
+
+  it('says that the Lease belongs to an earlier pod', async () => {
+    const first = await makeBackedPod();
+    await leases().patch('web', { metadata: { finalizers: ['test.io/hold'] } });
+    await pods().delete(first);
+    await makePod('web', { labels: { [REAP_LABEL]: 'true' } });
+    expect(await verdict('web')).to.include('belongs to an earlier pod named web');
+  });
+
+  it('says that no reaper is running', async () => {
+    await makeBackedPod({ [REAP_LABEL]: 'true' });
+    const env = { KUBECTL_LEASE_SERVER_NAMESPACE: namespace() };
+    expect((await exits(0, 'describe web', { env })).stdout).to.include('no reaper is running');
+  });
+
+  it('shows what it can to someone who may only get the Lease', async () => {
+    await makeBackedPod();
+    const text = await describeIt(`web ${await asCarol({ leases: 'get' })}`);
+    expect(text).to.include("you may not read the pod's consent");
+    expect(text).to.include('Waiters: <forbidden>\nEvents: <forbidden>\n');
+  });
+});

@@ -1,0 +1,139 @@
+// One bare control plane serves as the other cluster, and then as the doctor's patient.
+
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { createAuthority } from '../../../scripts/control-plane/authority.js';
+import type { Cluster } from '../../../scripts/control-plane/cluster.js';
+import { PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import {
+  admin,
+  cluster,
+  createSandbox,
+  install,
+  kubectl,
+  leases,
+  makePod,
+  namespace,
+  startKubectl,
+  succeed,
+  tempDirectory,
+  until,
+  useNamespace,
+  useOwnPlane,
+  type Replica,
+} from '../../support/index.js';
+import { exits, renewals } from './scenery.js';
+
+const failures = (report: string) => report.match(/(?<=^FAIL {2})[^:]+/gm) ?? [];
+
+describe('doctor, on a healthy install', () => {
+  useNamespace();
+
+  it('passes every check', async () => {
+    const report = await succeed(kubectl('lease doctor'));
+    for (const subject of ['cluster', 'clock', 'install', 'certificate', 'webhook', 'reaper']) {
+      expect(report).to.include(`OK    ${subject}: `);
+    }
+    expect((await leases().list({})).items).to.eql([]);
+  });
+
+  it('skips what an editor may not see, and still tries the webhook', async () => {
+    const { stdout } = await exits(0, 'doctor --context alice');
+    expect(stdout).to.include('SKIP  reaper').and.include('OK    webhook');
+  });
+
+  it('names the permissions that the caller lacks', async () => {
+    const { stdout } = await exits(1, 'doctor --context alice -n default');
+    expect(failures(stdout)).to.eql(['your permissions']);
+    expect(stdout).to.match(/you may not get leases, .*\n +to mend it: .*create rolebinding/);
+  });
+
+  it('stops at a cluster that it cannot log in to', async () => {
+    const { stdout } = await exits(1, 'doctor --token wrong');
+    expect(stdout).to.match(/^FAIL {2}cluster: you must be logged in.*\n.*\n$/);
+  });
+});
+
+describe('a second cluster', () => {
+  let home: Cluster;
+  before(() => (home = cluster()));
+  const other = useOwnPlane();
+  useNamespace({ user: 'alice' });
+
+  it('takes a heartbeat with an owner there, through a restart, and leaves home alone', async () => {
+    const here = await createSandbox({ user: 'alice' }, home);
+    const { server, caFile, tokens } = other.plane;
+    const file = join(tempDirectory(), 'other');
+    const context = { cluster: 'other', user: 'other', namespace: namespace() };
+    const config = {
+      clusters: [{ name: 'other', cluster: { server, 'certificate-authority': caFile } }],
+      users: [{ name: 'other', user: { token: tokens.alice } }],
+      contexts: [{ name: 'other', context }],
+    };
+    writeFileSync(file, JSON.stringify(config));
+    const uid = await succeed(
+      kubectl('create deployment seed --image none --replicas 0 -o jsonpath={.metadata.uid}'),
+    );
+    const beating = startKubectl(
+      'lease heartbeat agent --context other --owner deployment/seed --ttl 2s',
+      { kubeconfig: `${here.kubeconfig}:${file}` },
+    );
+    await renewals('agent');
+    await other.plane.restartApiServer();
+    await renewals('agent', 2);
+    const { metadata, spec } = await leases().get('agent');
+    expect(spec).to.include({ holderIdentity: 'agent', leaseDurationSeconds: 2 });
+    const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'seed', uid };
+    expect(metadata.ownerReferences).to.eql([owner]);
+    expect(beating.running).to.equal(true);
+    expect((await home.client.leases(here.namespace).list({})).items).to.eql([]);
+  }).timeout(120_000);
+
+  describe('doctor', () => {
+    let server: Replica;
+    const doctor = async () => (await exits(1, 'doctor --context admin')).stdout;
+
+    it('says that nothing is installed, as create does', async () => {
+      const report = await doctor();
+      expect(failures(report)).to.eql(['install']);
+      expect(report).to.match(/not installed.*\n +to mend it: kubectl apply -k manifests/);
+      await makePod('web');
+      const { stderr } = await exits(0, 'create pod/web --context admin');
+      expect(stderr).to.include('no reaper is running');
+    });
+
+    it('warns of a server that deletes nothing, and of a Namespace that consents', async () => {
+      server = await install(other.plane, { flags: ['--dry-run'] });
+      await admin()
+        .namespaces()
+        .patch(namespace(), { metadata: { labels: { [REAP_LABEL]: 'true' } } });
+      const { stdout } = await exits(0, 'doctor --context admin');
+      expect(stdout).to.match(/^WARN {2}reaper: .* deletes nothing$/m);
+      expect(stdout).to.match(new RegExp(`^WARN  consent: anyone who .*${namespace()}$`, 'm'));
+    }).timeout(120_000);
+
+    it('says that the webhook is unreachable, and that there is no leader', async () => {
+      await server.daemon.kill();
+      const report = await doctor();
+      expect(failures(report)).to.eql(['webhook', 'reaper']);
+      expect(report).to.include('webhook unreachable').and.include('no leader');
+    });
+
+    it('says that the caBundle is wrong, and which permission the server lacks', async () => {
+      const configurations = admin().webhookConfigurations();
+      const { webhooks = [] } = await configurations.get(PRODUCT);
+      const clientConfig = { caBundle: btoa((await createAuthority('another')).cert) };
+      await configurations.patch(PRODUCT, {
+        webhooks: [{ name: webhooks[0]?.name, clientConfig }],
+      });
+      await other.plane.kubectl(['delete', 'clusterrolebinding', PRODUCT]);
+      const account = `system:serviceaccount:${PRODUCT}:${PRODUCT}`;
+      const deletePods = { verb: 'delete', resource: 'pods' };
+      await until(async () => !(await other.plane.allows(account, deletePods)));
+      const report = await doctor();
+      expect(report).to.include('FAIL  certificate: wrong caBundle: it did not sign');
+      expect(report).to.match(/missing permission: the server may not .*delete pods/);
+    });
+  });
+});

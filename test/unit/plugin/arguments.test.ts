@@ -1,0 +1,76 @@
+import { execFileSync } from 'node:child_process';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { readCommandLine } from '../../../plugin/arguments/command-line.js';
+import { COMMANDS } from '../../../plugin/commands/index.js';
+import { helpFor } from '../../../plugin/output/help.js';
+import { InputError } from '../../../shared/lease/input-error.js';
+
+function read(line: string | string[]) {
+  const request = readCommandLine(typeof line === 'string' ? line.split(' ') : line);
+  if (request.kind !== 'run') throw new Error('expected a command, not help');
+  return request;
+}
+
+const awkward = fc.oneof(
+  fc.string(),
+  fc.constantFrom('', '--', '--help', '-n', '1.10', '0x10', 'true', '"a"', "'a'", 'a=b', 'a,b'),
+);
+
+describe('the command line', () => {
+  const cases = {
+    'list -nci': { namespace: 'ci' },
+    '-n=ci list': { namespace: 'ci' },
+    'list -n a --namespace b': { namespace: 'b' },
+    'list -Awoname': { 'all-namespaces': true, watch: true, output: 'name' },
+    'list -w --watch=false': { watch: false },
+    'list -lapp=web': { selector: 'app=web' },
+    'list -v 6': { v: 6 },
+    'list -v9 --request-timeout=5': { v: 9, 'request-timeout': 5000 },
+    'create a --dry-run=none': { 'dry-run': false },
+    'create --no-reap pod/a': { 'no-reap': true },
+  };
+  for (const [line, flags] of Object.entries(cases)) {
+    it(`reads "${line}" as kubectl would`, () => expect(read(line).flags).to.include(flags));
+  }
+
+  it("takes any text as a flag's value, unchanged", () => {
+    const property = fc.property(awkward, awkward, (a, b) => {
+      const { flags } = read(['list', '--token', a, '--as-group', a, `--as-group=${b}`]);
+      expect(flags).to.deep.include({ token: a, 'as-group': [a, b] });
+    });
+    fc.assert(property, { seed: 1, numRuns: 200 });
+  });
+
+  it('passes on what follows "--" unchanged', () => {
+    const property = fc.property(fc.array(awkward), (rest) => {
+      expect(read(['heartbeat', 'a', '--', 'echo', ...rest]).argv).to.eql(['echo', ...rest]);
+    });
+    fc.assert(property, { seed: 1, numRuns: 100 });
+  });
+
+  it('refuses flags that only an object has', () => {
+    for (const name of ['constructor', '__proto__', 'no-watch', 'allNamespaces', 'all']) {
+      expect(() => read(`list --${name}`)).to.throw(InputError, 'unknown flag');
+    }
+  });
+});
+
+describe('help', () => {
+  /** The words that the shell would give the plugin. */
+  function wordsOf(example: string) {
+    const [line] = /(?<=kubectl lease ).*?(?= \| | && |\)$|$)/.exec(example) ?? [];
+    const script = `printf '%s\\0' ${line?.replace(/\$\w+/g, 'x')}`;
+    return execFileSync('sh', ['-c', script], { encoding: 'utf8' }).split('\0').slice(0, -1);
+  }
+
+  for (const command of [undefined, ...COMMANDS]) {
+    it(`for ${command?.name ?? 'the plugin'} has its flags, and examples that parse`, async () => {
+      const help = await helpFor(command);
+      for (const name of Object.keys(command?.flags ?? {})) expect(help).to.include(`--${name}`);
+      const examples = help.split('Examples:')[1]?.match(/^ {2}(?!#).*kubectl lease .*/gm) ?? [];
+      const names = examples.map((example) => read(wordsOf(example)).command.name);
+      expect(names).to.include(command?.name ?? 'list');
+    });
+  }
+});

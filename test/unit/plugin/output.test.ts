@@ -1,0 +1,41 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { load } from 'js-yaml';
+import { escapeText } from '../../../plugin/output/escape.js';
+import { formatOne } from '../../../plugin/output/objects.js';
+
+const DANGEROUS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/u;
+const text = fc.oneof(
+  fc.string({ unit: 'binary' }),
+  fc.string({
+    unit: fc.constantFrom(...'a1_ :#"\\\n\r\t\x1b\x7f\x85\x9b\u2028\u202e\u2066\ufeffé'),
+  }),
+);
+
+describe('text from the cluster', () => {
+  it('is left alone when it is harmless, in any script', () => {
+    const harmless = 'DOMAIN\\zoë 山田 👩‍💻 "x"';
+    expect(escapeText(harmless)).to.equal(harmless);
+  });
+
+  it('can never move the cursor or reorder a line', () => {
+    expect(escapeText('a\n\x1b[2J')).to.equal('a\\n\\u001b[2J');
+    const property = fc.property(text, (value) => !DANGEROUS.test(escapeText(value)));
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+
+  for (const [format, read] of [
+    ['json', JSON.parse],
+    ['yaml', load],
+  ] as const) {
+    it(`is harmless in ${format}, and reads back unchanged`, () => {
+      const property = fc.property(text, (value) => {
+        const object = { metadata: { name: 'a', annotations: { value } } };
+        const printed = formatOne(format, object);
+        expect(printed.replaceAll('\n', '')).not.to.match(DANGEROUS);
+        expect(read(printed)).to.eql(object);
+      });
+      fc.assert(property, { seed: 1, numRuns: 500 });
+    });
+  }
+});
