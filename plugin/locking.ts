@@ -28,17 +28,19 @@ export async function takeLock(
   const { name } = request;
   const noteWait = changesOnly(streams);
   const noteError = changesOnly(streams);
+  let hasSpoken = false;
   const result = await acquire(client, request, {
     waitMs,
     freshMs,
     signal: interruption.signal,
     onWait(waiting) {
-      // Between two holders there is nothing new to say.
-      if (!waiting.blocker) return;
-      const place =
-        waiting.place === undefined ? '' : ` You are number ${waiting.place} in the queue.`;
-      const key = holderOf(waiting.blocker.lease) + place;
-      noteWait(`Waiting: ${describeWaiting(name, waiting, client.now())}.${place}`, key);
+      const { blocker, place } = waiting;
+      const where = place === undefined ? '' : ` You are number ${place} in the queue.`;
+      // Only the first in the queue keeps up with who holds the lock.
+      const holder = blocker && (place ?? 1) === 1 ? holderOf(blocker.lease) : '';
+      const full = `Waiting: ${describeWaiting(name, waiting, client.now())}.${where}`;
+      noteWait(holder || !hasSpoken ? full : where.trim(), holder + where);
+      hasSpoken = true;
     },
     onError: (error) => noteError(`Warning: ${messageOf(error)}; trying again`),
   });

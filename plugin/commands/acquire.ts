@@ -57,12 +57,12 @@ export const acquire = defineCommand({
     };
     const waitMs = flags.timeout ?? (flags.wait ? Infinity : 0);
     const interruption = new Interruption();
-    const { lease, token, leftQueue } = await takeLock(cluster.client, request, {
+    const { lease, token, leaveQueue } = await takeLock(cluster.client, request, {
       streams,
       interruption,
       waitMs,
     });
-    await leftQueue;
+    await leaveQueue();
     if (flags.output || flags['dry-run']) printResult(invocation, lease, 'acquired');
     else {
       streams.note(`${qualifiedName(name)} acquired`);

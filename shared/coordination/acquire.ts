@@ -2,22 +2,14 @@
 // Lease that was judged free or expired. It says nothing of what the holder does after its time
 // is up; `Hold` keeps that deadline.
 
-import { backoffMs, childController, sleep } from '../clock.js';
+import { backoffMs, sleep } from '../clock.js';
 import type { Client } from '../kube/client.js';
-import {
-  ConfigError,
-  hasStatus,
-  isConflict,
-  isUnknownOutcome,
-  unlessForbidden,
-} from '../kube/errors.js';
+import { ConfigError, hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Resource } from '../kube/resource.js';
-import type { Call } from '../kube/transport.js';
 import { checkIsLock, checkMayChange } from '../lease/care.js';
-import { LOCK_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/objects.js';
 import { Refusal } from '../lease/refusal.js';
-import { asSlot, everHadSlots, lockLabelValue, slotName, slotsOf } from '../lease/slots.js';
+import { asSlot, everHadSlots, slotName, slotsOf } from '../lease/slots.js';
 import { isTicket } from '../lease/tickets.js';
 import { isSameTenure, taken, type Terms } from '../lease/transitions.js';
 import {
@@ -28,7 +20,7 @@ import {
   type Turn,
   type Waiting,
 } from '../lease/turn.js';
-import { LeaseView } from './lease-view.js';
+import { LockView } from './lock-view.js';
 import { releaseTenure } from './release.js';
 import { Ticket } from './ticket.js';
 
@@ -67,8 +59,8 @@ export interface Tenure {
   readonly token: string;
   /** When that write was sent, on the monotonic clock. */
   readonly sentMs: number;
-  /** Settles once the waiter's ticket is deleted. The holder need not wait for that to start. */
-  readonly leftQueue: Promise<void>;
+  /** Deletes the waiter's ticket. The holder must call it, but may start its work first. */
+  readonly leaveQueue: () => Promise<void>;
 }
 
 export type Acquisition =
@@ -77,7 +69,7 @@ export type Acquisition =
   | { readonly kind: 'busy'; readonly waiting: Waiting | undefined }
   | { readonly kind: 'aborted' };
 
-type Won = Omit<Tenure, 'leftQueue'>;
+type Won = Omit<Tenure, 'leaveQueue'>;
 
 /** Trying again cannot help. */
 function isFinal(error: unknown): boolean {
@@ -86,14 +78,13 @@ function isFinal(error: unknown): boolean {
 
 class Contest {
   readonly #leases: Resource<Lease>;
-  readonly #view: LeaseView;
+  readonly #view: LockView;
   readonly #ticket: Ticket;
-  readonly #watches: AbortController;
   /** Our writes that were, or may have been, applied. */
   #claims: Lease[] = [];
   #waiting: Waiting | undefined;
   #watching = false;
-  #mayList = true;
+  #left: Promise<void> | undefined;
   #ordered: boolean;
 
   constructor(
@@ -102,9 +93,10 @@ class Contest {
     private readonly options: AcquireOptions,
   ) {
     this.#leases = client.leases(request.namespace);
-    this.#view = new LeaseView(this.#leases, (error) => options.onError?.(error));
+    this.#view = new LockView(this.#leases, request.name, request.slots ?? 1, (error) =>
+      options.onError?.(error),
+    );
     this.#ticket = new Ticket(this.#leases, request, request.terms);
-    this.#watches = childController(options.signal);
     this.#ordered = options.queue ?? true;
   }
 
@@ -117,7 +109,7 @@ class Contest {
     } finally {
       if (!won) await Promise.all([this.#leave(), this.#withdraw()]);
     }
-    if (won) return { kind: 'acquired', tenure: { ...won, leftQueue: this.#leave() } };
+    if (won) return { kind: 'acquired', tenure: { ...won, leaveQueue: this.#leave } };
     if (this.options.signal?.aborted) return { kind: 'aborted' };
     return { kind: 'busy', waiting: this.#waiting };
   }
@@ -125,10 +117,10 @@ class Contest {
   async #contend(): Promise<Won | undefined> {
     const { waitMs, signal, onError } = this.options;
     const endMs = this.#nowMs() + waitMs;
-    await this.#refresh({ signal });
+    await this.#view.refresh({ signal });
     for (let failures = 0, stale = false; !signal?.aborted;) {
       try {
-        if (stale) await this.#refresh({ signal, timeoutMs: ATTEMPT_MS });
+        if (stale) await this.#view.refresh({ signal, timeoutMs: ATTEMPT_MS });
         const turn = this.#decide();
         stale = turn.kind === 'take';
         if (turn.kind === 'take') {
@@ -161,37 +153,6 @@ class Contest {
     return this.client.transport.clock.monotonicMs();
   }
 
-  #selector(): string {
-    return `${LOCK_LABEL}=${lockLabelValue(this.request.name)}`;
-  }
-
-  readonly #isSatellite = (lease: Lease): boolean =>
-    lease.metadata.labels?.[LOCK_LABEL] === lockLabelValue(this.request.name);
-
-  #slotNames(): string[] {
-    const { name, slots = 1 } = this.request;
-    return Array.from({ length: slots }, (_, slot) => slotName(name, slot));
-  }
-
-  /** Reads the lock's own Lease and, in one list, its other slots and its tickets. */
-  async #refresh(call: Call): Promise<void> {
-    const list = async (): Promise<void> => {
-      if (this.#mayList) {
-        const listing = this.#view.list(this.#selector(), this.#isSatellite, call);
-        this.#mayList = (await listing.then(() => true, unlessForbidden)) ?? false;
-      }
-      if (this.#mayList) return;
-      await Promise.all(
-        this.#slotNames()
-          .slice(1)
-          .map((name) => this.#view.read(name, call)),
-      );
-    };
-    // One after the other: a second connection's handshake costs more than a round trip.
-    await this.#view.read(this.request.name, call);
-    await list();
-  }
-
   #contender(): Contender {
     const { name, terms, slots = 1, reentrant = false, maxSkewMs } = this.request;
     const claimed = this.#claims.some((claim) => {
@@ -202,7 +163,7 @@ class Contest {
   }
 
   #decide(): Exclude<Turn, { kind: 'mismatch' }> {
-    for (const name of this.#slotNames()) {
+    for (const name of this.#view.slotNames) {
       const lease = this.#view.get(name)?.lease;
       if (!lease) continue;
       checkIsLock(lease);
@@ -252,15 +213,8 @@ class Contest {
    * looks again after its write, so at least one of them sees the other.
    */
   async #hasRival(slot: number): Promise<boolean> {
-    const fresh = new LeaseView(this.#leases, () => undefined);
-    const call = { timeoutMs: ATTEMPT_MS };
-    if (slot > 0) await fresh.read(this.request.name, call);
-    if (this.#mayList) await fresh.list(this.#selector(), this.#isSatellite, call);
-    const leases = fresh.all().map((seen) => {
-      const known = this.#view.get(seen.lease.metadata.name);
-      return known?.sighting.fingerprint === seen.sighting.fingerprint ? known : seen;
-    });
-    return rivalsOf(this.#contender(), leases, this.client.now()).length > 0;
+    const others = await this.#view.otherSlots(slot, { timeoutMs: ATTEMPT_MS });
+    return rivalsOf(this.#contender(), others, this.client.now()).length > 0;
   }
 
   /** False if a caller that won't wait should give up. */
@@ -272,30 +226,35 @@ class Contest {
   }
 
   async #wait(turn: Waiting, endMs: number): Promise<void> {
-    if (this.#watching) {
-      this.options.onWait?.(turn);
-      return this.#view.bell.wait(Math.min(turn.forMs, endMs - this.#nowMs()), this.options.signal);
-    }
-    this.#watching = true;
-    this.#ordered &&= this.#mayList && !this.client.dryRun && (await this.#ticket.join());
-    const { signal } = this.#watches;
-    const names = this.#mayList ? [this.request.name] : this.#slotNames();
-    for (const name of names) this.#view.follow(name, signal);
-    if (!this.#mayList) return;
-    // A waiter who joined since our last reading came before us.
-    await this.#view
-      .list(this.#selector(), this.#isSatellite, { signal, timeoutMs: ATTEMPT_MS })
-      .finally(() => {
-        this.#view.watch(this.#selector(), this.#isSatellite, signal);
-      });
+    if (!this.#watching) return this.#startWaiting();
+    // Those further back sleep through a hand-over, so that it costs the same however many wait.
+    if (turn.ahead <= 1 || !this.#ordered) this.#view.followLock();
+    this.options.onWait?.(turn);
+    await this.#view.bell.wait(Math.min(turn.forMs, endMs - this.#nowMs()), this.options.signal);
   }
 
-  async #leave(): Promise<void> {
-    // Let the holder's work start first.
-    if (this.#watching) await sleep(0);
-    this.#watches.abort();
-    await this.#ticket.leave();
+  async #startWaiting(): Promise<void> {
+    const view = this.#view;
+    this.#watching = true;
+    const checkWatch = (previous: Lease, next: Lease): void => {
+      const seen = view.get(next.metadata.name)?.lease.metadata.resourceVersion;
+      const isCurrent = [previous, next].some(({ metadata }) => metadata.resourceVersion === seen);
+      if (!isCurrent) view.watchSatellites(true);
+    };
+    this.#ordered &&= view.mayList && !this.client.dryRun && (await this.#ticket.join(checkWatch));
+    if (!view.mayList) return;
+    try {
+      // A waiter who joined since our last reading came before us.
+      await view.listSatellites({ signal: this.options.signal, timeoutMs: ATTEMPT_MS });
+    } finally {
+      view.watchSatellites(this.#ordered);
+    }
   }
+
+  readonly #leave = (): Promise<void> => {
+    this.#view.close();
+    return (this.#left ??= this.#ticket.leave());
+  };
 
   /** Gives back what we took and will not use. What cannot be given back expires. */
   async #withdraw(): Promise<void> {

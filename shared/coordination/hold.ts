@@ -14,8 +14,11 @@ import { isSameTenure, renewed } from '../lease/transitions.js';
 import type { Tenure } from './acquire.js';
 import { releaseTenure } from './release.js';
 
-/** Short work is done before this, and saves a connection. The watch replays what it missed. */
-const WATCH_DELAY_MS = 100;
+/**
+ * Leaving the queue and opening the watch wait this long, to keep out of the way of the work's
+ * start. Short work saves a connection. The watch replays what it missed.
+ */
+const SETTLE_MS = 50;
 const MIN_ATTEMPT_MS = 1000;
 const MAX_ATTEMPT_MS = 10_000;
 const RELEASE_TIMEOUT_MS = 3000;
@@ -84,21 +87,18 @@ export class Hold {
     return new Promise((resolve) => this.#askers.push(resolve));
   }
 
-  /** Stops renewing and leaves the Lease to expire, for work that may not have ended. */
-  async abandon(): Promise<void> {
-    this.#stop();
-    await this.tenure.leftQueue;
-  }
-
   /** Call it only once the work has ended. It leaves alone a Lease that another now holds. */
   async release(): Promise<void> {
-    const releasing = releaseTenure(this.#leases, this.#lease, { timeoutMs: RELEASE_TIMEOUT_MS });
-    // Closing the watch can wait until the release is on its way.
+    const { leaveQueue } = this.tenure;
+    // Closing the watch can wait until the release is done.
     this.#releasing = true;
     try {
-      await releasing;
+      await Promise.all([
+        releaseTenure(this.#leases, this.#lease, { timeoutMs: RELEASE_TIMEOUT_MS }),
+        leaveQueue(),
+      ]);
     } finally {
-      await this.abandon();
+      this.#stop();
     }
   }
 
@@ -144,7 +144,8 @@ export class Hold {
   async #watch(): Promise<void> {
     const { signal } = this.#active;
     const { metadata, spec } = this.tenure.lease;
-    await sleep(WATCH_DELAY_MS, signal);
+    await sleep(SETTLE_MS, signal);
+    void this.tenure.leaveQueue();
     const seen = (current: Lease | undefined): void => {
       // Others count by the stored duration, so one that was edited is put back at once.
       const edited = current?.spec?.leaseDurationSeconds !== spec?.leaseDurationSeconds;

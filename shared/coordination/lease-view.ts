@@ -53,7 +53,12 @@ export class LeaseView {
     void follow(this.resource, name, { seen, failed: this.onError }, { signal });
   }
 
-  watch(labelSelector: string, covers: (lease: Lease) => boolean, signal: AbortSignal): void {
+  watch(
+    labelSelector: string,
+    covers: (lease: Lease) => boolean,
+    signal: AbortSignal,
+    timeoutSeconds?: number,
+  ): void {
     void watch(
       this.resource,
       { labelSelector },
@@ -67,7 +72,7 @@ export class LeaseView {
         },
         failed: this.onError,
       },
-      { signal },
+      { signal, timeoutSeconds },
     );
   }
 

@@ -31,13 +31,13 @@ export class Ticket {
   }
 
   /** False if the cluster refuses tickets from this caller, who must then wait unordered. */
-  async join(): Promise<boolean> {
+  async join(onRenewed: (previous: Lease, next: Lease) => void): Promise<boolean> {
     try {
       await this.#write();
     } catch (error) {
       if (hasStatus(error, 400, 403, 422)) return false;
     }
-    this.#renewals = this.#keepRenewing();
+    this.#renewals = this.#keepRenewing(onRenewed);
     return true;
   }
 
@@ -61,7 +61,7 @@ export class Ticket {
     ).catch(() => undefined);
   }
 
-  async #keepRenewing(): Promise<void> {
+  async #keepRenewing(onRenewed: (previous: Lease, next: Lease) => void): Promise<void> {
     const { signal } = this.#waiting;
     const everyMs = (ticketTtlSeconds(this.terms.ttlSeconds) * 1000) / 3;
     for (let failed = !this.#lease; ;) {
@@ -69,7 +69,9 @@ export class Ticket {
       if (signal.aborted) return;
       try {
         if (failed) this.#lease = await this.leases.find(this.#blank().metadata.name, this.#call());
-        await this.#write();
+        const previous = this.#lease;
+        const next = await this.#write();
+        if (previous) onRenewed(previous, next);
         failed = false;
       } catch {
         failed = true;
@@ -78,13 +80,14 @@ export class Ticket {
   }
 
   /** A ticket that was collected during an outage comes back with its old place. */
-  async #write(): Promise<void> {
+  async #write(): Promise<Lease> {
     const base = this.#lease ?? this.#blank();
     const arrival = this.#arrival ?? (this.#lease && arrivalOf(this.#lease));
     const next = withAnnotation(base, ARRIVAL_ANNOTATION, arrival?.toString());
     const wallMs = this.leases.transport.clock.wallMs();
     this.#lease = await this.leases.save(renewed(next, wallMs), this.#call());
     this.#arrival = arrivalOf(this.#lease);
+    return this.#lease;
   }
 
   #call(): { timeoutMs: number; signal: AbortSignal } {

@@ -1,0 +1,114 @@
+// One lock as a contender sees it: its own Lease, and its satellites, which are the other slots
+// and the tickets, and which one label selects.
+
+import { childController, type Bell } from '../clock.js';
+import { unlessForbidden } from '../kube/errors.js';
+import type { Resource } from '../kube/resource.js';
+import type { Call } from '../kube/transport.js';
+import { LOCK_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/objects.js';
+import { lockLabelValue, slotName } from '../lease/slots.js';
+import type { SeenLease } from '../lease/state.js';
+import { LeaseView } from './lease-view.js';
+
+/** A waiter's own ticket shows whether this watch works, so it need not be restarted often. */
+const QUEUE_WATCH_SECONDS = 600;
+
+export class LockView {
+  readonly slotNames: readonly string[];
+  readonly #view: LeaseView;
+  readonly #label: string;
+  readonly #selector: string;
+  readonly #watches = new AbortController();
+  #satelliteWatch: AbortController | undefined;
+  #following = false;
+  #mayList = true;
+
+  constructor(
+    private readonly leases: Resource<Lease>,
+    private readonly name: string,
+    slots: number,
+    onError: (error: unknown) => void,
+  ) {
+    this.slotNames = Array.from({ length: slots }, (_, slot) => slotName(name, slot));
+    this.#view = new LeaseView(leases, onError);
+    this.#label = lockLabelValue(name);
+    this.#selector = `${LOCK_LABEL}=${this.#label}`;
+  }
+
+  get bell(): Bell {
+    return this.#view.bell;
+  }
+
+  /** False for a caller who may touch only Leases that are named in its role. */
+  get mayList(): boolean {
+    return this.#mayList;
+  }
+
+  get(name: string): SeenLease | undefined {
+    return this.#view.get(name);
+  }
+
+  all(): SeenLease[] {
+    return this.#view.all();
+  }
+
+  read(name: string, call: Call): Promise<void> {
+    return this.#view.read(name, call);
+  }
+
+  async refresh(call: Call): Promise<void> {
+    // One after the other: a second connection's handshake costs more than a round trip.
+    await this.#view.read(this.name, call);
+    if (this.#mayList) {
+      this.#mayList = await this.listSatellites(call).then(
+        () => true,
+        (error) => unlessForbidden(error) ?? false,
+      );
+    }
+    if (!this.#mayList)
+      await Promise.all(this.slotNames.slice(1).map((name) => this.read(name, call)));
+  }
+
+  listSatellites(call: Call): Promise<void> {
+    return this.#view.list(this.#selector, this.#isSatellite, call);
+  }
+
+  /** The slots other than ours, read now and not through any watch. */
+  async otherSlots(ours: number, call: Call): Promise<SeenLease[]> {
+    const fresh = new LeaseView(this.leases, () => undefined);
+    if (ours > 0) await fresh.read(this.name, call);
+    if (this.#mayList) await fresh.list(this.#selector, this.#isSatellite, call);
+    return fresh.all().map((seen) => {
+      const known = this.get(seen.lease.metadata.name);
+      return known?.sighting.fingerprint === seen.sighting.fingerprint ? known : seen;
+    });
+  }
+
+  followLock(): void {
+    if (this.#following) return;
+    this.#following = true;
+    for (const name of this.#mayList ? [this.name] : this.slotNames) {
+      this.#view.follow(name, this.#watches.signal);
+    }
+  }
+
+  /** Starts the watch, or starts it again. */
+  watchSatellites(hasTicket: boolean): void {
+    this.#satelliteWatch?.abort();
+    const { signal } = (this.#satelliteWatch = childController(this.#watches.signal));
+    this.#view.watch(
+      this.#selector,
+      this.#isSatellite,
+      signal,
+      hasTicket ? QUEUE_WATCH_SECONDS : undefined,
+    );
+  }
+
+  close(): void {
+    this.#watches.abort();
+  }
+
+  readonly #isSatellite = (lease: Lease): boolean =>
+    lease.metadata.labels?.[LOCK_LABEL] === this.#label;
+}
