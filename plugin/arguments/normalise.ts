@@ -21,20 +21,20 @@ interface Option {
   readonly given: string | undefined;
 }
 
-function longOption(token: string, flags: Flags): Option {
+function longOption(token: string, flags: Flags, hint: string): Option {
   const equals = token.indexOf('=');
   const name = token.slice(2, equals < 0 ? undefined : equals);
   const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
-  if (!flag) throw new InputError(`unknown flag ${quote(`--${name}`)}: see --help`);
+  if (!flag) throw new InputError(`unknown flag ${quote(`--${name}`)}: ${hint}`);
   return { name, flag, given: equals < 0 ? undefined : token.slice(equals + 1) };
 }
 
-function shortOptions(token: string, flags: Flags): Option[] {
+function shortOptions(token: string, flags: Flags, hint: string): Option[] {
   const options: Option[] = [];
   for (let rest = token.slice(1); rest !== '';) {
     const letter = rest.slice(0, 1);
     const found = Object.entries(flags).find(([, { short }]) => short === letter);
-    if (!found) throw new InputError(`unknown flag ${quote(`-${letter}`)}: see --help`);
+    if (!found) throw new InputError(`unknown flag ${quote(`-${letter}`)}: ${hint}`);
     const [name, flag] = found;
     rest = rest.slice(1);
     if (rest !== '' && (flag.bare === undefined || /^[=\d]/.test(rest))) {
@@ -61,7 +61,10 @@ export function normalise(
       continue;
     }
     const flags = flagsOf(words[0]);
-    const found = token.startsWith('--') ? [longOption(token, flags)] : shortOptions(token, flags);
+    const hint = words.length > 0 ? 'see --help' : 'name the command first, or see --help';
+    const found = token.startsWith('--')
+      ? [longOption(token, flags, hint)]
+      : shortOptions(token, flags, hint);
     for (const { name, flag, given } of found) {
       // `--force false` would force, and take "false" for a name.
       if (given === undefined && flag.bare === 'true' && /^(true|false)$/.test(queue[0] ?? '')) {

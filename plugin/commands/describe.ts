@@ -1,6 +1,7 @@
 import type { Client } from '../../shared/kube/client.js';
 import type { Environment } from '../../shared/kube/connection.js';
 import { unlessForbidden } from '../../shared/kube/errors.js';
+import { givesConsent } from '../../shared/lease/consent.js';
 import { LOCK_LABEL, PRODUCT } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/objects.js';
 import { lockLabelValue } from '../../shared/lease/slots.js';
@@ -27,6 +28,14 @@ async function podFactsOf(client: Client, lease: Lease, env: Environment): Promi
   };
 }
 
+async function noLeaseFor(client: Client, namespace: string, name: string): Promise<Error> {
+  const pod = await client.pods(namespace).get(name).catch(unlessForbidden);
+  const danger = givesConsent(pod?.metadata.labels)
+    ? `, but is labelled for reaping, so it will be reaped unless it gets one: "kubectl lease keep pod/${name}" saves it`
+    : '';
+  return new Error(`pod ${name} has no Lease${danger}`);
+}
+
 export const describe = defineCommand({
   name: 'describe',
   usage: 'NAME|pod/NAME',
@@ -44,7 +53,9 @@ export const describe = defineCommand({
     const target = parseTarget(invocation.args[0]);
     const { client, namespace } = openCluster(invocation);
     const leases = client.leases(namespace);
-    const lease = checkTarget(target, await leases.get(target.name));
+    const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
+    if (!found) throw await noLeaseFor(client, namespace, target.name);
+    const lease = checkTarget(target, found);
     const seen = firstSeen(lease, client.now());
     const podFacts = isPodBacked(lease)
       ? await podFactsOf(client, lease, invocation.env)

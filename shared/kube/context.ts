@@ -7,6 +7,7 @@ import { credentialsFor, readCredentialFile } from './credentials.js';
 import { ConfigError } from './errors.js';
 import { loadKubeconfig, type ClusterEntry, type UserEntry } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
+import { systemAuthorities } from './system-authorities.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -141,7 +142,7 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
   return {
     server,
     namespace,
-    ca,
+    ca: ca ?? (secure && !cluster.insecure ? systemAuthorities(env) : undefined),
     insecure: cluster.insecure ?? false,
     serverName: cluster.serverName,
     proxy: proxyFor(server, cluster.proxyUrl, env),

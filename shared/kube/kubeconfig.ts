@@ -3,7 +3,7 @@
 
 import { readFileSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { CORE_SCHEMA, loadAll, YAMLException, type Schema, types } from 'js-yaml';
+import { CORE_SCHEMA, loadAll, Type, YAMLException, type Schema, types } from 'js-yaml';
 import { quote } from '../lease/input-error.js';
 import { Fields } from './config-fields.js';
 import type { Environment } from './connection.js';
@@ -138,11 +138,21 @@ function decode(bytes: Buffer): string {
   return bytes.toString();
 }
 
+/** No timestamps, so that a name such as 2026-01-01 stays text; `<<` merges work. */
+function kubectlSchema(): Schema {
+  // Python writes bytes as !!binary, and adds tags of its own, which kubectl ignores.
+  const binary = new Type('tag:yaml.org,2002:binary', {
+    kind: 'scalar',
+    construct: (data: string | null) => Buffer.from(data ?? '', 'base64').toString(),
+  });
+  const kinds = ['scalar', 'sequence', 'mapping'] as const;
+  const ignored = kinds.map((kind) => new Type('', { kind, multi: true }));
+  return CORE_SCHEMA.extend({ implicit: [types.merge], explicit: [binary, ...ignored] });
+}
+
 function parseYaml(text: string, where: string): unknown {
-  // No timestamps, so that a name such as 2026-01-01 stays text; `<<` merges work.
-  const schema: Schema = CORE_SCHEMA.extend({ implicit: [types.merge] });
   try {
-    return loadAll(text, null, { schema, json: true })[0];
+    return loadAll(text, null, { schema: kubectlSchema(), json: true })[0];
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     // The parser's own message quotes the lines around the fault, and they may hold a token.

@@ -5,6 +5,11 @@ import tls from 'node:tls';
 import { hostOf, portOf, type Connection, type Credentials } from './connection.js';
 import { ConfigError, messageOf } from './errors.js';
 
+/** Go trusts any certificate that it is given, such as an intermediate. OpenSSL wants a root. */
+const LIKE_GO = { allowPartialTrustChain: true };
+/** Node gives each of a host's addresses 250 ms, which a distant cluster never meets. */
+const ADDRESS_TIMEOUT_MS = 2000;
+
 /** Kept-alive connections to one server, under one client certificate. */
 export interface Pool {
   readonly cert: string | undefined;
@@ -15,7 +20,11 @@ export interface Pool {
 }
 
 async function agentFor({ server, proxy, ca, insecure }: Connection): Promise<http.Agent> {
-  const options = { keepAlive: true, noDelay: true };
+  const options = {
+    keepAlive: true,
+    noDelay: true,
+    autoSelectFamilyAttemptTimeout: ADDRESS_TIMEOUT_MS,
+  };
   if (!proxy)
     return server.protocol === 'https:' ? new https.Agent(options) : new http.Agent(options);
   if (proxy.protocol.startsWith('socks')) {
@@ -24,7 +33,7 @@ async function agentFor({ server, proxy, ca, insecure }: Connection): Promise<ht
     return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), options);
   }
   // Like Go, trust an https:// proxy on the same terms as the server.
-  const trusting = { ...options, ca, rejectUnauthorized: !insecure };
+  const trusting = { ...options, ...LIKE_GO, ca, rejectUnauthorized: !insecure };
   if (server.protocol === 'http:') {
     const { HttpProxyAgent } = await import('http-proxy-agent');
     return new HttpProxyAgent(proxy, trusting);
@@ -40,7 +49,7 @@ function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.Con
   }
   try {
     return {
-      secureContext: tls.createSecureContext({ ca: connection.ca, cert, key }),
+      secureContext: tls.createSecureContext({ ca: connection.ca, cert, key, ...LIKE_GO }),
       rejectUnauthorized: !connection.insecure,
       // SNI may not carry an address, but the certificate is still checked against it.
       servername: isIP(name) ? '' : name,

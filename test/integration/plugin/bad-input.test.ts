@@ -60,6 +60,7 @@ describe('bad input gets one clear line, and changes nothing', () => {
     [2, 'wait stale --for live=2', 'needs --selector'],
     [2, 'delete stale --dryrun', 'unknown flag "--dryrun"'],
     [2, 'delete stale --force false', 'write --force=false'],
+    [2, '-l app=web list', 'name the command first'],
     [2, 'create a b', 'unexpected argument "b"'],
     [2, 'heartbeat a sleep 1', 'unexpected argument "sleep"'],
     [2, 'heartbeat a --', 'a command is missing'],

@@ -168,6 +168,10 @@ describe('the connection, beside kubectl', () => {
       'a repeated key': (yaml) => `current-context: other\n${yaml}`,
       'a name like a date': (yaml) => yaml.replaceAll(': dev', ': 2026-01-01'),
       'a name in another script': (yaml) => yaml.replaceAll(': dev', ': 開発 👩‍💻'),
+      "Python's tags": (yaml) =>
+        yaml
+          .replace(': one', `: !!binary ${btoa('one')}`)
+          .replaceAll(': dev', ': !!python/unicode dev'),
       'anchors and merges': (yaml) =>
         `x: &base {namespace: one}\n${yaml.replace('namespace: one', '<<: *base')}`,
     };
@@ -401,6 +405,20 @@ describe('the connection, beside kubectl', () => {
       await bothGive('alice in one', wrong, `--certificate-authority ${cluster().caFile}`);
       await bothGive('alice in one', wrong, '--insecure-skip-tls-verify');
       await bothGive(REFUSED, using({ cluster: noAuthority }));
+    });
+
+    it('trusts a given certificate that is not a root', async () => {
+      const parts = { cluster: { 'certificate-authority': cluster().file('serving.crt') } };
+      await bothGive('alice in one', using(parts));
+    });
+
+    it("trusts the machine's authorities when none is given, and only then", async () => {
+      const env = { SSL_CERT_FILE: cluster().caFile };
+      // On macOS, kubectl asks the keychain and ignores this variable.
+      const ours = await lease('list', { ...using({ cluster: noAuthority }), env });
+      expect(outcomeOf(ours)).to.equal('alice in one');
+      const another = write('another.crt', (await createAuthority('another')).cert);
+      await bothGive(REFUSED, { ...using({ cluster: { 'certificate-authority': another } }), env });
     });
 
     it('skips the check only when no authority is given as well', async () => {

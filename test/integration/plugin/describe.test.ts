@@ -109,6 +109,15 @@ describe('describe', () => {
     expect(await verdict('web')).to.include('belongs to an earlier pod named web');
   });
 
+  it('says what it means for a pod to have no Lease', async () => {
+    await makePod('plain');
+    await makePod('doomed', { labels: { [REAP_LABEL]: 'true' } });
+    const said = async (name: string) => (await exits(1, `describe pod/${name}`)).stderr;
+    expect(await said('plain')).to.equal('error: pod plain has no Lease\n');
+    expect(await said('doomed')).to.include('will be reaped unless it gets one');
+    expect(await said('typo')).to.include('pods "typo" not found');
+  });
+
   it('says that no reaper is running', async () => {
     await makeBackedPod({ [REAP_LABEL]: 'true' });
     const env = { KUBECTL_LEASE_SERVER_NAMESPACE: namespace() };

@@ -67,6 +67,13 @@ describe('wait', () => {
     await exits(0, 'wait a --for expired');
   });
 
+  it('exits 76 when the Lease is deleted before it has expired', async () => {
+    const lock = await makeLive('a');
+    const waiter = await startWaiting('a --for expired');
+    await leases().delete(lock);
+    expect((await waiter.exited).code).to.equal(76);
+  });
+
   it('is fooled by neither a slow clock nor a silent watch', async () => {
     await makeLive('a', { renewTime: microTime(-3600), leaseDurationSeconds: 4 });
     let renewing = true;
