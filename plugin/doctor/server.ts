@@ -16,10 +16,18 @@ import { namespaceLabels } from '../reaping.js';
 import { fail, inspectServer, ok, type Finding, type Patient } from './finding.js';
 
 /** The leader renews every second, so in this time a live one is seen to. */
-const LEADER_WATCH_MS = 3000;
+const LEADER_WATCH_MS = 5000;
 const LEADER_POLL_MS = 250;
 
 /** The webhook answers a dry run of the probe Lease with a warning that names its version. */
+async function probe(client: Client, namespace: string): Promise<string | undefined> {
+  const warnings: string[] = [];
+  await new Client(client.transport, true)
+    .leases(namespace)
+    .save(blankLease(namespace, PROBE_LEASE), { onWarning: (text) => warnings.push(text) });
+  return warnings.find((text) => text.startsWith(`${PRODUCT} webhook`));
+}
+
 export async function checkWebhook(patient: Patient): Promise<Finding> {
   const { client, serverNamespace } = patient;
   const isExempt = [...SYSTEM_NAMESPACES, serverNamespace].includes(patient.namespace);
@@ -30,13 +38,12 @@ export async function checkWebhook(patient: Patient): Promise<Finding> {
       text: `namespace ${namespace} has opted out of stamping: choose another with -n`,
     };
   }
-  let answer: string | undefined;
-  await new Client(client.transport, true)
-    .leases(namespace)
-    .save(blankLease(namespace, PROBE_LEASE), {
-      onWarning: (text) => (answer = text.startsWith(`${PRODUCT} webhook`) ? text : answer),
-    });
+  const answer = await probe(client, namespace);
   if (answer) return ok(`${answer} a dry run in namespace ${namespace}`);
+  if (await probe(client, namespace)) {
+    const text = 'it answered only one of two dry runs: a replica is slow, or out of reach';
+    return { grade: 'warn', text, fix: inspectServer(patient) };
+  }
   return fail(
     `webhook unreachable: the API server got no answer from it, so new Leases are not stamped`,
     `if the certificate is sound, see that the pods are ready, and that the control plane may reach their port 10250: ${inspectServer(patient)}`,

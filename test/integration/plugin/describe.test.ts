@@ -1,7 +1,6 @@
 import { expect } from 'chai';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { POD_BACKED_LABEL, REAP_LABEL, REASON_ANNOTATION } from '../../../shared/lease/labels.js';
-import type { Labels } from '../../../shared/lease/objects.js';
 import { newTicket } from '../../../shared/lease/tickets.js';
 import {
   admin,
@@ -15,16 +14,10 @@ import {
   succeed,
   useNamespace,
 } from '../../support/index.js';
-import { asCarol, exits, makeExpired, makeLive } from './scenery.js';
+import { asCarol, exits, makeBackedPod, makeExpired, makeLive } from './scenery.js';
 
 const describeIt = async (args: string) => (await exits(0, `describe ${args}`)).stdout;
 const verdict = async (args: string) => (await describeIt(args)).split('\n')[0];
-
-async function makeBackedPod(labels: Labels = {}) {
-  const pod = await makePod('web', { labels });
-  await makeLive('web', { holderIdentity: undefined });
-  return pod;
-}
 
 describe('describe', () => {
   useNamespace({ user: 'alice' });

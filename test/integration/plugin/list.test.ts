@@ -6,7 +6,6 @@ import {
   kubectl,
   leases,
   makeLease,
-  makePod,
   microTime,
   namespace,
   sleep,
@@ -16,7 +15,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
-import { cellsOf, exits, makeExpired, makeLive, renew, rowsOf } from './scenery.js';
+import { cellsOf, exits, makeBackedPod, makeExpired, makeLive, renew, rowsOf } from './scenery.js';
 import { startOnTerminal } from './terminal.js';
 
 const list = async (args = '') => (await exits(0, `list ${args}`)).stdout;
@@ -29,8 +28,7 @@ describe('list', () => {
     await makeLive('held', { leaseDurationSeconds: 7200 });
     await makeExpired('stale');
     await makeLease('released', { holderIdentity: '', leaseDurationSeconds: 1 });
-    await makePod('web');
-    await makeLease('web', { renewTime: microTime() });
+    await makeBackedPod();
     const table = await succeed(kubectl('lease list'));
     expect(cellsOf(table)[0]?.join(' ')).to.equal('NAME STATE HOLDER RENEWED EXPIRES POD AGE');
     const { held, stale, released, web } = rowsOf(table);
@@ -60,7 +58,7 @@ describe('list', () => {
   });
 
   it("marks a time as a guess when it rests on the holder's clock", async () => {
-    await makeLive('stripped', { renewTime: microTime(-3600) });
+    await makeLive('stripped', { renewTime: microTime(-3630) });
     await leases().patch('stripped', { metadata: { managedFields: [{}] } });
     const expected = { STATE: 'Expired', RENEWED: '~60m ago', EXPIRES: '~50m ago' };
     expect(rowsOf(await list()).stripped).to.include(expected);

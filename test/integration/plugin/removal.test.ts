@@ -19,6 +19,7 @@ import {
   age,
   exits,
   leaseNames,
+  makeBackedPod,
   makeExpired,
   makeLive,
   reapLabelOf,
@@ -106,8 +107,7 @@ describe('delete', () => {
   });
 
   it("deletes a pod's Lease, and never the pod", async () => {
-    await makePod('web');
-    await makeLive('web', { holderIdentity: undefined });
+    await makeBackedPod();
     await exits(0, 'delete pod/web --force');
     expect(await leaseNames()).to.eql([]);
     expect((await pods().get('web')).metadata).not.to.have.property('deletionTimestamp');

@@ -2,7 +2,14 @@
 
 import { expect } from 'chai';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
-import type { Lease, LeaseSpec, Metadata } from '../../../shared/lease/objects.js';
+import {
+  blankLease,
+  type Labels,
+  type Lease,
+  type LeaseSpec,
+  type Metadata,
+} from '../../../shared/lease/objects.js';
+import { stamped } from '../../../shared/lease/stamp.js';
 import {
   admin,
   cluster,
@@ -10,6 +17,7 @@ import {
   leases,
   makeLease,
   makeObject,
+  makePod,
   microTime,
   namespace,
   pods,
@@ -59,9 +67,17 @@ export async function age(current: Lease, seconds: number) {
   return patch('test', { metadata: { managedFields, annotations: { aged: time } } });
 }
 
-/** Last renewed an hour ago, for a minute. */
+/** Last renewed just over an hour ago, for a minute. */
 export async function makeExpired(name: string, spec?: LeaseSpec, metadata?: Partial<Metadata>) {
-  return age(await makeLive(name, { leaseDurationSeconds: 60, ...spec }, metadata), 3600);
+  return age(await makeLive(name, { leaseDurationSeconds: 60, ...spec }, metadata), 3630);
+}
+
+/** Pod web and its live Lease, stamped with no help from the webhook. */
+export async function makeBackedPod(labels: Labels = {}) {
+  const pod = await makePod('web', { labels });
+  const { metadata } = stamped(blankLease(namespace(), 'web'), pod.metadata.uid!);
+  await makeLive('web', { holderIdentity: undefined }, metadata);
+  return pod;
 }
 
 export function renew(name: string, offsetSeconds = 0) {

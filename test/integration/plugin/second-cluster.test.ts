@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { createAuthority } from '../../../scripts/control-plane/authority.js';
 import type { Cluster } from '../../../scripts/control-plane/cluster.js';
-import { PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { PROBE_LEASE, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
 import {
   admin,
   cluster,
@@ -16,7 +16,9 @@ import {
   makePod,
   namespace,
   startKubectl,
+  startProxy,
   succeed,
+  type Seen,
   tempDirectory,
   until,
   useNamespace,
@@ -41,6 +43,13 @@ describe('doctor, on a healthy install', () => {
   it('skips what an editor may not see, and still tries the webhook', async () => {
     const { stdout } = await exits(0, 'doctor --context alice');
     expect(stdout).to.include('SKIP  reaper').and.include('OK    webhook');
+  });
+
+  it('only warns when the webhook misses one dry run', async () => {
+    const proxy = await startProxy();
+    const isProbe = ({ query }: Seen) => query.has('dryRun');
+    proxy.answer(isProbe, 201, { body: { metadata: { name: PROBE_LEASE } } }).times(1);
+    expect((await exits(0, 'doctor', proxy)).stdout).to.include('WARN  webhook: it answered only');
   });
 
   it('names the permissions that the caller lacks', async () => {
