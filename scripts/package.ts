@@ -1,11 +1,20 @@
 // Makes the plugin into one executable that needs no Node, with pkg's single-executable mode.
 
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
+import {
+  copyFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { VERSION } from '../shared/version.js';
+import { bundle } from './bundle.js';
 import { projectPath } from './control-plane/project.js';
 
 /** pkg publishes no types for this entry point. */
@@ -15,7 +24,7 @@ type Sea = (
     targets: { nodeRange: string; platform: string; arch: string; output: string }[];
     nodePath: string;
     signature: boolean;
-    seaConfig: { useCodeCache: boolean };
+    seaConfig: { assets: Record<string, string> };
   },
 ) => Promise<void>;
 
@@ -23,6 +32,24 @@ export interface Packaging {
   readonly output: string;
   /** The Node to build on, which must run on this machine. By default the one that is running. */
   readonly nodePath?: string;
+}
+
+/** Compiles every function at once, and puts the flag back, since a cache records V8's flags. */
+const MAKE_CACHE = `
+  v8.setFlagsFromString('--no-lazy');
+  const script = new vm.Script(fs.readFileSync(process.argv[1], 'utf8'));
+  v8.setFlagsFromString('--lazy');
+  fs.writeFileSync(process.argv[2], script.createCachedData());`;
+
+/** What plugin/packaged.ts loads. Only the Node that made a cache can read it. */
+function writeAssets(folder: string, nodePath: string): Record<string, string> {
+  const assets = { source: join(folder, 'source'), cache: join(folder, 'cache') };
+  const code = readFileSync(projectPath('dist/kubectl-lease.cjs'), 'utf8').replace(/^#!.*/, '');
+  writeFileSync(assets.source, `(function (require) {${code}})`);
+  execFileSync(nodePath, ['-e', MAKE_CACHE, assets.source, assets.cache], {
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+  return assets;
 }
 
 export async function packageBinary({
@@ -35,11 +62,13 @@ export async function packageBinary({
   const scratch = mkdtempSync(projectPath('dist/.package-'));
   const draft = join(scratch, 'kubectl-lease');
   const saved = { ...process.env };
-  // pkg also makes the code cache with the first `node` on PATH, and no other can read that.
+  // pkg also prepares the payload with the first `node` on PATH, which must be the embedded one.
   Object.assign(process.env, { TMPDIR: scratch, PATH: `${dirname(nodePath)}:${saved.PATH}` });
   try {
     const platform = process.platform === 'darwin' ? 'macos' : process.platform;
-    await sea(projectPath('dist/kubectl-lease.cjs'), {
+    const entry = join(scratch, 'entry.cjs');
+    writeFileSync(entry, (await bundle('plugin/packaged.ts')).code);
+    await sea(entry, {
       targets: [
         {
           nodeRange: `node${parseInt(process.versions.node)}`,
@@ -50,7 +79,7 @@ export async function packageBinary({
       ],
       nodePath,
       signature: true,
-      seaConfig: { useCodeCache: true },
+      seaConfig: { assets: writeAssets(scratch, nodePath) },
     });
     // pkg hides a failure, and leaves a plain copy of Node.
     const answer = execFileSync(draft, ['version'], { encoding: 'utf8' });

@@ -1,4 +1,5 @@
-import yargs from 'yargs';
+// The parser of yargs, without the rest of it, which only help needs and which is slow to load.
+import parse from 'yargs-parser';
 import { InputError } from '../../shared/lease/input-error.js';
 import type { Flags, Values } from './flag.js';
 
@@ -14,14 +15,11 @@ const VERBATIM = {
 /** Turns normalised options into each flag's checked value. */
 export function parseFlags<F extends Flags>(options: readonly string[], flags: F): Values<F> {
   const given = options.filter((_, index) => index % 2 === 0).map((option) => option.slice(2));
-  const parsed: Readonly<Record<string, unknown>> = yargs()
-    .locale('en')
-    .help(false)
-    .version(false)
-    .parserConfiguration(VERBATIM)
-    .options(Object.fromEntries(given.map((name) => [name, { type: 'string', nargs: 1 } as const])))
-    .fail(false)
-    .parseSync([...options]);
+  const parsed: Readonly<Record<string, unknown>> = parse([...options], {
+    configuration: VERBATIM,
+    string: given,
+    narg: Object.fromEntries(given.map((name) => [name, 1])),
+  });
   const values = Object.entries(flags).map(([name, flag]) => {
     try {
       return [name, flag.parse([parsed[name] ?? []].flat() as string[])];

@@ -5,7 +5,8 @@ import type { Stage } from './stage.js';
 const TTL_SECONDS = 4;
 const POD_LEASE = `apiVersion: coordination.k8s.io/v1
 kind: Lease
-metadata: {name: web}`;
+metadata: {name: web}
+spec: {leaseDurationSeconds: 60}`;
 
 export async function showHeartbeat(stage: Stage): Promise<void> {
   const { client } = stage.cluster;

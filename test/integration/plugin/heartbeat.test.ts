@@ -5,6 +5,7 @@ import {
   isAlive,
   kubectl,
   leases,
+  makeObject,
   makePod,
   pods,
   startKubectl,
@@ -41,6 +42,21 @@ const deleteLease = (name: string) =>
 
 describe('heartbeat', () => {
   useNamespace({ user: 'alice' });
+
+  it('follows an owner that was replaced, and exits 76 once the owner is gone', async () => {
+    const map = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'seed' } };
+    await makeObject(map);
+    const beating = await startBeating('a --owner configmap/seed');
+    beating.kill('SIGSTOP');
+    await succeed(kubectl('delete configmap seed'));
+    const { uid } = (await makeObject(map)).metadata;
+    beating.kill('SIGCONT');
+    await until(async () => (await leases().get('a')).metadata.ownerReferences?.[0].uid === uid);
+    await succeed(kubectl('delete configmap seed'));
+    const { code, stderr } = await beating.exited;
+    expect(code).to.equal(76);
+    expect(stderr).to.include("the Lease's owner, ConfigMap seed, is gone");
+  });
 
   it('renews through kubectl until it is stopped, and leaves the Lease', async () => {
     const beating = startKubectl('lease heartbeat a --ttl 1s');
