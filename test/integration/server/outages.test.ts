@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { announce } from '../../../shared/coordination/announce.js';
 import { heartbeat } from '../../../shared/coordination/heartbeat.js';
 import { Client } from '../../../shared/kube/client.js';
-import { Transport } from '../../../shared/kube/transport.js';
+import { Transport, type Request } from '../../../shared/kube/transport.js';
 import {
   admin,
   afterTest,
@@ -23,6 +23,25 @@ const OUTAGE_MS = 3 * TTL_SECONDS * 1000;
 /** This leader outlasts an outage, so it is the hold that is tested, and not a new term. */
 const STAYS = { flags: ['--leader-ttl=2m'] };
 const HASTY = { flags: ['--leader-ttl=5s'] };
+
+/**
+ * All the clients share one thread. On a busy machine, 200 TLS handshakes at once take it longer
+ * than the heartbeats wait before they try again, and the clients then really do fall silent.
+ */
+class NarrowTransport extends Transport {
+  #free = 16;
+  readonly #waiting: (() => void)[] = [];
+
+  override async send(request: Request) {
+    if (--this.#free < 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    try {
+      return await super.send(request);
+    } finally {
+      this.#free++;
+      this.#waiting.shift()?.();
+    }
+  }
+}
 
 describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and no other`, function () {
   this.timeout(180_000);
@@ -51,7 +70,7 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
   before(async () => {
     setMaxListeners(0);
     await enterSandbox();
-    client = new Client(new Transport(admin().transport.connection));
+    client = new Client(new NarrowTransport(admin().transport.connection));
   });
 
   beforeEach('fill up', async () => {
