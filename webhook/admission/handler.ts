@@ -2,7 +2,7 @@
 
 import { messageOf } from '../../shared/kube/errors.js';
 import type { Call } from '../../shared/kube/transport.js';
-import { PRODUCT } from '../../shared/lease/labels.js';
+import { PROBE_LEASE, PRODUCT } from '../../shared/lease/labels.js';
 import { isName, isNamespace } from '../../shared/lease/names.js';
 import type { Lease } from '../../shared/lease/objects.js';
 import { claimOf } from '../../shared/lease/stamp.js';
@@ -15,8 +15,6 @@ import type { AdmissionRequest } from './review.js';
 
 /** Under the `timeoutSeconds: 2` of the webhook configuration. */
 const DEADLINE_MS = 1500;
-/** `doctor` creates a Lease of this name, as a dry run, to see whether the webhook answers. */
-const PROBE_NAME = `${PRODUCT}-doctor`;
 
 export type Admit = (request: AdmissionRequest) => Promise<Decision>;
 
@@ -34,7 +32,7 @@ export function admitter({ client, log, options }: Runtime, namespaces: Namespac
   return async ({ lease, namespace, dryRun }) => {
     if (!lease) return SKIPPED;
     const { name } = lease.metadata;
-    if (dryRun && name === PROBE_NAME) {
+    if (dryRun && name === PROBE_LEASE) {
       return { outcome: 'probe', warning: `${PRODUCT} webhook ${VERSION} answered` };
     }
     if (!isName(name) || !isNamespace(namespace)) return SKIPPED;

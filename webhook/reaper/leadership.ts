@@ -5,7 +5,7 @@ import { backoffMs, childController, sleep } from '../../shared/clock.js';
 import { acquire, type Tenure } from '../../shared/coordination/acquire.js';
 import { Hold } from '../../shared/coordination/hold.js';
 import { messageOf } from '../../shared/kube/errors.js';
-import { GC_LABEL, LEADER_LEASE } from '../../shared/lease/labels.js';
+import { DRY_RUN_REASON, GC_LABEL, LEADER_LEASE } from '../../shared/lease/labels.js';
 import { scheduleFor } from '../../shared/lease/schedule.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
@@ -102,7 +102,7 @@ export async function campaign(
     terms: {
       holder: identity,
       ttlSeconds: options.leaderTtlSeconds,
-      reason: options.dryRun ? 'dry run' : undefined,
+      reason: options.dryRun ? DRY_RUN_REASON : undefined,
     },
     // The identity is unique to this process, so a Lease in that name is from an earlier term.
     reentrant: true,
