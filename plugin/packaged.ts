@@ -1,13 +1,29 @@
-// The entry point of the single executable. It runs the bundle from a code cache in which every
+// The entry point of the single executable. It runs the plugin from a code cache in which every
 // function is already compiled: pkg's own cache holds only the top level.
 
+import { isBuiltin } from 'node:module';
 import { getAsset, getRawAsset } from 'node:sea';
 import { Script } from 'node:vm';
 
-const cachedData = new Uint8Array(getRawAsset('cache') as ArrayBuffer);
-// If V8 refuses the cache, as it does under other flags, it compiles the source instead.
-const script = new Script(getAsset('source', 'utf8'), {
-  filename: 'kubectl-lease.cjs',
-  cachedData,
-});
-(script.runInThisContext() as (load: NodeJS.Require) => void)(require);
+type Load = (name: string) => unknown;
+type Loaders = Readonly<Record<string, () => unknown>>;
+
+/** If V8 refuses a cache, as it does under other flags, it compiles the source instead. */
+function evaluate(asset: string, cachedData?: Uint8Array): Loaders {
+  const script = new Script(getAsset(asset, 'utf8'), { filename: `${asset}.cjs`, cachedData });
+  const module = { exports: {} };
+  (script.runInThisContext() as (load: Load, module: object) => void)(load, module);
+  return module.exports;
+}
+
+let rare: Loaders | undefined;
+const loadBuiltin: Load = require;
+
+function load(name: string): unknown {
+  if (isBuiltin(name)) return loadBuiltin(name);
+  const loader = (rare ??= evaluate('rare'))[name];
+  if (!loader) throw new Error(`the executable lacks the package ${name}`);
+  return loader();
+}
+
+evaluate('plugin', new Uint8Array(getRawAsset('cache') as ArrayBuffer));

@@ -1,4 +1,4 @@
-import { build, type BuildOptions, type Metafile, type Plugin } from 'esbuild';
+import { build, type BuildOptions, type Metafile } from 'esbuild';
 import { projectPath } from './control-plane/project.js';
 import { lazyImports } from './lazy-imports.js';
 
@@ -29,10 +29,11 @@ export async function bundle(entry: string, options: BuildOptions = {}): Promise
   return { code: outputFiles.map((file) => file.text).join(''), metafile };
 }
 
-export function bundlePlugin(plugins: readonly Plugin[] = []): Promise<Bundle> {
+export function bundlePlugin({ plugins = [], external }: BuildOptions = {}): Promise<Bundle> {
   return bundle('plugin/main.ts', {
     minifyWhitespace: true,
     minifySyntax: true,
+    external,
     plugins: [...plugins, lazyImports(['cliui', 'string-width'])],
   });
 }

@@ -1,20 +1,13 @@
 // Makes the plugin into one executable that needs no Node, with pkg's single-executable mode.
 
 import { execFileSync } from 'node:child_process';
-import {
-  copyFileSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { VERSION } from '../shared/version.js';
 import { bundle } from './bundle.js';
+import { writeAssets } from './executable-assets.js';
 import { projectPath } from './control-plane/project.js';
 
 /** pkg publishes no types for this entry point. */
@@ -32,24 +25,6 @@ export interface Packaging {
   readonly output: string;
   /** The Node to build on, which must run on this machine. By default the one that is running. */
   readonly nodePath?: string;
-}
-
-/** Compiles every function at once, and puts the flag back, since a cache records V8's flags. */
-const MAKE_CACHE = `
-  v8.setFlagsFromString('--no-lazy');
-  const script = new vm.Script(fs.readFileSync(process.argv[1], 'utf8'));
-  v8.setFlagsFromString('--lazy');
-  fs.writeFileSync(process.argv[2], script.createCachedData());`;
-
-/** What plugin/packaged.ts loads. Only the Node that made a cache can read it. */
-function writeAssets(folder: string, nodePath: string): Record<string, string> {
-  const assets = { source: join(folder, 'source'), cache: join(folder, 'cache') };
-  const code = readFileSync(projectPath('dist/kubectl-lease.cjs'), 'utf8').replace(/^#!.*/, '');
-  writeFileSync(assets.source, `(function (require) {${code}})`);
-  execFileSync(nodePath, ['-e', MAKE_CACHE, assets.source, assets.cache], {
-    env: { ...process.env, NODE_OPTIONS: '' },
-  });
-  return assets;
 }
 
 export async function packageBinary({
@@ -79,7 +54,7 @@ export async function packageBinary({
       ],
       nodePath,
       signature: true,
-      seaConfig: { assets: writeAssets(scratch, nodePath) },
+      seaConfig: { assets: await writeAssets(scratch, nodePath) },
     });
     // pkg hides a failure, and leaves a plain copy of Node.
     const answer = execFileSync(draft, ['version'], { encoding: 'utf8' });

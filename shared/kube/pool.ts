@@ -13,7 +13,8 @@ const ADDRESS_TIMEOUT_MS = 2000;
 /** Kept-alive connections to one server, under one client certificate. */
 export interface Pool {
   readonly cert: string | undefined;
-  request(options: http.RequestOptions): http.ClientRequest;
+  /** A stream has connections of its own, so that it never takes the warm one from a write. */
+  request(options: http.RequestOptions, isStream: boolean): http.ClientRequest;
   /** When one connection has gone dead, its idle siblings usually have too. */
   dropIdle(): void;
   close(): void;
@@ -65,19 +66,20 @@ function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.Con
 export async function openPool(connection: Connection, credentials: Credentials): Promise<Pool> {
   const { server } = connection;
   const secure = server.protocol === 'https:';
-  const agent = await agentFor(connection);
+  const agents = [await agentFor(connection), await agentFor(connection)];
   const base = {
-    agent,
     host: hostOf(server),
     port: portOf(server),
     ...(secure && tlsOptions(connection, credentials)),
   };
   return {
     cert: credentials.cert,
-    request: (options) => (secure ? https : http).request({ ...base, ...options }),
+    request: (options, isStream) =>
+      (secure ? https : http).request({ ...base, ...options, agent: agents[Number(isStream)] }),
     dropIdle() {
-      for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+      const idle = agents.flatMap((agent) => Object.values(agent.freeSockets).flat());
+      for (const socket of idle) socket?.destroy();
     },
-    close: () => agent.destroy(),
+    close: () => agents.forEach((agent) => agent.destroy()),
   };
 }

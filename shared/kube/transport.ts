@@ -203,11 +203,14 @@ export class Transport {
     const path = this.#target(request);
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
     const sentMs = this.clock.monotonicMs();
-    const outgoing = pool.request({
-      method,
-      path,
-      headers: this.#headers(request, credentials, body),
-    });
+    const outgoing = pool.request(
+      {
+        method,
+        path,
+        headers: this.#headers(request, credentials, body),
+      },
+      request.onChunk !== undefined,
+    );
     let interrupt: (reason: Error) => void = () => undefined;
     const abort = (): void => interrupt(signal?.reason as Error);
     const cancelTimer = after(deadlineMs - sentMs, () => {

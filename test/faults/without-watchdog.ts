@@ -9,17 +9,19 @@ import { tempDirectory } from '../support/index.js';
 const IDLE = 'export class Enforcer { setDeadline() {} stop() {} overdue = false }';
 
 export async function buildWithoutWatchdog() {
-  const { code } = await bundlePlugin([
-    {
-      name: 'without-watchdog',
-      setup(build) {
-        build.onResolve({ filter: /\/enforcer\.js$/ }, ({ importer }) =>
-          importer.endsWith('watchdog.ts') ? { path: 'enforcer', namespace: 'idle' } : undefined,
-        );
-        build.onLoad({ filter: /./, namespace: 'idle' }, () => ({ contents: IDLE }));
+  const { code } = await bundlePlugin({
+    plugins: [
+      {
+        name: 'without-watchdog',
+        setup(build) {
+          build.onResolve({ filter: /\/enforcer\.js$/ }, ({ importer }) =>
+            importer.endsWith('watchdog.ts') ? { path: 'enforcer', namespace: 'idle' } : undefined,
+          );
+          build.onLoad({ filter: /./, namespace: 'idle' }, () => ({ contents: IDLE }));
+        },
       },
-    },
-  ]);
+    ],
+  });
   const path = join(tempDirectory(), 'kubectl-lease.cjs');
   writeFileSync(path, code);
   return path;

@@ -10,6 +10,7 @@ import {
   tempDirectory,
   useNamespace,
 } from '../../support/index.js';
+import { startSocks, startTunnel } from '../plugin/relays.js';
 
 describe('the packaged binary', () => {
   useNamespace({ user: 'alice' });
@@ -57,7 +58,18 @@ describe('the packaged binary', () => {
     ).to.equal('true\n');
   });
 
-  it('prints help, whose code it loads late', async () => {
+  it('goes through proxies, whose code it loads late', async () => {
+    const proxies = { http: await startTunnel(), socks5: await startSocks() };
+    const flags = ['--server', 'https://cluster.invalid', '--tls-server-name', 'localhost'];
+    for (const [scheme, { address, asked }] of Object.entries(proxies)) {
+      await packaged(['list', ...flags], { HTTPS_PROXY: `${scheme}://${address}` });
+      expect(asked).to.deep.equal(['cluster.invalid:443']);
+    }
+  });
+
+  it('prints help and wide characters, whose code it also loads late', async () => {
+    await packaged(['acquire', 'a', '--holder', '日本']);
+    expect(await packaged(['list'])).to.match(/HOLDER {3}RENEWED.*\n.*日本 {5}\d/);
     expect(await packaged(['run', '--help'])).to.contain('Usage: kubectl lease run NAME -- CMD');
   });
 });

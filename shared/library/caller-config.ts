@@ -1,23 +1,11 @@
-import { hostOf, type Connection, type Credentials, type Environment } from './connection.js';
-import { cachedCredentials } from './credentials.js';
-import { ConfigError } from './errors.js';
-import { proxyFor } from './proxy.js';
+import { hostOf, type Connection, type Credentials, type Environment } from '../kube/connection.js';
+import { cachedCredentials } from '../kube/credentials.js';
+import { ConfigError } from '../kube/errors.js';
+import { proxyFor } from '../kube/proxy.js';
+import type { KubeConfigLike } from './types.js';
 
 /** A KubeConfig does its own caching of tokens, so it can be asked often. */
 const REASK_MS = 10_000;
-
-/** The part of @kubernetes/client-node's KubeConfig that is used, in any of its versions. */
-interface CallerConfig {
-  getCurrentCluster(): {
-    readonly server: string;
-    readonly skipTLSVerify?: boolean;
-    readonly tlsServerName?: string;
-    readonly proxyUrl?: string;
-  } | null;
-  getCurrentContext(): string;
-  getContextObject(name: string): { readonly namespace?: string } | null;
-  applyToHTTPSOptions(options: object): Promise<void>;
-}
 
 interface AppliedOptions {
   readonly headers: Credentials['headers'];
@@ -27,14 +15,17 @@ interface AppliedOptions {
   readonly key?: Buffer | string;
 }
 
-async function applied(config: CallerConfig): Promise<AppliedOptions> {
+async function applied(config: KubeConfigLike): Promise<AppliedOptions> {
   const options = { headers: {} };
   await config.applyToHTTPSOptions(options);
   return options;
 }
 
 /** Takes the server and the credentials from a caller's own KubeConfig. */
-export async function connectionFrom(config: CallerConfig, env: Environment): Promise<Connection> {
+export async function connectionFrom(
+  config: KubeConfigLike,
+  env: Environment,
+): Promise<Connection> {
   const cluster = config.getCurrentCluster();
   if (!cluster) throw new ConfigError('the KubeConfig has no current cluster');
   const server = new URL(cluster.server);
