@@ -80,3 +80,17 @@ export async function warnIfNoReaper(
     'no reaper is running, so the pod will outlive its heartbeat: see "kubectl lease doctor"',
   );
 }
+
+/** For a pod whose Lease has been deleted. */
+export async function warnIfDoomed(
+  client: Client,
+  { metadata }: KubeObject,
+  streams: Streams,
+): Promise<void> {
+  const { name, namespace } = metadata;
+  const pod = await client.pods(namespace).find(name).catch(unlessForbidden);
+  if (!givesConsent(pod?.metadata.labels) || pod?.metadata.deletionTimestamp) return;
+  streams.warn(
+    `pod ${name} is labelled for reaping, and will be reaped unless it gets a new Lease: "kubectl lease keep pod/${name}" saves it`,
+  );
+}

@@ -33,6 +33,10 @@ function checkShape({ name, usage, arity, runs }: Command, { words, command }: N
   if ((runs === 'always' || (runs && command)) && !command?.[0]) {
     throw new InputError(`a command is missing after "--"; ${hint}`);
   }
+  // Node has already put this mark in place of each byte that was not UTF-8.
+  const mangled = command?.find((word) => word.includes('\ufffd'));
+  if (mangled !== undefined)
+    throw new InputError(`${quote(mangled)} is not UTF-8, and cannot be passed on unchanged`);
 }
 
 export function readCommandLine(typed: readonly string[]): CommandLine {

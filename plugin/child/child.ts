@@ -104,6 +104,7 @@ export class Child {
       argv,
       env: { ...env, [MARKER_VARIABLE]: markers },
       marker,
+      pluginPid: process.pid,
       graceMs,
       deadline,
       terminal: this.#terminal,

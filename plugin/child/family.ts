@@ -4,24 +4,23 @@
 import { environmentHas, runningProcesses, type ProcessEntry } from './process-table.js';
 import type { Launch } from './protocol.js';
 
-/** Whether there was a process, or a group, to receive it. */
-function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+function send(pid: number, signal: NodeJS.Signals): void {
   try {
-    return process.kill(pid, signal);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'EPERM';
+    process.kill(pid, signal);
+  } catch {
+    // It has just ended, or has become another user's.
   }
 }
 
 export class Family {
   /** Each member ever seen, by pid and start time: it stays one when its parent ends. */
-  readonly #known = new Map<number, string>();
+  readonly #known = new Map<number, number>();
   #rootEnded = false;
 
   constructor(
     /** Undefined if the watchdog died before it could tell. */
     private readonly rootPid: number | undefined,
-    private readonly launch: Pick<Launch, 'terminal' | 'marker'>,
+    private readonly launch: Pick<Launch, 'terminal' | 'marker' | 'pluginPid'>,
   ) {}
 
   /** From now on CMD's pid may be another process's. */
@@ -31,9 +30,6 @@ export class Family {
 
   /** The members that still run. */
   pids(): number[] {
-    const group = this.#ownGroup();
-    const isQuiet = this.#rootEnded && this.#known.size === 0;
-    if (isQuiet && group !== undefined && !send(-group, 0)) return [];
     return this.#members().map(({ pid }) => pid);
   }
 
@@ -62,19 +58,32 @@ export class Family {
     return this.launch.terminal ? undefined : this.rootPid;
   }
 
+  /** Knows an orphan of CMD's where CMD has no session of its own to know it by. */
+  #strayTest(table: readonly ProcessEntry[]): (entry: ProcessEntry) => boolean {
+    const { terminal, marker, pluginPid } = this.launch;
+    const self = table.find(({ pid }) => pid === process.pid);
+    if (this.rootPid === undefined) return ({ pid }) => environmentHas(pid, marker);
+    if (!terminal || !self) return () => false;
+    const session = new Set(
+      table.filter((entry) => entry.session === self.session).map(({ pid }) => pid),
+    );
+    // A group that the plugin leads has nobody else's orphans in it, so there no mark is needed.
+    const isOurOrphan = ({ group, parent, started }: ProcessEntry): boolean =>
+      group === pluginPid && started > self.started && (parent === 1 || !session.has(parent));
+    return (entry) =>
+      session.has(entry.pid) && (isOurOrphan(entry) || environmentHas(entry.pid, marker));
+  }
+
   #members(): ProcessEntry[] {
     const table = runningProcesses();
-    const ourSession = table.find(({ pid }) => pid === process.pid)?.session;
-    const isMarked = ({ pid, session }: ProcessEntry): boolean =>
-      (this.rootPid === undefined || (this.launch.terminal && session === ourSession)) &&
-      environmentHas(pid, this.launch.marker);
+    const isStray = this.#strayTest(table);
     const members = new Set(
       table.filter(
         (entry) =>
           (entry.pid === this.rootPid && !this.#rootEnded) ||
           entry.session === this.#ownGroup() ||
           this.#known.get(entry.pid) === entry.started ||
-          isMarked(entry),
+          isStray(entry),
       ),
     );
     // A Set's loop also visits what is added during it.

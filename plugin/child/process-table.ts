@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 
 export interface ProcessEntry {
   readonly pid: number;
@@ -7,27 +7,37 @@ export interface ProcessEntry {
   readonly group: number;
   /** Where the system doesn't tell, the group. */
   readonly session: number;
-  /** With the pid, it names one process for ever. */
-  readonly started: string;
+  /** It orders processes, and with the pid it names one for ever. */
+  readonly started: number;
 }
 
-function readProc(pid: number | string, file: string): string {
+/** A process can fork and end between the listing and the reading, so the listing is repeated. */
+const MAX_LISTINGS = 4;
+/** The fields that are needed come well within this. */
+const statBytes = Buffer.alloc(512);
+
+/** Every hand-over of a lock waits for a scan, and readFileSync takes twice as long. */
+function readStat(pid: string): string {
+  let fd: number | undefined;
   try {
-    return readFileSync(`/proc/${pid}/${file}`, 'latin1');
+    fd = openSync(`/proc/${pid}/stat`, 'r');
+    return statBytes.toString('latin1', 0, readSync(fd, statBytes));
   } catch {
-    // It has just ended, or belongs to another user.
+    // It has just ended.
     return '';
+  } finally {
+    if (fd !== undefined) closeSync(fd);
   }
 }
 
 function fromProc(pid: string): ProcessEntry[] {
-  const stat = /^\d+$/.test(pid) ? readProc(pid, 'stat') : '';
+  const stat = readStat(pid);
   // The command's name comes first, and may hold spaces and brackets.
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ', 20);
   const [state = '', parent, group, session] = fields;
   // A process whose first thread has ended shows as a zombie while its other threads work.
   if (stat === '' || (/[ZX]/.test(state) && Number(fields[17]) <= 1)) return [];
-  const started = fields[19] ?? '';
+  const started = Number(fields[19]);
   return [
     {
       pid: Number(pid),
@@ -42,21 +52,39 @@ function fromProc(pid: string): ProcessEntry[] {
 export function processesFromPs(): ProcessEntry[] {
   const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,pgid=,stat=,lstart='], {
     encoding: 'utf8',
+    env: { PATH: process.env.PATH, LC_ALL: 'C' },
   });
   return table.split('\n').flatMap((line) => {
     const [pid, parent, group, state = 'Z', ...started] = line.trim().split(/\s+/);
     if (state.startsWith('Z')) return [];
     const ids = { pid: Number(pid), parent: Number(parent), group: Number(group) };
-    return [{ ...ids, session: ids.group, started: started.join(' ') }];
+    return [{ ...ids, session: ids.group, started: Date.parse(started.join(' ')) }];
   });
+}
+
+function processesFromProc(): ProcessEntry[] {
+  const entries: ProcessEntry[] = [];
+  const read = new Set<string>();
+  for (let listings = 0; listings < MAX_LISTINGS; listings++) {
+    const pids = readdirSync('/proc').filter((name) => Number(name) > 0 && !read.has(name));
+    if (pids.length === 0) break;
+    for (const pid of pids) read.add(pid);
+    entries.push(...pids.flatMap(fromProc));
+  }
+  return entries;
 }
 
 /** Every process that can still act. */
 export function runningProcesses(): ProcessEntry[] {
-  return process.platform === 'linux' ? readdirSync('/proc').flatMap(fromProc) : processesFromPs();
+  return process.platform === 'linux' ? processesFromProc() : processesFromPs();
 }
 
 /** Only Linux tells. */
 export function environmentHas(pid: number, text: string): boolean {
-  return readProc(pid, 'environ').includes(text);
+  try {
+    return readFileSync(`/proc/${pid}/environ`, 'latin1').includes(text);
+  } catch {
+    // It has just ended, or belongs to another user.
+    return false;
+  }
 }

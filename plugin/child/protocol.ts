@@ -14,6 +14,7 @@ export interface Launch {
   readonly argv: readonly string[];
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly marker: string;
+  readonly pluginPid: number;
   /** CMD shares our process group, so that it can use the terminal. */
   readonly terminal: boolean;
   /** From SIGTERM to SIGKILL. */

@@ -9,6 +9,7 @@ import { checkIsLock, checkMayChange } from '../../shared/lease/care.js';
 import { formatDuration } from '../../shared/lease/duration.js';
 import { InputError, quote } from '../../shared/lease/input-error.js';
 import type { Lease } from '../../shared/lease/objects.js';
+import { everHadSlots, otherSlotsSelector } from '../../shared/lease/slots.js';
 import { firstSeen, holderOf, isFree, statusOf } from '../../shared/lease/state.js';
 import { broken, isBroken, isSameTenure, released } from '../../shared/lease/transitions.js';
 import { msUntilAvailable } from '../../shared/lease/turn.js';
@@ -18,7 +19,7 @@ import { parseLockName } from '../arguments/target.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand, type Invocation } from '../command.js';
 import { EXIT, Failure } from '../exit.js';
-import { printResult } from '../output/objects.js';
+import { Results } from '../output/objects.js';
 
 /** While waiting, look this often for someone who has freed it sooner. */
 const RECHECK_MS = 2000;
@@ -85,13 +86,12 @@ function outlast(
   });
 }
 
-async function runBreak(invocation: BreakInvocation): Promise<number> {
-  const { args, flags, streams } = invocation;
-  const name = parseLockName(args[0]);
-  if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
-  const { client, namespace } = openCluster(invocation);
-  const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
-  const { lease, victim } = await breakTenure(invocation, client, namespace, name, who);
+async function announceBreak(
+  { flags, streams }: BreakInvocation,
+  client: Client,
+  { lease, victim }: Breakage,
+  who: string,
+): Promise<void> {
   if (victim && !client.dryRun) {
     const how = `${flags.now ? ', at once' : ''}${flags.reason ? `: ${flags.reason}` : ''}`;
     const message = `${who} (${localIdentity()}) took the lock from ${quote(holderOf(victim))}${how}`;
@@ -99,21 +99,39 @@ async function runBreak(invocation: BreakInvocation): Promise<number> {
       streams.warn(`no Event was recorded: ${messageOf(error)}`);
     });
   }
-  if (isBroken(lease)) {
-    const left = formatDuration(
-      statusOf(firstSeen(lease, client.now()), client.now()).remainingMs + 999,
-    );
-    streams.note(
-      `It is free in ${left}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
-    );
-  }
-  const waits = flags.wait && isBroken(lease) && !client.dryRun;
-  const final = waits ? await outlast(client, lease, flags['max-skew']) : lease;
-  printResult(
-    invocation,
-    final,
-    victim ? 'broken' : `is already ${isFree(lease) ? 'free' : 'broken'}`,
+  if (!isBroken(lease)) return;
+  const { remainingMs } = statusOf(firstSeen(lease, client.now()), client.now());
+  streams.note(
+    `${lease.metadata.name} is free in ${formatDuration(remainingMs + 999)}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
   );
+}
+
+async function runBreak(invocation: BreakInvocation): Promise<number> {
+  const { args, flags } = invocation;
+  const name = parseLockName(args[0]);
+  if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
+  const { client, namespace } = openCluster(invocation);
+  const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
+  const breakages: Breakage[] = [];
+  const breakOne = async (slot: string): Promise<Lease> => {
+    const breakage = await breakTenure(invocation, client, namespace, slot, who);
+    breakages.push(breakage);
+    await announceBreak(invocation, client, breakage, who);
+    return breakage.lease;
+  };
+  if (everHadSlots(await breakOne(name))) {
+    const { items } = await client
+      .leases(namespace)
+      .list({ labelSelector: otherSlotsSelector(name) });
+    for (const lease of items) if (!isFree(lease)) await breakOne(lease.metadata.name);
+  }
+  const results = new Results(invocation);
+  for (const { lease, victim } of breakages) {
+    const waits = flags.wait && isBroken(lease) && !client.dryRun;
+    const final = waits ? await outlast(client, lease, flags['max-skew']) : lease;
+    results.add(final, victim ? 'broken' : `is already ${isFree(lease) ? 'free' : 'broken'}`);
+  }
+  results.finish(breakages.length === 1);
   return EXIT.ok;
 }
 
@@ -122,7 +140,7 @@ export const breakLock = defineCommand({
   usage: 'NAME',
   summary: 'Take a lock from its holder, safely',
   details:
-    'It puts a placeholder in as the holder for one ttl. The old holder sees that it has lost the lock, and stops before a new one can start. An Event records who broke it, and why.',
+    'It puts a placeholder in as the holder for one ttl. The old holder sees that it has lost the lock, and stops before a new one can start. A lock with slots is taken from every holder. An Event records who broke it, and why.',
   examples: [
     [
       'Stop a stuck deploy, and wait until the lock is free',

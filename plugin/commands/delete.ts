@@ -3,6 +3,7 @@ import { AGAIN, withLease } from '../../shared/coordination/reading.js';
 import { ApiError } from '../../shared/kube/errors.js';
 import { checkMayChange } from '../../shared/lease/care.js';
 import type { Lease } from '../../shared/lease/objects.js';
+import { isPodBacked } from '../../shared/lease/stamp.js';
 import { describeHolding, statusOf } from '../../shared/lease/state.js';
 import { maxSkew, WRITE_FLAGS } from '../arguments/common-flags.js';
 import { toggle } from '../arguments/flag.js';
@@ -11,13 +12,14 @@ import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
 import { EXIT, Failure, forEachReporting } from '../exit.js';
 import { Results } from '../output/objects.js';
+import { warnIfDoomed } from '../reaping.js';
 
 export const deleteLease = defineCommand({
   name: 'delete',
   usage: 'NAME...',
   summary: 'Delete Leases that are free or expired',
   details:
-    'It exits 75 for a Lease that is live. Forcing the delete of a held lock lets the next holder start before the old one has stopped: "break" is the safe way. pod/NAME deletes the pod\'s Lease, never the pod.',
+    'It exits 75 for a Lease that is live. Forcing the delete of a held lock lets the next holder start before the old one has stopped: "break" is the safe way. pod/NAME deletes the pod\'s Lease. A pod that is labelled for reaping is then reaped for having none: "keep" is the way to save it.',
   examples: [
     ['Delete two Leases that are no longer used', 'kubectl lease delete deploy-v1 agent-7'],
   ],
@@ -51,8 +53,10 @@ export const deleteLease = defineCommand({
           `lease ${target.name} is ${describeHolding(seen, now)}${doubt}: deleting it needs --force`,
         );
       });
-      if (found) results.add(found, 'deleted');
-      else if (!flags['ignore-not-found']) {
+      if (found) {
+        results.add(found, 'deleted');
+        if (isPodBacked(found)) await warnIfDoomed(client, found, streams);
+      } else if (!flags['ignore-not-found']) {
         throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);
       }
     });

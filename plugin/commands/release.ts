@@ -17,7 +17,7 @@ export const release = defineCommand({
   usage: 'NAME',
   summary: 'Give up a lock that you hold',
   details:
-    'Releasing a lock that is free or missing succeeds, so it is safe in a clean-up step. It exits 75 if another holds the lock.',
+    "Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. In a clean-up step, name the holder: all of one user's scripts on one host share the default one, and can release each other's lock.",
   examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$RUN_ID"']],
   flags: { ...HOLDER_FLAGS, force, ...WRITE_FLAGS },
   arity: [1, 1],

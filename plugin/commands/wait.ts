@@ -5,6 +5,8 @@ import { DEFAULT_TIMEOUT_MS, type Call } from '../../shared/kube/transport.js';
 import { liveAmong, msUntilMet, type Condition } from '../../shared/lease/conditions.js';
 import type { Now } from '../../shared/lease/expiry.js';
 import { InputError } from '../../shared/lease/input-error.js';
+import type { Lease } from '../../shared/lease/objects.js';
+import { everHadSlots, otherSlotsSelector } from '../../shared/lease/slots.js';
 import { describeHolding, holderOf, statusOf, type SeenLease } from '../../shared/lease/state.js';
 import { withoutTickets } from '../../shared/lease/tickets.js';
 import { MAX_REMAINDER_MS } from '../../shared/lease/turn.js';
@@ -41,8 +43,9 @@ type WaitInvocation = Invocation<Values<typeof FLAGS>>;
 
 function situation(target: Target | undefined, leases: readonly SeenLease[], now: Now): string {
   if (!target) return `${liveAmong(leases, now).length} of ${leases.length} Leases are live`;
-  const [seen] = leases;
-  return `lease ${target.name} ${seen ? `is ${describeHolding(seen, now)}` : 'does not exist'}`;
+  const seen = liveAmong(leases, now)[0] ?? leases[0];
+  if (!seen) return `lease ${target.name} does not exist`;
+  return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
 }
 
 class Wait {
@@ -51,6 +54,8 @@ class Wait {
   readonly #noteWait: ReturnType<typeof changesOnly>;
   readonly #noteError: ReturnType<typeof changesOnly>;
   #refusal: Error | undefined;
+  /** The lock has had slots, and is free only when they all are. */
+  #hasSlots = false;
 
   constructor(
     private readonly invocation: WaitInvocation,
@@ -87,7 +92,8 @@ class Wait {
     if (this.#metInMs() === 0) return;
     const { signal } = new AbortController();
     if (this.target) this.#view.follow(this.target.name, signal);
-    else this.#view.watch(this.#selector(), () => true, signal);
+    if (!this.target || this.#hasSlots)
+      this.#view.watch(this.#selector(), this.#isSelected, signal);
     for (let existed = false; this.#now().monotonicMs < endMs;) {
       if (this.#refusal) throw this.#refusal;
       if (await this.#isMet(endMs)) return;
@@ -130,13 +136,21 @@ class Wait {
   }
 
   #selector(): string {
-    return withoutTickets(this.invocation.flags.selector);
+    const { target, invocation } = this;
+    return target ? otherSlotsSelector(target.name) : withoutTickets(invocation.flags.selector);
   }
 
-  #read(call?: Call): Promise<void> {
-    return this.target
-      ? this.#view.read(this.target.name, call)
-      : this.#view.list(this.#selector(), () => true, call);
+  readonly #isSelected = ({ metadata }: Lease): boolean => metadata.name !== this.target?.name;
+
+  async #read(call?: Call): Promise<void> {
+    if (this.target) {
+      await this.#view.read(this.target.name, call);
+      const seen = this.#view.get(this.target.name);
+      this.#hasSlots ||=
+        this.#condition.kind === 'free' && seen !== undefined && everHadSlots(seen.lease);
+      if (!this.#hasSlots) return;
+    }
+    await this.#view.list(this.#selector(), this.#isSelected, call);
   }
 
   #metInMs(): number {
@@ -155,7 +169,7 @@ export const wait = defineCommand({
   usage: 'NAME|pod/NAME|-l SELECTOR',
   summary: 'Wait until a Lease is live, free, expired or deleted',
   details:
-    'A Lease is free when it could be acquired: it is missing, has no holder, or is proven expired. With a selector, every Lease must meet the condition. live=N waits until at least N are live, or for 0 until none is. It takes no lock, so the state may change as soon as it returns.',
+    'A Lease is free when it is missing, has no holder, or is proven expired, and a lock with slots when they all are. With a selector, every Lease must meet the condition. live=N waits until at least N are live, or for 0 until none is. It takes no lock, so the state may change as soon as it returns.',
   examples: [
     [
       'Is a change freeze on? Exits 75 if so, and says whose',

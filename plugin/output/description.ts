@@ -1,4 +1,5 @@
 import type { Event } from '../../shared/kube/kinds.js';
+import { liveAmong } from '../../shared/lease/conditions.js';
 import { formatDuration } from '../../shared/lease/duration.js';
 import { holderSkewMs, type Now } from '../../shared/lease/expiry.js';
 import { slotsOf } from '../../shared/lease/slots.js';
@@ -69,6 +70,13 @@ function section(title: string, header: string[], rows: string[][] | undefined):
   return `${title}:\n${new Table().render([header, ...rows]).replace(/^(?=.)/gm, '  ')}`;
 }
 
+function slotsVerdict({ satellites = [] }: Description, now: Now): string {
+  const held = liveAmong(satellites, now).filter(({ lease }) => !isTicket(lease));
+  return held.length > 0
+    ? `; ${held.length} of its other slots ${held.length > 1 ? 'are' : 'is'} held`
+    : '';
+}
+
 function slots({ seen, satellites = [] }: Description, now: Now): string {
   if (slotsOf(seen.lease) === 1) return '';
   const rows = [seen, ...satellites]
@@ -93,7 +101,7 @@ export function formatDescription(description: Description, now: Now): string {
     ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
     .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
   return [
-    `${escapeText(verdictOn(seen, podFacts, now))}\n\n`,
+    `${escapeText(verdictOn(seen, podFacts, now) + slotsVerdict(description, now))}\n\n`,
     fields(seen, now),
     slots(description, now),
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),

@@ -2,7 +2,7 @@
 // Lease that was judged free or expired. It says nothing of what the holder does after its time
 // is up; `Hold` keeps that deadline.
 
-import { backoffMs, sleep } from '../clock.js';
+import { after, backoffMs, childController, sleep } from '../clock.js';
 import type { Client } from '../kube/client.js';
 import { ConfigError, hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Resource } from '../kube/resource.js';
@@ -10,8 +10,9 @@ import { checkIsLock, checkMayChange } from '../lease/care.js';
 import type { Lease } from '../lease/objects.js';
 import { Refusal } from '../lease/refusal.js';
 import { asSlot, everHadSlots, slotName, slotsOf } from '../lease/slots.js';
+import { holderOf } from '../lease/state.js';
 import { isTicket } from '../lease/tickets.js';
-import { isSameTenure, taken, type Terms } from '../lease/transitions.js';
+import { isSameTenure, released, taken, type Terms } from '../lease/transitions.js';
 import {
   decideTurn,
   remainderMs,
@@ -27,6 +28,7 @@ import { Ticket } from './ticket.js';
 /** Once a wait has begun, a stalled request is given up after this long, and made again. */
 const ATTEMPT_MS = 5000;
 const MAX_BACKOFF_MS = 2000;
+const MAX_SLOW_WRITES = 3;
 
 export interface LockRequest {
   readonly namespace: string;
@@ -69,6 +71,9 @@ export type Acquisition =
   | { readonly kind: 'busy'; readonly waiting: Waiting | undefined }
   | { readonly kind: 'aborted' };
 
+/** Writes take so long that the holder would have no time to renew. */
+export class TooSlow extends Refusal {}
+
 type Won = Omit<Tenure, 'leaveQueue'>;
 
 /** Trying again cannot help. */
@@ -83,6 +88,7 @@ class Contest {
   /** Our writes that were, or may have been, applied. */
   #claims: Lease[] = [];
   #waiting: Waiting | undefined;
+  #slowWrites = 0;
   #watching = false;
   #left: Promise<void> | undefined;
   #ordered: boolean;
@@ -117,7 +123,7 @@ class Contest {
   async #contend(): Promise<Won | undefined> {
     const { waitMs, signal, onError } = this.options;
     const endMs = this.#nowMs() + waitMs;
-    await this.#view.refresh({ signal });
+    if (!(await this.#readFirst())) return undefined;
     for (let failures = 0, stale = false; !signal?.aborted;) {
       try {
         if (stale) await this.#view.refresh({ signal, timeoutMs: ATTEMPT_MS });
@@ -126,6 +132,7 @@ class Contest {
         if (turn.kind === 'take') {
           const won = await this.#take(turn.slot);
           if (won) return won;
+          if (waitMs > 0 && this.#nowMs() >= endMs) return undefined;
           if (failures++ > 0) await sleep(backoffMs(failures, 5, 500), signal);
         } else if (waitMs === 0) {
           if (!(await this.#waitOutRemainder(turn))) return undefined;
@@ -151,6 +158,23 @@ class Contest {
 
   #nowMs(): number {
     return this.client.transport.clock.monotonicMs();
+  }
+
+  /** False if the wait ran out first. A short one still leaves time for an answer. */
+  async #readFirst(): Promise<boolean> {
+    const { waitMs, signal } = this.options;
+    const limit = childController(signal);
+    const cancel = after(waitMs > 0 ? Math.max(waitMs, ATTEMPT_MS) : Infinity, () => limit.abort());
+    try {
+      await this.#view.refresh({ signal: limit.signal });
+      return true;
+    } catch (error) {
+      if (limit.signal.aborted) return false;
+      throw error;
+    } finally {
+      cancel();
+      limit.abort();
+    }
   }
 
   #contender(): Contender {
@@ -183,8 +207,11 @@ class Contest {
     const { name, terms, slots = 1 } = this.request;
     const { freshMs = Infinity, waitMs } = this.options;
     const current = this.#view.get(slotName(name, slot))?.lease;
+    const { wallMs } = this.client.now();
     const base = asSlot(current, this.request, slot, slots);
-    const claim = taken(base, terms, this.client.transport.clock.wallMs());
+    // An expired Lease that has our name by chance was somebody else's.
+    const isNamesake = holderOf(base) === terms.holder && !this.#contender().reentrant;
+    const claim = taken(isNamesake ? released(base, wallMs) : base, terms, wallMs);
     // A tenure that an earlier command began is not ours to give back.
     const isOurs = !current || !isSameTenure(current, claim) || this.#claims.length > 0;
     const sentMs = this.#nowMs();
@@ -204,8 +231,14 @@ class Contest {
       await this.#withdraw();
       return undefined;
     }
-    if (this.options.signal?.aborted || this.#nowMs() - sentMs > freshMs) return undefined;
-    return { lease, slot, token: lease.metadata.resourceVersion ?? '', sentMs };
+    if (this.options.signal?.aborted) return undefined;
+    const tookMs = this.#nowMs() - sentMs;
+    if (tookMs <= freshMs)
+      return { lease, slot, token: lease.metadata.resourceVersion ?? '', sentMs };
+    if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
+    throw new TooSlow(
+      `the API server is too slow to keep lock ${name} with a ttl of ${terms.ttlSeconds}s: a write took ${Math.round(tookMs)} ms`,
+    );
   }
 
   /**

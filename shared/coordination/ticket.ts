@@ -6,7 +6,7 @@ import { hasStatus, isConflict } from '../kube/errors.js';
 import type { Resource } from '../kube/resource.js';
 import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
 import { withAnnotation, type Lease } from '../lease/objects.js';
-import { arrivalOf, newTicket, ticketTtlSeconds } from '../lease/tickets.js';
+import { arrivalOf, newTicket, spent, ticketTtlSeconds } from '../lease/tickets.js';
 import { renewed, type Terms } from '../lease/transitions.js';
 import { withLease } from './reading.js';
 
@@ -41,24 +41,31 @@ export class Ticket {
     return true;
   }
 
-  /** A ticket that cannot be deleted expires, so this never fails. */
+  /** A ticket that cannot be removed expires, so this never fails. */
   async leave(): Promise<void> {
     if (!this.#renewals) return;
     this.#waiting.abort();
-    const call = { timeoutMs: TIMEOUT_MS };
-    const { name } = this.#blank().metadata;
     try {
       await this.#renewals;
-      if (this.#lease) return await this.leases.delete(this.#lease, call);
+      if (this.#lease) return await this.#remove(this.#lease);
     } catch (error) {
       if (!isConflict(error)) return;
     }
-    await withLease(
-      this.leases,
-      name,
-      async (seen) => seen && this.leases.delete(seen.lease, call),
-      call,
-    ).catch(() => undefined);
+    const { name } = this.#blank().metadata;
+    await withLease(this.leases, name, async (seen) => seen && this.#remove(seen.lease), {
+      timeoutMs: TIMEOUT_MS,
+    }).catch(() => undefined);
+  }
+
+  /** The usual role for an election may not delete. Then the ticket is marked instead. */
+  async #remove(lease: Lease): Promise<void> {
+    const call = { timeoutMs: TIMEOUT_MS };
+    try {
+      await this.leases.delete(lease, call);
+    } catch (error) {
+      if (!hasStatus(error, 403)) throw error;
+      await this.leases.save(spent(lease, this.leases.transport.clock.wallMs()), call);
+    }
   }
 
   async #keepRenewing(onRenewed: (previous: Lease, next: Lease) => void): Promise<void> {

@@ -33,7 +33,8 @@ export function readCredentialFile(path: string): string {
 
 /** Node writes headers as Latin-1, so UTF-8 text is passed byte by byte. */
 function headerValue(what: string, text: string): string {
-  if (/\p{Cc}/u.test(text)) throw new ConfigError(`the ${what} holds a control character`);
+  if (/[^ -~\u00a0-\uffff]/.test(text))
+    throw new ConfigError(`the ${what} holds a control character`);
   return Buffer.from(text).toString('latin1');
 }
 

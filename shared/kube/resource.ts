@@ -1,4 +1,4 @@
-import { PRODUCT } from '../lease/labels.js';
+import { PRODUCT, REASON_ANNOTATION } from '../lease/labels.js';
 import { withMetadata, type KubeObject } from '../lease/objects.js';
 import { hasStatus, NetworkError } from './errors.js';
 import type { Call, Request, Transport } from './transport.js';
@@ -122,7 +122,8 @@ export class Resource<T extends KubeObject> {
   save(object: T, call?: Call): Promise<T> {
     const { uid, name } = object.metadata;
     // Sending managedFields back could store an old stamp. The server keeps them when omitted.
-    const body = withMetadata(object, { managedFields: undefined });
+    const isUntracked = uid && !object.metadata.managedFields?.length;
+    const body = withMetadata(object, { managedFields: isUntracked ? [this.#seed()] : undefined });
     return this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, body, call);
   }
 
@@ -153,6 +154,16 @@ export class Resource<T extends KubeObject> {
       path: `${this.path(name)}/eviction`,
       body,
     });
+  }
+
+  /**
+   * The server stamps no write to an object that has no managedFields, such as a Lease that was
+   * created empty. Any entry gets it started, and this one claims nothing that matters.
+   */
+  #seed(): object {
+    const fieldsV1 = { 'f:metadata': { 'f:annotations': { [`f:${REASON_ANNOTATION}`]: {} } } };
+    const { apiVersion } = this.type;
+    return { manager: PRODUCT, operation: 'Update', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
   }
 
   #deleteOptions({ metadata: { uid, resourceVersion } }: KubeObject, removal?: Removal): object {

@@ -1,5 +1,5 @@
 import { InputError, quote } from './input-error.js';
-import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION } from './labels.js';
+import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './labels.js';
 import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
 import { blankLease, withAnnotation, withLabels, type Lease } from './objects.js';
 
@@ -55,4 +55,9 @@ export function asSlot(
   const blank = blankLease(lock.namespace, slotName(lock.name, slot));
   const lease = withSlots(current ?? withLabels(blank, { [POD_BACKED_LABEL]: 'false' }), slots);
   return slot === 0 ? lease : withLabels(lease, { [LOCK_LABEL]: lockLabelValue(lock.name) });
+}
+
+/** Selects a lock's slots after the first. */
+export function otherSlotsSelector(lock: string): string {
+  return `${LOCK_LABEL}=${lockLabelValue(lock)},!${TICKET_LABEL}`;
 }

@@ -10,6 +10,8 @@ export interface Claim {
   readonly excluded: boolean;
   /** Held in a name other than its own, so it may be somebody's lock. */
   readonly heldByOther: boolean;
+  /** A lock between two holders. Its duration of 1 s is no pod's time to live. */
+  readonly released: boolean;
   /** The UID of the same-named Pod that is its only owner. */
   readonly podUid: string | undefined;
 }
@@ -26,6 +28,8 @@ export function claimOf({ metadata, spec }: Lease): Claim {
     labelled: metadata.labels?.[POD_BACKED_LABEL] === 'true',
     excluded: forbidsStamp(metadata.labels) || (owners.length > 0 && !ownedByPod),
     heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== metadata.name,
+    released:
+      spec?.holderIdentity === '' && (spec.acquireTime ?? spec.leaseTransitions) !== undefined,
     podUid: ownedByPod ? owner.uid : undefined,
   };
 }
@@ -33,7 +37,8 @@ export function claimOf({ metadata, spec }: Lease): Claim {
 /** Judged from the Lease alone: it has the label, or its owner is the Pod of its name. */
 export function isPodBacked(lease: Lease): boolean {
   const claim = claimOf(lease);
-  return claim.labelled || (claim.podUid !== undefined && !claim.excluded && !claim.heldByOther);
+  const isLock = claim.heldByOther || claim.released;
+  return claim.labelled || (claim.podUid !== undefined && !claim.excluded && !isLock);
 }
 
 /**
@@ -42,7 +47,8 @@ export function isPodBacked(lease: Lease): boolean {
  */
 export function mayBack(claim: Claim, pod: Pick<Metadata, 'uid' | 'labels'>): boolean {
   if (claim.excluded || (claim.podUid !== undefined && claim.podUid !== pod.uid)) return false;
-  return !claim.heldByOther || claim.labelled || givesConsent(pod.labels);
+  if (claim.labelled) return true;
+  return !claim.released && (!claim.heldByOther || givesConsent(pod.labels));
 }
 
 /** Whether `pod/NAME` may mean this Lease, when the pod itself has not been read. */

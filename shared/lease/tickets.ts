@@ -12,7 +12,9 @@ import { blankLease, withLabels, type Lease } from './objects.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
 import { lockLabelValue } from './slots.js';
 import { statusOf, type SeenLease } from './state.js';
-import { taken, type Terms } from './transitions.js';
+import { renewed, taken, type Terms } from './transitions.js';
+
+const SPENT = 'spent';
 
 export function ticketTtlSeconds(lockTtlSeconds: number): number {
   return Math.min(Math.max(lockTtlSeconds, MIN_RUN_TTL_SECONDS), RUN_TTL_SECONDS);
@@ -34,6 +36,11 @@ export function newTicket(
   return taken(blank, { ...terms, ttlSeconds: ticketTtlSeconds(terms.ttlSeconds) }, wallMs);
 }
 
+/** Out of the queue at once, and still held, so that it expires and is collected. */
+export function spent(ticket: Lease, wallMs: number): Lease {
+  return withLabels(renewed(ticket, wallMs, 1), { [TICKET_LABEL]: SPENT });
+}
+
 export function isTicket(lease: Lease): boolean {
   return lease.metadata.labels?.[TICKET_LABEL] !== undefined;
 }
@@ -47,7 +54,8 @@ export function arrivalOf({ metadata }: Lease): bigint {
 /** The live tickets among `leases`, first come first. */
 export function queueOf(leases: readonly SeenLease[], now: Now): SeenLease[] {
   return leases
-    .filter((seen) => isTicket(seen.lease) && statusOf(seen, now).state === 'Live')
+    .filter(({ lease }) => isTicket(lease) && lease.metadata.labels?.[TICKET_LABEL] !== SPENT)
+    .filter((seen) => statusOf(seen, now).state === 'Live')
     .map((seen) => ({ seen, arrival: arrivalOf(seen.lease) }))
     .sort((a, b) => Number(a.arrival - b.arrival))
     .map(({ seen }) => seen);

@@ -38,7 +38,12 @@ export function taken(lease: Lease, terms: Terms, wallMs: number): Lease {
 }
 
 export function released(lease: Lease, wallMs: number): Lease {
-  const spec = { ...renewed(lease, wallMs, 1).spec, holderIdentity: '' };
+  // As in client-go, a release always has an acquireTime. It shows that the Lease is a lock.
+  const spec = {
+    acquireTime: microTime(wallMs),
+    ...renewed(lease, wallMs, 1).spec,
+    holderIdentity: '',
+  };
   return withAnnotation({ ...lease, spec }, REASON_ANNOTATION, undefined);
 }
 

@@ -100,5 +100,5 @@ export function describeWaiting(lock: string, { blocker, ahead }: Waiting, now: 
   const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
   if (statusOf(blocker, now).state === 'Live') return holding;
   const waitMs = msUntilAvailable(blocker, now);
-  return `${holding}; proving that takes ${formatDuration(waitMs + 999)} more`;
+  return `${holding}; proving that takes a wait of ${formatDuration(waitMs + 999)}`;
 }

@@ -126,6 +126,11 @@ describe('the library', () => {
     expect((await leases().get('x')).spec?.holderIdentity).to.equal('');
   });
 
+  it('rejects when the leader itself throws, even the loss of another lock', async () => {
+    const thrown = new LeaseError('LOST', 'an inner lock');
+    expect(await failureOf(electLeader(options(), () => Promise.reject(thrown)))).to.equal(thrown);
+  });
+
   it('stands for election through an outage at its start, but not without permission', async () => {
     const proxy = await startProxy({ user: 'alice' });
     proxy.cut().times(1);

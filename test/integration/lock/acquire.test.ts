@@ -90,6 +90,22 @@ describe('acquire, renew and release', () => {
     expect(await holderOf('x')).to.equal('other');
   });
 
+  it('lets a one-shot command take over a lock that was made from an empty Lease', async () => {
+    expect((await makeLease('x')).metadata.managedFields).to.equal(undefined);
+    await succeed(lease('acquire x --holder dead --ttl 6s'));
+    await until(async () => (await succeed(lease('list x'))).includes('Expired'), {
+      intervalMs: 500,
+    });
+    await succeed(lease('acquire x --holder next'));
+  });
+
+  it("begins a new tenure when it takes over from a dead script's default holder", async () => {
+    await succeed(lease('acquire x --ttl 1s --reason old'));
+    await succeed(lease('acquire x --wait'));
+    const { spec, metadata } = await leases().get('x');
+    expect([spec?.leaseTransitions, metadata.annotations?.[REASON]]).to.deep.equal([1, undefined]);
+  });
+
   it('never takes a held Lease that has no duration', async () => {
     await makeLease('x', { holderIdentity: 'terraform', renewTime: microTime(-86_400) });
     const { code, stderr } = await lease('acquire x --timeout 1s');

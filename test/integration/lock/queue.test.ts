@@ -118,6 +118,18 @@ describe('waiting', () => {
     expect(await waiter.exited).to.include({ code: 0, stdout: 'ran\n' });
   });
 
+  it('leaves the queue at once though it may not delete its ticket', async () => {
+    const holder = await startHolder('x');
+    const proxy = await startProxy({ user: 'alice' });
+    proxy.answer(({ method }) => method === 'DELETE', 403);
+    const waiter = startLease('run x -- true', proxy);
+    await untilQueued(1);
+    await holder.finish();
+    await succeed(waiter.exited);
+    await succeed(lease('run x --no-wait -- true'));
+    await untilQueued(0);
+  });
+
   for (const verbs of ['get,update,list,watch', 'get,update']) {
     it(`waits unordered for a caller who may only ${verbs} the one Lease`, async () => {
       await enterSandbox({ editors: ['alice'] });
@@ -158,6 +170,22 @@ describe('run --slots', () => {
     );
     await holders[slots.indexOf('slot 1')].finish();
     expect(await fourth.exited).to.include({ code: 0, stdout: 'slot 1\n' });
+  });
+
+  it('is not free, and is broken, while only a later slot is held', async () => {
+    const first = await startHolder('x --slots 2');
+    const second = await startHolder('x --slots 2');
+    await first.finish();
+    expect(await succeed(lease('describe x'))).to.match(
+      /^lease x is free; 1 of its other slots is held/,
+    );
+    const check = await lease('wait x --timeout 0');
+    expect(check.code).to.equal(75);
+    expect(check.stderr).to.contain('lease x-slot-1 is held');
+    const waiting = startLease('wait x');
+    await waiting.waitFor('Waiting');
+    expect(await succeed(lease('break x --now'))).to.contain('x-slot-1 broken');
+    expect([(await second.exited).code, (await waiting.exited).code]).to.deep.equal([76, 0]);
   });
 
   it('refuses another N while any holder is live, and takes it once none is', async () => {

@@ -122,6 +122,37 @@ describe('run', () => {
     expect(await holderOf('x')).to.equal('');
   });
 
+  it('also waits for a leftover in another process group, as `timeout` makes', async () => {
+    const holder = await startHolder(
+      'x',
+      `exec perl -e '$| = 1; if (!fork) { setpgrp; print "up $$\\n"; sleep 60 } else { select undef, undef, undef, 0.3 }'`,
+    );
+    await holder.waitFor(`left running: ${holder.pids[0]}`);
+    expect(await holderOf('x')).to.not.equal('');
+    process.kill(holder.pids[0]);
+    expect((await holder.exited).code).to.equal(0);
+  });
+
+  it('gives the lock back, and says why, when writes are too slow for the ttl', async () => {
+    const proxy = await startProxy({ user: 'alice' });
+    const running = startLease(['run', 'x', '--ttl', '5s', ...sh('echo ran')], proxy);
+    const rules = [1, 2, 3].map(() => proxy.holdReply(({ write }) => write).times(1));
+    for (const rule of rules) {
+      await until(() => rule.caught.length);
+      await sleep(1300);
+      rule.release();
+    }
+    expect(await running.exited).to.include({ code: 1, stdout: '' });
+    expect(running.stderr).to.contain('too slow to keep lock x with a ttl of 5s');
+    expect(await holderOf('x')).to.equal('');
+  });
+
+  it('times out with 75 against a server that never answers', async () => {
+    const proxy = await startProxy({ user: 'alice' });
+    proxy.stall();
+    expect((await lease('run x --timeout 1s -- true', proxy)).code).to.equal(75);
+  });
+
   it('ends those leftovers at a signal, even if they ignore it', async () => {
     const holder = await startHolder(
       'x --kill-after 200ms',
@@ -219,6 +250,7 @@ describe('run', () => {
       'run x --slots 0 -- true': 'from 1 to 100',
       'run x --slots 1.5 -- true': 'not a whole number',
       'run x --no-wait --timeout 1s -- true': 'not both',
+      'run x -- echo caf\ufffd': 'is not UTF-8',
       'run pod/x -- true': 'cannot be a lock',
       'run x --holder a --holder-from pod/b -- true': 'not both',
     };

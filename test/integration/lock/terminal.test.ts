@@ -76,6 +76,15 @@ describe('run in a terminal', () => {
     expect(pids.filter(isAlive)).to.deep.equal([]);
   });
 
+  it('waits for an orphan that has cleared its environment', async () => {
+    const terminal = typeInTerminal('', 'env -i /bin/sleep 60 & echo up $!; sleep 0.3');
+    const [orphan] = await terminal.pids();
+    await terminal.waitFor(`left running: ${orphan}`);
+    expect(await holderOf('x')).to.not.equal('');
+    process.kill(orphan);
+    expect(await terminal.exitCode()).to.equal(0);
+  });
+
   const STUBBORN =
     'trap "" TERM; sleep 60 & child=$!; orphan=$(sleep 60 >/dev/null & echo $!); echo up $$ $child $orphan; wait';
 

@@ -113,6 +113,12 @@ describe('delete', () => {
     expect((await pods().get('web')).metadata).not.to.have.property('deletionTimestamp');
   });
 
+  it('warns that a pod which is labelled for reaping is not saved by it', async () => {
+    await makePod('web');
+    await exits(0, 'create pod/web');
+    expect((await exits(0, 'delete pod/web --force')).stderr).to.include('keep pod/web');
+  });
+
   it('prints what a dry run would delete', async () => {
     await makeExpired('a');
     await makeLease('b');

@@ -40,6 +40,32 @@ describe('the reaper', () => {
     await expectPods('slow');
   });
 
+  it("never takes another program's released lock for the heartbeat of a pod of its name", async () => {
+    await labelNamespace(REAP);
+    const names = ['election', 'broken', 'labelled'];
+    const held = { holderIdentity: 'operator_123', leaseDurationSeconds: 60 };
+    for (const name of names) {
+      await makePod(name);
+      await makeLease(name, held);
+    }
+    // Late stamping wants a renewal in a later second than the pod's creation.
+    await outlast(1);
+    const spec = {
+      holderIdentity: '',
+      leaseDurationSeconds: 1,
+      renewTime: microTime(),
+      leaseTransitions: 0,
+    };
+    await leases().patch('election', { spec });
+    await leases().patch('labelled', { spec });
+    await pods().patch('labelled', { metadata: { labels: REAP } });
+    await succeed(kubectl('lease break broken --now'));
+    await outlast(4);
+    await expectPods(...names);
+    for (const name of names)
+      expect((await leases().get(name)).metadata.ownerReferences).to.equal(undefined);
+  });
+
   it('takes nothing early from a Lease with an empty spec, a holder alone, or no duration', async () => {
     const longAgo = microTime(-3600);
     const specs = { empty: {}, holder: { holderIdentity: 'me' }, timed: { renewTime: longAgo } };
