@@ -5,9 +5,9 @@ import { parseLockName } from '../arguments/target.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
 import { EXIT } from '../exit.js';
-import { resolveHolder } from '../holder.js';
+import { resolveHolder } from '../steps/holder.js';
 import { Interruption } from '../interruption.js';
-import { takeLock } from '../locking.js';
+import { takeLock } from '../steps/locking.js';
 import { printResult, qualifiedName } from '../output/objects.js';
 
 export const acquire = defineCommand({

@@ -2,7 +2,7 @@ import { WRITE_FLAGS } from '../arguments/common-flags.js';
 import { defineCommand } from '../command.js';
 import { EXIT } from '../exit.js';
 import { printResult } from '../output/objects.js';
-import { establish, planPresence, PRESENCE_FLAGS } from '../presence.js';
+import { establish, planPresence, PRESENCE_FLAGS } from '../steps/presence.js';
 
 export const create = defineCommand({
   name: 'create',

@@ -12,7 +12,7 @@ import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
 import { EXIT, Failure, forEachReporting } from '../exit.js';
 import { Results } from '../output/objects.js';
-import { warnIfDoomed } from '../reaping.js';
+import { warnIfDoomed } from '../steps/reaping.js';
 
 export const deleteLease = defineCommand({
   name: 'delete',

@@ -13,7 +13,7 @@ import { defineCommand } from '../command.js';
 import { EXIT } from '../exit.js';
 import { formatDescription } from '../output/description.js';
 import type { PodFacts } from '../output/verdict.js';
-import { isReaperRunning, namespaceLabels } from '../reaping.js';
+import { isReaperRunning, namespaceLabels } from '../steps/reaping.js';
 
 async function podFactsOf(client: Client, lease: Lease, env: Environment): Promise<PodFacts> {
   const { name, namespace = '' } = lease.metadata;

@@ -13,7 +13,7 @@ import { EXIT } from '../exit.js';
 import { escapeText } from '../output/escape.js';
 import type { Streams } from '../output/streams.js';
 import { paint } from '../output/table.js';
-import { serverNamespace } from '../reaping.js';
+import { serverNamespace } from '../steps/reaping.js';
 
 const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red', skip: 'grey' } as const;
 

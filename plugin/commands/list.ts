@@ -12,7 +12,7 @@ import { defineCommand, type Invocation } from '../command.js';
 import { EXIT, forEachReporting } from '../exit.js';
 import { LeaseTable } from '../output/lease-table.js';
 import { formatList, formatOne, shown } from '../output/objects.js';
-import { watchLeases } from '../watching.js';
+import { watchLeases } from '../steps/watching.js';
 
 const FLAGS = {
   'all-namespaces': allNamespaces,

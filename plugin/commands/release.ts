@@ -9,7 +9,7 @@ import { parseLockName } from '../arguments/target.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
 import { EXIT, Failure } from '../exit.js';
-import { resolveHolder } from '../holder.js';
+import { resolveHolder } from '../steps/holder.js';
 import { printResult } from '../output/objects.js';
 
 export const release = defineCommand({

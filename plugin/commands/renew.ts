@@ -9,9 +9,9 @@ import { checkTarget, parseTarget } from '../arguments/target.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
 import { EXIT, Failure } from '../exit.js';
-import { resolveHolder } from '../holder.js';
+import { resolveHolder } from '../steps/holder.js';
 import { printResult } from '../output/objects.js';
-import { warnIfNotShortened } from '../presence.js';
+import { warnIfNotShortened } from '../steps/presence.js';
 
 export const renew = defineCommand({
   name: 'renew',

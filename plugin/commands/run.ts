@@ -24,9 +24,9 @@ import type { Deadline } from '../child/protocol.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand, type Invocation } from '../command.js';
 import { EXIT } from '../exit.js';
-import { resolveHolder } from '../holder.js';
+import { resolveHolder } from '../steps/holder.js';
 import { Interruption } from '../interruption.js';
-import { takeLock } from '../locking.js';
+import { takeLock } from '../steps/locking.js';
 import { printResult } from '../output/objects.js';
 
 const FLAGS = {

@@ -10,15 +10,15 @@ import { checkText } from '../../shared/lease/names.js';
 import { WRITE_FLAGS } from '../arguments/common-flags.js';
 import { durationMs, ttlSeconds, value, type Values } from '../arguments/flag.js';
 import { CONNECTION_FLAGS } from '../arguments/global-flags.js';
-import { whileBeating } from '../beating.js';
+import { whileBeating } from '../steps/beating.js';
 import { Child, DEFAULT_GRACE_MS } from '../child/child.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand, type GlobalValues, type Invocation } from '../command.js';
 import { EXIT } from '../exit.js';
 import { Interruption } from '../interruption.js';
 import { formatOne } from '../output/objects.js';
-import { untilRunning } from '../pod-start.js';
-import { warnIfNoReaper } from '../reaping.js';
+import { untilRunning } from '../steps/pod-start.js';
+import { warnIfNoReaper } from '../steps/reaping.js';
 
 const CONTAINER = 'shell';
 const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];

@@ -12,7 +12,7 @@ import {
 import { blankLease } from '../../shared/lease/objects.js';
 import { Client } from '../../shared/kube/client.js';
 import { holderOf, reasonOf } from '../../shared/lease/state.js';
-import { namespaceLabels } from '../reaping.js';
+import { namespaceLabels } from '../steps/reaping.js';
 import { fail, inspectServer, ok, type Finding, type Patient } from './finding.js';
 
 /** The leader renews every second, so in this time a live one is seen to. */

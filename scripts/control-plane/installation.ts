@@ -59,7 +59,7 @@ export async function applyManifests(cluster: Cluster): Promise<Endpoint> {
 }
 
 /** Sends admission requests to a URL in place of the Service. */
-export async function routeWebhookTo(cluster: Cluster, { host, port }: Endpoint): Promise<void> {
+async function routeWebhookTo(cluster: Cluster, { host, port }: Endpoint): Promise<void> {
   const configurations = cluster.client.webhookConfigurations();
   const { webhooks = [] } = await configurations.get(PRODUCT);
   const clientConfig = { service: null, url: `https://${host}:${port}/mutate` };

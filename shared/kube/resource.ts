@@ -33,7 +33,7 @@ interface WireList<T> {
   readonly metadata?: { readonly resourceVersion?: string; readonly continue?: string };
 }
 
-export function apiRoot(apiVersion: string): string {
+function apiRoot(apiVersion: string): string {
   const path = apiVersion.split('/').map(encodeURIComponent).join('/');
   return apiVersion.includes('/') ? `/apis/${path}` : `/api/${path}`;
 }

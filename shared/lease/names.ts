@@ -45,7 +45,7 @@ export function isLabelValue(text: string): boolean {
   return text === '' || (text.length <= MAX_LABEL_LENGTH && LABEL_WORD.test(text));
 }
 
-export function isLabelKey(text: string): boolean {
+function isLabelKey(text: string): boolean {
   const slash = text.indexOf('/');
   const word = text.slice(slash + 1);
   return word !== '' && isLabelValue(word) && (slash < 0 || isName(text.slice(0, slash)));

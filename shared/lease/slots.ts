@@ -3,7 +3,7 @@ import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './
 import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
 import { blankLease, withAnnotation, withLabels, type Lease } from './objects.js';
 
-export const MAX_SLOTS = 100;
+const MAX_SLOTS = 100;
 
 /** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
 export function slotName(lock: string, slot: number): string {

@@ -8,7 +8,7 @@ export interface Section {
   last: number;
 }
 
-export function sectionsIn(history: string) {
+function sectionsIn(history: string) {
   const sections = new Map<string, Section>();
   for (const [index, line] of history.split('\n').filter(Boolean).entries()) {
     const [id, slot, token] = line.split(' ');

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 
 /** These end the victim's tenure. */
-export const FATAL = ['sigkill', 'sigstop', 'stalled-link', 'watchdog-killed', 'break'] as const;
+const FATAL = ['sigkill', 'sigstop', 'stalled-link', 'watchdog-killed', 'break'] as const;
 /** The victim may well ride these out, and nobody may take the lock from it meanwhile. */
-export const SURVIVABLE = ['lost-reply', 'wrong-clock', 'api-restart', 'dead-waiter'] as const;
+const SURVIVABLE = ['lost-reply', 'wrong-clock', 'api-restart', 'dead-waiter'] as const;
 export const FAULTS = [...FATAL, ...SURVIVABLE];
 export const MANNERS = ['plain', 'ignores-sigterm', 'children'] as const;
 

@@ -1,14 +1,14 @@
 // The stream of changes behind `list --watch`. Expiry is a change too, though no event tells of it.
 
-import { Bell } from '../shared/clock.js';
-import type { Client } from '../shared/kube/client.js';
-import { hasStatus, messageOf } from '../shared/kube/errors.js';
-import { byName } from '../shared/kube/resource.js';
-import { watch, type WatchHandler } from '../shared/kube/watch.js';
-import { sight } from '../shared/lease/expiry.js';
-import { keyOf, type Lease } from '../shared/lease/objects.js';
-import { statusOf, type SeenLease } from '../shared/lease/state.js';
-import { changesOnly, type Streams } from './output/streams.js';
+import { Bell } from '../../shared/clock.js';
+import type { Client } from '../../shared/kube/client.js';
+import { hasStatus, messageOf } from '../../shared/kube/errors.js';
+import { byName } from '../../shared/kube/resource.js';
+import { watch, type WatchHandler } from '../../shared/kube/watch.js';
+import { sight } from '../../shared/lease/expiry.js';
+import { keyOf, type Lease } from '../../shared/lease/objects.js';
+import { statusOf, type SeenLease } from '../../shared/lease/state.js';
+import { changesOnly, type Streams } from '../output/streams.js';
 
 const EXPIRY_CHECK_MS = 500;
 const READ_TIMEOUT_MS = 5000;

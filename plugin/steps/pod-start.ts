@@ -1,9 +1,9 @@
-import { Bell, childController } from '../shared/clock.js';
-import type { Client } from '../shared/kube/client.js';
-import type { Pod } from '../shared/kube/kinds.js';
-import { follow } from '../shared/kube/watch.js';
-import { EXIT, Failure } from './exit.js';
-import { changesOnly, type Streams } from './output/streams.js';
+import { Bell, childController } from '../../shared/clock.js';
+import type { Client } from '../../shared/kube/client.js';
+import type { Pod } from '../../shared/kube/kinds.js';
+import { follow } from '../../shared/kube/watch.js';
+import { EXIT, Failure } from '../exit.js';
+import { changesOnly, type Streams } from '../output/streams.js';
 
 /** The kubelet would go on retrying these, but a person at a terminal wants to know now. */
 const HOPELESS = /^(ErrImage.*|ImagePullBackOff|InvalidImageName|CreateContainer.*Error)$/;

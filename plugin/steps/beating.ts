@@ -1,12 +1,12 @@
 // A heartbeat beside some work: what `heartbeat` and `shell` share.
 
-import type { Announced } from '../shared/coordination/announce.js';
-import { heartbeat } from '../shared/coordination/heartbeat.js';
-import type { Client } from '../shared/kube/client.js';
-import { messageOf } from '../shared/kube/errors.js';
-import type { Presence } from '../shared/lease/presence.js';
-import { EXIT, Failure } from './exit.js';
-import type { Streams } from './output/streams.js';
+import type { Announced } from '../../shared/coordination/announce.js';
+import { heartbeat } from '../../shared/coordination/heartbeat.js';
+import type { Client } from '../../shared/kube/client.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import type { Presence } from '../../shared/lease/presence.js';
+import { EXIT, Failure } from '../exit.js';
+import type { Streams } from '../output/streams.js';
 
 export interface Beating {
   readonly client: Client;

@@ -5,15 +5,15 @@ import {
   type AcquireOptions,
   type LockRequest,
   type Tenure,
-} from '../shared/coordination/acquire.js';
-import type { Client } from '../shared/kube/client.js';
-import { messageOf } from '../shared/kube/errors.js';
-import { formatDuration } from '../shared/lease/duration.js';
-import { holderOf } from '../shared/lease/state.js';
-import { describeWaiting } from '../shared/lease/turn.js';
-import { EXIT, Failure } from './exit.js';
-import type { Interruption } from './interruption.js';
-import { changesOnly, type Streams } from './output/streams.js';
+} from '../../shared/coordination/acquire.js';
+import type { Client } from '../../shared/kube/client.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import { formatDuration } from '../../shared/lease/duration.js';
+import { holderOf } from '../../shared/lease/state.js';
+import { describeWaiting } from '../../shared/lease/turn.js';
+import { EXIT, Failure } from '../exit.js';
+import type { Interruption } from '../interruption.js';
+import { changesOnly, type Streams } from '../output/streams.js';
 
 export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs'> {
   readonly streams: Streams;

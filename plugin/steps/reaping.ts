@@ -1,15 +1,15 @@
 // What the plugin can tell, and arrange, about a pod's reaping.
 
-import { setReapLabel } from '../shared/coordination/pod-changes.js';
-import { retryingConflicts } from '../shared/coordination/reading.js';
-import type { Client } from '../shared/kube/client.js';
-import type { Environment } from '../shared/kube/connection.js';
-import { hasStatus, unlessForbidden } from '../shared/kube/errors.js';
-import { consentIn, givesConsent, howToConsent } from '../shared/lease/consent.js';
-import { LEADER_LEASE, PRODUCT, REAP_LABEL } from '../shared/lease/labels.js';
-import type { KubeObject, Labels } from '../shared/lease/objects.js';
-import { firstSeen, statusOf } from '../shared/lease/state.js';
-import type { Streams } from './output/streams.js';
+import { setReapLabel } from '../../shared/coordination/pod-changes.js';
+import { retryingConflicts } from '../../shared/coordination/reading.js';
+import type { Client } from '../../shared/kube/client.js';
+import type { Environment } from '../../shared/kube/connection.js';
+import { hasStatus, unlessForbidden } from '../../shared/kube/errors.js';
+import { consentIn, givesConsent, howToConsent } from '../../shared/lease/consent.js';
+import { LEADER_LEASE, PRODUCT, REAP_LABEL } from '../../shared/lease/labels.js';
+import type { KubeObject, Labels } from '../../shared/lease/objects.js';
+import { firstSeen, statusOf } from '../../shared/lease/state.js';
+import type { Streams } from '../output/streams.js';
 
 const LOOKUP_TIMEOUT_MS = 2000;
 

@@ -1,14 +1,14 @@
-import { findObject } from '../shared/kube/discovery.js';
-import { hasStatus } from '../shared/kube/errors.js';
-import { localIdentity } from '../shared/coordination/identity.js';
-import { InputError } from '../shared/lease/input-error.js';
-import { checkText } from '../shared/lease/names.js';
-import type { KubeObject } from '../shared/lease/objects.js';
-import type { HOLDER_FLAGS } from './arguments/common-flags.js';
-import type { Values } from './arguments/flag.js';
-import type { Reference } from './arguments/target.js';
-import { openCluster, type Cluster } from './cluster.js';
-import type { Invocation } from './command.js';
+import { findObject } from '../../shared/kube/discovery.js';
+import { hasStatus } from '../../shared/kube/errors.js';
+import { localIdentity } from '../../shared/coordination/identity.js';
+import { InputError } from '../../shared/lease/input-error.js';
+import { checkText } from '../../shared/lease/names.js';
+import type { KubeObject } from '../../shared/lease/objects.js';
+import type { HOLDER_FLAGS } from '../arguments/common-flags.js';
+import type { Values } from '../arguments/flag.js';
+import type { Reference } from '../arguments/target.js';
+import { openCluster, type Cluster } from '../cluster.js';
+import type { Invocation } from '../command.js';
 
 export interface Holder {
   readonly name: string;

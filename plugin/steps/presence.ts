@@ -1,20 +1,20 @@
 // Announcing a member or a pod from the command line: what `create` and `heartbeat` share.
 
-import { announce, type Announced } from '../shared/coordination/announce.js';
-import { findObject } from '../shared/kube/discovery.js';
-import { InputError } from '../shared/lease/input-error.js';
-import { POD_BACKED_LABEL } from '../shared/lease/labels.js';
-import type { OwnerReference } from '../shared/lease/objects.js';
-import type { Presence } from '../shared/lease/presence.js';
-import { claimOf } from '../shared/lease/stamp.js';
-import { describeHolding } from '../shared/lease/state.js';
-import { holder, label, maxSkew } from './arguments/common-flags.js';
-import { toggle, ttlSeconds, value, type Values } from './arguments/flag.js';
-import { parseReference, parseTarget, type Reference } from './arguments/target.js';
-import { openCluster, type Cluster } from './cluster.js';
-import type { Invocation } from './command.js';
-import { EXIT, Failure } from './exit.js';
-import type { Streams } from './output/streams.js';
+import { announce, type Announced } from '../../shared/coordination/announce.js';
+import { findObject } from '../../shared/kube/discovery.js';
+import { InputError } from '../../shared/lease/input-error.js';
+import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
+import type { OwnerReference } from '../../shared/lease/objects.js';
+import type { Presence } from '../../shared/lease/presence.js';
+import { claimOf } from '../../shared/lease/stamp.js';
+import { describeHolding } from '../../shared/lease/state.js';
+import { holder, label, maxSkew } from '../arguments/common-flags.js';
+import { toggle, ttlSeconds, value, type Values } from '../arguments/flag.js';
+import { parseReference, parseTarget, type Reference } from '../arguments/target.js';
+import { openCluster, type Cluster } from '../cluster.js';
+import type { Invocation } from '../command.js';
+import { EXIT, Failure } from '../exit.js';
+import type { Streams } from '../output/streams.js';
 import { labelForReaping, warnIfNoReaper } from './reaping.js';
 
 export const PRESENCE_FLAGS = {
