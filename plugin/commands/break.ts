@@ -6,7 +6,7 @@ import { ApiError, messageOf } from '../../shared/kube/errors.js';
 import { recordEvent } from '../../shared/kube/events.js';
 import { whoAmI } from '../../shared/kube/reviews.js';
 import { checkIsLock, checkMayChange } from '../../shared/lease/care.js';
-import { formatDuration } from '../../shared/lease/duration.js';
+import { formatWait } from '../../shared/lease/duration.js';
 import { InputError, quote } from '../../shared/lease/input-error.js';
 import type { Lease } from '../../shared/lease/objects.js';
 import { everHadSlots, otherSlotsSelector } from '../../shared/lease/slots.js';
@@ -102,7 +102,7 @@ async function announceBreak(
   if (!isBroken(lease)) return;
   const { remainingMs } = statusOf(firstSeen(lease, client.now()), client.now());
   streams.note(
-    `${lease.metadata.name} is free in ${formatDuration(remainingMs + 999)}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
+    `${lease.metadata.name} is free in ${formatWait(remainingMs)}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
   );
 }
 

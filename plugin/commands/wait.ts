@@ -1,6 +1,6 @@
 import { sleep } from '../../shared/clock.js';
 import { LeaseView } from '../../shared/coordination/lease-view.js';
-import { hasStatus, messageOf } from '../../shared/kube/errors.js';
+import { hasStatus } from '../../shared/kube/errors.js';
 import { DEFAULT_TIMEOUT_MS, type Call } from '../../shared/kube/transport.js';
 import { liveAmong, msUntilMet, type Condition } from '../../shared/lease/conditions.js';
 import type { Now } from '../../shared/lease/expiry.js';
@@ -17,7 +17,7 @@ import { openCluster, type Cluster } from '../cluster.js';
 import { defineCommand, type Invocation } from '../command.js';
 import { EXIT, Failure } from '../exit.js';
 import { qualifiedName } from '../output/objects.js';
-import { changesOnly } from '../output/streams.js';
+import { changesOnly, retryWarnings } from '../output/streams.js';
 
 const KINDS = ['live', 'free', 'expired', 'deleted'] as const;
 const RETRY_MS = 1000;
@@ -52,7 +52,7 @@ class Wait {
   readonly #view: LeaseView;
   readonly #condition: Condition;
   readonly #noteWait: ReturnType<typeof changesOnly>;
-  readonly #noteError: ReturnType<typeof changesOnly>;
+  readonly #warn: (error: unknown) => void;
   #refusal: Error | undefined;
   /** The lock has had slots, and is free only when they all are. */
   #hasSlots = false;
@@ -65,7 +65,7 @@ class Wait {
     this.#view = new LeaseView(cluster.client.leases(cluster.namespace), this.#onError);
     this.#condition = invocation.flags.for ?? { kind: 'free' };
     this.#noteWait = changesOnly(invocation.streams);
-    this.#noteError = changesOnly(invocation.streams);
+    this.#warn = retryWarnings(invocation.streams);
   }
 
   get leases(): SeenLease[] {
@@ -125,8 +125,7 @@ class Wait {
   }
 
   readonly #onError = (error: unknown): void => {
-    if (!hasStatus(error, 403))
-      return this.#noteError(`Warning: ${messageOf(error)}; trying again`);
+    if (!hasStatus(error, 403)) return this.#warn(error);
     this.#refusal = error;
     this.#view.bell.ring();
   };

@@ -1,4 +1,4 @@
-import { formatDuration } from '../../shared/lease/duration.js';
+import { formatDuration, formatWait } from '../../shared/lease/duration.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/lease/expiry.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import {
@@ -37,7 +37,7 @@ export function expiresText({ state, remainingMs, guess }: Status): string {
   if (remainingMs === Infinity) return 'never';
   const mark = guess ? '~' : '';
   return remainingMs > 0
-    ? `in ${mark}${formatDuration(remainingMs + 999)}`
+    ? `in ${mark}${formatWait(remainingMs)}`
     : `${mark}${formatDuration(-remainingMs)} ago`;
 }
 

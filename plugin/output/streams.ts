@@ -1,7 +1,7 @@
 import { writeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import type { Environment } from '../../shared/kube/connection.js';
-import { codeOf } from '../../shared/kube/errors.js';
+import { codeOf, messageOf } from '../../shared/kube/errors.js';
 import { exitCodeFor } from '../interruption.js';
 import { escapeText } from './escape.js';
 
@@ -67,4 +67,10 @@ export function changesOnly(streams: Streams): (text: string, key?: string) => v
     if (key !== last) streams.note(text);
     last = key;
   };
+}
+
+/** Returns a function that tells of a fault that is being ridden out, unless it told of it last. */
+export function retryWarnings(streams: Streams): (error: unknown) => void {
+  const note = changesOnly(streams);
+  return (error) => note(`Warning: ${messageOf(error)}; trying again`);
 }

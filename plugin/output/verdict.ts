@@ -1,11 +1,16 @@
 // The sentence that opens `describe`: what is going to happen, and to whom.
 
 import { consentIn, consentOf, howToConsent } from '../../shared/lease/consent.js';
-import { formatDuration } from '../../shared/lease/duration.js';
+import { formatWait } from '../../shared/lease/duration.js';
 import type { Now } from '../../shared/lease/expiry.js';
 import type { KubeObject, Labels } from '../../shared/lease/objects.js';
 import { claimOf, isPodBacked } from '../../shared/lease/stamp.js';
-import { describeHolding, statusOf, type SeenLease } from '../../shared/lease/state.js';
+import {
+  describeExpiry,
+  describeHolding,
+  statusOf,
+  type SeenLease,
+} from '../../shared/lease/state.js';
 
 export interface PodFacts {
   readonly pod: KubeObject | 'missing' | 'forbidden';
@@ -22,11 +27,7 @@ function podVerdict(
 ): string {
   const { name, namespace = '' } = seen.lease.metadata;
   const { remainingMs } = statusOf(seen, now);
-  const left = formatDuration(remainingMs + 999);
-  const timing =
-    remainingMs > 0
-      ? `expires in ${left} unless renewed`
-      : `expired ${formatDuration(-remainingMs)} ago`;
+  const timing = describeExpiry(remainingMs);
   if (pod === 'missing') return `pod ${name} is gone, and this Lease is left over`;
   if (pod === 'forbidden')
     return `the heartbeat of pod ${name} ${timing}; you may not read the pod's consent`;
@@ -45,7 +46,7 @@ function podVerdict(
     return `the heartbeat of pod ${name} ${timing}, but no reaper is running`;
   const verb = consent === 'evict' ? 'evicted' : 'reaped';
   return remainingMs > 0
-    ? `pod ${name} will be ${verb} in ${left} unless renewed`
+    ? `pod ${name} will be ${verb} in ${formatWait(remainingMs)} unless renewed`
     : `pod ${name} is due to be ${verb}: its heartbeat ${timing}`;
 }
 

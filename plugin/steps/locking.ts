@@ -7,13 +7,12 @@ import {
   type Tenure,
 } from '../../shared/coordination/acquire.js';
 import type { Client } from '../../shared/kube/client.js';
-import { messageOf } from '../../shared/kube/errors.js';
-import { formatDuration } from '../../shared/lease/duration.js';
+import { formatWait } from '../../shared/lease/duration.js';
 import { holderOf } from '../../shared/lease/state.js';
 import { describeWaiting } from '../../shared/lease/turn.js';
 import { EXIT, Failure } from '../exit.js';
 import type { Interruption } from '../interruption.js';
-import { changesOnly, type Streams } from '../output/streams.js';
+import { changesOnly, retryWarnings, type Streams } from '../output/streams.js';
 
 export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs'> {
   readonly streams: Streams;
@@ -27,7 +26,6 @@ export async function takeLock(
 ): Promise<Tenure> {
   const { name } = request;
   const noteWait = changesOnly(streams);
-  const noteError = changesOnly(streams);
   let hasSpoken = false;
   const result = await acquire(client, request, {
     waitMs,
@@ -42,17 +40,12 @@ export async function takeLock(
       noteWait(holder || !hasSpoken ? full : where.trim(), holder + where);
       hasSpoken = true;
     },
-    onError: (error) => noteError(`Warning: ${messageOf(error)}; trying again`),
+    onError: retryWarnings(streams),
   });
   if (result.kind === 'acquired') return result.tenure;
   if (result.kind === 'aborted') {
     throw new Failure(interruption.exitCode, `interrupted while waiting for lock ${name}`);
   }
-  const why = result.waiting
-    ? describeWaiting(name, result.waiting, client.now())
-    : `lock ${name} could not be written`;
-  throw new Failure(
-    EXIT.busy,
-    waitMs > 0 ? `timed out after ${formatDuration(waitMs + 999)}: ${why}` : why,
-  );
+  const why = describeWaiting(name, result.waiting, client.now());
+  throw new Failure(EXIT.busy, waitMs > 0 ? `timed out after ${formatWait(waitMs)}: ${why}` : why);
 }

@@ -2,13 +2,13 @@
 
 import { Bell } from '../../shared/clock.js';
 import type { Client } from '../../shared/kube/client.js';
-import { hasStatus, messageOf } from '../../shared/kube/errors.js';
+import { hasStatus } from '../../shared/kube/errors.js';
 import { byName } from '../../shared/kube/resource.js';
 import { watch, type WatchHandler } from '../../shared/kube/watch.js';
 import { sight } from '../../shared/lease/expiry.js';
 import { keyOf, type Lease } from '../../shared/lease/objects.js';
 import { statusOf, type SeenLease } from '../../shared/lease/state.js';
-import { changesOnly, type Streams } from '../output/streams.js';
+import { retryWarnings, type Streams } from '../output/streams.js';
 
 const EXPIRY_CHECK_MS = 500;
 const READ_TIMEOUT_MS = 5000;
@@ -38,7 +38,7 @@ class Changes implements WatchHandler<Lease> {
   constructor(
     private readonly client: Client,
     private readonly names: readonly string[],
-    private readonly note: (text: string) => void,
+    private readonly warn: (error: unknown) => void,
   ) {}
 
   put(lease: Lease): void {
@@ -70,8 +70,7 @@ class Changes implements WatchHandler<Lease> {
   }
 
   failed(error: unknown): void {
-    if (this.#listed && !hasStatus(error, 403))
-      return this.note(`Warning: ${messageOf(error)}; trying again`);
+    if (this.#listed && !hasStatus(error, 403)) return this.warn(error);
     this.#fatal = error as Error;
     this.bell.ring();
   }
@@ -114,7 +113,7 @@ export async function* watchLeases(
   { namespace, names, labelSelector }: Scope,
   streams: Streams,
 ): AsyncGenerator<Change[]> {
-  const changes = new Changes(client, names, changesOnly(streams));
+  const changes = new Changes(client, names, retryWarnings(streams));
   const leases = client.leases(namespace);
   const selection = names.length === 1 ? byName(names[0] ?? '') : { labelSelector };
   const startWatch = (): AbortController => {

@@ -53,3 +53,8 @@ export function formatDuration(ms: number): string {
   const rest = minor ? Math.floor((wholeMs % majorMs) / (UNIT_MS[minor] ?? 1)) : 0;
   return `${Math.floor(wholeMs / majorMs)}${major}${rest > 0 ? `${rest}${minor}` : ''}`;
 }
+
+/** Rounds up, so that time that is still to pass does not read as 0s. */
+export function formatWait(ms: number): string {
+  return formatDuration(ms + 999);
+}

@@ -1,4 +1,4 @@
-import { formatDuration } from './duration.js';
+import { formatDuration, formatWait } from './duration.js';
 import { estimate, sight, type Estimate, type Now, type Sighting } from './expiry.js';
 import { quote } from './input-error.js';
 import { REASON_ANNOTATION } from './labels.js';
@@ -44,6 +44,13 @@ export function statusOf({ lease, sighting }: SeenLease, now: Now): Status {
   return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
 }
 
+export function describeExpiry(remainingMs: number): string {
+  if (remainingMs === Infinity) return 'never expires';
+  return remainingMs > 0
+    ? `expires in ${formatWait(remainingMs)} unless renewed`
+    : `expired ${formatDuration(-remainingMs)} ago`;
+}
+
 /** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
 export function describeHolding(seen: SeenLease, now: Now): string {
   const { state, remainingMs } = statusOf(seen, now);
@@ -52,8 +59,5 @@ export function describeHolding(seen: SeenLease, now: Now): string {
   const reason = reasonOf(seen.lease);
   const who = holder ? `held by ${quote(holder)}` : `backing pod ${seen.lease.metadata.name}`;
   const why = reason ? ` (${reason})` : '';
-  if (remainingMs === Infinity) return `${who}${why}, and never expires`;
-  return state === 'Live'
-    ? `${who}${why}, and expires in ${formatDuration(remainingMs + 999)} unless renewed`
-    : `${who}${why}, and expired ${formatDuration(-remainingMs)} ago`;
+  return `${who}${why}, and ${describeExpiry(remainingMs)}`;
 }

@@ -1,6 +1,6 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
-import { formatDuration } from './duration.js';
+import { formatWait } from './duration.js';
 import { msUntilProven, type Now } from './expiry.js';
 import { slotName, slotsOf } from './slots.js';
 import { describeHolding, holderOf, isFree, statusOf, type SeenLease } from './state.js';
@@ -95,10 +95,13 @@ export function remainderMs(seen: SeenLease, now: Now, maxSkewMs?: number): numb
   return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
 }
 
-export function describeWaiting(lock: string, { blocker, ahead }: Waiting, now: Now): string {
+/** `waiting` is undefined if nobody was seen in the way, and yet the time ran out. */
+export function describeWaiting(lock: string, waiting: Waiting | undefined, now: Now): string {
+  if (!waiting) return `lock ${lock} could not be written`;
+  const { blocker, ahead } = waiting;
   if (!blocker) return `lock ${lock} is next for ${ahead} earlier waiter(s)`;
   const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
   if (statusOf(blocker, now).state === 'Live') return holding;
   const waitMs = msUntilAvailable(blocker, now);
-  return `${holding}; proving that takes a wait of ${formatDuration(waitMs + 999)}`;
+  return `${holding}; proving that takes a wait of ${formatWait(waitMs)}`;
 }
