@@ -34,6 +34,6 @@ export function bundlePlugin({ plugins = [], external }: BuildOptions = {}): Pro
     minifyWhitespace: true,
     minifySyntax: true,
     external,
-    plugins: [...plugins, lazyImports(['cliui', 'string-width'])],
+    plugins: [...plugins, lazyImports(['string-width'])],
   });
 }

@@ -3,8 +3,8 @@ import type { Plugin } from 'esbuild';
 const NAMESPACE = 'lazy';
 
 /**
- * Makes packages whose default export is a function load at their first call. Those that measure
- * text build large Unicode tables as they load, and only help and non-ASCII tables need them.
+ * Makes packages whose default export is a function load at their first call. string-width
+ * builds large Unicode tables as it loads, and only help and non-ASCII tables need it.
  */
 export function lazyImports(packages: readonly string[]): Plugin {
   return {

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import pino, { type Logger } from 'pino';
+import { uniqueHolder } from '../shared/coordination/identity.js';
 import { Client } from '../shared/kube/client.js';
 import { resolveConnection } from '../shared/kube/context.js';
 import { hasStatus, messageOf } from '../shared/kube/errors.js';
@@ -43,7 +43,7 @@ async function checkGcSelector({ client, options }: Runtime): Promise<void> {
 
 async function run(runtime: Runtime): Promise<void> {
   const { log, options } = runtime;
-  const identity = `${process.env.POD_NAME || hostname()}_${randomBytes(6).toString('hex')}`;
+  const identity = uniqueHolder(process.env.POD_NAME || hostname());
   const namespaces = new Namespaces();
   const server = new Server(runtime, admitter(runtime, namespaces));
   // Leadership is given up at the signal. Admission needs the rest until the drain is over.

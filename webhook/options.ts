@@ -2,7 +2,7 @@ import yargs from 'yargs';
 import { parseDurationMs } from '../shared/lease/duration.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
 import { InputError, quote } from '../shared/lease/input-error.js';
-import { PRODUCT, SYSTEM_NAMESPACES } from '../shared/lease/labels.js';
+import { PRODUCT } from '../shared/lease/labels.js';
 import { checkLabels, checkNamespace, parseLabels } from '../shared/lease/names.js';
 import type { Labels } from '../shared/lease/objects.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lease/schedule.js';
@@ -129,9 +129,4 @@ export function parseOptions(args: readonly string[]): Options | undefined {
   if (given.help || given.version) return undefined;
   if (given._.length > 0) throw new InputError(`unexpected argument ${quote(String(given._[0]))}`);
   return optionsFrom(given);
-}
-
-/** Nothing is stamped in the cluster's own namespaces, or in the server's. */
-export function isExempt(namespace: string, options: Pick<Options, 'namespace'>): boolean {
-  return namespace === options.namespace || SYSTEM_NAMESPACES.includes(namespace);
 }

@@ -4,7 +4,6 @@ import { InputError, quote } from '../../shared/lease/input-error.js';
 import type { Command, GlobalValues } from '../command.js';
 import { findCommand, flagsOf } from '../commands/index.js';
 import type { Flags, Values } from './flag.js';
-import { GLOBAL_FLAGS } from './global-flags.js';
 import { normalise, type Normalised } from './normalise.js';
 import { parseFlags } from './parse.js';
 
@@ -47,7 +46,7 @@ export function readCommandLine(typed: readonly string[]): CommandLine {
   const [verb = 'help', ...args] = line.words;
   const topic = verb === 'help' ? args[0] : verb;
   const command = topic === undefined ? undefined : commandNamed(topic);
-  const flags = parseFlags(line.options, { ...command?.flags, ...GLOBAL_FLAGS });
+  const flags = parseFlags(line.options, flagsOf(command));
   if (!command || verb === 'help' || flags.help) return { kind: 'help', command };
   checkShape(command, line);
   return { kind: 'run', command, args, flags, argv: line.command ?? [] };

@@ -111,7 +111,7 @@ export class Child {
     };
     this.#launch = launch;
     this.#send({ kind: 'start', launch });
-    if (deadline) this.extend(deadline);
+    if (deadline) this.#keep(deadline);
     const stop = (): void => this.#stop();
     lost.addEventListener('abort', stop);
     interruption.forwardTo((signal) => this.#send({ kind: 'signal', signal }));
@@ -129,8 +129,12 @@ export class Child {
 
   extend(deadline: Deadline): void {
     if (this.#stopping || this.#ended) return;
-    this.#deadline = deadline;
     this.#send({ kind: 'extend', deadline });
+    this.#keep(deadline);
+  }
+
+  #keep(deadline: Deadline): void {
+    this.#deadline = deadline;
     this.#takeOverAt(deadline.killAtMs);
   }
 

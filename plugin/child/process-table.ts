@@ -16,7 +16,7 @@ const MAX_LISTINGS = 4;
 /** The fields that are needed come well within this. */
 const statBytes = Buffer.alloc(512);
 
-/** Every hand-over of a lock waits for a scan, and readFileSync takes twice as long. */
+/** Every hand-over of a lock waits for a scan, so this does without readFileSync's extra system calls. */
 function readStat(pid: string): string {
   let fd: number | undefined;
   try {

@@ -2,9 +2,9 @@ import type { Client } from '../../shared/kube/client.js';
 import type { Environment } from '../../shared/kube/connection.js';
 import { unlessForbidden } from '../../shared/kube/errors.js';
 import { givesConsent } from '../../shared/lease/consent.js';
-import { LOCK_LABEL, PRODUCT } from '../../shared/lease/labels.js';
+import { PRODUCT } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/objects.js';
-import { lockLabelValue } from '../../shared/lease/slots.js';
+import { satellitesSelector } from '../../shared/lease/slots.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import { firstSeen } from '../../shared/lease/state.js';
 import { checkTarget, parseTarget } from '../arguments/target.js';
@@ -60,7 +60,7 @@ export const describe = defineCommand({
     const podFacts = isPodBacked(lease)
       ? await podFactsOf(client, lease, invocation.env)
       : undefined;
-    const labelSelector = `${LOCK_LABEL}=${lockLabelValue(target.name)}`;
+    const labelSelector = satellitesSelector(target.name);
     const satellites = await leases.list({ labelSelector }).catch(unlessForbidden);
     const fieldSelector = `involvedObject.name=${target.name}`;
     const events = await client.events(namespace).list({ fieldSelector }).catch(unlessForbidden);

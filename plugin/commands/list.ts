@@ -1,8 +1,9 @@
 import type { Client } from '../../shared/kube/client.js';
+import type { Now } from '../../shared/lease/expiry.js';
 import { InputError } from '../../shared/lease/input-error.js';
 import { TICKET_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/objects.js';
-import { firstSeen, STATES, statusOf } from '../../shared/lease/state.js';
+import { firstSeen, STATES, statusOf, type SeenLease } from '../../shared/lease/state.js';
 import { withoutTickets } from '../../shared/lease/tickets.js';
 import { allNamespaces, selector } from '../arguments/common-flags.js';
 import { choice, oneOf, repeated, toggle, type Values } from '../arguments/flag.js';
@@ -39,6 +40,10 @@ function tableFor({ flags, streams }: ListInvocation): LeaseTable {
   });
 }
 
+function isWanted({ flags }: ListInvocation, seen: SeenLease, now: Now): boolean {
+  return flags.state.length === 0 || flags.state.includes(statusOf(seen, now).state);
+}
+
 async function printOnce(
   invocation: ListInvocation,
   client: Client,
@@ -54,7 +59,7 @@ async function printOnce(
     const now = client.now();
     for (const lease of items) {
       const seen = firstSeen(lease, now);
-      if (flags.state.length > 0 && !flags.state.includes(statusOf(seen, now).state)) continue;
+      if (!isWanted(invocation, seen, now)) continue;
       count++;
       if (format) objects.push(shown(lease));
       else table.add(seen, now);
@@ -93,7 +98,7 @@ async function printChanges(
     for (const { seen, deleted } of changes) {
       const target = targets.find(({ name }) => name === seen.lease.metadata.name);
       if (target) checkTarget(target, seen.lease);
-      if (flags.state.length > 0 && !flags.state.includes(statusOf(seen, now).state)) continue;
+      if (!isWanted(invocation, seen, now)) continue;
       if (format) streams.write(separator + formatOne(format, seen.lease));
       else table.add(seen, now, deleted);
       if (format === 'yaml') separator = '---\n';

@@ -7,10 +7,10 @@ import {
   PROBE_LEASE,
   PRODUCT,
   REAP_LABEL,
-  SYSTEM_NAMESPACES,
 } from '../../shared/lease/labels.js';
 import { blankLease } from '../../shared/lease/objects.js';
 import { Client } from '../../shared/kube/client.js';
+import { isExempt } from '../../shared/lease/stamp.js';
 import { holderOf, reasonOf } from '../../shared/lease/state.js';
 import { namespaceLabels } from '../steps/reaping.js';
 import { fail, inspectServer, ok, type Finding, type Patient } from './finding.js';
@@ -30,8 +30,7 @@ async function probe(client: Client, namespace: string): Promise<string | undefi
 
 export async function checkWebhook(patient: Patient): Promise<Finding> {
   const { client, serverNamespace } = patient;
-  const isExempt = [...SYSTEM_NAMESPACES, serverNamespace].includes(patient.namespace);
-  const namespace = isExempt ? 'default' : patient.namespace;
+  const namespace = isExempt(patient.namespace, serverNamespace) ? 'default' : patient.namespace;
   if (forbidsStamp(await namespaceLabels(client, namespace))) {
     return {
       grade: 'skip',

@@ -74,10 +74,6 @@ export class ControlPlane extends Cluster {
     );
   }
 
-  async stopApiServer(): Promise<void> {
-    await this.#apiServer?.stop();
-  }
-
   async killApiServer(): Promise<void> {
     await this.#apiServer?.kill();
   }

@@ -7,7 +7,7 @@ import type { Resource } from '../kube/resource.js';
 import type { Call } from '../kube/transport.js';
 import { LOCK_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/objects.js';
-import { lockLabelValue, slotName } from '../lease/slots.js';
+import { lockLabelValue, satellitesSelector, slotName } from '../lease/slots.js';
 import type { SeenLease } from '../lease/state.js';
 import { LeaseView } from './lease-view.js';
 
@@ -33,7 +33,7 @@ export class LockView {
     this.slotNames = Array.from({ length: slots }, (_, slot) => slotName(name, slot));
     this.#view = new LeaseView(leases, onError);
     this.#label = lockLabelValue(name);
-    this.#selector = `${LOCK_LABEL}=${this.#label}`;
+    this.#selector = satellitesSelector(name);
   }
 
   get bell(): Bell {

@@ -57,7 +57,12 @@ export function asSlot(
   return slot === 0 ? lease : withLabels(lease, { [LOCK_LABEL]: lockLabelValue(lock.name) });
 }
 
+/** Selects a lock's tickets, and its slots after the first. */
+export function satellitesSelector(lock: string): string {
+  return `${LOCK_LABEL}=${lockLabelValue(lock)}`;
+}
+
 /** Selects a lock's slots after the first. */
 export function otherSlotsSelector(lock: string): string {
-  return `${LOCK_LABEL}=${lockLabelValue(lock)},!${TICKET_LABEL}`;
+  return `${satellitesSelector(lock)},!${TICKET_LABEL}`;
 }

@@ -1,5 +1,5 @@
 import { forbidsStamp, givesConsent } from './consent.js';
-import { MANAGED_BY_LABEL, POD_BACKED_LABEL, PRODUCT } from './labels.js';
+import { MANAGED_BY_LABEL, POD_BACKED_LABEL, PRODUCT, SYSTEM_NAMESPACES } from './labels.js';
 import { withMetadata, type Labels, type Lease, type Metadata } from './objects.js';
 
 /** What a Lease says about itself that bears on backing a pod. */
@@ -66,4 +66,9 @@ export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}):
       ? ownerReferences
       : [{ apiVersion: 'v1', kind: 'Pod', name, uid: podUid }],
   });
+}
+
+/** Nothing is stamped in the cluster's own namespaces, or in the server's. */
+export function isExempt(namespace: string, serverNamespace: string): boolean {
+  return namespace === serverNamespace || SYSTEM_NAMESPACES.includes(namespace);
 }

@@ -5,10 +5,9 @@ import type { Call } from '../../shared/kube/transport.js';
 import { PROBE_LEASE, PRODUCT } from '../../shared/lease/labels.js';
 import { isName, isNamespace } from '../../shared/lease/names.js';
 import type { Lease } from '../../shared/lease/objects.js';
-import { claimOf } from '../../shared/lease/stamp.js';
+import { claimOf, isExempt } from '../../shared/lease/stamp.js';
 import { VERSION } from '../../shared/version.js';
 import type { Namespaces } from '../namespaces.js';
-import { isExempt } from '../options.js';
 import type { Runtime } from '../runtime.js';
 import { decide, SKIPPED, type Decision } from './decision.js';
 import type { AdmissionRequest } from './review.js';
@@ -36,7 +35,7 @@ export function admitter({ client, log, options }: Runtime, namespaces: Namespac
       return { outcome: 'probe', warning: `${PRODUCT} webhook ${VERSION} answered` };
     }
     if (!isName(name) || !isNamespace(namespace)) return SKIPPED;
-    if (isExempt(namespace, options) || claimOf(lease).excluded) return SKIPPED;
+    if (isExempt(namespace, options.namespace) || claimOf(lease).excluded) return SKIPPED;
     try {
       return await lookUp(lease, namespace);
     } catch (error) {

@@ -2,8 +2,7 @@
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { consentOf, forbidsStamp } from '../../shared/lease/consent.js';
-import { claimOf, mayBack, stamped, type Claim } from '../../shared/lease/stamp.js';
-import { isExempt } from '../options.js';
+import { claimOf, isExempt, mayBack, stamped, type Claim } from '../../shared/lease/stamp.js';
 import type { Work } from './deadline-queue.js';
 import type { Inventory } from './inventory.js';
 import { mayBackPod } from './judge.js';
@@ -68,7 +67,7 @@ export class LateStamper implements Work {
     return (
       (pod?.consent ?? this.inventory.namespaceConsent(key) ?? 'none') !== 'none' &&
       mayBackPod(lease, pod ?? { uid: lease.claim.podUid, consent: undefined }) &&
-      !isExempt(splitKey(key).namespace, this.term.options)
+      !isExempt(splitKey(key).namespace, this.term.options.namespace)
     );
   }
 
