@@ -1,7 +1,8 @@
 import http from 'node:http';
 import https from 'node:https';
-import { isIP } from 'node:net';
+import { isIP, type Socket } from 'node:net';
 import tls from 'node:tls';
+import { after, systemClock } from '../clock.js';
 import { hostOf, portOf, type Connection, type Credentials } from './connection.js';
 import { ConfigError, messageOf } from './errors.js';
 
@@ -9,12 +10,15 @@ import { ConfigError, messageOf } from './errors.js';
 const LIKE_GO = { allowPartialTrustChain: true };
 /** Node gives each of a host's addresses 250 ms, which a distant cluster never meets. */
 const ADDRESS_TIMEOUT_MS = 2000;
+/** Shorter than the time that a heartbeat or a lock waits before it tries again. */
+const DOUBT_MS = 800;
 
 /** Kept-alive connections to one server, under one client certificate. */
 export interface Pool {
-  readonly cert: string | undefined;
   /** A stream has connections of its own, so that it never takes the warm one from a write. */
   request(options: http.RequestOptions, isStream: boolean): http.ClientRequest;
+  /** Whether such a request would find a connection open. */
+  hasIdle(isStream: boolean): boolean;
   /** When one connection has gone dead, its idle siblings usually have too. */
   dropIdle(): void;
   close(): void;
@@ -63,23 +67,49 @@ function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.Con
   }
 }
 
+function idleIn(agent: http.Agent): Socket[] {
+  const sockets = Object.values(agent.freeSockets).flatMap((list) => list ?? []);
+  return sockets.filter((socket) => !socket.destroyed);
+}
+
+/**
+ * A connection can die without a sign, and its siblings with it. Once a request has gone unanswered
+ * for a while, those that were idle all that time are closed, so that a retry opens a new one.
+ */
+function doubtingIdle(agent: http.Agent): (request: http.ClientRequest) => void {
+  const idleSinceMs = new WeakMap<Socket, number>();
+  agent.on('free', (socket: Socket) => idleSinceMs.set(socket, systemClock.monotonicMs()));
+  return (request) => {
+    const sentMs = systemClock.monotonicMs();
+    const cancel = after(DOUBT_MS, () => {
+      for (const socket of idleIn(agent)) {
+        if ((idleSinceMs.get(socket) ?? 0) <= sentMs) socket.destroy();
+      }
+    });
+    request.once('response', cancel).once('close', cancel);
+  };
+}
+
 export async function openPool(connection: Connection, credentials: Credentials): Promise<Pool> {
   const { server } = connection;
   const secure = server.protocol === 'https:';
-  const agents = [await agentFor(connection), await agentFor(connection)];
+  const [calls, streams] = [await agentFor(connection), await agentFor(connection)];
+  const agents = [calls, streams];
+  const expectAnswer = doubtingIdle(calls);
   const base = {
     host: hostOf(server),
     port: portOf(server),
     ...(secure && tlsOptions(connection, credentials)),
   };
   return {
-    cert: credentials.cert,
-    request: (options, isStream) =>
-      (secure ? https : http).request({ ...base, ...options, agent: agents[Number(isStream)] }),
-    dropIdle() {
-      const idle = agents.flatMap((agent) => Object.values(agent.freeSockets).flat());
-      for (const socket of idle) socket?.destroy();
+    request(options, isStream) {
+      const agent = isStream ? streams : calls;
+      const request = (secure ? https : http).request({ ...base, ...options, agent });
+      if (!isStream) expectAnswer(request);
+      return request;
     },
+    hasIdle: (isStream) => idleIn(isStream ? streams : calls).length > 0,
+    dropIdle: () => agents.flatMap(idleIn).forEach((socket) => socket.destroy()),
     close: () => agents.forEach((agent) => agent.destroy()),
   };
 }

@@ -8,12 +8,16 @@ import { PRODUCT } from '../lease/labels.js';
 import { VERSION } from '../version.js';
 import type { Connection, Credentials } from './connection.js';
 import { apiErrorFrom, codeOf, messageOf, NetworkError } from './errors.js';
-import { openPool, type Pool } from './pool.js';
+import { borrowPool, type PoolLoan } from './pool-loans.js';
+import type { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
+import { Turnstile } from './turnstile.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 /** As in client-go. */
 const MAX_RETRIES = 10;
+/** Every transport shares it, because they share the thread. */
+const NEW_CONNECTIONS = new Turnstile();
 
 export interface Call {
   readonly signal?: AbortSignal | undefined;
@@ -83,7 +87,7 @@ async function readBody(response: IncomingMessage, onChunk: Request['onChunk']):
 export class Transport {
   readonly clock: Clock;
   readonly #serverClock: ServerClock;
-  #pool: Pool | undefined;
+  #loan: PoolLoan | undefined;
 
   constructor(
     readonly connection: Connection,
@@ -98,7 +102,8 @@ export class Transport {
   }
 
   close(): void {
-    this.#pool?.close();
+    this.#loan?.end((pool) => pool.close());
+    this.#loan = undefined;
   }
 
   async json<T>(request: Request): Promise<T> {
@@ -161,12 +166,13 @@ export class Transport {
     });
   }
 
-  async #poolFor(credentials: Credentials): Promise<Pool> {
-    if (this.#pool && this.#pool.cert === credentials.cert) return this.#pool;
-    const pool = await openPool(this.connection, credentials);
-    if (this.#pool?.cert !== credentials.cert) this.#pool?.dropIdle();
-    if (!this.#pool || this.#pool.cert !== credentials.cert) this.#pool = pool;
-    return this.#pool;
+  #poolFor(credentials: Credentials): Promise<Pool> {
+    if (!this.#loan?.fits(credentials)) {
+      // Requests that are under way with the old certificate may finish.
+      this.#loan?.end((pool) => pool.dropIdle());
+      this.#loan = borrowPool(this.connection, credentials);
+    }
+    return this.#loan.pool;
   }
 
   #target({ path, query = {} }: Request): string {
@@ -199,17 +205,18 @@ export class Transport {
     const { origin } = this.connection.server;
     const { proxy } = this.connection;
     const pool = await this.#poolFor(credentials);
+    const isStream = request.onChunk !== undefined;
+    const mayGo =
+      pool.hasIdle(isStream) ||
+      (await NEW_CONNECTIONS.pass(deadlineMs - this.clock.monotonicMs(), signal));
     signal?.throwIfAborted();
+    if (!mayGo) throw new NetworkError(`too busy to connect to ${origin} in time`, false);
     const path = this.#target(request);
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
     const sentMs = this.clock.monotonicMs();
     const outgoing = pool.request(
-      {
-        method,
-        path,
-        headers: this.#headers(request, credentials, body),
-      },
-      request.onChunk !== undefined,
+      { method, path, headers: this.#headers(request, credentials, body) },
+      isStream,
     );
     let interrupt: (reason: Error) => void = () => undefined;
     const abort = (): void => interrupt(signal?.reason as Error);

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { announce } from '../../../shared/coordination/announce.js';
 import { heartbeat } from '../../../shared/coordination/heartbeat.js';
 import { Client } from '../../../shared/kube/client.js';
-import { Transport, type Request } from '../../../shared/kube/transport.js';
+import { Transport } from '../../../shared/kube/transport.js';
 import {
   admin,
   afterTest,
@@ -24,35 +24,17 @@ const OUTAGE_MS = 3 * TTL_SECONDS * 1000;
 const STAYS = { flags: ['--leader-ttl=2m'] };
 const HASTY = { flags: ['--leader-ttl=5s'] };
 
-/**
- * All the clients share one thread. On a busy machine, 200 TLS handshakes at once take it longer
- * than the heartbeats wait before they try again, and the clients then really do fall silent.
- */
-class NarrowTransport extends Transport {
-  #free = 16;
-  readonly #waiting: (() => void)[] = [];
-
-  override async send(request: Request) {
-    if (--this.#free < 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    try {
-      return await super.send(request);
-    } finally {
-      this.#free++;
-      this.#waiting.shift()?.();
-    }
-  }
-}
-
 describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and no other`, function () {
   this.timeout(180_000);
   const { own, launch, launchLeader, launchProxied } = useReplicas();
   const clients = new Map<string, { stop: AbortController; renewedMs: number }>();
-  let client: Client;
   let made = 0;
 
   async function startClient(name: string) {
     await makePod(name, { labels: REAP });
     const want = { namespace: namespace(), name, forPod: true, ttlSeconds: TTL_SECONDS };
+    // A transport each, as the library's calls have.
+    const client = new Client(new Transport(admin().transport.connection));
     const first = await announce(client, want);
     if (first.kind !== 'announced') throw new Error(`lease ${name} is held`);
     const state = { stop: new AbortController(), renewedMs: performance.now() };
@@ -64,13 +46,12 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
       want,
       { ...first, pod: undefined },
       { signal: state.stop.signal, onRenewed },
-    );
+    ).finally(() => client.transport.close());
   }
 
   before(async () => {
     setMaxListeners(0);
     await enterSandbox();
-    client = new Client(new NarrowTransport(admin().transport.connection));
   });
 
   beforeEach('fill up', async () => {
@@ -82,7 +63,6 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
 
   after(() => {
     for (const { stop } of clients.values()) stop.abort();
-    client?.transport.close();
   });
 
   function killClients() {

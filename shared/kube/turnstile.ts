@@ -1,0 +1,33 @@
+// Paces the opening of connections. In an outage every heartbeat and lock of a process retries on
+// a new connection, and each handshake takes milliseconds of the one thread. Opened as they are
+// asked for, they can leave no time to read a reply before its deadline, long after the outage.
+
+import { Bell } from '../clock.js';
+
+/**
+ * Lets one caller through in each turn of the event loop. Nothing is held afterwards, so a server
+ * that hangs delays nobody. The newest goes first: under overload, the oldest has no time left.
+ */
+export class Turnstile {
+  readonly #waiting: Bell[] = [];
+  #turning = false;
+
+  /** False if `maxMs` passed, or `signal` aborted, before the caller's turn. */
+  async pass(maxMs: number, signal?: AbortSignal): Promise<boolean> {
+    const bell = new Bell();
+    this.#waiting.push(bell);
+    if (!this.#turning) this.#turn();
+    await bell.wait(maxMs, signal);
+    const place = this.#waiting.lastIndexOf(bell);
+    if (place >= 0) this.#waiting.splice(place, 1);
+    return place < 0;
+  }
+
+  readonly #turn = (): void => {
+    const next = this.#waiting.pop();
+    this.#turning = next !== undefined;
+    if (!next) return;
+    next.ring();
+    setImmediate(this.#turn);
+  };
+}
