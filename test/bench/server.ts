@@ -117,11 +117,13 @@ async function renew(i: number, ttlSeconds: number) {
 
 let turn = 0;
 /** Renews the first `size` Leases in turn, each at a third of its ttl. */
-function renewFleet(size: number, seconds: number) {
+function renewFleet(size: number, seconds: number, timesMs?: number[]) {
   const ttlSeconds = Math.ceil((3 * size) / RENEWALS_PER_SECOND);
-  return paced(seconds * RENEWALS_PER_SECOND, RENEWALS_PER_SECOND, () =>
-    renew(turn++ % size, ttlSeconds),
-  );
+  return paced(seconds * RENEWALS_PER_SECOND, RENEWALS_PER_SECOND, async () => {
+    const startMs = performance.now();
+    await renew(turn++ % size, ttlSeconds);
+    timesMs?.push(Math.round(performance.now() - startMs));
+  });
 }
 
 async function measureAdmission() {
@@ -160,9 +162,10 @@ async function measureHealthy(server: Replica, size: number) {
 
 async function measureLag(server: Replica) {
   const expiries = new Map<string | undefined, number>();
+  const renewalsMs: number[] = [];
   const startMs = Date.now();
   const [rate] = await Promise.all([
-    renewFleet(LARGE, DEATHS / DEATHS_PER_SECOND + DYING_TTL_SECONDS + 1),
+    renewFleet(LARGE, DEATHS / DEATHS_PER_SECOND + DYING_TTL_SECONDS + 1, renewalsMs),
     paced(DEATHS, DEATHS_PER_SECOND, (i) => {
       expiries.set(`pod-${LARGE + i}`, Date.now() + DYING_TTL_SECONDS * 1000);
       return renew(LARGE + i, DYING_TTL_SECONDS);
@@ -176,7 +179,13 @@ async function measureLag(server: Replica) {
   const lagsMs = deletes().map(({ name, atMs }) => atMs - expiries.get(name)!);
   const ownMs = logsOf(server, 'reaped a pod').map(({ lagMs }) => lagMs as number);
   const spread = (ms: number[]) => `p50 ${percentile(ms, 50)} ms, p99 ${percentile(ms, 99)} ms`;
-  return { rate, p99: percentile(lagsMs, 99), whole: spread(lagsMs), own: spread(ownMs) };
+  return {
+    rate,
+    p99: percentile(lagsMs, 99),
+    whole: spread(lagsMs),
+    own: spread(ownMs),
+    renewal: spread(renewalsMs),
+  };
 }
 
 async function measureTakeover(server: Replica) {
@@ -234,6 +243,7 @@ try {
     ['---', '---', '---', '---'],
     ['Expiry to delete request, 10,000 pods', lag.whole, 'p99 ≤ 250 ms', verdict(lag.p99 <= 250)],
     ['Of that, from the deadline that the server saw', lag.own, 'none', ''],
+    ['One plain renewal by the load, meanwhile', lag.renewal, 'none', ''],
     ['Peak RSS, 10,000 pods', `${fixed(peakMiB)} MiB`, '≤ 150 MiB', verdict(peakMiB <= 150)],
     [
       'Peak RSS of a new leader that lists them',
