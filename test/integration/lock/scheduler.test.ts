@@ -1,16 +1,20 @@
 // kube-scheduler elects its leader with client-go, as most controllers do.
 
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import {
   cluster,
   lease,
   leases,
+  makePod,
   namespace,
+  pods,
   sandbox,
   startCommand,
   startLease,
   succeed,
+  tempDirectory,
   until,
   useNamespace,
 } from '../../support/index.js';
@@ -19,15 +23,24 @@ import { holderOf, sh, startHolder } from './holders.js';
 const LEADING = /successfully acquired lease/i;
 
 function startScheduler() {
-  return startCommand(join(cluster().tools, 'kube-scheduler'), [
-    `--kubeconfig=${sandbox().kubeconfig}`,
-    '--secure-port=0',
-    '--leader-elect-resource-name=x',
-    `--leader-elect-resource-namespace=${namespace()}`,
-    '--leader-elect-lease-duration=6s',
-    '--leader-elect-renew-deadline=3s',
-    '--leader-elect-retry-period=500ms',
-  ]);
+  const path = join(tempDirectory(), 'scheduler.json');
+  const config = {
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig: sandbox().kubeconfig },
+    // Under the default name it would write to the pods of the tests that run beside this one.
+    profiles: [{ schedulerName: namespace() }],
+    leaderElection: {
+      resourceName: 'x',
+      resourceNamespace: namespace(),
+      leaseDuration: '6s',
+      renewDeadline: '3s',
+      retryPeriod: '500ms',
+    },
+  };
+  writeFileSync(path, JSON.stringify(config));
+  const program = join(cluster().tools, 'kube-scheduler');
+  return startCommand(program, [`--config=${path}`, '--secure-port=0']);
 }
 
 describe("a real kube-scheduler's election", function () {
@@ -68,5 +81,12 @@ describe("a real kube-scheduler's election", function () {
     expect(first.stderr).to.match(/leaderelection lost/i);
     await second.waitFor(LEADING);
     expect(await holderOf('x')).to.not.equal(firstHolder);
+
+    // The new leader is at work, and on its own pods alone.
+    const bystander = await makePod('bystander');
+    const own = await makePod('own', {}, { schedulerName: namespace() });
+    const versionOf = async (name: string) => (await pods().get(name)).metadata.resourceVersion;
+    await until(async () => (await versionOf('own')) !== own.metadata.resourceVersion);
+    expect(await versionOf('bystander')).to.equal(bystander.metadata.resourceVersion);
   });
 });
