@@ -1,12 +1,13 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect } from 'chai';
+import { Client } from '../../../shared/kube/client.js';
 import type { Connection } from '../../../shared/kube/connection.js';
+import { whoAmI } from '../../../shared/kube/reviews.js';
 import { Transport } from '../../../shared/kube/transport.js';
 import { admin, afterTest, cluster, until, useNamespace } from '../../support/index.js';
 import { startTcpRelay } from '../plugin/relays.js';
 
 const VERSION = { method: 'GET', path: '/version', once: true } as const;
-const NO_CREDENTIALS = { headers: {} };
 
 const using = (credentials: { headers: Record<string, string>; cert?: string; key?: string }) => ({
   credentials: { get: async () => credentials, invalidate: () => undefined },
@@ -21,15 +22,6 @@ async function startRelayed() {
     return transport;
   };
   return { open, sockets, countOpen: () => [...sockets].filter(({ closed }) => !closed).length };
-}
-
-async function whoIs(transport: Transport) {
-  const { status } = await transport.json<{ status: { userInfo: { username: string } } }>({
-    method: 'POST',
-    path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
-    body: { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' },
-  });
-  return status.userInfo.username;
 }
 
 describe("the connections of a process's transports", () => {
@@ -54,8 +46,8 @@ describe("the connections of a process's transports", () => {
     for (const name of ['alice', 'bob'] as const) {
       const certificate = await cluster().issueCertificate({ name: `${name}-by-certificate` });
       const headers = { Authorization: `Bearer ${cluster().tokens[name]}` };
-      names.push(await whoIs(open(using({ ...NO_CREDENTIALS, ...certificate }))));
-      names.push(await whoIs(open(using({ headers }))));
+      names.push(await whoAmI(new Client(open(using({ headers: {}, ...certificate })))));
+      names.push(await whoAmI(new Client(open(using({ headers })))));
     }
     expect(names).to.deep.equal(['alice-by-certificate', 'alice', 'bob-by-certificate', 'bob']);
   });
