@@ -1,0 +1,132 @@
+import { expect } from 'chai';
+import { kubectl, lease, microTime, startLease, succeed } from '../../support/index.js';
+import { until, useNamespace } from '../../support/index.js';
+import { recorded, restoreLease, restorePod, write } from './stored.js';
+
+const LONG = `long-${'x'.repeat(70)}`;
+
+const read = async (what: string) => JSON.parse(await succeed(kubectl(`get ${what} -o json`)));
+
+async function expectExit(line: string, code: number, message = '') {
+  const result = await lease(line);
+  expect(result.code, `${line}: ${result.stderr}`).to.equal(code);
+  expect(result.stderr).to.include(message);
+}
+
+describe('what version 0.1.0 stored', () => {
+  useNamespace({ user: 'alice' });
+
+  it('is listed whole, without its tickets', async () => {
+    const names = ['broken', 'held', 'member', 'released', 'slots', 'slots-slot-1'];
+    const stored = await Promise.all([restorePod('backed'), ...names.map(restoreLease)]);
+    await restoreLease(/^held-ticket-/);
+
+    const lines = (await succeed(lease('list -o wide'))).trim().split('\n');
+    const [header, ...rows] = lines.map((line) => line.split(/ {2,}/));
+    const columns = ['NAME', 'STATE', 'HOLDER', 'POD', 'REASON', 'TTL', 'TRANSITIONS'];
+    const cells = rows.map((row) => columns.map((name) => row[header!.indexOf(name)]).join(' '));
+    const holder = (name: string) => recorded('Lease', name).spec.holderIdentity;
+    expect(cells).to.deep.equal([
+      'backed Live <none> backed <none> 60m 0',
+      'broken Live broken-by:admin <none> stuck 60m 2',
+      'held Live carol <none> release-4.2 60m 1',
+      'member Live member <none> <none> 60m 0',
+      'released Free <none> <none> <none> 1s 1',
+      `slots Live ${holder('slots')} <none> <none> 60m 0`,
+      `slots-slot-1 Live ${holder('slots-slot-1')} <none> <none> 60m 0`,
+    ]);
+    const { items } = JSON.parse(await succeed(lease('list -o json')));
+    for (const [index, { metadata, spec }] of stored.entries()) {
+      expect(items[index].spec).to.deep.equal(spec);
+      expect(items[index].metadata).to.deep.include(metadata);
+    }
+  });
+
+  it('keeps a held lock for its holder, who can renew and release it', async () => {
+    const before = await restoreLease('held');
+    await expectExit('acquire held --holder bob', 75, 'carol');
+    await expectExit('renew held --holder carol', 0);
+    const after = await read('lease/held');
+    expect({ ...after.spec, renewTime: '' }).to.deep.equal({ ...before.spec, renewTime: '' });
+    expect(after.metadata.labels).to.include(before.metadata.labels);
+    expect(after.metadata.annotations).to.include(before.metadata.annotations);
+    await expectExit('release held --holder carol', 0);
+    expect((await read('lease/held')).spec.holderIdentity).to.equal('');
+  });
+
+  it('gives a released lock to the next holder, and goes on counting', async () => {
+    await restoreLease('released');
+    await expectExit('acquire released --holder bob', 0);
+    const { spec } = await read('lease/released');
+    expect(spec).to.include({ holderIdentity: 'bob', leaseTransitions: 2 });
+  });
+
+  it('keeps a broken lock from everyone until its ttl has passed', async () => {
+    await restoreLease('broken');
+    await expectExit('acquire broken --holder carol', 75, 'admin');
+    await expectExit('renew broken --holder carol', 75);
+  });
+
+  it('counts the holders of its slots', async () => {
+    await Promise.all(['slots', 'slots-slot-1'].map(restoreLease));
+    await expectExit('run slots --slots 2 --no-wait -- true', 75);
+    const holder = recorded('Lease', 'slots').spec.holderIdentity;
+    await expectExit(`release slots --holder ${holder}`, 0);
+    // The other slot is still held, so the lock cannot be had alone.
+    const alone = await lease('run slots --no-wait -- echo ran');
+    expect(alone.stdout).to.equal('');
+    expect(alone.stderr).to.include('slots');
+    const slot = await succeed(
+      lease('run slots --slots 2 --no-wait -- printenv KUBECTL_LEASE_SLOT'),
+    );
+    expect(slot).to.equal('0\n');
+  });
+
+  it('counts a member as live, and keeps it from gc', async () => {
+    await restoreLease('member');
+    await expectExit('wait -l app=agent --for live=1 --timeout 0', 0);
+    await expectExit('gc -l app=agent', 0);
+    await expectExit('renew member', 0);
+  });
+
+  it("renews a pod's Lease, and can save the pod", async () => {
+    const before = await restorePod('backed');
+    await expectExit('renew pod/backed', 0);
+    const after = await read('lease/backed');
+    expect(after.metadata.ownerReferences).to.deep.equal(before.metadata.ownerReferences);
+    expect(after.metadata.labels).to.include(before.metadata.labels);
+    expect(after.spec.leaseDurationSeconds).to.equal(3600);
+    await expectExit('keep pod/backed', 0);
+    const { labels } = (await read('pod/backed')).metadata;
+    expect(labels['kubectl-lease.io/reap']).to.equal('false');
+  });
+
+  for (const [what, lock, ticketName] of [
+    ['a lock', 'held', /^held-ticket-/],
+    ['a lock with a long name', LONG, /^long-.*-ticket-/],
+  ] as const) {
+    it(`keeps the place of a waiter for ${what}`, async () => {
+      await restoreLease(lock);
+      const ticket = recorded('Lease', ticketName);
+      // Nobody keeps renewing it here, and a busy machine must not outlast it.
+      ticket.spec.leaseDurationSeconds = 600;
+      const arrival = 'kubectl-lease.io/arrival';
+      expect(ticket.metadata.annotations[arrival]).to.match(/^\d+$/);
+      delete ticket.metadata.annotations[arrival];
+      const created = await write('create', ticket);
+
+      const waiter = startLease(`acquire ${lock} --wait --holder bob`);
+      await until(async () => (await read('leases -l kubectl-lease.io/ticket')).items.length === 2);
+      // After this renewal, only the annotation says that the old ticket came first.
+      created.metadata.annotations[arrival] = created.metadata.resourceVersion;
+      await write('replace', { ...created, spec: { ...created.spec, renewTime: microTime() } });
+      await expectExit(`release ${lock} --holder carol`, 0);
+
+      await expectExit(`acquire ${lock} --holder latecomer`, 75);
+      expect(await succeed(lease(`describe ${lock}`))).to.match(/1 +frank .*next\n +2 +bob/);
+      expect((await read(`lease/${lock}`)).spec.holderIdentity).to.equal('');
+      await succeed(kubectl(`delete lease ${ticket.metadata.name}`));
+      await succeed(waiter.exited);
+    });
+  }
+});
