@@ -1,28 +1,46 @@
 import type { Environment } from '../shared/kube/connection.js';
+import { outputSettled } from '../shared/output.js';
 import { readCommandLine } from './arguments/command-line.js';
 import { COMPLETE_VERB } from './commands/completion.js';
 import { EXIT, report } from './exit.js';
-import { openStreams } from './output/streams.js';
+import { dieIfInterrupted, obeySignalsAsInit } from './interruption.js';
+import { openStreams, type Streams } from './output/streams.js';
 
-/** Runs one command line, and returns its exit code. */
-export async function main(args: readonly string[], env: Environment): Promise<number> {
-  const streams = openStreams(env);
+async function runCommandLine(
+  args: readonly string[],
+  env: Environment,
+  streams: Streams,
+): Promise<number> {
   let verbose = false;
   try {
-    if (args[0] === COMPLETE_VERB) {
+    let exitCode: number = EXIT.ok;
+    const line = args[0] === COMPLETE_VERB ? undefined : readCommandLine(args);
+    if (!line) {
       const { complete } = await import('./complete.js');
-      return await complete(args.slice(1), streams, env);
-    }
-    const line = readCommandLine(args);
-    if (line.kind === 'help') {
+      exitCode = await complete(args.slice(1), streams, env);
+    } else if (line.kind === 'help') {
       const { helpFor } = await import('./output/help.js');
       streams.write(await helpFor(line.command));
-      return EXIT.ok;
+    } else {
+      const { command, flags, argv } = line;
+      verbose = Boolean(flags.v);
+      exitCode = await command.run({ args: line.args, flags, command: argv, streams, env });
     }
-    const { command, flags, argv } = line;
-    verbose = Boolean(flags.v);
-    return await command.run({ args: line.args, flags, command: argv, streams, env });
+    await dieIfInterrupted(streams.flush());
+    return exitCode;
   } catch (error) {
     return report(error, streams, verbose);
   }
+}
+
+/** Runs one command line, and returns its exit code once all of its output is written. */
+export async function main(
+  args: readonly string[],
+  env: Environment,
+  inherited: readonly number[],
+): Promise<number> {
+  obeySignalsAsInit();
+  const exitCode = await runCommandLine(args, env, openStreams(env, inherited));
+  await dieIfInterrupted(outputSettled());
+  return exitCode;
 }

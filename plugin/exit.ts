@@ -1,9 +1,10 @@
 // Exit codes, and the one place where an error becomes a message.
 
 import { LockLostError } from '../shared/coordination/hold.js';
-import { ConfigError, messageOf, NetworkError } from '../shared/kube/errors.js';
+import { codeOf, ConfigError, messageOf, NetworkError } from '../shared/kube/errors.js';
 import { InputError } from '../shared/lease/input-error.js';
-import type { Streams } from './output/streams.js';
+import { exitCodeFor } from './interruption.js';
+import { OutputError, type Streams } from './output/streams.js';
 
 export const EXIT = {
   ok: 0,
@@ -33,6 +34,9 @@ function exitCodeOf(error: unknown): number {
 }
 
 export function report(error: unknown, streams: Streams, verbose = false): number {
+  // The reader has had enough, as `head` does. Other programs die of SIGPIPE, without a word.
+  if (error instanceof OutputError && codeOf(error.cause) === 'EPIPE')
+    return exitCodeFor('SIGPIPE');
   streams.note(`error: ${messageOf(error)}`);
   for (let cause = error; verbose && cause instanceof Error; cause = cause.cause) {
     for (const line of cause.stack?.split('\n') ?? []) streams.note(line);

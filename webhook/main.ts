@@ -9,6 +9,7 @@ import { hasStatus, messageOf } from '../shared/kube/errors.js';
 import { Transport } from '../shared/kube/transport.js';
 import { InputError } from '../shared/lease/input-error.js';
 import { PRODUCT } from '../shared/lease/labels.js';
+import { logWriter, outputSettled, replaceStream, STDERR, STDOUT } from '../shared/output.js';
 import { VERSION } from '../shared/version.js';
 import { admitter } from './admission/handler.js';
 import { serveFiles } from './certs/files.js';
@@ -82,16 +83,25 @@ function keepHeapSmall(): void {
   setFlagsFromString('--heap-growing-percent=50');
 }
 
-async function main(): Promise<number> {
-  keepHeapSmall();
-  const log = pino(
+/** A log that nobody reads loses lines, and stops neither admission nor the leader's renewals. */
+function openLog(): Logger {
+  const onDropped = (lines: number): void =>
+    log.warn({ lines }, 'dropped log lines, because the log was not being read');
+  const log: Logger = pino(
     {
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    pino.destination({ sync: true }),
+    { write: logWriter(STDOUT, onDropped) },
   );
+  replaceStream('stderr', logWriter(STDERR, onDropped));
+  return log;
+}
+
+async function main(): Promise<number> {
+  keepHeapSmall();
+  const log = openLog();
   try {
     const options = parseOptions(process.argv.slice(2));
     if (options) await run(connect(options, log));
@@ -102,4 +112,9 @@ async function main(): Promise<number> {
   }
 }
 
-void main().then((code) => process.exit(code));
+void main().then(async (code) => {
+  // Only the log is left to wait for, and another signal need not.
+  process.removeAllListeners('SIGTERM').removeAllListeners('SIGINT');
+  await outputSettled();
+  process.exit(code);
+});

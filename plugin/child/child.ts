@@ -8,11 +8,14 @@ import { isSea } from 'node:sea';
 import { after, sleep, systemClock } from '../../shared/clock.js';
 import type { Environment } from '../../shared/kube/connection.js';
 import { quote } from '../../shared/lease/input-error.js';
+import { outputSettled } from '../../shared/output.js';
 import { EXIT, Failure } from '../exit.js';
 import type { Interruption } from '../interruption.js';
 import type { Streams } from '../output/streams.js';
+import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
 import { Family } from './family.js';
+import { checkProcessTable } from './process-table.js';
 import {
   MARKER_VARIABLE,
   WATCHDOG_ARGUMENT,
@@ -26,6 +29,8 @@ import {
 /** From SIGTERM to SIGKILL, where no lock sets a deadline. */
 export const DEFAULT_GRACE_MS = 10_000;
 const POLL_MS = 10;
+/** How long CMD waits for our notes, so that they come before its own output. */
+const NOTES_MS = 100;
 /** How long the watchdog has to confirm the end, once CMD should be dead. */
 const WATCHDOG_SLACK_MS = 50;
 
@@ -73,17 +78,21 @@ export class Child {
   #ended = false;
   #cancelTakeover = (): void => undefined;
 
-  /** Starts the watchdog, which then gets ready while the lock is being taken. */
+  /**
+   * Starts the watchdog, which then gets ready while the lock is being taken. It throws where a
+   * command could not be watched, so make it before changing anything.
+   */
   constructor(
     private readonly streams: Streams,
     env: Environment,
   ) {
     if (process.platform === 'win32') throw new Error('running a command needs Linux or macOS');
+    checkProcessTable();
     const script = isSea() ? [] : process.argv.slice(1, 2);
     // None of the user's Node settings: CMD's environment goes by message.
     this.#watchdog = spawn(process.execPath, [...script, WATCHDOG_ARGUMENT], {
       env: { PATH: env.PATH, LD_LIBRARY_PATH: env.LD_LIBRARY_PATH },
-      stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
+      stdio: stdioWith(streams.inherited, 'ipc'),
       detached: !this.#terminal,
     });
     this.#ending = new Promise((resolve) => {
@@ -95,7 +104,12 @@ export class Child {
   }
 
   /** Resolves once CMD and its processes have ended. When it throws, none of them runs either. */
-  async run({ argv, env, graceMs, deadline, interruption, lost }: Job): Promise<Outcome> {
+  async run(job: Job): Promise<Outcome> {
+    const { argv, env, graceMs, interruption, lost } = job;
+    await this.streams.flush(AbortSignal.any([lost, interruption.signal]));
+    await Promise.race([outputSettled(), sleep(NOTES_MS)]);
+    // Renewals went on meanwhile.
+    const deadline = this.#deadline ?? job.deadline;
     if (interruption.signal.aborted) return { exitCode: interruption.exitCode, overdue: false };
     lost.throwIfAborted();
     const marker = randomBytes(8).toString('hex');
@@ -103,6 +117,7 @@ export class Child {
     const launch = {
       argv,
       env: { ...env, [MARKER_VARIABLE]: markers },
+      inherited: this.streams.inherited,
       marker,
       pluginPid: process.pid,
       graceMs,

@@ -74,6 +74,25 @@ function processesFromProc(): ProcessEntry[] {
   return entries;
 }
 
+/** Throws unless /proc lists this process, and by the pids that our signals go by. */
+export function checkProcessTable(): void {
+  if (process.platform !== 'linux') return;
+  const refusal = (why: string, cause?: unknown): Error =>
+    new Error(
+      `cannot keep track of a command's processes: ${why}. Mount one, as "unshare --mount-proc" or "mount -t proc proc /proc" does`,
+      { cause },
+    );
+  let status: string;
+  try {
+    status = readFileSync('/proc/self/status', 'latin1');
+  } catch (cause) {
+    throw refusal('there is no /proc for this PID namespace', cause);
+  }
+  // NSpid has our pid in each namespace, from that of /proc down to our own. Not every kernel has it.
+  const pids = (/^NSpid:(.*)/m.exec(status) ?? /^Pid:(.*)/m.exec(status))?.[1]?.trim();
+  if (pids !== String(process.pid)) throw refusal('/proc belongs to another PID namespace');
+}
+
 /** Every process that can still act. */
 export function runningProcesses(): ProcessEntry[] {
   return process.platform === 'linux' ? processesFromProc() : processesFromPs();

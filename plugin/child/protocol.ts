@@ -13,6 +13,8 @@ export interface Deadline {
 export interface Launch {
   readonly argv: readonly string[];
   readonly env: Readonly<Record<string, string | undefined>>;
+  /** The descriptors above stderr that CMD gets. The watchdog has them under the same numbers. */
+  readonly inherited: readonly number[];
   readonly marker: string;
   readonly pluginPid: number;
   /** CMD shares our process group, so that it can use the terminal. */

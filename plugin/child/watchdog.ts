@@ -4,6 +4,7 @@
 import { spawn } from 'node:child_process';
 import { sleep, systemClock } from '../../shared/clock.js';
 import { exitCodeFor } from '../interruption.js';
+import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
 import { Family } from './family.js';
 import type { Ending, Launch, Order, Report } from './protocol.js';
@@ -100,7 +101,7 @@ function start(launch: Launch): Run | undefined {
   try {
     const child = spawn(argv[0] ?? '', argv.slice(1), {
       env,
-      stdio: 'inherit',
+      stdio: stdioWith(launch.inherited),
       detached: !terminal,
     });
     child.on('error', fail);

@@ -1,14 +1,33 @@
+import type { Tenure } from '../../shared/coordination/acquire.js';
+import { releaseTenure } from '../../shared/coordination/release.js';
+import type { Client } from '../../shared/kube/client.js';
+import { messageOf } from '../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../shared/lease/labels.js';
 import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../arguments/common-flags.js';
 import { durationMs, toggle, ttlSeconds } from '../arguments/flag.js';
 import { parseLockName } from '../arguments/target.js';
 import { openCluster } from '../cluster.js';
 import { defineCommand } from '../command.js';
-import { EXIT } from '../exit.js';
+import { EXIT, Failure } from '../exit.js';
 import { resolveHolder } from '../steps/holder.js';
 import { Interruption } from '../interruption.js';
 import { takeLock } from '../steps/locking.js';
 import { printResult, qualifiedName } from '../output/objects.js';
+import type { Streams } from '../output/streams.js';
+
+const GIVE_BACK = { timeoutMs: 3000 };
+
+/** A caller who is told of a failure will not release the lock. */
+async function giveBack(client: Client, tenure: Tenure, streams: Streams): Promise<void> {
+  if (tenure.reentered || client.dryRun) return;
+  const { name, namespace } = tenure.lease.metadata;
+  try {
+    await releaseTenure(client.leases(namespace), tenure.lease, GIVE_BACK);
+    streams.note(`${qualifiedName(name)} released`);
+  } catch (error) {
+    streams.warn(`lock ${name} could not be released, and will expire: ${messageOf(error)}`);
+  }
+}
 
 export const acquire = defineCommand({
   name: 'acquire',
@@ -57,17 +76,24 @@ export const acquire = defineCommand({
     };
     const waitMs = flags.timeout ?? (flags.wait ? Infinity : 0);
     const interruption = new Interruption();
-    const { lease, token, leaveQueue } = await takeLock(cluster.client, request, {
+    const tenure = await takeLock(cluster.client, request, {
       streams,
       interruption,
       waitMs,
     });
-    await leaveQueue();
-    if (flags.output || flags['dry-run']) printResult(invocation, lease, 'acquired');
-    else {
-      streams.note(`${qualifiedName(name)} acquired`);
-      streams.line(token);
+    try {
+      await tenure.leaveQueue();
+      if (flags.output || flags['dry-run']) printResult(invocation, tenure.lease, 'acquired');
+      else {
+        streams.note(`${qualifiedName(name)} acquired`);
+        streams.line(tenure.token);
+      }
+      await streams.flush(interruption.signal);
+      if (!interruption.signal.aborted) return EXIT.ok;
+      throw new Failure(interruption.exitCode, `interrupted while acquiring lock ${name}`);
+    } catch (error) {
+      await giveBack(cluster.client, tenure, streams);
+      throw error;
     }
-    return EXIT.ok;
   },
 });

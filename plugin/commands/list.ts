@@ -104,6 +104,7 @@ async function printChanges(
       if (format === 'yaml') separator = '---\n';
     }
     streams.write(table.flush());
+    await streams.flush();
   }
   return EXIT.ok;
 }

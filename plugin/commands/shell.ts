@@ -62,6 +62,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { flags, command, streams, env } = invocation;
   if (!flags.image) throw new InputError('--image is required');
   const { client, namespace } = openCluster(invocation);
+  const child = client.dryRun ? undefined : new Child(streams, env);
   const interruption = new Interruption();
   const onWarning = (text: string): void => streams.warn(text);
   const pod = await client
@@ -71,9 +72,8 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   if (flags.output)
     streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));
   else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
-  if (client.dryRun) return EXIT.ok;
+  if (!child) return EXIT.ok;
   try {
-    const child = new Child(streams, env);
     const want = { namespace, name, forPod: true, ttlSeconds: flags.ttl };
     const first = await announce(client, want);
     if (first.kind === 'held') throw new Error(`lease ${name} is held by another`);
@@ -81,6 +81,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
     return await whileBeating({ client, want, first, streams }, async (lost) => {
       await warnIfNoReaper(client, streams, env);
       const signal = AbortSignal.any([lost, interruption.signal]);
+      await streams.flush(signal);
       await untilRunning(client, pod, {
         signal,
         streams,

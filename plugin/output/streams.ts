@@ -1,62 +1,63 @@
-import { writeSync } from 'node:fs';
 import { isatty } from 'node:tty';
+import { sleep } from '../../shared/clock.js';
 import type { Environment } from '../../shared/kube/connection.js';
-import { codeOf, messageOf } from '../../shared/kube/errors.js';
-import { exitCodeFor } from '../interruption.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
 import { escapeText } from './escape.js';
 
+/** What the caller gave us to write to. No method blocks, whatever the reader does. */
 export interface Streams {
   /** Whether results may be coloured. */
   readonly colour: boolean;
+  /** The descriptors above stderr that the caller left open. */
+  readonly inherited: readonly number[];
   /** A result, already safe for a terminal. */
   write(text: string): void;
   /** One line of result. */
   line(text: string): void;
-  /** One line on stderr. */
+  /** One line on stderr. It is dropped if too many are waiting, or if stderr is closed. */
   note(text: string): void;
   warn(text: string): void;
+  /**
+   * Waits until the results so far are written, or `signal` aborts. It throws an OutputError if one
+   * could not be. A command that prints without end must call it, since results are never dropped.
+   */
+  flush(signal?: AbortSignal): Promise<void>;
 }
 
-/**
- * process.stdout would make a pipe non-blocking, for a child that shares it too, and would lose
- * what it had buffered at exit.
- */
-function writeAll(fd: number, text: string): void {
-  const bytes = Buffer.from(text);
-  for (let done = 0; done < bytes.length;) {
-    try {
-      done += writeSync(fd, bytes, done);
-    } catch (error) {
-      if (codeOf(error) !== 'EAGAIN') throw error;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
-    }
+export class OutputError extends Error {
+  constructor(cause: unknown) {
+    super(`cannot write to stdout: ${messageOf(cause)}`, { cause });
   }
 }
 
-function write(text: string): void {
-  try {
-    writeAll(1, text);
-  } catch (error) {
-    if (codeOf(error) === 'EPIPE') process.exit(exitCodeFor('SIGPIPE'));
-    throw error;
-  }
-}
-
-function note(text: string): void {
-  try {
-    writeAll(2, `${escapeText(text)}\n`);
-  } catch {
-    // A closed stderr must not cost anyone their lock or their heartbeat.
-  }
-}
-
-export function openStreams(env: Environment): Streams {
+/** It takes the place of process.stdout and process.stderr. */
+export function openStreams(env: Environment, inherited: readonly number[]): Streams {
+  let written = Promise.resolve();
+  let failure: OutputError | undefined;
+  const write = (text: string | Uint8Array): void => {
+    if (failure || text.length === 0) return;
+    written = writeInOrder(STDOUT, text).catch((cause: unknown) => {
+      failure ??= new OutputError(cause);
+    });
+  };
+  const log = logWriter(STDERR, (count) =>
+    note(`Warning: ${count} messages were dropped, because stderr was not being read`),
+  );
+  const note = (text: string): void => log(`${escapeText(text)}\n`);
+  replaceStream('stdout', write);
+  replaceStream('stderr', log);
   return {
-    colour: isatty(1) && !env.NO_COLOR && env.TERM !== 'dumb',
+    colour: isatty(STDOUT) && !env.NO_COLOR && env.TERM !== 'dumb',
+    inherited,
     write,
     line: (text) => write(`${escapeText(text)}\n`),
     note,
     warn: (text) => note(`Warning: ${text}`),
+    async flush(signal): Promise<void> {
+      await (signal ? Promise.race([written, sleep(Infinity, signal)]) : written);
+      if (failure) throw failure;
+    },
   };
 }
 

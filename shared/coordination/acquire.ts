@@ -61,6 +61,8 @@ export interface Tenure {
   readonly token: string;
   /** When that write was sent, on the monotonic clock. */
   readonly sentMs: number;
+  /** The holder had the lock already, from an earlier call, and this one only renewed it. */
+  readonly reentered: boolean;
   /** Deletes the waiter's ticket. The holder must call it, but may start its work first. */
   readonly leaveQueue: () => Promise<void>;
 }
@@ -234,7 +236,13 @@ class Contest {
     if (this.options.signal?.aborted) return undefined;
     const tookMs = this.#nowMs() - sentMs;
     if (tookMs <= freshMs)
-      return { lease, slot, token: lease.metadata.resourceVersion ?? '', sentMs };
+      return {
+        lease,
+        slot,
+        token: lease.metadata.resourceVersion ?? '',
+        sentMs,
+        reentered: !isOurs,
+      };
     if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
     throw new TooSlow(
       `the API server is too slow to keep lock ${name} with a ttl of ${terms.ttlSeconds}s: a write took ${Math.round(tookMs)} ms`,
