@@ -7,36 +7,18 @@ import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import express, { type Express, type Request, type Response } from 'express';
 import { after, sleep } from '../shared/clock.js';
+import { matchingKey } from '../shared/kube/tls.js';
+import { BodyReader } from './admission/body.js';
 import type { Admit } from './admission/handler.js';
 import { formatReview, parseReview } from './admission/review.js';
 import type { KeyPair } from './certs/issuer.js';
 import type { Runtime } from './runtime.js';
 
-/** A review holds the object and its old version, at 3 MiB each, with room to spare. */
-const MAX_BODY_BYTES = 7 * 1024 * 1024;
 /** Longer than the API server's 90 s, so that we never close a connection as it is being used. */
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 10_000;
 /** The API server has given up on any request that is older. */
 const LAST_REQUEST_MS = 2000;
-
-/** Undefined as soon as the body is known to be too large, or cut off. The rest is discarded. */
-function readBody(request: Request): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return resolve(undefined);
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    request
-      .on('data', (chunk: Buffer) => {
-        bytes += chunk.length;
-        if (bytes <= MAX_BODY_BYTES) return void chunks.push(chunk);
-        chunks.length = 0;
-        resolve(undefined);
-      })
-      .on('end', () => resolve(Buffer.concat(chunks).toString()))
-      .on('error', () => resolve(undefined));
-  });
-}
 
 function newApp(): Express {
   // In any other mode, express puts stack traces in its replies.
@@ -46,6 +28,7 @@ function newApp(): Express {
 export class Server {
   readonly #webhook: https.Server;
   readonly #probes: http.Server;
+  readonly #bodies = new BodyReader();
   #certificate: string | undefined;
   #draining = false;
 
@@ -75,11 +58,11 @@ export class Server {
     log.info({ port, metricsPort }, 'listening');
   }
 
-  /** New connections get this certificate. Open ones go on as they are. */
+  /** New connections get this certificate. Open ones go on as they are. A bad pair throws. */
   readonly present = ({ cert, key }: KeyPair): void => {
     if (cert === this.#certificate) return;
     const expires = new Date(new X509Certificate(cert).validTo);
-    this.#webhook.setSecureContext({ cert, key });
+    this.#webhook.setSecureContext({ cert, key: matchingKey(cert, key) });
     this.#certificate = cert;
     this.runtime.metrics.certificateExpiry.set(expires.getTime() / 1000);
     this.runtime.log.info({ expires }, 'serving a new certificate');
@@ -98,16 +81,16 @@ export class Server {
   async #mutate(request: Request, response: Response): Promise<void> {
     const { metrics } = this.runtime;
     const stopTimer = metrics.admissionSeconds.startTimer();
-    const body = await readBody(request);
-    const review = body === undefined ? undefined : parseReview(body);
+    const body = await this.#bodies.read(request, response);
+    const review = typeof body === 'string' ? parseReview(body) : undefined;
     const decision = review && (await this.admit(review));
     // The caller then closes the connection itself, so no request is caught by our closing it.
     if (this.#draining) response.setHeader('Connection', 'close');
     if (review && decision) {
       response.setHeader('Content-Type', 'application/json');
       response.end(formatReview(review.uid, decision));
-    } else if (body === undefined) {
-      response.status(413).type('text').send(`the body is over ${MAX_BODY_BYTES} bytes\n`);
+    } else if (typeof body !== 'string') {
+      response.status(body.status).type('text').send(`${body.reason}\n`);
     } else {
       response.status(400).type('text').send('the body is not a v1 AdmissionReview request\n');
     }

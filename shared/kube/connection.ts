@@ -6,9 +6,11 @@ export interface Credentials {
 }
 
 export interface CredentialSource {
+  /** What `get` may be waiting for, in a message. */
+  readonly name?: string | undefined;
   get(): Promise<Credentials>;
-  /** The server answered 401: forget what is cached. */
-  invalidate(): void;
+  /** The server answered 401 to these. */
+  invalidate(refused: Credentials): void;
 }
 
 /** One API server, and how to reach it. */

@@ -2,8 +2,9 @@
 
 import { existsSync } from 'node:fs';
 import { quote } from '../lease/input-error.js';
+import { readCredentialFile } from './config-files.js';
 import type { Connection, Environment } from './connection.js';
-import { credentialsFor, readCredentialFile } from './credentials.js';
+import { credentialsFor } from './credentials.js';
 import { ConfigError } from './errors.js';
 import { loadKubeconfig, type ClusterEntry, type UserEntry } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
@@ -99,6 +100,7 @@ function certificateAuthority({ caFile, caData, insecure }: ClusterEntry): strin
 }
 
 interface Choice {
+  readonly contextName: string | undefined;
   readonly cluster: ClusterEntry;
   readonly user: UserEntry;
   readonly namespace: string;
@@ -117,13 +119,13 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
   const namespace = flags.namespace || context.namespace || inClusterNamespace(env) || 'default';
   if (cluster?.server || flags.server) {
     const chosen = overrideCluster(cluster ?? {}, flags);
-    return { cluster: chosen, user: overrideUser(user ?? {}, flags), namespace };
+    return { contextName, cluster: chosen, user: overrideUser(user ?? {}, flags), namespace };
   }
   const inCluster = inClusterEntry(env);
   if (inCluster) {
     const tokenFile = flags.token ? undefined : `${SERVICE_ACCOUNT}/token`;
     const account = overrideUser({ tokenFile }, flags);
-    return { cluster: overrideCluster(inCluster, flags), user: account, namespace };
+    return { contextName, cluster: overrideCluster(inCluster, flags), user: account, namespace };
   }
   if (context.cluster && !cluster) named(config.clusters, 'cluster', context.cluster);
   throw new ConfigError(
@@ -133,12 +135,33 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
   );
 }
 
+/** The server, and whom the id-token is from, about and for. A refresh changes none of them. */
+function identityOf({ cluster, user }: Choice): string {
+  const { idToken = '', issuer, clientId } = user.authProvider ?? {};
+  let claims: unknown[] = [];
+  try {
+    const payload = Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString();
+    const { iss, sub, aud } = JSON.parse(payload) as Record<string, unknown>;
+    claims = [iss, sub, aud];
+  } catch {
+    // It is no id-token, so it matches none.
+  }
+  return JSON.stringify([cluster.server, issuer, clientId, claims]);
+}
+
+function rereadUser(first: Choice, flags: ConnectionFlags, env: Environment): UserEntry {
+  const now = choose({ ...flags, context: first.contextName }, env);
+  if (identityOf(now) === identityOf(first)) return now.user;
+  throw new ConfigError('the kubeconfig now has another cluster or user in place of the first');
+}
+
 export function resolveConnection(flags: ConnectionFlags, env: Environment): Connection {
-  const { cluster, user, namespace } = choose(flags, env);
+  const choice = choose(flags, env);
+  const { cluster, user, namespace } = choice;
+  const firstEnv = { ...env };
   const server = serverUrl(cluster, user);
   const secure = server.protocol === 'https:';
   const ca = secure ? certificateAuthority(cluster) : undefined;
-  const rereadUser = (): UserEntry => choose(flags, env).user;
   return {
     server,
     namespace,
@@ -149,7 +172,7 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
     compress: !cluster.disableCompression,
     credentials: credentialsFor({
       user,
-      rereadUser,
+      rereadUser: () => rereadUser(choice, flags, firstEnv),
       secure,
       cluster: { ...cluster, caData: ca },
       env,

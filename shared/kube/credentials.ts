@@ -1,12 +1,14 @@
-import { readFileSync } from 'node:fs';
-import { systemClock } from '../clock.js';
 import { quote } from '../lease/input-error.js';
+import { readCredentialFile } from './config-files.js';
 import type { Credentials, CredentialSource, Environment } from './connection.js';
-import { ConfigError, messageOf } from './errors.js';
+import { CredentialCache } from './credential-cache.js';
+import { ConfigError } from './errors.js';
 import type { ClusterEntry, UserEntry } from './kubeconfig.js';
+import { secureContextFor } from './tls.js';
 
-/** Files are read again this often, as client-go does, to pick up a rotation before any 401. */
-const REREAD_MS = 60_000;
+/** Files are read again after half of this, to pick up a rotation before any 401. */
+const FILE_VALID_MS = 60_000;
+const MAX_SHARED_LOGINS = 64;
 
 export interface Secrets {
   readonly token?: string | undefined;
@@ -17,18 +19,11 @@ export interface Secrets {
 
 export interface Login {
   readonly user: UserEntry;
-  readonly rereadUser: () => UserEntry;
+  /** The same user as the kubeconfig has it now, for an id-token that kubectl has refreshed. */
+  readonly rereadUser?: () => UserEntry;
   readonly cluster: ClusterEntry;
   readonly secure: boolean;
   readonly env: Environment;
-}
-
-export function readCredentialFile(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch (cause) {
-    throw new ConfigError(`cannot read ${JSON.stringify(path)}: ${messageOf(cause)}`, { cause });
-  }
 }
 
 /** Node writes headers as Latin-1, so UTF-8 text is passed byte by byte. */
@@ -56,12 +51,15 @@ function impersonationHeaders(user: UserEntry): Credentials['headers'] {
   return headers;
 }
 
-function fileToken({ token, tokenFile }: UserEntry): string | undefined {
+function fileToken({ token, tokenFile }: UserEntry, isRefresh: boolean): string | undefined {
   if (!tokenFile) return token;
   try {
-    return readCredentialFile(tokenFile).trim() || token;
+    const read = readCredentialFile(tokenFile).trim();
+    if (read) return read;
+    throw new ConfigError(`the token file ${JSON.stringify(tokenFile)} is empty`);
   } catch (error) {
-    if (token) return token;
+    // Later on, the last good token stays: `token` may be somebody else's.
+    if (token && !isRefresh) return token;
     throw error;
   }
 }
@@ -82,8 +80,11 @@ async function providerToken({ authProvider }: UserEntry): Promise<string | unde
   throw new ConfigError('the OIDC id-token has expired: run any kubectl command to refresh it');
 }
 
-async function loadSecrets({ user, rereadUser, cluster, env }: Login): Promise<Secrets> {
-  const token = user.authProvider ? await providerToken(rereadUser()) : fileToken(user);
+async function loadSecrets(login: Login, isRefresh: boolean): Promise<Secrets> {
+  const { user, rereadUser, cluster, env } = login;
+  const token = user.authProvider
+    ? await providerToken(isRefresh && rereadUser ? rereadUser() : user)
+    : fileToken(user, isRefresh);
   if ((user.certData && user.certFile) || (user.keyData && user.keyFile)) {
     throw new ConfigError('the client certificate or key is set twice: as a file, and as data');
   }
@@ -91,10 +92,10 @@ async function loadSecrets({ user, rereadUser, cluster, env }: Login): Promise<S
   const key = user.keyData ?? (user.keyFile && readCredentialFile(user.keyFile));
   if (cert && !key) throw new ConfigError('a client certificate is set, but no client key');
   if (!user.exec || token || cert || user.username) {
-    return { token, cert, key, validForMs: REREAD_MS };
+    return { token, cert, key, validForMs: FILE_VALID_MS };
   }
   const { runExecPlugin } = await import('./exec-plugin.js');
-  return runExecPlugin(user.exec, cluster, env);
+  return runExecPlugin(user.exec, cluster, env, isRefresh);
 }
 
 function authorization({ username, password }: UserEntry, token?: string): Credentials['headers'] {
@@ -105,40 +106,33 @@ function authorization({ username, password }: UserEntry, token?: string): Crede
   };
 }
 
-/** Keeps what `load` returns while it is valid. Concurrent callers share one load. */
-export function cachedCredentials(
-  load: () => Promise<Credentials & { readonly validForMs: number }>,
-): CredentialSource {
-  let current: Promise<Credentials> | undefined;
-  let staleAtMs = 0;
-  let loading = false;
-  const reload = async (): Promise<Credentials> => {
-    loading = true;
-    try {
-      const credentials = await load();
-      staleAtMs = systemClock.monotonicMs() + credentials.validForMs;
-      return credentials;
-    } finally {
-      loading = false;
-    }
-  };
-  return {
-    get() {
-      if (!current || (!loading && systemClock.monotonicMs() >= staleAtMs)) current = reload();
-      return current;
-    },
-    invalidate() {
-      staleAtMs = 0;
-    },
-  };
-}
-
-export function credentialsFor(login: Login): CredentialSource {
-  const impersonation = impersonationHeaders(login.user);
-  return cachedCredentials(async () => {
+function newSource(login: Login): CredentialSource {
+  const { user } = login;
+  const impersonation = impersonationHeaders(user);
+  const name = user.exec && `the exec plugin ${quote(user.exec.command ?? '')}`;
+  return new CredentialCache(async (isRefresh) => {
     // Like kubectl, send no secret over plain HTTP.
     if (!login.secure) return { headers: impersonation, validForMs: Infinity };
-    const { token, ...rest } = await loadSecrets(login);
-    return { ...rest, headers: { ...impersonation, ...authorization(login.user, token) } };
-  });
+    const { token, ...rest } = await loadSecrets(login, isRefresh);
+    // A pair that is caught halfway through a rotation must not replace the last good one.
+    if (isRefresh && rest.cert) secureContextFor(rest);
+    return { ...rest, headers: { ...impersonation, ...authorization(user, token) } };
+  }, name);
+}
+
+/** By all that a plugin's answer may depend on. The least recently used is first. */
+const sharedLogins = new Map<string, CredentialSource>();
+
+/** Callers in one process that would run the very same exec plugin share its credential. */
+export function credentialsFor(login: Login): CredentialSource {
+  if (!login.user.exec) return newSource(login);
+  // The environment can choose the account, as AWS_PROFILE does.
+  const fixed = { ...login, env: { ...login.env } };
+  const key = JSON.stringify(fixed);
+  const source = sharedLogins.get(key) ?? newSource(fixed);
+  sharedLogins.delete(key);
+  sharedLogins.set(key, source);
+  const [oldest = ''] = sharedLogins.keys();
+  if (sharedLogins.size > MAX_SHARED_LOGINS) sharedLogins.delete(oldest);
+  return source;
 }

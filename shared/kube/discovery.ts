@@ -24,9 +24,13 @@ interface DiscoveredGroup {
 
 interface Candidate extends ResourceType {
   readonly namespaced: boolean;
-  /** What may follow the first dot: the group, or the version and the group. */
   readonly qualifiers: readonly string[];
   readonly names: readonly (string | undefined)[];
+}
+
+/** What may follow the first dot: the group, or the version and the group. */
+function qualifiersOf(group: string, version: string): string[] {
+  return ['', group, `${version}.${group}`];
 }
 
 function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): Candidate[] {
@@ -38,24 +42,88 @@ function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): Candidate[]
       plural: resource,
       metadataOnly: true,
       namespaced: scope === 'Namespaced',
-      qualifiers: ['', group, `${version}.${group}`],
+      qualifiers: qualifiersOf(group, version),
       names: [resource, singularResource, responseKind?.kind.toLowerCase(), ...shortNames],
     })),
   );
 }
 
+/** What `/api` or `/apis` answers: `items` if it is aggregated, or else one of the old forms. */
+interface Root {
+  readonly items?: readonly DiscoveredGroup[];
+  readonly versions?: readonly string[];
+  readonly groups?: readonly {
+    readonly name: string;
+    readonly versions?: readonly { readonly version: string }[];
+    readonly preferredVersion?: { readonly version: string };
+  }[];
+}
+
+interface ResourceList {
+  readonly resources?: readonly {
+    readonly name: string;
+    readonly singularName?: string;
+    readonly shortNames?: readonly string[];
+    readonly namespaced: boolean;
+    readonly kind: string;
+  }[];
+}
+
+/** In the old form, each version of each group takes a request of its own. */
+async function readVersion(
+  client: Client,
+  group: string,
+  version: string,
+): Promise<DiscoveredGroup> {
+  const path = [...(group ? ['apis', group] : ['api']), version].map(encodeURIComponent).join('/');
+  const list = await client.transport
+    .json<ResourceList>({ method: 'GET', path: `/${path}` })
+    .catch((error: unknown): ResourceList => {
+      // Like kubectl, go on without a group whose own server is down.
+      if (group && error instanceof ApiError) return {};
+      throw error;
+    });
+  const resources = (list.resources ?? [])
+    .filter(({ name }) => !name.includes('/'))
+    .map(({ name, singularName, shortNames, namespaced, kind }) => ({
+      resource: name,
+      singularResource: singularName,
+      shortNames,
+      scope: namespaced ? ('Namespaced' as const) : ('Cluster' as const),
+      responseKind: { kind },
+    }));
+  return { metadata: { name: group }, versions: [{ version, resources }] };
+}
+
+/** The groups in the server's order, each with its preferred version first. */
+async function* groupsUnder(
+  client: Client,
+  path: string,
+  qualifier: string,
+): AsyncGenerator<DiscoveredGroup> {
+  const accept = `${AGGREGATED},application/json`;
+  const root = await client.transport.json<Root>({ method: 'GET', path, accept });
+  yield* root.items ?? [];
+  const core = (root.versions ?? []).map((version) => ['', version] as const);
+  const named = (root.groups ?? []).flatMap(({ name, versions = [], preferredVersion }) => {
+    const ordered = [preferredVersion ?? [], versions].flat().map(({ version }) => version);
+    return [...new Set(ordered)].map((version) => [name, version] as const);
+  });
+  for (const [group, version] of [...core, ...named]) {
+    if (qualifiersOf(group, version).includes(qualifier)) yield readVersion(client, group, version);
+  }
+}
+
 async function findType(client: Client, text: string): Promise<Candidate> {
   const [name = '', ...rest] = text.toLowerCase().split('.');
+  const qualifier = rest.join('.');
   for (const path of ['/api', '/apis']) {
-    const { items = [] } = await client.transport.json<{ items?: DiscoveredGroup[] }>({
-      method: 'GET',
-      path,
-      accept: AGGREGATED,
-    });
-    const found = items
-      .flatMap(candidatesIn)
-      .find((type) => type.names.includes(name) && type.qualifiers.includes(rest.join('.')));
-    if (found) return found;
+    for await (const group of groupsUnder(client, path, qualifier)) {
+      const found = candidatesIn(group).find(
+        (type) => type.names.includes(name) && type.qualifiers.includes(qualifier),
+      );
+      if (found) return found;
+    }
   }
   throw new ApiError(404, `the server doesn't have a resource type ${quote(text)}`);
 }

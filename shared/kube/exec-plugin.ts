@@ -1,7 +1,9 @@
 import { spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
 import { isatty } from 'node:tty';
 import { quote } from '../lease/input-error.js';
 import { Fields } from './config-fields.js';
+import { MIB } from './config-files.js';
 import type { Environment } from './connection.js';
 import type { Secrets } from './credentials.js';
 import { codeOf, ConfigError } from './errors.js';
@@ -11,6 +13,7 @@ const V1 = 'client.authentication.k8s.io/v1';
 const V1BETA1 = 'client.authentication.k8s.io/v1beta1';
 /** Long enough to log in through a browser. A plugin that hangs must not block every retry. */
 const PLUGIN_TIMEOUT_MS = 300_000;
+const MAX_OUTPUT_BYTES = MIB;
 /** A wrong local clock can make every credential look expired. Then a 401 decides. */
 const MIN_VALID_MS = 1000;
 
@@ -37,16 +40,39 @@ function clusterInfo(cluster: ClusterEntry): object {
   };
 }
 
-function capture(exec: ExecEntry, env: Environment, interactive: boolean): Promise<string> {
+function capture(
+  exec: ExecEntry,
+  env: Environment,
+  interactive: boolean,
+  isRefresh: boolean,
+): Promise<string> {
   const what = `the exec plugin ${quote(exec.command ?? '')}`;
   return new Promise((resolve, reject) => {
     const child = spawn(exec.command ?? '', exec.args, {
       env,
       stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
     });
-    const timer = setTimeout(() => child.kill('SIGKILL'), PLUGIN_TIMEOUT_MS).unref();
-    let output = '';
-    child.stdout.setEncoding('utf8').on('data', (chunk: string) => (output += chunk));
+    const stdout = child.stdout as Socket;
+    if (isRefresh) {
+      // Nobody may be waiting for it, and then it must not keep the process alive.
+      child.unref();
+      stdout.unref();
+    }
+    const stop = (why: string): void => {
+      reject(new ConfigError(`${what} ${why}`));
+      child.kill('SIGKILL');
+      // A child of the plugin may hold the pipe open.
+      stdout.destroy();
+    };
+    const tooSlow = `did not finish within ${PLUGIN_TIMEOUT_MS / 60_000} minutes`;
+    const timer = setTimeout(stop, PLUGIN_TIMEOUT_MS, tooSlow).unref();
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    stdout.on('data', (chunk: Buffer) => {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_OUTPUT_BYTES) stop(`printed over the limit of ${MAX_OUTPUT_BYTES / MIB} MiB`);
+    });
     child.on('error', (cause) => {
       const why = codeOf(cause) === 'ENOENT' ? 'was not found' : `cannot run (${codeOf(cause)})`;
       const hint = exec.installHint ? `. ${exec.installHint.replace(/\s+/g, ' ').trim()}` : '';
@@ -54,13 +80,13 @@ function capture(exec: ExecEntry, env: Environment, interactive: boolean): Promi
     });
     child.on('close', (code, signal) => {
       clearTimeout(timer);
-      if (code === 0) resolve(output);
+      if (code === 0) resolve(Buffer.concat(chunks).toString());
       else reject(new ConfigError(`${what} failed with ${signal ?? `exit code ${code}`}`));
     });
   });
 }
 
-function parseCredential(output: string, apiVersion: string): Secrets {
+function parseCredential(output: string, { apiVersion, anyOutputVersion }: ExecEntry): Secrets {
   const where = "the exec plugin's output";
   let value: unknown;
   try {
@@ -70,7 +96,7 @@ function parseCredential(output: string, apiVersion: string): Secrets {
     throw new ConfigError(`${where} is not JSON`);
   }
   const credential = new Fields(value, where);
-  if (credential.text('apiVersion') !== apiVersion) {
+  if (!anyOutputVersion && credential.text('apiVersion') !== apiVersion) {
     throw new ConfigError(`${where} must have apiVersion ${apiVersion}, as the kubeconfig says`);
   }
   const status = credential.child('status');
@@ -90,6 +116,7 @@ export async function runExecPlugin(
   exec: ExecEntry,
   cluster: ClusterEntry,
   env: Environment,
+  isRefresh: boolean,
 ): Promise<Secrets> {
   const { apiVersion } = exec;
   if (!exec.command) throw new ConfigError('the exec plugin has no command');
@@ -103,6 +130,7 @@ export async function runExecPlugin(
     exec,
     { ...env, ...exec.env, KUBERNETES_EXEC_INFO: info },
     interactive,
+    isRefresh,
   );
-  return parseCredential(output, apiVersion);
+  return parseCredential(output, exec);
 }

@@ -1,13 +1,27 @@
 // Finds, reads and merges kubeconfig files as kubectl does. @kubernetes/client-node's loader lets
 // the last file win, and drops tokenFile, as-groups and contexts without a user.
 
-import { readFileSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { CORE_SCHEMA, loadAll, Type, YAMLException, type Schema, types } from 'js-yaml';
+import {
+  CORE_SCHEMA,
+  loadAll,
+  Type,
+  YAMLException,
+  type LoadOptions,
+  type Schema,
+  types,
+} from 'js-yaml';
 import { quote } from '../lease/input-error.js';
 import { Fields } from './config-fields.js';
+import { MIB, readAtMost } from './config-files.js';
 import type { Environment } from './connection.js';
 import { codeOf, ConfigError, messageOf } from './errors.js';
+
+/** Room for a thousand clusters, each with its certificates. */
+const MAX_FILE_BYTES = 8 * MIB;
+const MAX_VALUES = 500_000;
+/** The parser's own limit, which does not see through aliases. */
+const MAX_DEPTH = 100;
 
 export interface ClusterEntry {
   readonly server?: string | undefined;
@@ -23,12 +37,21 @@ export interface ClusterEntry {
 
 export interface ExecEntry {
   readonly apiVersion: string | undefined;
+  /** Takes output of any apiVersion, as a library caller's KubeConfig does. */
+  readonly anyOutputVersion?: boolean;
   readonly command: string | undefined;
   readonly args: readonly string[];
   readonly env: Readonly<Record<string, string>>;
   readonly installHint: string | undefined;
   readonly interactiveMode: string | undefined;
   readonly provideClusterInfo: boolean;
+}
+
+export interface AuthProviderEntry {
+  readonly name: string | undefined;
+  readonly idToken: string | undefined;
+  readonly issuer: string | undefined;
+  readonly clientId: string | undefined;
 }
 
 export interface UserEntry {
@@ -45,7 +68,7 @@ export interface UserEntry {
   readonly asGroups?: readonly string[];
   readonly asExtra?: Readonly<Record<string, string[]>>;
   readonly exec?: ExecEntry | undefined;
-  readonly authProvider?: { readonly name?: string; readonly idToken?: string } | undefined;
+  readonly authProvider?: AuthProviderEntry | undefined;
 }
 
 export interface ContextEntry {
@@ -98,9 +121,18 @@ function readExec(fields: Fields, folder: string): ExecEntry {
   };
 }
 
+function readAuthProvider(fields: Fields): AuthProviderEntry {
+  const config = fields.child('config');
+  return {
+    name: fields.text('name'),
+    idToken: config.text('id-token'),
+    issuer: config.text('idp-issuer-url'),
+    clientId: config.text('client-id'),
+  };
+}
+
 function readUser(fields: Fields, folder: string): UserEntry {
   const extra = fields.child('as-user-extra');
-  const provider = fields.child('auth-provider');
   return {
     token: fields.text('token'),
     tokenFile: pathIn(fields, 'tokenFile', folder),
@@ -116,7 +148,7 @@ function readUser(fields: Fields, folder: string): UserEntry {
     asExtra: Object.fromEntries(extra.keys().map((key) => [key, extra.texts(key)])),
     exec: fields.raw('exec') ? readExec(fields.child('exec'), folder) : undefined,
     authProvider: fields.raw('auth-provider')
-      ? { name: provider.text('name'), idToken: provider.child('config').text('id-token') }
+      ? readAuthProvider(fields.child('auth-provider'))
       : undefined,
   };
 }
@@ -150,9 +182,33 @@ function kubectlSchema(): Schema {
   return CORE_SCHEMA.extend({ implicit: [types.merge], explicit: [binary, ...ignored] });
 }
 
+/** Adds up the values that it is given, as if aliases were written out, and throws past a limit. */
+function sizeCheck(where: string): (value: unknown) => void {
+  let [values, characters] = [0, 0];
+  return function add(value: unknown, depth = 0): void {
+    if (typeof value === 'string') characters += value.length;
+    if (++values > MAX_VALUES || characters > MAX_FILE_BYTES || depth > MAX_DEPTH) {
+      const limits = `${MAX_FILE_BYTES / MIB} MiB, ${MAX_VALUES} values or ${MAX_DEPTH} levels`;
+      throw new ConfigError(
+        `${where}: with its aliases expanded, it is over the limit of ${limits}`,
+      );
+    }
+    if (typeof value !== 'object' || value === null) return;
+    if (!Array.isArray(value)) characters += Object.keys(value).join('').length;
+    for (const child of Object.values(value)) add(child, depth + 1);
+  };
+}
+
 function parseYaml(text: string, where: string): unknown {
+  const checkAlias = sizeCheck(where);
+  // The parser itself writes out the aliases in a key. An alias is a node that has no kind.
+  const listener: LoadOptions['listener'] = (event, { kind, result }) => {
+    if (event === 'close' && !kind) checkAlias(result);
+  };
   try {
-    return loadAll(text, null, { schema: kubectlSchema(), json: true })[0];
+    const [document] = loadAll(text, null, { schema: kubectlSchema(), json: true, listener });
+    sizeCheck(where)(document);
+    return document;
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     // The parser's own message quotes the lines around the fault, and they may hold a token.
@@ -188,7 +244,7 @@ function parseFile(path: string, bytes: Buffer): Kubeconfig {
 function readFile(path: string, required: boolean): Kubeconfig[] {
   let bytes: Buffer;
   try {
-    bytes = readFileSync(path);
+    bytes = readAtMost(path, MAX_FILE_BYTES);
   } catch (cause) {
     if (!required && codeOf(cause) === 'ENOENT') return [];
     throw new ConfigError(`cannot read config file ${JSON.stringify(path)}: ${messageOf(cause)}`, {

@@ -1,13 +1,10 @@
 import http from 'node:http';
 import https from 'node:https';
-import { isIP, type Socket } from 'node:net';
-import tls from 'node:tls';
+import type { Socket } from 'node:net';
 import { after, systemClock } from '../clock.js';
 import { hostOf, portOf, type Connection, type Credentials } from './connection.js';
-import { ConfigError, messageOf } from './errors.js';
+import { proxyTlsOptions, tlsOptions } from './tls.js';
 
-/** Go trusts any certificate that it is given, such as an intermediate. OpenSSL wants a root. */
-const LIKE_GO = { allowPartialTrustChain: true };
 /** Node gives each of a host's addresses 250 ms, which a distant cluster never meets. */
 const ADDRESS_TIMEOUT_MS = 2000;
 /** Shorter than the time that a heartbeat or a lock waits before it tries again. */
@@ -24,7 +21,8 @@ export interface Pool {
   close(): void;
 }
 
-async function agentFor({ server, proxy, ca, insecure }: Connection): Promise<http.Agent> {
+async function agentFor(connection: Connection): Promise<http.Agent> {
+  const { server, proxy } = connection;
   const options = {
     keepAlive: true,
     noDelay: true,
@@ -37,34 +35,13 @@ async function agentFor({ server, proxy, ca, insecure }: Connection): Promise<ht
     // Like Go, let the proxy resolve the name.
     return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), options);
   }
-  // Like Go, trust an https:// proxy on the same terms as the server.
-  const trusting = { ...options, ...LIKE_GO, ca, rejectUnauthorized: !insecure };
+  const trusting = { ...options, ...proxyTlsOptions(connection) };
   if (server.protocol === 'http:') {
     const { HttpProxyAgent } = await import('http-proxy-agent');
     return new HttpProxyAgent(proxy, trusting);
   }
   const { HttpsProxyAgent } = await import('https-proxy-agent');
   return new HttpsProxyAgent(proxy, trusting);
-}
-
-function tlsOptions(connection: Connection, { cert, key }: Credentials): tls.ConnectionOptions {
-  const name = connection.serverName ?? hostOf(connection.server);
-  if (connection.ca !== undefined && !connection.ca.includes('-----BEGIN CERTIFICATE-----')) {
-    throw new ConfigError('the certificate authority is not a PEM certificate');
-  }
-  try {
-    return {
-      secureContext: tls.createSecureContext({ ca: connection.ca, cert, key, ...LIKE_GO }),
-      rejectUnauthorized: !connection.insecure,
-      // SNI may not carry an address, but the certificate is still checked against it.
-      servername: isIP(name) ? '' : name,
-      checkServerIdentity: (_, certificate) => tls.checkServerIdentity(name, certificate),
-    };
-  } catch (cause) {
-    throw new ConfigError(`cannot use the client certificate and key: ${messageOf(cause)}`, {
-      cause,
-    });
-  }
 }
 
 function idleIn(agent: http.Agent): Socket[] {

@@ -1,8 +1,9 @@
 // With no authority in the kubeconfig, kubectl trusts the machine's, which is where a company puts
 // its own. Node trusts a list that is built into it.
 
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import tls from 'node:tls';
+import { readCredentialFile } from './config-files.js';
 import type { Environment } from './connection.js';
 
 /** Where Debian and Alpine, Fedora, and openSUSE keep their bundles. */
@@ -23,7 +24,7 @@ export function systemAuthorities(env: Environment): string | undefined {
   const bundle = [env.SSL_CERT_FILE, ...LINUX_BUNDLES].find(exists);
   if (bundle) {
     const files = [bundle, env.NODE_EXTRA_CA_CERTS].filter(exists);
-    return files.map((path) => readFileSync(path, 'utf8')).join('\n');
+    return files.map(readCredentialFile).join('\n');
   }
   const { getCACertificates: list } = tls as NewerTls;
   return list && [...list('default'), ...list('system')].join('\n');

@@ -7,10 +7,11 @@ import type { Now } from '../lease/expiry.js';
 import { PRODUCT } from '../lease/labels.js';
 import { VERSION } from '../version.js';
 import type { Connection, Credentials } from './connection.js';
-import { apiErrorFrom, codeOf, messageOf, NetworkError } from './errors.js';
+import { apiErrorFrom, codeOf, NetworkError } from './errors.js';
 import { borrowPool, type PoolLoan } from './pool-loans.js';
 import type { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
+import { explainTlsError } from './tls.js';
 import { Turnstile } from './turnstile.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -122,9 +123,9 @@ export class Transport {
   async send(request: Request): Promise<string> {
     const { credentials: source } = this.connection;
     // Logging in may wait for a person, so the deadline starts after it.
-    let credentials = await this.#logIn(request.signal);
+    let credentials = await this.#logIn(request);
     const timeoutMs = request.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    const deadlineMs = this.clock.monotonicMs() + timeoutMs;
+    let deadlineMs = this.clock.monotonicMs() + timeoutMs;
     for (let retries = 0, reloaded = false; ; retries++) {
       const mayRetry = !request.once && retries < MAX_RETRIES;
       let reply: Reply;
@@ -138,10 +139,11 @@ export class Transport {
         if (request.onWarning) warningsIn(reply).forEach((text) => request.onWarning?.(text));
         return reply.body;
       }
-      if (reply.status === 401) source.invalidate();
+      if (reply.status === 401) source.invalidate(credentials);
       if (reply.status === 401 && mayRetry && !reloaded) {
         reloaded = true;
-        credentials = await this.#logIn(request.signal);
+        credentials = await this.#logIn(request);
+        if (request.timeoutMs === undefined) deadlineMs = this.clock.monotonicMs() + timeoutMs;
         continue;
       }
       const waitMs = retryAfterMs(reply) ?? Infinity;
@@ -154,16 +156,24 @@ export class Transport {
     }
   }
 
-  #logIn(signal: AbortSignal | undefined): Promise<Credentials> {
-    return new Promise((resolve, reject) => {
-      signal?.throwIfAborted();
+  /** After the first login, a call with a deadline of its own reports a slow one in good time. */
+  #logIn({ signal, timeoutMs = Infinity }: Call): Promise<Credentials> {
+    const { credentials: source } = this.connection;
+    signal?.throwIfAborted();
+    let cleanUp = (): void => undefined;
+    return new Promise<Credentials>((resolve, reject) => {
       const abort = (): void => reject(signal?.reason as Error);
+      // Even without a limit, the timer keeps the process alive for a refresh in the background.
+      const cancel = after(this.#loan ? timeoutMs / 2 : Infinity, () => {
+        reject(new NetworkError(`still waiting for ${source.name ?? 'the login'}`, false));
+      });
       signal?.addEventListener('abort', abort);
-      this.connection.credentials
-        .get()
-        .finally(() => signal?.removeEventListener('abort', abort))
-        .then(resolve, reject);
-    });
+      cleanUp = () => {
+        cancel();
+        signal?.removeEventListener('abort', abort);
+      };
+      source.get().then(resolve, reject);
+    }).finally(cleanUp);
   }
 
   #poolFor(credentials: Credentials): Promise<Pool> {
@@ -236,7 +246,7 @@ export class Transport {
           const stale = !answered && outgoing.reusedSocket;
           const sent =
             stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
-          const why = messageOf(cause).trim() || codeOf(cause);
+          const why = explainTlsError(cause) || codeOf(cause);
           const Failure = stale ? StaleConnection : NetworkError;
           const where = proxy ? `${origin} through the proxy ${proxy.host}` : origin;
           reject(new Failure(`unable to connect to the server ${where}: ${why}`, sent, { cause }));

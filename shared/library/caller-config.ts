@@ -1,11 +1,54 @@
-import { hostOf, type Connection, type Credentials, type Environment } from '../kube/connection.js';
-import { cachedCredentials } from '../kube/credentials.js';
+// Takes the server and the credentials from a caller's own KubeConfig, which the caller may go on
+// to point at another cluster.
+
+import { readCredentialFile } from '../kube/config-files.js';
+import {
+  hostOf,
+  type Connection,
+  type Credentials,
+  type CredentialSource,
+  type Environment,
+} from '../kube/connection.js';
+import { CredentialCache } from '../kube/credential-cache.js';
+import { credentialsFor } from '../kube/credentials.js';
 import { ConfigError } from '../kube/errors.js';
+import type { UserEntry } from '../kube/kubeconfig.js';
 import { proxyFor } from '../kube/proxy.js';
+import { secureContextFor } from '../kube/tls.js';
 import type { KubeConfigLike } from './types.js';
 
-/** A KubeConfig does its own caching of tokens, so it can be asked often. */
-const REASK_MS = 10_000;
+/** A KubeConfig does its own caching of tokens, so it can be asked every half of this. */
+const VALID_MS = 20_000;
+
+interface CallerExec {
+  readonly apiVersion?: string;
+  readonly command?: string;
+  readonly args?: readonly string[] | null;
+  readonly env?: readonly { readonly name: string; readonly value: string }[] | null;
+}
+
+interface CallerUser {
+  readonly name?: string;
+  readonly token?: string;
+  readonly username?: string;
+  readonly certFile?: string;
+  readonly certData?: string;
+  readonly impersonateUser?: string;
+  readonly exec?: CallerExec;
+  readonly authProvider?: {
+    readonly config?: { readonly exec?: CallerExec; readonly tokenFile?: string };
+  };
+}
+
+type CallerCluster = NonNullable<ReturnType<KubeConfigLike['getCurrentCluster']>> & {
+  readonly caFile?: string;
+  readonly caData?: string;
+};
+
+/** What a real KubeConfig has beyond the public type. */
+interface CallerConfig extends KubeConfigLike {
+  getCurrentUser?(): CallerUser | null;
+}
 
 interface AppliedOptions {
   readonly headers: Credentials['headers'];
@@ -21,33 +64,123 @@ async function applied(config: KubeConfigLike): Promise<AppliedOptions> {
   return options;
 }
 
-/** Takes the server and the credentials from a caller's own KubeConfig. */
+function choiceOf(config: CallerConfig): string {
+  const user = config.getCurrentUser?.();
+  return JSON.stringify([
+    config.getCurrentContext(),
+    config.getCurrentCluster()?.server,
+    user?.name,
+  ]);
+}
+
+/**
+ * The user, if it logs in by an exec plugin or a token file alone. A KubeConfig would refresh those
+ * only once they have expired, and from a cache that can hold another cluster's token.
+ */
+function ownLogin(user: CallerUser): UserEntry | undefined {
+  if (user.token || user.username || user.certFile || user.certData) return undefined;
+  const { exec = user.authProvider?.config?.exec, impersonateUser: as } = user;
+  const tokenFile = user.authProvider?.config?.tokenFile;
+  if (!exec) return tokenFile ? { tokenFile, as } : undefined;
+  return {
+    as,
+    exec: {
+      apiVersion: `client.authentication.k8s.io/${exec.apiVersion?.endsWith('/v1') ? 'v1' : 'v1beta1'}`,
+      anyOutputVersion: true,
+      command: exec.command,
+      args: [...(exec.args ?? [])],
+      env: Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
+      installHint: undefined,
+      interactiveMode: 'Never',
+      provideClusterInfo: false,
+    },
+  };
+}
+
+/** The KubeConfig's current user. It stays that user whatever becomes of the KubeConfig. */
+class ChosenUser {
+  readonly credentials: CredentialSource;
+  readonly #choice: string;
+  readonly #user: CallerUser;
+  readonly #login: UserEntry | undefined;
+
+  constructor(
+    private readonly config: CallerConfig,
+    private readonly cluster: CallerCluster,
+    env: Environment,
+  ) {
+    this.#choice = choiceOf(config);
+    // Shallow, because an auth-provider saves its new refresh token in the caller's object.
+    this.#user = { ...config.getCurrentUser?.() };
+    this.#login = ownLogin(this.#user);
+    this.credentials = this.#login
+      ? credentialsFor({
+          user: this.#login,
+          cluster: { server: cluster.server },
+          secure: true,
+          env,
+        })
+      : new CredentialCache(() => this.#ask(), "the KubeConfig's login");
+  }
+
+  async authority(): Promise<string | undefined> {
+    if (!this.#login) return (await applied(this.#asChosen())).ca?.toString();
+    const { caFile, caData } = this.cluster;
+    if (caFile) return readCredentialFile(caFile);
+    return caData ? Buffer.from(caData, 'base64').toString() : undefined;
+  }
+
+  /** The KubeConfig has the same context, server and user name, with other credentials. */
+  isReplaced(): boolean {
+    const user = { ...this.config.getCurrentUser?.() };
+    const isSame = JSON.stringify(user) === JSON.stringify(this.#user);
+    return choiceOf(this.config) === this.#choice && !isSame;
+  }
+
+  #asChosen(): KubeConfigLike {
+    const { config } = this;
+    if (choiceOf(config) === this.#choice && !this.isReplaced()) return config;
+    if (!config.getCurrentUser) throw new ConfigError("the KubeConfig's context has changed");
+    return Object.assign(Object.create(config) as KubeConfigLike, {
+      getCurrentUser: () => this.#user,
+      getCurrentCluster: () => this.cluster,
+    });
+  }
+
+  async #ask(): Promise<Credentials & { readonly validForMs: number }> {
+    const { headers, auth, cert, key } = await applied(this.#asChosen());
+    const basic = auth && { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` };
+    const pair = { cert: cert?.toString(), key: key?.toString() };
+    if (cert) secureContextFor(pair);
+    return { headers: { ...basic, ...headers }, ...pair, validForMs: VALID_MS };
+  }
+}
+
 export async function connectionFrom(
   config: KubeConfigLike,
   env: Environment,
 ): Promise<Connection> {
-  const cluster = config.getCurrentCluster();
-  if (!cluster) throw new ConfigError('the KubeConfig has no current cluster');
+  const current = config.getCurrentCluster();
+  if (!current) throw new ConfigError('the KubeConfig has no current cluster');
+  const cluster = { ...current };
   const server = new URL(cluster.server);
+  let user = new ChosenUser(config, cluster, env);
   return {
     server,
     namespace: config.getContextObject(config.getCurrentContext())?.namespace || 'default',
-    ca: (await applied(config)).ca?.toString(),
+    ca: await user.authority(),
     insecure: cluster.skipTLSVerify ?? false,
     serverName: cluster.tlsServerName || hostOf(server),
     proxy: proxyFor(server, cluster.proxyUrl || undefined, env),
     compress: true,
-    credentials: cachedCredentials(async () => {
-      const { headers, auth, cert, key } = await applied(config);
-      const basic = auth
-        ? { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` }
-        : undefined;
-      return {
-        headers: { ...basic, ...headers },
-        cert: cert?.toString(),
-        key: key?.toString(),
-        validForMs: REASK_MS,
-      };
-    }),
+    credentials: {
+      name: user.credentials.name,
+      get: () => user.credentials.get(),
+      invalidate(refused) {
+        user.credentials.invalidate(refused);
+        // Some callers rotate a token by loading it into their KubeConfig.
+        if (user.isReplaced()) user = new ChosenUser(config, cluster, env);
+      },
+    },
   };
 }

@@ -1,9 +1,9 @@
 // Serves a certificate that something else issues, such as cert-manager.
 
-import { readFile } from 'node:fs/promises';
 import type { Logger } from 'pino';
 import { sleep } from '../../shared/clock.js';
-import { messageOf } from '../../shared/kube/errors.js';
+import { readCredentialFile } from '../../shared/kube/config-files.js';
+import { explainTlsError } from '../../shared/kube/tls.js';
 import type { KeyPair } from './issuer.js';
 
 /** The kubelet replaces a mounted Secret by moving a symlink, which a file watch would miss. */
@@ -20,11 +20,11 @@ export async function serveFiles(
   let lastProblem: string | undefined;
   while (!signal.aborted) {
     try {
-      present({ cert: await readFile(paths.cert, 'utf8'), key: await readFile(paths.key, 'utf8') });
+      present({ cert: readCredentialFile(paths.cert), key: readCredentialFile(paths.key) });
       started = true;
       lastProblem = undefined;
     } catch (cause) {
-      const problem = `cannot use --tls-cert and --tls-key: ${messageOf(cause)}`;
+      const problem = `cannot use --tls-cert and --tls-key: ${explainTlsError(cause)}`;
       if (!started) throw new Error(problem, { cause });
       if (problem !== lastProblem) log.warn({ error: problem }, 'kept the last certificate');
       lastProblem = problem;

@@ -177,13 +177,13 @@ describe('admission, called directly', () => {
     expect(await answerTo(reviewOf(namespace(), { name: 'web' }))).to.include({ allowed: true });
   });
 
-  it('answers 413 without waiting for the end of a body over 7 MiB, and takes one just under', async () => {
-    const headers = { 'content-length': 7 * MiB + 1 };
+  it('answers 413 without waiting for the end of a body over 10 MiB, and takes one just under', async () => {
+    const headers = { 'content-length': 10 * MiB + 1 };
     expect((await post(endpoint, ca, '{', { end: false, headers })).status).to.equal(413);
-    const chunked = await post(endpoint, ca, ' '.repeat(7 * MiB + 1), { end: false });
+    const chunked = await post(endpoint, ca, ' '.repeat(10 * MiB + 1), { end: false });
     expect(chunked.status).to.equal(413);
     await makePod('web');
-    const answer = await answerTo(reviewOf(namespace(), { name: 'web' }).padEnd(7 * MiB));
+    const answer = await answerTo(reviewOf(namespace(), { name: 'web' }).padEnd(10 * MiB));
     expect(answer).to.include({ patchType: 'JSONPatch' });
   });
 
