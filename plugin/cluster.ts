@@ -17,8 +17,14 @@ export function openCluster({
 }: Omit<Invocation, 'args' | 'command'>): Cluster {
   const connection = resolveConnection(flags, env);
   const timeoutMs = flags['request-timeout'];
+  const warned = new Set<string>();
   const transport = new Transport(connection, {
     timeoutMs: timeoutMs === 0 ? Infinity : timeoutMs,
+    // As in kubectl, each warning is shown once.
+    onWarning(text) {
+      if (!warned.has(text)) streams.warn(text);
+      warned.add(text);
+    },
     trace: flags.v ? (line) => streams.note(line) : undefined,
   });
   const dryRun = 'dry-run' in flags && flags['dry-run'] === true;

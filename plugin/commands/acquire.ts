@@ -68,6 +68,7 @@ export const acquire = defineCommand({
       terms: {
         holder: holder.name,
         ttlSeconds: flags.ttl ?? DEFAULT_TTL_SECONDS,
+        ttlIsDefault: flags.ttl === undefined,
         reason: flags.reason,
       },
       reentrant: holder.explicit,

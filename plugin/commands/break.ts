@@ -1,15 +1,17 @@
 import { sleep } from '../../shared/clock.js';
 import { localIdentity } from '../../shared/coordination/identity.js';
 import { AGAIN, withLease } from '../../shared/coordination/reading.js';
+import { readOtherSlots } from '../../shared/coordination/slots.js';
 import type { Client } from '../../shared/kube/client.js';
 import { ApiError, messageOf } from '../../shared/kube/errors.js';
 import { recordEvent } from '../../shared/kube/events.js';
 import { whoAmI } from '../../shared/kube/reviews.js';
 import { checkIsLock, checkMayChange } from '../../shared/lease/care.js';
 import { formatWait } from '../../shared/lease/duration.js';
+import { isUntimed } from '../../shared/lease/expiry.js';
 import { InputError, quote } from '../../shared/lease/input-error.js';
 import type { Lease } from '../../shared/lease/objects.js';
-import { everHadSlots, otherSlotsSelector } from '../../shared/lease/slots.js';
+import { everHadSlots } from '../../shared/lease/slots.js';
 import { firstSeen, holderOf, isFree, statusOf } from '../../shared/lease/state.js';
 import { broken, isBroken, isSameTenure, released } from '../../shared/lease/transitions.js';
 import { msUntilAvailable } from '../../shared/lease/turn.js';
@@ -100,6 +102,11 @@ async function announceBreak(
     });
   }
   if (!isBroken(lease)) return;
+  if (isUntimed(lease)) {
+    streams.warn(
+      `the program that uses ${lease.metadata.name} does not renew it, so it will not notice the break, and it stays locked out until --now or --wait frees the lock`,
+    );
+  }
   const { remainingMs } = statusOf(firstSeen(lease, client.now()), client.now());
   streams.note(
     `${lease.metadata.name} is free in ${formatWait(remainingMs)}, once the old holder has had time to stop. If nothing is running, --now frees it at once.`,
@@ -111,20 +118,21 @@ async function runBreak(invocation: BreakInvocation): Promise<number> {
   const name = parseLockName(args[0]);
   if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
   const { client, namespace } = openCluster(invocation);
-  const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
+  const who = (await whoAmI(client.transport).catch(() => undefined)) ?? localIdentity();
   const breakages: Breakage[] = [];
-  const breakOne = async (slot: string): Promise<Lease> => {
+  const breakOne = async (slot: string): Promise<void> => {
     const breakage = await breakTenure(invocation, client, namespace, slot, who);
     breakages.push(breakage);
     await announceBreak(invocation, client, breakage, who);
-    return breakage.lease;
   };
-  if (everHadSlots(await breakOne(name))) {
-    const { items } = await client
-      .leases(namespace)
-      .list({ labelSelector: otherSlotsSelector(name) });
-    for (const lease of items) if (!isFree(lease)) await breakOne(lease.metadata.name);
-  }
+  const leases = client.leases(namespace);
+  const first = await leases.find(name);
+  if (first) await breakOne(name);
+  const others = !first || everHadSlots(first) ? await readOtherSlots(leases, name) : [];
+  for (const lease of others) if (!isFree(lease)) await breakOne(lease.metadata.name);
+  // With nothing to break, this reports the missing Lease.
+  if (breakages.length === 0) await breakOne(name);
+
   const results = new Results(invocation);
   for (const { lease, victim } of breakages) {
     const waits = flags.wait && isBroken(lease) && !client.dryRun;
@@ -140,7 +148,7 @@ export const breakLock = defineCommand({
   usage: 'NAME',
   summary: 'Take a lock from its holder, safely',
   details:
-    'It puts a placeholder in as the holder for one ttl. The old holder sees that it has lost the lock, and stops before a new one can start. A lock with slots is taken from every holder. An Event records who broke it, and why.',
+    'It puts a placeholder in as the holder for one ttl, or two if another program held it. The old holder sees that it has lost the lock, and stops before a new one can start. A lock with slots is taken from every holder. An Event records who broke it, and why.',
   examples: [
     [
       'Stop a stuck deploy, and wait until the lock is free',

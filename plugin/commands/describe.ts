@@ -1,3 +1,4 @@
+import { confirmServerTime } from '../../shared/coordination/server-time.js';
 import type { Client } from '../../shared/kube/client.js';
 import type { Environment } from '../../shared/kube/connection.js';
 import { unlessForbidden } from '../../shared/kube/errors.js';
@@ -57,6 +58,7 @@ export const describe = defineCommand({
     if (!found) throw await noLeaseFor(client, namespace, target.name);
     const lease = checkTarget(target, found);
     const seen = firstSeen(lease, client.now());
+    await confirmServerTime(client.transport, [seen]);
     const podFacts = isPodBacked(lease)
       ? await podFactsOf(client, lease, invocation.env)
       : undefined;

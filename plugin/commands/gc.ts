@@ -1,4 +1,6 @@
 import { collect } from '../../shared/coordination/collector.js';
+import { unlessForbidden } from '../../shared/kube/errors.js';
+import { whoAmI } from '../../shared/kube/reviews.js';
 import { isSystemLease } from '../../shared/lease/care.js';
 import { isGarbage } from '../../shared/lease/garbage.js';
 import { InputError } from '../../shared/lease/input-error.js';
@@ -41,15 +43,13 @@ export const gc = defineCommand({
       throw new InputError('give either --selector or --all');
     const { client, namespace } = openCluster(invocation);
     const sweep = { olderThanMs: flags['older-than'] ?? 0, free: flags.free };
+    // Ages and expiries both rest on the API server's own time.
+    await whoAmI(client.transport).catch(unlessForbidden);
     const garbage: SeenLease[] = [];
     const scope = client.leases(flags['all-namespaces'] ? undefined : namespace);
     for await (const { items } of scope.pages({ labelSelector: flags.selector })) {
-      const now = client.now();
-      garbage.push(
-        ...items
-          .map((lease) => firstSeen(lease, now))
-          .filter((seen) => isGarbage(seen, sweep, now)),
-      );
+      const page = items.map((lease) => firstSeen(lease, client.now()));
+      garbage.push(...page.filter((seen) => isGarbage(seen, sweep, client.now())));
     }
     const results = new Results(invocation);
     const exitCode = await forEachReporting(garbage, streams, async (seen) => {

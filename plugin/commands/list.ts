@@ -1,3 +1,4 @@
+import { settleClocks } from '../../shared/coordination/server-time.js';
 import type { Client } from '../../shared/kube/client.js';
 import type { Now } from '../../shared/lease/expiry.js';
 import { InputError } from '../../shared/lease/input-error.js';
@@ -55,7 +56,8 @@ async function printOnce(
   const table = tableFor(invocation);
   const objects: Lease[] = [];
   let count = 0;
-  const add = (items: readonly Lease[]): void => {
+  const add = async (items: readonly Lease[]): Promise<void> => {
+    await settleClocks(client.transport);
     const now = client.now();
     for (const lease of items) {
       const seen = firstSeen(lease, now);
@@ -66,11 +68,11 @@ async function printOnce(
     }
   };
   const exitCode = await forEachReporting(args.map(parseTarget), streams, async (target) => {
-    add([checkTarget(target, await leases.get(target.name))]);
+    await add([checkTarget(target, await leases.get(target.name))]);
   });
   if (args.length === 0) {
     for await (const page of leases.pages({ labelSelector: withoutTickets(flags.selector) }))
-      add(page.items);
+      await add(page.items);
   }
   if (!format) streams.write(table.flush());
   else if (args.length !== 1) streams.write(formatList(format, objects));
@@ -94,6 +96,7 @@ async function printChanges(
   const names = targets.map(({ name }) => name);
   const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
   for await (const changes of watchLeases(client, { namespace, names, labelSelector }, streams)) {
+    await settleClocks(client.transport);
     const now = client.now();
     for (const { seen, deleted } of changes) {
       const target = targets.find(({ name }) => name === seen.lease.metadata.name);
@@ -114,7 +117,7 @@ export const list = defineCommand({
   aliases: ['get', 'ls'],
   usage: '[NAME...]',
   summary: 'Show Leases, who holds them, and when they expire',
-  details: `Times follow the API server's clock. One marked "~" is a guess from the holder's own clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.`,
+  details: `Times follow the API server's clock. One marked "~" is a guess from another clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.`,
   examples: [
     ['Every Lease in the cluster', 'kubectl lease list -A'],
     [

@@ -64,10 +64,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { client, namespace } = openCluster(invocation);
   const child = client.dryRun ? undefined : new Child(streams, env);
   const interruption = new Interruption();
-  const onWarning = (text: string): void => streams.warn(text);
-  const pod = await client
-    .wholePods(namespace)
-    .save(shellPod(namespace, flags.image), { onWarning });
+  const pod = await client.wholePods(namespace).save(shellPod(namespace, flags.image));
   const { name } = pod.metadata;
   if (flags.output)
     streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));

@@ -1,5 +1,7 @@
 import { sleep } from '../../shared/clock.js';
 import { LeaseView } from '../../shared/coordination/lease-view.js';
+import { confirmServerTime } from '../../shared/coordination/server-time.js';
+import { readOtherSlots } from '../../shared/coordination/slots.js';
 import { hasStatus } from '../../shared/kube/errors.js';
 import { DEFAULT_TIMEOUT_MS, type Call } from '../../shared/kube/transport.js';
 import { liveAmong, msUntilMet, type Condition } from '../../shared/lease/conditions.js';
@@ -56,6 +58,7 @@ class Wait {
   #refusal: Error | undefined;
   /** The lock has had slots, and is free only when they all are. */
   #hasSlots = false;
+  #mayList = true;
 
   constructor(
     private readonly invocation: WaitInvocation,
@@ -92,10 +95,14 @@ class Wait {
     if (this.#metInMs() === 0) return;
     const { signal } = new AbortController();
     if (this.target) this.#view.follow(this.target.name, signal);
-    if (!this.target || this.#hasSlots)
+    if (!this.#mayList) {
+      for (const { lease } of this.leases) this.#view.follow(lease.metadata.name, signal);
+    } else if (!this.target || this.#hasSlots) {
       this.#view.watch(this.#selector(), this.#isSelected, signal);
+    }
     for (let existed = false; this.#now().monotonicMs < endMs;) {
       if (this.#refusal) throw this.#refusal;
+      await confirmServerTime(this.cluster.client.transport, this.leases);
       if (await this.#isMet(endMs)) return;
       if (this.#condition.kind === 'expired' && existed && this.leases.length === 0) {
         throw new Failure(EXIT.lost, 'the Lease was deleted before its expiry was proven');
@@ -104,7 +111,7 @@ class Wait {
       const holders = this.leases.map(({ lease }) => holderOf(lease)).join();
       this.#noteWait(`Waiting: ${this.#situation()}.`, this.target ? holders : undefined);
       await this.#view.bell.wait(
-        Math.min(this.#metInMs() || RETRY_MS, endMs - this.#now().monotonicMs),
+        Math.min(this.#metInMs() || RETRY_MS, MAX_REMAINDER_MS, endMs - this.#now().monotonicMs),
       );
     }
     throw new Failure(EXIT.busy, `timed out: ${this.#situation()}`);
@@ -145,11 +152,23 @@ class Wait {
     if (this.target) {
       await this.#view.read(this.target.name, call);
       const seen = this.#view.get(this.target.name);
-      this.#hasSlots ||=
-        this.#condition.kind === 'free' && seen !== undefined && everHadSlots(seen.lease);
-      if (!this.#hasSlots) return;
+      this.#hasSlots ||= this.#condition.kind === 'free' && (!seen || everHadSlots(seen.lease));
     }
-    await this.#view.list(this.#selector(), this.#isSelected, call);
+    if (!this.target || this.#hasSlots) {
+      await this.#view
+        .list(this.#selector(), this.#isSelected, call)
+        .catch(async (error: unknown) => {
+          if (!this.target || !hasStatus(error, 403)) throw error;
+          this.#mayList = false;
+          const others = await readOtherSlots(
+            this.cluster.client.leases(this.cluster.namespace),
+            this.target.name,
+            call,
+          );
+          for (const { metadata } of others) await this.#view.read(metadata.name, call);
+        });
+    }
+    await confirmServerTime(this.cluster.client.transport, this.leases, call);
   }
 
   #metInMs(): number {

@@ -1,3 +1,5 @@
+import { unlessForbidden } from '../../shared/kube/errors.js';
+import { whoAmI } from '../../shared/kube/reviews.js';
 import { formatDuration } from '../../shared/lease/duration.js';
 import { clusterTimeMs } from '../../shared/lease/expiry.js';
 import { fail, ok, type Finding, type Patient } from './finding.js';
@@ -18,21 +20,28 @@ export async function checkVersion({ client }: Patient): Promise<Finding> {
     : ok(text);
 }
 
-export function checkClock({ client }: Patient): Finding {
+function offBy(skewMs: number): string {
+  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
+}
+
+export async function checkClock({ client }: Patient): Promise<Finding> {
+  await whoAmI(client.transport).catch(unlessForbidden);
   const now = client.now();
   if (now.serverMs === undefined) {
     return {
       grade: 'warn',
-      text: 'the API server sends no Date header, so an expiry can be proven only by watching it',
-      fix: 'have the proxy in front of the API server pass that header on',
+      text: 'the API server does not tell you its time, so an expiry is proven only by watching it',
+      fix: 'ask for the right to create selfsubjectreviews, which every user has by default',
     };
   }
-  const skewMs = now.wallMs - clusterTimeMs(now);
-  if (Math.abs(skewMs) < NOTABLE_SKEW_MS)
-    return ok("this machine's clock agrees with the API server's");
-  return {
-    grade: 'warn',
-    text: `this machine's clock is ${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's; locks stay safe, but other programs may misread your renewals`,
-    fix: 'turn on time synchronisation',
-  };
+  const ownMs = now.wallMs - clusterTimeMs(now);
+  const proxyMs = (now.headerMs ?? now.serverMs) - now.serverMs;
+  const problems = [
+    Math.abs(proxyMs) >= NOTABLE_SKEW_MS &&
+      `a proxy's clock is ${offBy(proxyMs)}; no lock rests on it, but "list" may show wrong times`,
+    Math.abs(ownMs) >= NOTABLE_SKEW_MS &&
+      `this machine's clock is ${offBy(ownMs)}; locks stay safe, but other programs may misread your renewals`,
+  ].filter((text) => text !== false);
+  if (problems.length === 0) return ok("this machine's clock agrees with the API server's");
+  return { grade: 'warn', text: problems.join('; '), fix: 'turn on time synchronisation there' };
 }

@@ -4,7 +4,7 @@ import { consentIn, consentOf, howToConsent } from '../../shared/lease/consent.j
 import { formatWait } from '../../shared/lease/duration.js';
 import type { Now } from '../../shared/lease/expiry.js';
 import type { KubeObject, Labels } from '../../shared/lease/objects.js';
-import { claimOf, isPodBacked } from '../../shared/lease/stamp.js';
+import { claimOf, isPodBacked, isReleasedHeartbeat } from '../../shared/lease/stamp.js';
 import {
   describeExpiry,
   describeHolding,
@@ -41,6 +41,12 @@ function podVerdict(
     const unknown = namespaceLabels === undefined && consentIn(labels) === undefined;
     const unless = unknown ? ', unless its Namespace consents' : '';
     return `pod ${name} will not be reaped${unless}, though its heartbeat ${timing}; to consent: ${howToConsent(namespace, name)}`;
+  }
+  if (isReleasedHeartbeat(seen.lease)) {
+    const fate = consentIn(labels)
+      ? 'will be reaped unless it gets a heartbeat'
+      : 'will not be reaped';
+    return `this Lease was released, so pod ${name} counts as having none, and ${fate}`;
   }
   if (reaperRuns === false)
     return `the heartbeat of pod ${name} ${timing}, but no reaper is running`;

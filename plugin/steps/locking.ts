@@ -40,6 +40,7 @@ export async function takeLock(
       noteWait(holder || !hasSpoken ? full : where.trim(), holder + where);
       hasSpoken = true;
     },
+    onUnordered: (why) => streams.warn(`waiting unordered, with no place in the queue: ${why}`),
     onError: retryWarnings(streams),
   });
   if (result.kind === 'acquired') return result.tenure;

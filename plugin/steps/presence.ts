@@ -3,7 +3,7 @@
 import { announce, type Announced } from '../../shared/coordination/announce.js';
 import { findObject } from '../../shared/kube/discovery.js';
 import { InputError } from '../../shared/lease/input-error.js';
-import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
+import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { OwnerReference } from '../../shared/lease/objects.js';
 import type { Presence } from '../../shared/lease/presence.js';
 import { claimOf } from '../../shared/lease/stamp.js';
@@ -55,6 +55,7 @@ export async function planPresence(invocation: PresenceInvocation): Promise<Plan
     ...target,
     namespace: cluster.namespace,
     holder: flags.holder,
+    lockHolder: invocation.env.KUBECTL_LEASE_HOLDER,
     ttlSeconds: flags.ttl,
     labels: flags.label,
     owner: flags.owner && (await ownerReference(cluster, flags.owner)),
@@ -88,8 +89,8 @@ export async function establish(
   }
   const { lease, pod } = result;
   warnIfNotShortened(streams, want.ttlSeconds, lease.spec?.leaseDurationSeconds);
-  // The webhook's warning asks for the consent that we are about to give.
-  if (!pod) for (const text of warnings) streams.warn(text);
+  // Our webhook's warning asks for the consent that we are about to give.
+  for (const text of warnings) if (!pod || !text.includes(REAP_LABEL)) streams.warn(text);
   if (!want.forPod || flags['no-reap']) return result;
   if (pod) {
     const warning = await labelForReaping(client, pod, flags.force);

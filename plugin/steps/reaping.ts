@@ -1,5 +1,6 @@
 // What the plugin can tell, and arrange, about a pod's reaping.
 
+import { confirmServerTime } from '../../shared/coordination/server-time.js';
 import { setReapLabel } from '../../shared/coordination/pod-changes.js';
 import { retryingConflicts } from '../../shared/coordination/reading.js';
 import type { Client } from '../../shared/kube/client.js';
@@ -62,9 +63,10 @@ export async function isReaperRunning(
   try {
     const leases = client.leases(serverNamespace(env));
     const lease = await leases.find(LEADER_LEASE, { timeoutMs: LOOKUP_TIMEOUT_MS });
-    return (
-      lease !== undefined && statusOf(firstSeen(lease, client.now()), client.now()).state === 'Live'
-    );
+    if (!lease) return false;
+    const seen = firstSeen(lease, client.now());
+    await confirmServerTime(client.transport, [seen]);
+    return statusOf(seen, client.now()).state === 'Live';
   } catch {
     return undefined;
   }

@@ -7,7 +7,8 @@ import type { Client } from '../kube/client.js';
 import { ConfigError, hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Resource } from '../kube/resource.js';
 import { checkIsLock, checkMayChange } from '../lease/care.js';
-import type { Lease } from '../lease/objects.js';
+import { SLOTS_ANNOTATION } from '../lease/labels.js';
+import { withAnnotation, type Lease } from '../lease/objects.js';
 import { Refusal } from '../lease/refusal.js';
 import { asSlot, everHadSlots, slotName, slotsOf } from '../lease/slots.js';
 import { holderOf } from '../lease/state.js';
@@ -23,6 +24,7 @@ import {
 } from '../lease/turn.js';
 import { LockView } from './lock-view.js';
 import { releaseTenure } from './release.js';
+import { confirmServerTime } from './server-time.js';
 import { Ticket } from './ticket.js';
 
 /** Once a wait has begun, a stalled request is given up after this long, and made again. */
@@ -50,6 +52,8 @@ export interface AcquireOptions {
   readonly freshMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly onWait?: ((waiting: Waiting) => void) | undefined;
+  /** The caller wanted to wait in arrival order, and cannot. */
+  readonly onUnordered?: ((why: string) => void) | undefined;
   /** A fault that the wait rides out. A fault in the first reading is thrown. */
   readonly onError?: ((error: unknown) => void) | undefined;
 }
@@ -129,6 +133,10 @@ class Contest {
     for (let failures = 0, stale = false; !signal?.aborted;) {
       try {
         if (stale) await this.#view.refresh({ signal, timeoutMs: ATTEMPT_MS });
+        await confirmServerTime(this.client.transport, this.#view.all(), {
+          signal,
+          timeoutMs: ATTEMPT_MS,
+        });
         const turn = this.#decide();
         stale = turn.kind === 'take';
         if (turn.kind === 'take') {
@@ -230,6 +238,10 @@ class Contest {
     }
     if (isOurs && !this.client.dryRun) this.#claims.push(lease);
     if ((!current || everHadSlots(lease)) && (await this.#hasRival(slot))) {
+      // The annotation tells later callers to look at the other slots too.
+      this.#claims = this.#claims.map((claim) =>
+        withAnnotation(claim, SLOTS_ANNOTATION, String(slots)),
+      );
       await this.#withdraw();
       return undefined;
     }
@@ -271,7 +283,10 @@ class Contest {
     // Those further back sleep through a hand-over, so that it costs the same however many wait.
     if (turn.ahead <= 1 || !this.#ordered) this.#view.followLock();
     this.options.onWait?.(turn);
-    await this.#view.bell.wait(Math.min(turn.forMs, endMs - this.#nowMs()), this.options.signal);
+    await this.#view.bell.wait(
+      Math.min(turn.forMs, ATTEMPT_MS, endMs - this.#nowMs()),
+      this.options.signal,
+    );
   }
 
   async #startWaiting(): Promise<void> {
@@ -282,7 +297,13 @@ class Contest {
       const isCurrent = [previous, next].some(({ metadata }) => metadata.resourceVersion === seen);
       if (!isCurrent) view.watchSatellites(true);
     };
-    this.#ordered &&= view.mayList && !this.client.dryRun && (await this.#ticket.join(checkWatch));
+    if (this.#ordered && !this.client.dryRun) {
+      const refusal = view.mayList
+        ? await this.#ticket.join(checkWatch)
+        : 'you may not list Leases';
+      if (refusal !== undefined) this.options.onUnordered?.(refusal);
+      this.#ordered = refusal === undefined;
+    } else this.#ordered = false;
     if (!view.mayList) return;
     try {
       // A waiter who joined since our last reading came before us.

@@ -7,6 +7,7 @@ import type { Resource } from '../kube/resource.js';
 import type { Lease } from '../lease/objects.js';
 import type { SeenLease } from '../lease/state.js';
 import { msUntilAvailable, remainderMs } from '../lease/turn.js';
+import { confirmServerTime } from './server-time.js';
 
 export type Collection =
   | 'deleted'
@@ -21,6 +22,7 @@ export async function collect(
   maxSkewMs: number | undefined,
 ): Promise<Collection> {
   const { transport } = leases;
+  await confirmServerTime(transport, [seen]);
   if (remainderMs(seen, transport.now(), maxSkewMs) === undefined) return 'unproven';
   for (let waitMs; (waitMs = msUntilAvailable(seen, transport.now(), maxSkewMs)) > 0;) {
     await sleep(waitMs);

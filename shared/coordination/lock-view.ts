@@ -7,9 +7,16 @@ import type { Resource } from '../kube/resource.js';
 import type { Call } from '../kube/transport.js';
 import { LOCK_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/objects.js';
-import { lockLabelValue, satellitesSelector, slotName } from '../lease/slots.js';
+import {
+  lockLabelValue,
+  MAX_SLOTS,
+  satellitesSelector,
+  slotName,
+  slotsOf,
+} from '../lease/slots.js';
 import type { SeenLease } from '../lease/state.js';
 import { LeaseView } from './lease-view.js';
+import { readOtherSlots } from './slots.js';
 
 /** A waiter's own ticket shows whether this watch works, so it need not be restarted often. */
 const QUEUE_WATCH_SECONDS = 600;
@@ -21,6 +28,8 @@ export class LockView {
   readonly #selector: string;
   readonly #watches = new AbortController();
   #satelliteWatch: AbortController | undefined;
+  /** Slots that a caller who may not list has found by name. */
+  readonly #strays = new Set<string>();
   #following = false;
   #mayList = true;
 
@@ -66,8 +75,12 @@ export class LockView {
         (error) => unlessForbidden(error) ?? false,
       );
     }
-    if (!this.#mayList)
-      await Promise.all(this.slotNames.slice(1).map((name) => this.read(name, call)));
+    if (this.#mayList) return;
+    // The last holder of the first slot says how many others to look for.
+    const first = this.get(this.name)?.lease;
+    const count = Math.min(Math.max(this.slotNames.length, first ? slotsOf(first) : 1), MAX_SLOTS);
+    for (let slot = 1; slot < count; slot++) await this.read(slotName(this.name, slot), call);
+    for (const name of this.#strays) await this.read(name, call);
   }
 
   listSatellites(call: Call): Promise<void> {
@@ -79,6 +92,12 @@ export class LockView {
     const fresh = new LeaseView(this.leases, () => undefined);
     if (ours > 0) await fresh.read(this.name, call);
     if (this.#mayList) await fresh.list(this.#selector, this.#isSatellite, call);
+    else {
+      for (const { metadata } of await readOtherSlots(this.leases, this.name, call)) {
+        this.#strays.add(metadata.name);
+        await fresh.read(metadata.name, call);
+      }
+    }
     return fresh.all().map((seen) => {
       const known = this.get(seen.lease.metadata.name);
       return known?.sighting.fingerprint === seen.sighting.fingerprint ? known : seen;

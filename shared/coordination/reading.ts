@@ -7,6 +7,7 @@ import type { Call } from '../kube/transport.js';
 import { sight } from '../lease/expiry.js';
 import type { Lease } from '../lease/objects.js';
 import type { SeenLease } from '../lease/state.js';
+import { confirmServerTime } from './server-time.js';
 
 const MAX_CONFLICTS = 30;
 const MAX_UNKNOWN_OUTCOMES = 2;
@@ -43,6 +44,7 @@ export function withLease<T>(
     const lease = await leases.find(name, call);
     const readMs = leases.transport.clock.monotonicMs();
     seen = lease && { lease, sighting: sight(lease, seen?.sighting, readMs) };
+    if (seen) await confirmServerTime(leases.transport, [seen], call);
     try {
       return await attempt(seen);
     } catch (error) {

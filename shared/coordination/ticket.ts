@@ -30,15 +30,15 @@ export class Ticket {
     return this.#arrival;
   }
 
-  /** False if the cluster refuses tickets from this caller, who must then wait unordered. */
-  async join(onRenewed: (previous: Lease, next: Lease) => void): Promise<boolean> {
+  /** Returns the cluster's reason if it refuses the ticket. The caller must then wait unordered. */
+  async join(onRenewed: (previous: Lease, next: Lease) => void): Promise<string | undefined> {
     try {
       await this.#write();
     } catch (error) {
-      if (hasStatus(error, 400, 403, 422)) return false;
+      if (hasStatus(error, 400, 403, 422)) return error.message;
     }
     this.#renewals = this.#keepRenewing(onRenewed);
-    return true;
+    return undefined;
   }
 
   /** A ticket that cannot be removed expires, so this never fails. */

@@ -119,12 +119,16 @@ export class Resource<T extends KubeObject> {
    * Creates an object that has no UID. Replaces one that has, on condition of its UID and
    * resourceVersion: without the UID, a stale write would bring a deleted Lease back.
    */
-  save(object: T, call?: Call): Promise<T> {
+  async save(object: T, call?: Call): Promise<T> {
     const { uid, name } = object.metadata;
     // Sending managedFields back could store an old stamp. The server keeps them when omitted.
     const isUntracked = uid && !object.metadata.managedFields?.length;
     const body = withMetadata(object, { managedFields: isUntracked ? [this.#seed()] : undefined });
-    return this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, body, call);
+    const sentMs = this.transport.clock.monotonicMs();
+    const saved = await this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, body, call);
+    const ours = saved.metadata.managedFields?.find(({ manager }) => manager === PRODUCT);
+    this.transport.serverClock.observe(ours?.time, sentMs);
+    return saved;
   }
 
   /** A strategic merge patch. A UID or resourceVersion in it is a precondition. */

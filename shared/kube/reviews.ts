@@ -1,6 +1,7 @@
 // What the API server says about the caller. Every authenticated user may ask.
 
 import type { Client } from './client.js';
+import type { Call, Transport } from './transport.js';
 
 export interface Permission {
   readonly verb: string;
@@ -11,13 +12,22 @@ export interface Permission {
   readonly name?: string;
 }
 
-export async function whoAmI(client: Client): Promise<string | undefined> {
-  const review = await client.transport.json<{ status?: { userInfo?: { username?: string } } }>({
+interface SelfReview {
+  readonly metadata?: { readonly creationTimestamp?: string };
+  readonly status?: { readonly userInfo?: { readonly username?: string } };
+}
+
+/** The reply also tells the API server's own time, and needs no right to write anything. */
+export async function whoAmI(transport: Transport, call?: Call): Promise<string | undefined> {
+  const sentMs = transport.clock.monotonicMs();
+  const { metadata, status } = await transport.json<SelfReview>({
+    ...call,
     method: 'POST',
     path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
     body: { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' },
   });
-  return review.status?.userInfo?.username;
+  transport.serverClock.observe(metadata?.creationTimestamp, sentMs);
+  return status?.userInfo?.username;
 }
 
 /** Asks about the caller, or, with the right to do so, about a service account. */

@@ -43,6 +43,8 @@ export interface Request extends Call {
 export interface TransportOptions {
   readonly clock?: Clock;
   readonly timeoutMs?: number | undefined;
+  /** Gets the API server's warnings, unless the call takes them itself. */
+  readonly onWarning?: (text: string) => void;
   readonly trace?: ((line: string) => void) | undefined;
 }
 
@@ -87,7 +89,7 @@ async function readBody(response: IncomingMessage, onChunk: Request['onChunk']):
 
 export class Transport {
   readonly clock: Clock;
-  readonly #serverClock: ServerClock;
+  readonly serverClock: ServerClock;
   #loan: PoolLoan | undefined;
 
   constructor(
@@ -95,11 +97,11 @@ export class Transport {
     private readonly options: TransportOptions = {},
   ) {
     this.clock = options.clock ?? systemClock;
-    this.#serverClock = new ServerClock(this.clock);
+    this.serverClock = new ServerClock(this.clock);
   }
 
   now(): Now {
-    return this.#serverClock.now();
+    return this.serverClock.now();
   }
 
   close(): void {
@@ -136,7 +138,7 @@ export class Transport {
         throw error;
       }
       if (reply.status >= 200 && reply.status < 300) {
-        if (request.onWarning) warningsIn(reply).forEach((text) => request.onWarning?.(text));
+        for (const text of warningsIn(reply)) (request.onWarning ?? this.options.onWarning)?.(text);
         return reply.body;
       }
       if (reply.status === 401) source.invalidate(credentials);
@@ -258,7 +260,7 @@ export class Transport {
         outgoing.on('error', fail).on('response', (response) => {
           const { statusCode: status = 0, headers } = response;
           answered = true;
-          this.#serverClock.observe(headers.date, sentMs);
+          this.serverClock.observeHeader(headers.date, sentMs);
           this.options.trace?.(
             `${method} ${origin}${path} ${status} in ${Math.round(this.clock.monotonicMs() - sentMs)} ms`,
           );

@@ -1,21 +1,29 @@
 // When is a Lease expired? `renewTime` comes from the holder's clock, so alone it decides nothing.
 // `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
 
-import { DEFAULT_TTL_SECONDS, PRODUCT } from './labels.js';
-import type { Lease, ManagedFields } from './objects.js';
-import { isPodBacked } from './stamp.js';
+import { DEFAULT_TTL_SECONDS, PRODUCT, UNTIMED_ANNOTATION } from './labels.js';
+import type { Lease, LeaseSpec, ManagedFields } from './objects.js';
+import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
 /** The API server cuts its stamps and its Date header to whole seconds. */
 const ROUNDING_MS = 1000;
 /** How far the clocks of API server replicas may be apart. */
 export const DEFAULT_MAX_SKEW_MS = 2000;
 
+/**
+ * client-go leads on for up to its renew deadline plus its retry period after a renewal. It accepts
+ * only settings in which each of the two is shorter than the duration.
+ */
+export const FOREIGN_FACTOR = 2;
+
 export interface Now {
   readonly monotonicMs: number;
   /** This machine's clock. It refines what is shown, and proves nothing. */
   readonly wallMs: number;
-  /** The API server's clock reads at least this. Undefined until it has sent a Date header. */
+  /** The API server's clock reads at least this. Undefined unless it has lately said so itself. */
   readonly serverMs: number | undefined;
+  /** The same by the Date header. A proxy may have written that, so it proves nothing. */
+  readonly headerMs?: number | undefined;
 }
 
 export interface Timing {
@@ -70,7 +78,28 @@ export function isForeign(lease: Lease): boolean {
   );
 }
 
+/** The note that says which times of a Lease are ours, in a Lease whose own program writes none. */
+export function untimedNote({ acquireTime, holderIdentity }: LeaseSpec = {}): string {
+  return `${acquireTime} ${holderIdentity}`;
+}
+
+/** Its program has taken it back from us, and has left in place the times that we wrote. */
+function hasLeftoverTimes({ metadata, spec }: Lease): boolean {
+  const note = metadata.annotations?.[UNTIMED_ANNOTATION];
+  return (
+    note !== undefined && note.startsWith(`${spec?.acquireTime} `) && note !== untimedNote(spec)
+  );
+}
+
+/** Its program writes a holder and no times, as Terraform does, and knows nothing of expiry. */
+export function isUntimed(lease: Lease): boolean {
+  const { metadata, spec } = lease;
+  if (metadata.annotations?.[UNTIMED_ANNOTATION]?.startsWith(`${spec?.acquireTime} `)) return true;
+  return metadata.uid !== undefined && spec?.leaseDurationSeconds === undefined;
+}
+
 export function durationMsOf(lease: Lease): number {
+  if (hasLeftoverTimes(lease) || isReleasedHeartbeat(lease)) return Infinity;
   const fallback = isPodBacked(lease) ? DEFAULT_TTL_SECONDS : Infinity;
   return (lease.spec?.leaseDurationSeconds ?? fallback) * 1000;
 }
@@ -108,19 +137,25 @@ export function msUntilProven(
   maxSkewMs: number = DEFAULT_MAX_SKEW_MS,
 ): number {
   const { stampMs, renewMs, durationMs, foreign } = sighting;
-  const observedMs = observedRemainingMs(sighting, now);
+  const silenceMs = foreign && purpose === 'take' ? FOREIGN_FACTOR * durationMs : durationMs;
+  const observedMs = sighting.sinceMs + silenceMs - now.monotonicMs;
   if (stampMs === undefined || now.serverMs === undefined) return observedMs;
   // A stamp is made before its write commits, and a client can send back an old one, so the
-  // holder's own word must agree. Another program may also count from the reply, not the request.
+  // holder's own word must agree.
   const renewedMs = Math.max(stampMs, renewMs ?? stampMs);
-  const silenceMs = foreign && purpose === 'take' ? 2 * durationMs : durationMs;
   return Math.min(observedMs, renewedMs + silenceMs + ROUNDING_MS + maxSkewMs - now.serverMs);
 }
 
 /** The best reading of the API server's clock: ours, where the two agree. */
-export function clusterTimeMs({ serverMs, wallMs }: Now): number {
+export function clusterTimeMs(now: Now): number {
+  const { wallMs, headerMs, serverMs = headerMs } = now;
   if (serverMs === undefined) return wallMs;
   return Math.min(Math.max(wallMs, serverMs), serverMs + ROUNDING_MS);
+}
+
+/** Whether the Date header is missing, or this machine's clock does not bear it out. */
+export function clocksDisagree({ wallMs, headerMs }: Now): boolean {
+  return headerMs === undefined || Math.abs(wallMs - headerMs) > 2 * ROUNDING_MS;
 }
 
 export interface Estimate {
@@ -128,7 +163,7 @@ export interface Estimate {
   readonly silentMs: number | undefined;
   /** 0 or less once expired. */
   readonly remainingMs: number;
-  /** It rests on the holder's clock alone. */
+  /** It rests on a clock other than the API server's. */
   readonly guess: boolean;
 }
 
@@ -149,7 +184,7 @@ export function estimate(lease: Lease, sighting: Sighting, now: Now): Estimate {
       startMs + sighting.durationMs - nowMs,
       observedRemainingMs(sighting, now),
     ),
-    guess: sighting.stampMs === undefined || now.serverMs === undefined,
+    guess: sighting.stampMs === undefined || (now.serverMs === undefined && clocksDisagree(now)),
   };
 }
 

@@ -13,6 +13,7 @@ export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;
 export const SLOTS_ANNOTATION = `${KEY_PREFIX}slots`;
+export const UNTIMED_ANNOTATION = `${KEY_PREFIX}untimed`;
 export const ARRIVAL_ANNOTATION = `${KEY_PREFIX}arrival`;
 
 /** The cluster's own Leases live here: they are never stamped, and changing one needs force. */

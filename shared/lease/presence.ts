@@ -16,7 +16,7 @@ import {
 import { Refusal } from './refusal.js';
 import { claimOf, isPodBacked, mayBack, stamped } from './stamp.js';
 import { holderOf, type SeenLease } from './state.js';
-import { renewed, taken } from './transitions.js';
+import { renewed, storedTtlSeconds, taken } from './transitions.js';
 import { msUntilAvailable } from './turn.js';
 
 export interface Presence {
@@ -26,6 +26,8 @@ export interface Presence {
   readonly forPod: boolean;
   /** By default the Lease's own name, or none for a pod. */
   readonly holder?: string | undefined;
+  /** With no `holder`, a lock that is held in this name is the caller's, and is renewed. */
+  readonly lockHolder?: string | undefined;
   /** By default what is stored. */
   readonly ttlSeconds?: number | undefined;
   readonly labels?: Labels | undefined;
@@ -44,7 +46,7 @@ export type PresenceStep =
 export type KnownPod = Pick<Metadata, 'uid' | 'labels'> | undefined;
 
 function ttlFor(want: Presence, seen: SeenLease | undefined, now: Now): number {
-  const stored = seen?.lease.spec?.leaseDurationSeconds ?? DEFAULT_TTL_SECONDS;
+  const stored = (seen && storedTtlSeconds(seen.lease)) ?? DEFAULT_TTL_SECONDS;
   if (want.ttlSeconds === undefined) return stored;
   const shortens = seen && !want.force && shortensSharedLease(seen, want.ttlSeconds, now);
   return shortens ? stored : want.ttlSeconds;
@@ -87,7 +89,8 @@ function forPod(
 
 function forMember(want: Presence, seen: SeenLease | undefined, now: Now): PresenceStep {
   const current = seen?.lease ?? blankLease(want.namespace, want.name);
-  const holder = want.holder ?? want.name;
+  const isOurLock = Boolean(want.lockHolder) && holderOf(current) === want.lockHolder;
+  const holder = want.holder ?? (isOurLock ? holderOf(current) : want.name);
   if (isPodBacked(current) || holderOf(current) === holder) {
     return write(want, renewed(current, now.wallMs, ttlFor(want, seen, now)));
   }

@@ -3,7 +3,7 @@ import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './
 import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
 import { blankLease, withAnnotation, withLabels, type Lease } from './objects.js';
 
-const MAX_SLOTS = 100;
+export const MAX_SLOTS = 100;
 
 /** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
 export function slotName(lock: string, slot: number): string {
@@ -55,6 +55,10 @@ export function asSlot(
   const blank = blankLease(lock.namespace, slotName(lock.name, slot));
   const lease = withSlots(current ?? withLabels(blank, { [POD_BACKED_LABEL]: 'false' }), slots);
   return slot === 0 ? lease : withLabels(lease, { [LOCK_LABEL]: lockLabelValue(lock.name) });
+}
+
+export function isSlotOf(lock: string, { metadata: { labels } }: Lease): boolean {
+  return labels?.[LOCK_LABEL] === lockLabelValue(lock) && labels[TICKET_LABEL] === undefined;
 }
 
 /** Selects a lock's tickets, and its slots after the first. */

@@ -29,7 +29,8 @@ export function claimOf({ metadata, spec }: Lease): Claim {
     excluded: forbidsStamp(metadata.labels) || (owners.length > 0 && !ownedByPod),
     heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== metadata.name,
     released:
-      spec?.holderIdentity === '' && (spec.acquireTime ?? spec.leaseTransitions) !== undefined,
+      (spec?.holderIdentity === '' || (!spec?.holderIdentity && !spec?.renewTime)) &&
+      (spec?.acquireTime ?? spec?.leaseTransitions) !== undefined,
     podUid: ownedByPod ? owner.uid : undefined,
   };
 }
@@ -39,6 +40,12 @@ export function isPodBacked(lease: Lease): boolean {
   const claim = claimOf(lease);
   const isLock = claim.heldByOther || claim.released;
   return claim.labelled || (claim.podUid !== undefined && !claim.excluded && !isLock);
+}
+
+/** A pod's Lease that its holder gave up in client-go's way. The duration of 1 s is no time to live. */
+export function isReleasedHeartbeat(lease: Lease): boolean {
+  const { holderIdentity, leaseDurationSeconds } = lease.spec ?? {};
+  return holderIdentity === '' && leaseDurationSeconds === 1 && isPodBacked(lease);
 }
 
 /**

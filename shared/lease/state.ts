@@ -3,7 +3,7 @@ import { estimate, sight, type Estimate, type Now, type Sighting } from './expir
 import { quote } from './input-error.js';
 import { REASON_ANNOTATION } from './labels.js';
 import type { Lease } from './objects.js';
-import { isPodBacked } from './stamp.js';
+import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
 export const STATES = ['Live', 'Expired', 'Free'] as const;
 export type State = (typeof STATES)[number];
@@ -40,7 +40,7 @@ export function isShared(lease: Lease): boolean {
 
 export function statusOf({ lease, sighting }: SeenLease, now: Now): Status {
   const times = estimate(lease, sighting, now);
-  if (isFree(lease)) return { ...times, state: 'Free' };
+  if (isFree(lease) || isReleasedHeartbeat(lease)) return { ...times, state: 'Free' };
   return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
 }
 

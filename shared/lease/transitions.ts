@@ -1,9 +1,17 @@
 // The writes that move a lock between holders. The records match client-go's leader election, so
 // each side respects the other's. Every function keeps the fields that it doesn't know.
 
-import { microTime } from './expiry.js';
-import { DEFAULT_TTL_SECONDS, REASON_ANNOTATION } from './labels.js';
+import {
+  durationMsOf,
+  FOREIGN_FACTOR,
+  isForeign,
+  isUntimed,
+  microTime,
+  untimedNote,
+} from './expiry.js';
+import { DEFAULT_TTL_SECONDS, REASON_ANNOTATION, UNTIMED_ANNOTATION } from './labels.js';
 import { withAnnotation, type Lease } from './objects.js';
+import { isReleasedHeartbeat } from './stamp.js';
 import { holderOf, reasonOf } from './state.js';
 
 const PLACEHOLDER_PREFIX = 'broken-by:';
@@ -12,49 +20,79 @@ const MAX_INT32 = 2 ** 31 - 1;
 export interface Terms {
   readonly holder: string;
   readonly ttlSeconds: number;
+  /** The caller named no ttl, so a hold that is already its own keeps the one that is stored. */
+  readonly ttlIsDefault?: boolean;
   readonly reason?: string | undefined;
 }
 
 export function renewed(lease: Lease, wallMs: number, ttlSeconds?: number): Lease {
-  const leaseDurationSeconds = ttlSeconds ?? lease.spec?.leaseDurationSeconds;
-  return { ...lease, spec: { ...lease.spec, leaseDurationSeconds, renewTime: microTime(wallMs) } };
+  // Renewing a pod's Lease that was released makes it a heartbeat again.
+  const revived = isReleasedHeartbeat(lease) && { holderIdentity: undefined };
+  const leaseDurationSeconds = ttlSeconds ?? storedTtlSeconds(lease);
+  const spec = { ...lease.spec, ...revived, leaseDurationSeconds, renewTime: microTime(wallMs) };
+  return { ...lease, spec };
+}
+
+/** Undefined if the Lease has no duration that counts. */
+export function storedTtlSeconds(lease: Lease): number | undefined {
+  return durationMsOf(lease) === Infinity ? undefined : lease.spec?.leaseDurationSeconds;
 }
 
 export function taken(lease: Lease, terms: Terms, wallMs: number): Lease {
-  if (holderOf(lease) === terms.holder) {
-    const reason = terms.reason ?? reasonOf(lease);
-    return withAnnotation(renewed(lease, wallMs, terms.ttlSeconds), REASON_ANNOTATION, reason);
+  const { holder, ttlSeconds, reason } = terms;
+  if (holderOf(lease) === holder) {
+    const next = renewed(lease, wallMs, terms.ttlIsDefault ? undefined : ttlSeconds);
+    return withAnnotation(next, REASON_ANNOTATION, reason ?? reasonOf(lease));
   }
   const isNew = lease.metadata.uid === undefined;
   const spec = {
     ...lease.spec,
-    holderIdentity: terms.holder,
-    leaseDurationSeconds: terms.ttlSeconds,
+    holderIdentity: holder,
+    leaseDurationSeconds: ttlSeconds,
     acquireTime: microTime(wallMs),
     renewTime: microTime(wallMs),
     leaseTransitions: isNew ? 0 : Math.min((lease.spec?.leaseTransitions ?? 0) + 1, MAX_INT32),
   };
-  return withAnnotation({ ...lease, spec }, REASON_ANNOTATION, terms.reason);
+  const note = isUntimed(lease) ? untimedNote(spec) : undefined;
+  return annotated({ ...lease, spec }, reason, note);
 }
 
+function annotated(lease: Lease, reason?: string, untimed?: string): Lease {
+  const explained = withAnnotation(lease, REASON_ANNOTATION, reason);
+  return withAnnotation(explained, UNTIMED_ANNOTATION, untimed);
+}
+
+/** Writes "free" as the Lease's own program does. */
 export function released(lease: Lease, wallMs: number): Lease {
-  // As in client-go, a release always has an acquireTime. It shows that the Lease is a lock.
-  const spec = {
-    acquireTime: microTime(wallMs),
-    ...renewed(lease, wallMs, 1).spec,
-    holderIdentity: '',
-  };
-  return withAnnotation({ ...lease, spec }, REASON_ANNOTATION, undefined);
+  // Terraform takes only an absent holder as free, and would leave our times under its next hold.
+  const freed = isUntimed(lease)
+    ? {
+        holderIdentity: undefined,
+        leaseDurationSeconds: undefined,
+        acquireTime: undefined,
+        renewTime: undefined,
+      }
+    : {
+        holderIdentity: '',
+        leaseDurationSeconds: 1,
+        // As in client-go, a release always has an acquireTime. It shows that the Lease is a lock.
+        acquireTime: lease.spec?.acquireTime ?? microTime(wallMs),
+        renewTime: microTime(wallMs),
+      };
+  return annotated({ ...lease, spec: { ...lease.spec, ...freed } });
 }
 
-/** A placeholder keeps the lock for one duration, in which the old holder must stop. */
+/** A placeholder keeps the lock for as long as the old holder may take to stop. */
 export function broken(
   lease: Lease,
   by: string,
   reason: string | undefined,
   wallMs: number,
 ): Lease {
-  const ttlSeconds = lease.spec?.leaseDurationSeconds ?? DEFAULT_TTL_SECONDS;
+  const stored = storedTtlSeconds(lease);
+  const factor = isForeign(lease) ? FOREIGN_FACTOR : 1;
+  const ttlSeconds =
+    stored === undefined ? DEFAULT_TTL_SECONDS : Math.min(stored * factor, MAX_INT32);
   return taken(lease, { holder: PLACEHOLDER_PREFIX + by, ttlSeconds, reason }, wallMs);
 }
 

@@ -83,6 +83,10 @@ const everything = () => true;
 export class FaultProxy {
   readonly requests: Seen[] = [];
   url = '';
+  /** Added to each of the API server's replies. */
+  replyHeaders: Record<string, string> = {};
+  /** If set, the proxy writes its own Date header, as nginx does, from a clock this far ahead. */
+  clockAheadMs: number | undefined;
   #rules: Rule[] = [];
   readonly #watches = new Set<OpenWatch>();
   readonly #sockets = new Set<Socket>();
@@ -204,7 +208,11 @@ export class FaultProxy {
     const { pathname: path, searchParams: query } = new URL(url, this.url);
     const bytes = await buffer(incoming);
     const watch = ['true', '1'].includes(query.get('watch') ?? '');
-    const [body, write, atMs] = [bytes.toString(), method !== 'GET', performance.now()];
+    const [body, write, atMs] = [
+      bytes.toString(),
+      method !== 'GET' && !path.endsWith('/selfsubjectreviews'),
+      performance.now(),
+    ];
     const request: Seen = { method, path, query, headers, body, watch, write, atMs };
     this.requests.push(request);
 
@@ -225,6 +233,10 @@ export class FaultProxy {
         .end(bytes);
     });
     request.status = reply.statusCode;
+    Object.assign(reply.headers, this.replyHeaders);
+    if (this.clockAheadMs !== undefined) {
+      reply.headers.date = new Date(Date.now() + this.clockAheadMs).toUTCString();
+    }
     reply.on('error', () => undefined);
     const content = watch && reply.statusCode === 200 ? undefined : await buffer(reply);
     if (fault?.kind === 'hold-reply') await rule?.released;

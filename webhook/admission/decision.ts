@@ -1,6 +1,7 @@
 // What to answer for a new Lease, given its Pod and Namespace. Pure.
 
 import { consentIn, forbidsStamp, howToConsent } from '../../shared/lease/consent.js';
+import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import type { Labels, Lease, Metadata } from '../../shared/lease/objects.js';
 import { claimOf, mayBack, stamped } from '../../shared/lease/stamp.js';
 import type { Answer, PatchOperation } from './review.js';
@@ -12,6 +13,9 @@ export interface Decision extends Answer {
 }
 
 export const SKIPPED: Decision = { outcome: 'skipped' };
+
+/** Under OwnerReferencesPermissionEnforcement, an update that changes owners needs `delete`. */
+const OWNER_WARNING = `this Lease is now owned by its pod; an update that drops ownerReferences may be refused unless you may delete the Lease; to opt out, create it with the label ${POD_BACKED_LABEL}=false`;
 
 /**
  * Sets whole fields, with `add`. That applies whether or not the field exists, and a patch that
@@ -33,13 +37,16 @@ export function decide(
   pod: Metadata,
   namespace: Metadata,
   stampLabels: Labels,
+  isOurs = false,
 ): Decision {
   if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(claimOf(lease), pod)) return SKIPPED;
   const patch = patchBetween(lease.metadata, stamped(lease, pod.uid, stampLabels).metadata);
   // Somebody who wrote `reap=false` has already decided, and needs no advice.
   const undecided = (consentIn(pod.labels) ?? consentIn(namespace.labels)) === undefined;
-  const warning = undecided
-    ? `this Lease backs a pod that will not be reaped when it expires; to allow that: ${howToConsent(namespace.name, pod.name)}`
-    : undefined;
-  return { outcome: patch.length > 0 ? 'stamped' : 'unchanged', patch, warning };
+  const warnings = [
+    undecided &&
+      `this Lease backs a pod that will not be reaped when it expires; to allow that: ${howToConsent(namespace.name, pod.name)}`,
+    !isOurs && !lease.metadata.ownerReferences?.length && OWNER_WARNING,
+  ].filter((text) => text !== false);
+  return { outcome: patch.length > 0 ? 'stamped' : 'unchanged', patch, warnings };
 }

@@ -18,26 +18,28 @@ const DEADLINE_MS = 1500;
 export type Admit = (request: AdmissionRequest) => Promise<Decision>;
 
 export function admitter({ client, log, options }: Runtime, namespaces: Namespaces): Admit {
-  async function lookUp(lease: Lease, namespaceName: string): Promise<Decision> {
+  async function lookUp(lease: Lease, namespaceName: string, isOurs: boolean): Promise<Decision> {
     const call: Call = { timeoutMs: DEADLINE_MS };
     const [pod, namespace] = await Promise.all([
       // Read live: a cached UID could be that of a deleted pod, whose Leases are collected at once.
       client.pods(namespaceName).find(lease.metadata.name, call),
       namespaces.get(namespaceName) ?? client.namespaces().get(namespaceName, call),
     ]);
-    return pod ? decide(lease, pod.metadata, namespace.metadata, options.stampLabels) : SKIPPED;
+    return pod
+      ? decide(lease, pod.metadata, namespace.metadata, options.stampLabels, isOurs)
+      : SKIPPED;
   }
 
-  return async ({ lease, namespace, dryRun }) => {
+  return async ({ lease, namespace, dryRun, isOurs }) => {
     if (!lease) return SKIPPED;
     const { name } = lease.metadata;
     if (dryRun && name === PROBE_LEASE) {
-      return { outcome: 'probe', warning: `${PRODUCT} webhook ${VERSION} answered` };
+      return { outcome: 'probe', warnings: [`${PRODUCT} webhook ${VERSION} answered`] };
     }
     if (!isName(name) || !isNamespace(namespace)) return SKIPPED;
     if (isExempt(namespace, options.namespace) || claimOf(lease).excluded) return SKIPPED;
     try {
-      return await lookUp(lease, namespace);
+      return await lookUp(lease, namespace, isOurs);
     } catch (error) {
       log.warn({ namespace, lease: name, error: messageOf(error) }, 'admitted a Lease unstamped');
       return { outcome: 'error' };

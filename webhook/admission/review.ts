@@ -1,5 +1,6 @@
 // The wire form of an AdmissionReview, and the check that a body is one.
 
+import { PRODUCT } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/objects.js';
 
 const API_VERSION = 'admission.k8s.io/v1';
@@ -9,6 +10,8 @@ export interface AdmissionRequest {
   readonly uid: string;
   readonly namespace: string;
   readonly dryRun: boolean;
+  /** The plugin or the library sent it. */
+  readonly isOurs: boolean;
   /** Undefined unless the request creates a Lease that has a name. */
   readonly lease: Lease | undefined;
 }
@@ -22,7 +25,7 @@ export interface PatchOperation {
 /** There is no way to say no: the webhook never denies. */
 export interface Answer {
   readonly patch?: readonly PatchOperation[];
-  readonly warning?: string | undefined;
+  readonly warnings?: readonly string[];
 }
 
 function isRecord(value: unknown): value is Record<string, unknown> {
@@ -52,17 +55,18 @@ export function parseReview(body: string): AdmissionRequest | undefined {
     return undefined;
   }
   if (!isRecord(review.request)) return undefined;
-  const { uid, namespace, dryRun, operation, object } = review.request;
+  const { uid, namespace, dryRun, operation, object, options } = review.request;
   if (typeof uid !== 'string' || uid === '') return undefined;
   return {
     uid,
     namespace: typeof namespace === 'string' ? namespace : '',
     dryRun: dryRun === true,
+    isOurs: isRecord(options) && options.fieldManager === PRODUCT,
     lease: operation === 'CREATE' && isNamedLease(object) ? object : undefined,
   };
 }
 
-export function formatReview(uid: string, { patch = [], warning }: Answer): string {
+export function formatReview(uid: string, { patch = [], warnings = [] }: Answer): string {
   const response = {
     uid,
     allowed: true,
@@ -70,7 +74,7 @@ export function formatReview(uid: string, { patch = [], warning }: Answer): stri
       patchType: 'JSONPatch',
       patch: Buffer.from(JSON.stringify(patch)).toString('base64'),
     }),
-    ...(warning && { warnings: [warning] }),
+    ...(warnings.length > 0 && { warnings }),
   };
   return JSON.stringify({ apiVersion: API_VERSION, kind: KIND, response });
 }

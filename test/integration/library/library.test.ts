@@ -40,6 +40,19 @@ const aborted = async (signal: AbortSignal) =>
 describe('the library', () => {
   useNamespace({ user: 'alice' });
 
+  it('throws what the leader throws while it steps down, unless that is the abort itself', async () => {
+    const stepDown = (errorOf: (signal: AbortSignal) => unknown) => {
+      const stop = new AbortController();
+      return electLeader({ ...options(), signal: stop.signal }, ({ signal }) => {
+        stop.abort();
+        throw errorOf(signal);
+      });
+    };
+    await stepDown((signal) => signal.reason);
+    const error = await failureOf(stepDown(() => new Error('could not flush')));
+    expect(error.message).to.equal('could not flush');
+  });
+
   it('exports what it promises, and no more', () => {
     expect(Object.keys(library)).to.have.members([
       'LeaseError',

@@ -1,6 +1,5 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect } from 'chai';
-import { Client } from '../../../shared/kube/client.js';
 import type { Connection } from '../../../shared/kube/connection.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { Transport } from '../../../shared/kube/transport.js';
@@ -46,8 +45,8 @@ describe("the connections of a process's transports", () => {
     for (const name of ['alice', 'bob'] as const) {
       const certificate = await cluster().issueCertificate({ name: `${name}-by-certificate` });
       const headers = { Authorization: `Bearer ${cluster().tokens[name]}` };
-      names.push(await whoAmI(new Client(open(using({ headers: {}, ...certificate })))));
-      names.push(await whoAmI(new Client(open(using({ headers })))));
+      names.push(await whoAmI(open(using({ headers: {}, ...certificate }))));
+      names.push(await whoAmI(open(using({ headers }))));
     }
     expect(names).to.deep.equal(['alice-by-certificate', 'alice', 'bob-by-certificate', 'bob']);
   });

@@ -149,7 +149,9 @@ describe('waiting', () => {
       await holder.finish();
       const { code, stdout, stderr } = await waiter.exited;
       expect({ code, stdout }).to.deep.equal({ code: 0, stdout: 'ran\n' });
-      expect(stderr).to.not.match(/queue|Warning/);
+      expect(stderr.match(/^Warning.*|number \d+/gm)).to.eql([
+        'Warning: waiting unordered, with no place in the queue: you may not list Leases',
+      ]);
     });
   }
 });

@@ -11,10 +11,11 @@ function setUp() {
 }
 
 describe("the reading of the API server's clock", () => {
-  it('is unknown until a Date header has come', () => {
+  it('is unknown until the API server has told it, whatever a Date header says', () => {
     const { clock } = setUp();
     clock.observe(undefined, 0);
     clock.observe('soon', 0);
+    clock.observeHeader(new Date(START_MS).toUTCString(), 0);
     expect(clock.now().serverMs).to.equal(undefined);
   });
 
@@ -30,6 +31,15 @@ describe("the reading of the API server's clock", () => {
       }
     });
     fc.assert(property, { seed: 1 });
+  });
+
+  it('is forgotten after a minute, in which the two clocks may have drifted', () => {
+    const { time, clock } = setUp();
+    clock.observe(new Date(START_MS).toISOString(), 0);
+    time.ms = 59_000;
+    expect(clock.now().serverMs).to.equal(START_MS + 59_000);
+    time.ms = 60_000;
+    expect(clock.now().serverMs).to.equal(undefined);
   });
 
   it('follows a clock that is set back', () => {

@@ -29,6 +29,20 @@ describe('the proof of expiry', () => {
       { take: 23, reap: -7 },
     ],
     [
+      "observes another program's Lease for twice as long to take",
+      sample(0, {}, writtenBy(specEntry('scheduler', 0))),
+      { take: 60, reap: 30 },
+    ],
+    [
+      "never comes for a pod's Lease that was released",
+      sample(
+        -100,
+        { holderIdentity: '', leaseDurationSeconds: 1 },
+        { labels: { [POD_BACKED_LABEL]: 'true' } },
+      ),
+      { take: Infinity, reap: Infinity },
+    ],
+    [
       'ignores a slow holder clock',
       sample(0, { renewTime: timeAt(-3600) }),
       { take: 30, reap: 30 },
@@ -38,11 +52,11 @@ describe('the proof of expiry', () => {
       sample(-100, { renewTime: timeAt(YEAR) }),
       { take: 30, reap: 30 },
     ],
-    ['needs observation with no stamp', sample(-100, {}, writtenBy()), { take: 30, reap: 30 }],
+    ['needs observation with no stamp', sample(-100, {}, writtenBy()), { take: 60, reap: 30 }],
     [
       'needs observation when a co-owner has no time',
       sample(-100, {}, writtenBy(specEntry(PRODUCT, -100), specEntry('applier', undefined))),
-      { take: 30, reap: 30 },
+      { take: 60, reap: 30 },
     ],
     ['never comes with no duration', sample(-YEAR, noDuration), { take: Infinity, reap: Infinity }],
     [
@@ -59,8 +73,8 @@ describe('the proof of expiry', () => {
     });
   }
 
-  it("needs observation when the API server's clock is unknown", () => {
-    const now = { ...at(0), serverMs: undefined };
+  it('needs observation when only a Date header has told the time', () => {
+    const now = { ...at(0), serverMs: undefined, headerMs: at(0).wallMs };
     expect(msUntilProven(seen(sample(-100)).sighting, now, 'take')).to.equal(30_000);
   });
 

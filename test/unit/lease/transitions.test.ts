@@ -10,12 +10,14 @@ import {
   taken,
 } from '../../../shared/lease/transitions.js';
 
+import { sample, specEntry } from './samples.js';
+
 const terms = (holder: string, reason?: string) => ({ holder, ttlSeconds: 15, reason });
 const blank = blankLease('ns', 'x');
 const stored = {
   ...blank,
   metadata: { ...blank.metadata, uid: 'u' },
-  spec: { strategy: 'Unknown', leaseTransitions: 4 },
+  spec: { strategy: 'Unknown', leaseTransitions: 4, leaseDurationSeconds: 1 },
 };
 const held = taken(stored, terms('a', 'why'), 1000);
 
@@ -26,7 +28,7 @@ describe('lock transitions', () => {
     ['the same holder again', taken(held, terms('a'), 2000), 'a', 15, 5, 'why'],
     ['a renewal', renewed(held, 2000), 'a', 15, 5, 'why'],
     ['a release', released(held, 2000), '', 1, 5, undefined],
-    ['a break', broken(held, 'bob', 'stuck', 2000), 'broken-by:bob', 15, 6, 'stuck'],
+    ['a break', broken(held, 'bob', 'stuck', 2000), 'broken-by:bob', 30, 6, 'stuck'],
   ] as const;
   for (const [
     title,
@@ -44,6 +46,13 @@ describe('lock transitions', () => {
       if (lease.metadata.uid) expect(lease.spec).to.include({ strategy: 'Unknown' });
     });
   }
+
+  it("keeps a placeholder for one ttl after our own holder, and two after another program's", () => {
+    const seconds = (manager: string) =>
+      broken(sample(0, {}, { managedFields: [specEntry(manager, 0)] }), 'bob', undefined, 0).spec
+        ?.leaseDurationSeconds;
+    expect([seconds('kubectl-lease'), seconds('scheduler')]).to.eql([30, 60]);
+  });
 
   it('never lets the count of transitions overflow its int32', () => {
     const full = { ...stored, spec: { leaseTransitions: 2 ** 31 - 1 } };

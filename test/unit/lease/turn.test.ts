@@ -3,13 +3,14 @@ import fc from 'fast-check';
 import { sight } from '../../../shared/lease/expiry.js';
 import { slotName } from '../../../shared/lease/slots.js';
 import { decideTurn } from '../../../shared/lease/turn.js';
+import { specEntry } from './samples.js';
 
 const now = { monotonicMs: 100_000, wallMs: 0, serverMs: undefined };
 
 /** A 10s Lease that we have watched stay the same for `silentMs`. */
 function seen(name: string, holderIdentity: string, silentMs: number, metadata = {}) {
   const lease = {
-    metadata: { name, ...metadata },
+    metadata: { name, managedFields: [specEntry('kubectl-lease', 0)], ...metadata },
     spec: { holderIdentity, leaseDurationSeconds: 10 },
   };
   return { lease, sighting: sight(lease, undefined, now.monotonicMs - silentMs) };

@@ -210,11 +210,11 @@ describe("the reaper's judgement", () => {
     expect(reaps).to.be.above(100);
   });
 
-  it("collects another program's Lease after twice its duration, or one that it has watched", () => {
+  it("collects another program's Lease after twice its duration, by either proof", () => {
     const member = (seconds: number) =>
       recordLease(leaseAt(seconds, { holderIdentity: 'x' }, BARE), undefined, 0);
     expect(msUntilCollectable(member(-50), -1e9, RULES, at(0))).to.equal(13_000);
-    expect(msUntilCollectable(member(0), -1e9, RULES, at(0))).to.equal(30_000);
+    expect(msUntilCollectable(member(0), -1e9, RULES, at(0))).to.equal(60_000);
     expect(msUntilCollectable(member(-HOUR), -5000, RULES, at(0))).to.equal(25_000);
   });
 
