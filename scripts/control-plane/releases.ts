@@ -1,8 +1,8 @@
-// Downloads the official Linux builds of Kubernetes and etcd, checked against the published sums.
+// Downloads the official builds of Kubernetes and etcd, checked against the published sums.
 
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { createWriteStream, mkdirSync, rmSync } from 'node:fs';
+import { createWriteStream, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
@@ -26,7 +26,15 @@ export interface ReleaseSites {
   readonly etcd: string;
 }
 
-const OFFICIAL_SITES: ReleaseSites = {
+export interface Download {
+  readonly platform: NodeJS.Platform;
+  /** As Node names it. */
+  readonly arch: string;
+  readonly sites: ReleaseSites;
+  readonly report: (line: string) => void;
+}
+
+export const OFFICIAL_SITES: ReleaseSites = {
   kubernetes: 'https://dl.k8s.io/release',
   etcd: 'https://github.com/etcd-io/etcd/releases/download',
 };
@@ -65,27 +73,31 @@ async function checksums(url: string): Promise<string[][]> {
   return text.split('\n').map((line) => line.trim().split(/\s+\*?/));
 }
 
-/** Fills `directory`/bin. */
-export async function downloadReleases(
-  directory: string,
-  report: (line: string) => void,
-  sites = OFFICIAL_SITES,
+/** Kubernetes publishes its servers for Linux only. */
+export async function downloadKubernetes(
+  bin: string,
+  { arch, sites, report }: Download,
 ): Promise<void> {
-  const bin = join(directory, 'bin');
-  mkdirSync(bin);
   for (const name of KUBERNETES_PROGRAMS) {
-    const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${goArch()}/${name}`;
+    const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${goArch(arch)}/${name}`;
     report(`Downloading ${url}`);
     await download(url, (await checksums(`${url}.sha256`))[0]?.[0], join(bin, name));
   }
+}
+
+export async function downloadEtcd(
+  bin: string,
+  { platform, arch, sites, report }: Download,
+): Promise<void> {
   const release = `${sites.etcd}/v${ETCD_VERSION}`;
-  const folder = `etcd-v${ETCD_VERSION}-linux-${goArch()}`;
-  const archive = `${folder}.tar.gz`;
+  const folder = `etcd-v${ETCD_VERSION}-${platform}-${goArch(arch)}`;
+  const archive = `${folder}.${platform === 'darwin' ? 'zip' : 'tar.gz'}`;
   report(`Downloading ${release}/${archive}`);
   const sum = (await checksums(`${release}/SHA256SUMS`)).find(([, file]) => file === archive)?.[0];
-  const path = join(directory, archive);
+  const path = join(bin, archive);
   await download(`${release}/${archive}`, sum, path);
   const members = [`${folder}/etcd`, `${folder}/etcdctl`];
-  await promisify(execFile)('tar', ['-xzf', path, '-C', bin, '--strip-components=1', ...members]);
+  // macOS's tar is bsdtar, which reads a zip file too.
+  await promisify(execFile)('tar', ['-xf', path, '-C', bin, '--strip-components=1', ...members]);
   rmSync(path);
 }

@@ -6,7 +6,13 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { messageOf } from '../../shared/kube/errors.js';
 import { Daemon } from './daemon.js';
 import { scratchDirectory } from './lifeline.js';
-import { downloadReleases, KUBERNETES_VERSION, type ReleaseSites } from './releases.js';
+import {
+  downloadEtcd,
+  downloadKubernetes,
+  KUBERNETES_VERSION,
+  OFFICIAL_SITES,
+  type Download,
+} from './releases.js';
 
 const PROGRAMS = [
   'etcd',
@@ -17,22 +23,21 @@ const PROGRAMS = [
   'kubectl',
 ];
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
-const CONDA_PACKAGES = [
+const CONDA_KUBERNETES = [
   `kubernetes-server=${KUBERNETES_VERSION}`,
   `kubernetes-client=${KUBERNETES_VERSION}`,
-  'etcd',
 ];
 
 /** The path of each program, by name. */
 export type Tools = Readonly<Record<string, string>>;
 
-export interface Search {
+/** Fills `staging`/bin. */
+type Install = (staging: string) => Promise<void>;
+
+export interface Search extends Partial<Download> {
   /** Programs that are needed besides those of the control plane. */
   readonly also?: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
-  readonly platform?: NodeJS.Platform;
-  readonly sites?: ReleaseSites;
-  readonly report?: (line: string) => void;
 }
 
 function isProgram(path: string): boolean {
@@ -70,13 +75,14 @@ function onPath(env: NodeJS.ProcessEnv, names: readonly string[]): Tools | undef
 
 async function installFromConda(
   installer: string,
+  packages: readonly string[],
   staging: string,
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
   const args = ['create', '--yes', '--quiet', '--prefix', join(staging, 'conda')];
   const channel = ['--override-channels', '--channel', 'conda-forge'];
   const log = join(staging, 'install.log');
-  const daemon = new Daemon(installer, [...args, ...channel, ...CONDA_PACKAGES], log, env);
+  const daemon = new Daemon(installer, [...args, ...channel, ...packages], log, env);
   if ((await daemon.exited) !== 0) throw new Error(daemon.tail() || 'it failed with no output');
   symlinkSync(join('conda', 'bin'), join(staging, 'bin'));
 }
@@ -85,7 +91,7 @@ async function installFromConda(
 async function installInto(
   home: string,
   names: readonly string[],
-  install: (staging: string) => Promise<void>,
+  install: Install,
 ): Promise<Tools> {
   mkdirSync(dirname(home), { recursive: true });
   const staging = scratchDirectory('install', dirname(home));
@@ -110,8 +116,50 @@ function inChosenDirectory(directory: string, names: readonly string[]): Tools {
   throw new Error(`KUBECTL_LEASE_TOOLS is ${directory}, which lacks ${missing.join(', ')}`);
 }
 
+/**
+ * The ways to install on this machine, best first. Linux has both programs from either source. A Mac
+ * needs one from each: only conda-forge builds Kubernetes for it, and only for Apple silicon, for
+ * which it has no etcd.
+ */
+function sourcesFor(env: NodeJS.ProcessEnv, download: Download): Map<string, Install> {
+  const { platform, arch } = download;
+  const sources = new Map<string, Install>();
+  for (const name of INSTALLERS) {
+    const installer = which(name, pathOf(env));
+    if (!installer) continue;
+    if (platform === 'linux') {
+      sources.set(`conda-forge, with ${name}`, (staging) =>
+        installFromConda(installer, [...CONDA_KUBERNETES, 'etcd'], staging, env),
+      );
+    } else if (platform === 'darwin' && arch === 'arm64') {
+      sources.set(`etcd's release and conda-forge, with ${name}`, async (staging) => {
+        await installFromConda(installer, CONDA_KUBERNETES, staging, env);
+        await downloadEtcd(join(staging, 'bin'), download);
+      });
+    }
+  }
+  if (platform === 'linux') {
+    sources.set('the official releases', async (staging) => {
+      const bin = join(staging, 'bin');
+      mkdirSync(bin);
+      await downloadKubernetes(bin, download);
+      await downloadEtcd(bin, download);
+    });
+  }
+  return sources;
+}
+
+function adviceFor({ platform, arch }: Download): string {
+  const byHand = 'put those programs on PATH or in a directory named by KUBECTL_LEASE_TOOLS';
+  if (platform === 'linux' || (platform === 'darwin' && arch === 'arm64')) {
+    return `Install micromamba and try again, or ${byHand}.`;
+  }
+  return `Neither Kubernetes nor conda-forge publishes its servers for ${platform} on ${arch}. Use a Linux container or VM, or build and ${byHand}.`;
+}
+
 export async function findTools(search: Search = {}): Promise<Tools> {
-  const { env = process.env, platform = process.platform, report = console.error } = search;
+  const { env = process.env, platform = process.platform, arch = process.arch } = search;
+  const { sites = OFFICIAL_SITES, report = console.error } = search;
   const names = [...PROGRAMS, ...(search.also ?? [])];
   if (env.KUBECTL_LEASE_TOOLS) return inChosenDirectory(env.KUBECTL_LEASE_TOOLS, names);
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-lease');
@@ -119,17 +167,9 @@ export async function findTools(search: Search = {}): Promise<Tools> {
   const found = onPath(env, names) ?? allIn([join(home, 'bin')], names);
   if (found) return found;
 
-  const sources = new Map<string, (staging: string) => Promise<void>>();
-  for (const name of INSTALLERS) {
-    const installer = which(name, pathOf(env));
-    if (!installer) continue;
-    sources.set(`conda-forge, with ${name}`, (to) => installFromConda(installer, to, env));
-  }
-  if (platform === 'linux') {
-    sources.set('the official releases', (to) => downloadReleases(to, report, search.sites));
-  }
+  const download = { platform, arch, sites, report };
   const failures: string[] = [];
-  for (const [source, install] of sources) {
+  for (const [source, install] of sourcesFor(env, download)) {
     report(`Installing Kubernetes ${KUBERNETES_VERSION} and etcd into ${home} from ${source}`);
     try {
       return await installInto(home, names, install);
@@ -137,9 +177,6 @@ export async function findTools(search: Search = {}): Promise<Tools> {
       failures.push(`Installing from ${source} failed: ${messageOf(error)}`);
     }
   }
-  const advice = [
-    `The local control plane needs ${names.join(', ')}.`,
-    'Install micromamba and try again, or put those programs on PATH or in a directory named by KUBECTL_LEASE_TOOLS.',
-  ];
-  throw new Error([...failures, ...advice].join('\n'));
+  const needs = `The local control plane needs ${names.join(', ')}.`;
+  throw new Error([...failures, needs, adviceFor(download)].join('\n'));
 }

@@ -1,15 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { expect } from 'chai';
-import {
-  ETCD_VERSION,
-  goArch,
-  KUBERNETES_VERSION,
-} from '../../../scripts/control-plane/releases.js';
+import { ETCD_VERSION, KUBERNETES_VERSION } from '../../../scripts/control-plane/releases.js';
 import { findTools } from '../../../scripts/control-plane/tools.js';
 import { afterTest, tempDirectory } from '../../support/index.js';
 
@@ -24,26 +20,37 @@ function programs(names, body = '', directory = tempDirectory()) {
   return directory;
 }
 
-/** An installer that fills the prefix it is given, if it is asked for conda-forge alone. */
-function installer(name) {
+/** Installs what it is asked for from conda-forge alone. Like conda, it fails if one is `lacking`. */
+function installer(name, lacking = 'nothing') {
+  const from = (names) => programs(names, `echo from ${name}`);
   const body = `case "$*" in *'--override-channels --channel conda-forge '*) ;; *) exit 9 ;; esac
-    /bin/mkdir -p "$5" && /bin/cp -R '${programs(ALL, `echo from ${name}`)}' "$5/bin"`;
+    case "$*" in *' ${lacking}'*) echo nothing provides ${lacking}; exit 1 ;; esac
+    /bin/mkdir -p "$5/bin"
+    case "$*" in *' kubernetes-server='*) /bin/cp '${from(KUBERNETES)}'/* "$5/bin" ;; esac
+    case "$*" in *' etcd'*) /bin/cp '${from(['etcd', 'etcdctl'])}'/* "$5/bin" ;; esac`;
   return programs([name], body);
 }
 
 /** Serves files under the paths of the official releases. Tests may change `files`. */
 async function releaseSite() {
   const files = new Map();
-  for (const name of [...KUBERNETES, 'kubelet']) {
-    const path = `/k8s/v${KUBERNETES_VERSION}/bin/linux/${goArch()}/${name}`;
-    const program = script(`echo released ${name}`);
-    files.set(path, program).set(`${path}.sha256`, sha256(program));
+  for (const arch of ['amd64', 'arm64']) {
+    for (const name of [...KUBERNETES, 'kubelet']) {
+      const path = `/k8s/v${KUBERNETES_VERSION}/bin/linux/${arch}/${name}`;
+      const program = script(`echo released for linux-${arch}`);
+      files.set(path, program).set(`${path}.sha256`, sha256(program));
+    }
   }
-  const folder = `etcd-v${ETCD_VERSION}-linux-${goArch()}`;
-  const parent = dirname(programs(['etcd', 'etcdctl'], 'echo etcd', join(tempDirectory(), folder)));
-  const archive = execFileSync('tar', ['-czf', '-', '-C', parent, folder]);
-  const sums = `${sha256('other')}  etcd-other.zip\n${sha256(archive)}  ${folder}.tar.gz\n`;
-  files.set(`/etcd/v${ETCD_VERSION}/${folder}.tar.gz`, archive);
+  let sums = '';
+  // GNU tar can neither write nor read a zip file, so a tar stands in under that name.
+  for (const ending of ['linux-amd64.tar.gz', 'linux-arm64.tar.gz', 'darwin-arm64.zip']) {
+    const [system] = ending.split('.');
+    const [parent, folder] = [tempDirectory(), `etcd-v${ETCD_VERSION}-${system}`];
+    programs(['etcd', 'etcdctl'], `echo released for ${system}`, join(parent, folder));
+    const archive = execFileSync('tar', ['-czf', '-', '-C', parent, folder]);
+    files.set(`/etcd/v${ETCD_VERSION}/etcd-v${ETCD_VERSION}-${ending}`, archive);
+    sums += `${sha256(archive)}  etcd-v${ETCD_VERSION}-${ending}\n`;
+  }
   files.set(`/etcd/v${ETCD_VERSION}/SHA256SUMS`, sums);
   const server = createServer(({ url }, response) => {
     response.writeHead(files.has(url) ? 200 : 404).end(files.get(url));
@@ -57,8 +64,14 @@ async function releaseSite() {
 
 describe('finding the control plane programs', () => {
   let cache, site;
-  const find = (env = {}, platform = 'linux') =>
-    findTools({ env: { XDG_CACHE_HOME: cache, ...env }, platform, sites: site.sites, report() {} });
+  const find = (env = {}, platform = 'linux', arch = 'x64') =>
+    findTools({
+      env: { XDG_CACHE_HOME: cache, ...env },
+      platform,
+      arch,
+      sites: site.sites,
+      report() {},
+    });
   const failureOf = (pending) => pending.then(expect.fail, (error) => error.message);
   const outputOf = (program) => execFileSync(program, { encoding: 'utf8' }).trim();
 
@@ -103,8 +116,27 @@ describe('finding the control plane programs', () => {
 
   it('downloads the official releases when the installer fails', async () => {
     const tools = await find({ PATH: programs(['conda'], 'exit 1') });
-    expect(outputOf(tools['kube-apiserver'])).to.equal('released kube-apiserver');
-    expect(readFileSync(tools.etcdctl, 'utf8')).to.equal(script('echo etcd'));
+    for (const name of ALL) expect(outputOf(tools[name])).to.equal('released for linux-amd64');
+  });
+
+  it('downloads the releases for Linux on Arm, with no installer', async () => {
+    const tools = await find({}, 'linux', 'arm64');
+    for (const name of ALL) expect(outputOf(tools[name])).to.equal('released for linux-arm64');
+  });
+
+  it("on Apple silicon, takes Kubernetes from conda-forge and etcd from etcd's release", async () => {
+    const tools = await find({ PATH: installer('conda', 'etcd') }, 'darwin', 'arm64');
+    for (const name of KUBERNETES) expect(outputOf(tools[name])).to.equal('from conda');
+    for (const name of ['etcd', 'etcdctl']) {
+      expect(outputOf(tools[name])).to.equal('released for darwin-arm64');
+    }
+  });
+
+  it('on Apple silicon, keeps nothing when the checksum of etcd is wrong', async () => {
+    site.files.set(site.pathOf('.zip'), 'altered');
+    const message = await failureOf(find({ PATH: installer('conda', 'etcd') }, 'darwin', 'arm64'));
+    expect(message).to.contain(`.zip has the checksum ${sha256('altered')}`);
+    expect(readdirSync(join(cache, 'kubectl-lease'))).to.eql([]);
   });
 
   for (const ending of ['/kubectl', '.tar.gz']) {
@@ -126,7 +158,14 @@ describe('finding the control plane programs', () => {
     expect(message).to.match(/mamba failed: no network\n.*answered 404\n.*\nInstall micromamba/);
   });
 
-  it('downloads no Linux program on another system', async () => {
-    expect(await failureOf(find({}, 'darwin'))).to.match(/^The local control plane needs etcd/);
+  it('on Apple silicon with no installer, asks for one and downloads no Linux program', async () => {
+    const message = await failureOf(find({}, 'darwin', 'arm64'));
+    expect(message).to.match(/^The local control plane needs etcd.*\nInstall micromamba/);
+  });
+
+  it('on an Intel Mac, tries no install that cannot succeed, and says what to do', async () => {
+    const env = { PATH: installer('conda', 'kubernetes-server') };
+    const message = await failureOf(find(env, 'darwin', 'x64'));
+    expect(message).to.match(/^The local control plane needs .*\n.*darwin on x64\. Use a Linux/);
   });
 });
