@@ -11,7 +11,7 @@ permissions:
 
 jobs:
   test:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
@@ -19,5 +19,6 @@ jobs:
         with:
           node-version: 20
       - uses: mamba-org/setup-micromamba@v2
-      # The real node needs root.
+      # The real node needs root, and runs in a user namespace, which Ubuntu restricts.
+      - run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo --preserve-env=CI env "PATH=$PATH" .ci/run

@@ -11,18 +11,19 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yaml
 
+  # Linux x86-64 is built by `publish`, which does not wait for these.
   binary:
     strategy:
+      fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15-intel, macos-15]
+        runner: [ubuntu-24.04-arm, macos-latest]
+    timeout-minutes: 20
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: 24
-      - name: Check that the tag is the package's version
-        run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
       - run: npm run release -- binary
       - uses: actions/upload-artifact@v4
         with:
@@ -31,8 +32,8 @@ jobs:
           if-no-files-found: error
 
   publish:
-    needs: [test, binary]
-    runs-on: ubuntu-24.04
+    needs: test
+    runs-on: ubuntu-latest
     permissions:
       contents: write
       packages: write
@@ -43,11 +44,9 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 24
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: binary-*
-          merge-multiple: true
-          path: dist/release
+      - name: Check that the tag is the package's version
+        run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
+      - run: npm run release -- binary
       - name: Name the image
         run: echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - name: Make the checksums, the krew manifest and install.yaml
@@ -61,3 +60,28 @@ jobs:
             --tag "$IMAGE:${GITHUB_REF_NAME#v}" .
       - name: Publish the release
         run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/release/*
+
+  # Adds the executables that were built, even if others were not.
+  attach:
+    needs: [publish, binary]
+    if: ${{ !cancelled() && needs.publish.result == 'success' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: binary-*
+          merge-multiple: true
+          path: dist/release
+      - name: Fetch the published archives, which must not change
+        run: gh release download "$GITHUB_REF_NAME" --pattern '*.tar.gz' --dir dist/release --clobber
+      - name: Make the checksums and the krew manifest again
+        run: npm run release -- assemble --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --image "ghcr.io/${GITHUB_REPOSITORY,,}"
+      - run: gh release upload "$GITHUB_REF_NAME" --clobber dist/release/*
