@@ -36,6 +36,9 @@ It has no node, so pods stay Pending. Ctrl-C here stops it and removes its files
 async function demo(staying: boolean): Promise<void> {
   const tools = await patiently(findTools({ report: say }));
   say('Starting etcd, kube-apiserver and kube-controller-manager on loopback');
+  say(
+    'Leaving out a kubelet, which needs root: pods stay Pending, and the server is a local process',
+  );
   const plane = await patiently(ControlPlane.start({ tools }));
   try {
     say('Applying manifests/ and starting the server under its service account');

@@ -5,6 +5,7 @@ import { mkdirSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../shared/kube/errors.js';
+import { chosenNode } from './embedded-node.js';
 import { archivesIn, makeArchive } from './release/archives.js';
 import { writeChecksums } from './release/checksums.js';
 import { writeInstallManifest } from './release/install-manifest.js';
@@ -21,7 +22,7 @@ async function release(): Promise<string[]> {
     allowPositionals: true,
     options: {
       out: { type: 'string', default: 'dist/release' },
-      node: { type: 'string', default: process.execPath },
+      node: { type: 'string' },
       repository: { type: 'string' },
       image: { type: 'string' },
     },
@@ -30,7 +31,7 @@ async function release(): Promise<string[]> {
   const [step, out] = [positionals.join(' '), resolve(values.out)];
   if (step === 'binary') {
     mkdirSync(out, { recursive: true });
-    return [await makeArchive(out, resolve(values.node))];
+    return [await makeArchive(out, chosenNode(values.node))];
   }
   if (step !== 'assemble' || !repository || !image) throw new Error(USAGE);
   if (!/^https?:\/\/\S+$/.test(repository)) throw new Error('--repository must be a web address');

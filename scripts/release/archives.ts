@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, existsSync, readdirSync, realpathSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { VERSION } from '../../shared/version.js';
 import { scratchDirectory } from '../control-plane/lifeline.js';
 import { projectPath } from '../control-plane/project.js';
 import { goArch } from '../control-plane/releases.js';
+import { licenceOf, type NodeBuild } from '../embedded-node.js';
 import { packageBinary } from '../package.js';
 
 const PREFIX = `kubectl-lease_${VERSION}_`;
@@ -16,24 +17,18 @@ export interface Archive {
   readonly arch: string;
 }
 
-/** The binary contains Node, whose licence must travel with it. */
-function nodeLicence(nodePath: string): string {
-  const places = ['LICENSE', 'share/doc/nodejs/LICENSE', 'share/doc/nodejs/copyright'];
-  const prefix = join(realpathSync(nodePath), '../..');
-  const found = places.map((place) => join(prefix, place)).find((path) => existsSync(path));
-  if (!found) throw new Error(`${prefix} lacks Node's licence: pass an official build as --node`);
-  return found;
-}
-
 /** Packs the plugin for this machine's platform, and returns the archive's path. */
-export async function makeArchive(directory: string, nodePath: string): Promise<string> {
+export async function makeArchive(directory: string, node: NodeBuild): Promise<string> {
   const contents = scratchDirectory('release');
   const file = (name: string): string => join(contents.path, name);
+  await packageBinary(file('kubectl-lease'), node);
+  const licence = licenceOf(node);
+  if (!licence)
+    throw new Error(`${node.path} came with no licence: pass an official build as --node`);
+  copyFileSync(licence, file('NODE-LICENSE.txt'));
   copyFileSync(projectPath('LICENSE'), file('LICENSE'));
   copyFileSync(projectPath('dist/THIRD-PARTY-NOTICES.txt'), file('THIRD-PARTY-NOTICES.txt'));
-  copyFileSync(nodeLicence(nodePath), file('NODE-LICENSE.txt'));
-  await packageBinary({ output: file('kubectl-lease'), nodePath });
-  const path = join(directory, `${PREFIX}${process.platform}_${goArch()}.tar.gz`);
+  const path = join(directory, `${PREFIX}${process.platform}_${goArch(node.arch)}.tar.gz`);
   execFileSync('tar', ['-czf', path, '-C', contents.path, ...readdirSync(contents.path)], {
     // Keeps macOS's tar from adding a file of attributes beside each member.
     env: { ...process.env, COPYFILE_DISABLE: '1' },

@@ -1,6 +1,6 @@
 // Packing and installing both build, so they work on a copy: other tests are running dist/.
 
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { scratchDirectory } from '../../../scripts/control-plane/lifeline.js';
@@ -43,9 +43,9 @@ const sh = (cwd, program, ...args) => succeed(run(program, args, { cwd, env: she
 describe('the npm package', function () {
   this.timeout(400_000);
   useNamespace();
-  let source, tarball;
+  let source, home, tarball, installed;
 
-  before('commit a copy of the sources, and pack it', async () => {
+  before('commit a copy of the sources, and install it as the README says', async () => {
     source = scratchDirectory('source');
     const listing = await sh(projectPath(), 'git', 'ls-files', '-zco', '--exclude-standard');
     for (const file of listing.split('\0')) {
@@ -62,26 +62,44 @@ describe('the npm package', function () {
       '-m',
       'Copy',
     );
-    const packed = await sh(source.path, 'npm', 'pack');
-    tarball = join(source.path, packed.trim().split('\n').at(-1));
+    home = scratchDirectory('home');
+    const readme = readFileSync(projectPath('README.md'), 'utf8');
+    const lines = /^npm install .*?\n(?=\n)/ms.exec(readme)[0].replaceAll('$HOME', home.path);
+    installed = await sh(source.path, 'sh', '-ec', `${lines}command -v kubectl-lease`);
+    tarball = join(
+      source.path,
+      readdirSync(source.path).find((name) => name.endsWith('.tgz')),
+    );
   });
 
-  after(() => source?.remove());
+  after(() => [source, home].forEach((directory) => directory?.remove()));
 
-  async function expectWorkingPlugin(...what) {
-    const [prefix, cwd] = [tempDirectory(), tempDirectory()];
-    await sh(cwd, 'npm', 'install', '-g', '--prefix', prefix, ...what);
+  async function expectWorkingPlugin(prefix) {
+    const cwd = tempDirectory();
     await makeLease('x');
     const PATH = [join(prefix, 'bin'), dirname(process.execPath)].join(delimiter);
     expect(existsSync(join(prefix, 'bin/kubectl-lease'))).to.equal(true);
     expect(await succeed(kubectl('lease list', { env: { PATH }, cwd }))).to.match(/^x +Free/m);
   }
 
-  it('gives a working kubectl lease when installed from a tarball', () =>
-    expectWorkingPlugin(tarball));
+  it("gives a working kubectl lease, on PATH, by the README's first way to install", async () => {
+    expect(installed).to.contain(join(home.path, '.local/bin/kubectl-lease'));
+    await expectWorkingPlugin(join(home.path, '.local'));
+  });
 
-  it('gives a working kubectl lease when installed from a git URL', () =>
-    expectWorkingPlugin(`git+file://${source.path}`));
+  it('gives a working kubectl lease when installed from a git URL', async () => {
+    const prefix = tempDirectory();
+    await sh(
+      tempDirectory(),
+      'npm',
+      'install',
+      '-g',
+      '--prefix',
+      prefix,
+      `git+file://${source.path}`,
+    );
+    await expectWorkingPlugin(prefix);
+  });
 
   it('lets a project import the library with its types, or require it', async () => {
     const cwd = tempDirectory();

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { load, loadAll } from 'js-yaml';
 import { goArch } from '../../../scripts/control-plane/releases.js';
+import { chosenNode, licenceOf, whyNotEmbeddable } from '../../../scripts/embedded-node.js';
 import { VERSION } from '../../../shared/version.js';
 import {
   cluster,
@@ -29,12 +30,34 @@ describe('the release script', function () {
   this.timeout(180_000);
   useNamespace();
 
-  it('makes a working binary, checksums, a krew manifest and an install.yaml', async () => {
+  const archive = `kubectl-lease_${VERSION}_${process.platform}_${goArch()}.tar.gz`;
+
+  it('makes an archive with a working binary and its licences', async function () {
+    const node = chosenNode();
+    // `npm test` has said why.
+    if (whyNotEmbeddable(node) || !licenceOf(node)) this.skip();
+    const [out, unpacked] = [tempDirectory(), tempDirectory()];
+    await succeed(release('binary', '--out', out));
+    await succeed(run('tar', ['-xzf', join(out, archive), '-C', unpacked]));
+    expect(readdirSync(unpacked)).to.have.members([
+      'kubectl-lease',
+      'LICENSE',
+      'NODE-LICENSE.txt',
+      'THIRD-PARTY-NOTICES.txt',
+    ]);
+    await makeLease('x');
+    // With no Node on PATH.
+    const listing = await succeed(kubectl('lease list', { env: { PATH: unpacked } }));
+    expect(listing).to.match(/^x +Free/m);
+  });
+
+  it('makes checksums, a krew manifest and an install.yaml for whichever archives there are', async () => {
     const out = tempDirectory();
     const read = (name) => readFileSync(join(out, name), 'utf8');
-    const archive = `kubectl-lease_${VERSION}_${process.platform}_${goArch()}.tar.gz`;
     const foreign = `kubectl-lease_${VERSION}_plan9_mips.tar.gz`;
-    await succeed(release('binary', '--out', out));
+    copyFileSync(projectPath('README.md'), join(out, archive));
+    await succeed(release('assemble', '--out', out, ...TARGET));
+    // An archive that comes late is added by assembling again.
     copyFileSync(projectPath('LICENSE'), join(out, foreign));
     await succeed(release('assemble', '--out', out, ...TARGET));
 
@@ -47,19 +70,7 @@ describe('the release script', function () {
     expect(platforms[1].selector.matchLabels).to.eql({ os: 'plan9', arch: 'mips' });
     expect(platforms[0].uri).to.equal(`${REPOSITORY}/releases/download/v${VERSION}/${archive}`);
     expect(read('SHA256SUMS')).to.contain(`${platforms[0].sha256}  ${archive}\n`);
-
-    const unpacked = tempDirectory();
-    await succeed(run('tar', ['-xzf', join(out, archive), '-C', unpacked]));
-    expect(readdirSync(unpacked)).to.have.members([
-      platforms[0].bin,
-      'LICENSE',
-      'NODE-LICENSE.txt',
-      'THIRD-PARTY-NOTICES.txt',
-    ]);
-    await makeLease('x');
-    // With no Node on PATH.
-    const listing = await succeed(kubectl('lease list', { env: { PATH: unpacked } }));
-    expect(listing).to.match(/^x +Free/m);
+    expect(platforms[0].bin).to.equal('kubectl-lease');
 
     const deployment = loadAll(read('install.yaml')).find(({ kind }) => kind === 'Deployment');
     expect(deployment.spec.template.spec.containers[0].image).to.equal(`${IMAGE}:${VERSION}`);

@@ -33,7 +33,8 @@ describe('npm start', function () {
     const { demo, processes, expectNothingLeft } = startDemo('--stay');
     const [exports] = await demo.waitFor(/export KUBECONFIG.*\n.*export PATH.*\n/, 200_000);
     expect(demo.stdout)
-      .to.match(/^Pod .*kubectl-lease.io\/pod-backed:true/m)
+      .to.match(/^Leaving out a kubelet, which needs root/m)
+      .and.match(/^Pod .*kubectl-lease.io\/pod-backed:true/m)
       .and.match(/^web +Live /m)
       .and.match(/No resources found[^]*Reaped/)
       .and.match(

@@ -1,6 +1,7 @@
 import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { chosenNode, whyNotEmbeddable } from '../../../scripts/embedded-node.js';
 import {
   cluster,
   environment,
@@ -13,6 +14,10 @@ import {
 import { startSocks, startTunnel } from '../plugin/relays.js';
 
 describe('the packaged binary', () => {
+  before(function () {
+    // `npm test` has said why.
+    if (whyNotEmbeddable(chosenNode())) this.skip();
+  });
   useNamespace({ user: 'alice' });
 
   let folder: string;
