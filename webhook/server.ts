@@ -42,7 +42,10 @@ export class Server {
         requestTimeout: REQUEST_TIMEOUT_MS,
         handshakeTimeout: REQUEST_TIMEOUT_MS,
       },
-      newApp().post('/mutate', (request, response) => this.#mutate(request, response)),
+      newApp().post('/mutate', (request, response) => {
+        const answered = new AbortController();
+        return this.#mutate(request, response, answered.signal).finally(() => answered.abort());
+      }),
     );
     this.#probes = http.createServer({ requestTimeout: REQUEST_TIMEOUT_MS }, this.#probeApp());
   }
@@ -78,10 +81,10 @@ export class Server {
     this.#probes.close().closeAllConnections();
   }
 
-  async #mutate(request: Request, response: Response): Promise<void> {
+  async #mutate(request: Request, response: Response, answered: AbortSignal): Promise<void> {
     const { metrics } = this.runtime;
     const stopTimer = metrics.admissionSeconds.startTimer();
-    const body = await this.#bodies.read(request, response);
+    const body = await this.#bodies.read(request, answered);
     const review = typeof body === 'string' ? parseReview(body) : undefined;
     const decision = review && (await this.admit(review));
     // The caller then closes the connection itself, so no request is caught by our closing it.

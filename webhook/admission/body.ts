@@ -1,7 +1,7 @@
 // Reads the bodies of admission requests within fixed memory and time. Anyone in the cluster can
 // send one, and parsing it holds up the reaper.
 
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 
 const MIB = 1024 * 1024;
 /**
@@ -58,8 +58,11 @@ class Shape {
 export class BodyReader {
   #sharedBytes = 0;
 
-  /** Rejects a body as soon as it is known to be past a limit. The rest is discarded. */
-  read(request: IncomingMessage, response: ServerResponse): Promise<string | Rejection> {
+  /**
+   * Rejects a body as soon as it is known to be past a limit. The rest is discarded. Abort
+   * `answered` once the review is no longer in memory, even if the caller has left before.
+   */
+  read(request: IncomingMessage, answered: AbortSignal): Promise<string | Rejection> {
     return new Promise((resolve) => {
       if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return resolve(TOO_LARGE);
       const shape = new Shape();
@@ -83,8 +86,7 @@ export class BodyReader {
         const rejection = this.#sharedBytes > SHARED_BYTES ? BUSY : shape.add(chunk);
         if (rejection) reject(rejection);
       };
-      // The parsed review stays in memory until it is answered.
-      response.once('close', () => reject(CUT_OFF));
+      answered.addEventListener('abort', () => setShare(0));
       request
         .on('data', add)
         .on('end', () => resolve(Buffer.concat(chunks.splice(0)).toString()))
