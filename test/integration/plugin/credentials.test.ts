@@ -55,6 +55,7 @@ function load({ kubeconfig }: { kubeconfig: string }, into = new KubeConfig()) {
 function slowPlugin(validSeconds: number) {
   const script = `
     const { appendFileSync, existsSync } = require('fs');
+    if (!existsSync('${folder}')) process.exit(1);
     const first = !existsSync('${folder}/runs');
     appendFileSync('${folder}/runs', 'x');
     (function answer() {
@@ -64,7 +65,7 @@ function slowPlugin(validSeconds: number) {
       const expirationTimestamp = new Date(Date.now() + ${validSeconds * 1000});
       console.log(JSON.stringify({ apiVersion: '${apiVersion}', status: { token, expirationTimestamp } }));
     })();`;
-  const args = [write('login.cjs', script)];
+  const args = ['-e', script];
   return { exec: { apiVersion, command: process.execPath, args, interactiveMode: 'Never' } };
 }
 
