@@ -43,6 +43,15 @@ describe('the packaged binary', () => {
     ).to.equal('ran\n');
   });
 
+  it("hands the command the caller's descriptors, and none of its own", async function () {
+    if (process.platform !== 'linux') this.skip();
+    const listing = (prefix: string) => {
+      const line = `${prefix} sh -c 'ls /proc/$$/fd; true' 4</dev/null 11</dev/zero`;
+      return succeed(startCommand('bash', ['-c', line], { cwd: folder }).exited);
+    };
+    expect(await listing('./kubectl-lease run a --')).to.equal(await listing(''));
+  });
+
   it('runs the real Node as a command', async () => {
     const script = 'console.log(require("node:sea").isSea(), process.send)';
     expect(await packaged(['run', 'a', '--', 'node', '-v'])).to.match(/^v\d+\.\d+\.\d+\n$/);
