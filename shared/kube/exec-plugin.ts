@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { isatty } from 'node:tty';
 import { quote } from '../lease/input-error.js';
+import { logWriter, STDERR } from '../output.js';
 import { Fields } from './config-fields.js';
 import { MIB } from './config-files.js';
 import type { Environment } from './connection.js';
@@ -16,6 +17,10 @@ const PLUGIN_TIMEOUT_MS = 300_000;
 const MAX_OUTPUT_BYTES = MIB;
 /** A wrong local clock can make every credential look expired. Then a 401 decides. */
 const MIN_VALID_MS = 1000;
+
+const relayStderr = logWriter(STDERR, () =>
+  relayStderr("Warning: some of the exec plugin's messages were dropped\n"),
+);
 
 function isInteractive({ apiVersion, interactiveMode }: ExecEntry): boolean {
   const mode = interactiveMode ?? (apiVersion === V1BETA1 ? 'IfAvailable' : undefined);
@@ -50,8 +55,14 @@ function capture(
   return new Promise((resolve, reject) => {
     const child = spawn(exec.command ?? '', exec.args, {
       env,
-      stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+      // Renewals depend on a refresh, so a stderr that nobody reads must not block it.
+      stdio: [
+        interactive ? 'inherit' : 'ignore',
+        'pipe',
+        isRefresh && !interactive ? 'pipe' : 'inherit',
+      ],
     });
+    (child.stderr as Socket | null)?.on('data', relayStderr).unref();
     const stdout = child.stdout as Socket;
     if (isRefresh) {
       // Nobody may be waiting for it, and then it must not keep the process alive.
@@ -78,10 +89,14 @@ function capture(
       const hint = exec.installHint ? `. ${exec.installHint.replace(/\s+/g, ' ').trim()}` : '';
       reject(new ConfigError(`${what} ${why}${hint}`, { cause }));
     });
-    child.on('close', (code, signal) => {
-      clearTimeout(timer);
-      if (code === 0) resolve(Buffer.concat(chunks).toString());
-      else reject(new ConfigError(`${what} failed with ${signal ?? `exit code ${code}`}`));
+    // Not the child's own 'close': a browser that the plugin started may keep stderr open.
+    const printed = new Promise((done) => stdout.on('close', done));
+    child.on('exit', (code, signal) => {
+      void printed.then(() => {
+        clearTimeout(timer);
+        if (code === 0) resolve(Buffer.concat(chunks).toString());
+        else reject(new ConfigError(`${what} failed with ${signal ?? `exit code ${code}`}`));
+      });
     });
   });
 }
