@@ -1,4 +1,5 @@
 import { execFileSync, spawnSync } from 'node:child_process';
+import { dirname } from 'node:path';
 import { expect } from 'chai';
 import {
   lease,
@@ -18,7 +19,10 @@ const NEW_PIDS = ['--pid', '--fork', '--kill-child'];
 const CONTAINER = [...NEW_PIDS, '--mount-proc'];
 
 function startUnshared(how: string[], args: Args) {
-  return startCommand('unshare', [...AS_USER, ...how, process.execPath, PLUGIN, ...words(args)]);
+  // Without /proc, the loader cannot find the libraries that lie beside a Node such as conda's.
+  const env = { LD_ORIGIN_PATH: dirname(process.execPath) };
+  const argv = [...AS_USER, ...how, process.execPath, PLUGIN, ...words(args)];
+  return startCommand('unshare', argv, { env });
 }
 
 function signalInit({ pid }: { pid: number }, signal: NodeJS.Signals) {
