@@ -17,15 +17,9 @@ import { parseArgs } from 'node:util';
 import { messageOf } from '../shared/kube/errors.js';
 import { VERSION } from '../shared/version.js';
 import { bundle } from './bundle.js';
-import {
-  chosenNode,
-  licenceOf,
-  NODE_VARIABLE,
-  whyNotEmbeddable,
-  type NodeBuild,
-} from './embedded-node.js';
-import { writeAssets } from './executable-assets.js';
 import { projectPath } from './control-plane/project.js';
+import { chosenNode, licenceOf, NODE_VARIABLE, whyNotEmbeddable, type NodeBuild } from './embedded-node.js';
+import { writeAssets } from './executable-assets.js';
 
 /** pkg publishes no types for this entry point. */
 type Sea = (

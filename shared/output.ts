@@ -7,8 +7,8 @@
 import { fstatSync, write } from 'node:fs';
 import { Writable } from 'node:stream';
 import { promisify } from 'node:util';
-import { sleep } from './clock.js';
 import { codeOf } from './kube/errors.js';
+import { sleep } from './time/clock.js';
 
 export const STDOUT = 1;
 export const STDERR = 2;

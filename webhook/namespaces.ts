@@ -1,6 +1,6 @@
-import { watch } from '../shared/kube/watch.js';
+import { watch } from '../shared/kube/informer.js';
+import { keyOf, type KubeObject } from '../shared/kube/objects.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../shared/lease/labels.js';
-import { keyOf, type KubeObject } from '../shared/lease/objects.js';
 import { watchFailed, watchOptions, type Runtime } from './runtime.js';
 
 /** Our labels on every Namespace, as of the last watch event. No deletion rests on this alone. */

@@ -1,11 +1,11 @@
 import yargs from 'yargs';
-import { parseDurationMs } from '../shared/lease/duration.js';
+import type { Labels } from '../shared/kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
-import { InputError, quote } from '../shared/lease/input-error.js';
 import { PRODUCT } from '../shared/lease/labels.js';
-import { checkLabels, checkNamespace, parseLabels } from '../shared/lease/names.js';
-import type { Labels } from '../shared/lease/objects.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lease/schedule.js';
+import { parseDurationMs } from '../shared/text/duration.js';
+import { InputError, quote } from '../shared/text/input-error.js';
+import { checkLabels, checkNamespace, parseLabels } from '../shared/text/names.js';
 import { VERSION } from '../shared/version.js';
 
 const MAX_PORT = 65_535;

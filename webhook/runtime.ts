@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Client } from '../shared/kube/client.js';
 import { messageOf } from '../shared/kube/errors.js';
-import type { WatchOptions } from '../shared/kube/watch.js';
+import type { WatchOptions } from '../shared/kube/informer.js';
 import type { Metrics } from './metrics.js';
 import type { Options } from './options.js';
 

@@ -1,6 +1,5 @@
 import type { Event } from '../../shared/kube/kinds.js';
 import { liveAmong } from '../../shared/lease/conditions.js';
-import { formatDuration } from '../../shared/lease/duration.js';
 import { holderSkewMs, type Now } from '../../shared/lease/expiry.js';
 import { slotsOf } from '../../shared/lease/slots.js';
 import {
@@ -8,30 +7,31 @@ import {
   holderOf,
   reasonOf,
   statusOf,
-  type SeenLease,
+  type ObservedLease,
 } from '../../shared/lease/state.js';
 import { isTicket, queueOf } from '../../shared/lease/tickets.js';
+import { formatDuration } from '../../shared/text/duration.js';
 import { escapeText } from './escape.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
+import { summaryOf, type PodFacts } from './summary.js';
 import { Table } from './table.js';
-import { verdictOn, type PodFacts } from './verdict.js';
 
 export interface Description {
-  readonly seen: SeenLease;
+  readonly seen: ObservedLease;
   readonly podFacts: PodFacts | undefined;
   /** The lock's other slots and its tickets. Undefined if the caller may not list them. */
-  readonly satellites: readonly SeenLease[] | undefined;
+  readonly slotsAndTickets: readonly ObservedLease[] | undefined;
   readonly events: readonly Event[] | undefined;
 }
 
-function skewText({ sighting }: SeenLease): string {
-  const skewMs = holderSkewMs(sighting);
+function skewText({ observation }: ObservedLease): string {
+  const skewMs = holderSkewMs(observation);
   if (skewMs === undefined) return '<unknown>';
   if (skewMs === 0) return "agrees with the API server's";
   return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
 }
 
-function fields(seen: SeenLease, now: Now): string {
+function fields(seen: ObservedLease, now: Now): string {
   const { lease } = seen;
   const {
     name,
@@ -70,26 +70,26 @@ function section(title: string, header: string[], rows: string[][] | undefined):
   return `${title}:\n${new Table().render([header, ...rows]).replace(/^(?=.)/gm, '  ')}`;
 }
 
-function slotsVerdict({ satellites = [] }: Description, now: Now): string {
-  const held = liveAmong(satellites, now).filter(({ lease }) => !isTicket(lease));
+function slotsSummary({ slotsAndTickets = [] }: Description, now: Now): string {
+  const held = liveAmong(slotsAndTickets, now).filter(({ lease }) => !isTicket(lease));
   return held.length > 0
     ? `; ${held.length} of its other slots ${held.length > 1 ? 'are' : 'is'} held`
     : '';
 }
 
-function slots({ seen, satellites = [] }: Description, now: Now): string {
+function slots({ seen, slotsAndTickets = [] }: Description, now: Now): string {
   if (slotsOf(seen.lease) === 1) return '';
-  const rows = [seen, ...satellites]
+  const rows = [seen, ...slotsAndTickets]
     .filter(({ lease }) => !isTicket(lease))
     .map((slot) => [slot.lease.metadata.name, describeHolding(slot, now)]);
   return section(`Slots (${slotsOf(seen.lease)})`, ['LEASE', 'STATE'], rows);
 }
 
 export function formatDescription(description: Description, now: Now): string {
-  const { seen, podFacts, satellites, events } = description;
+  const { seen, podFacts, slotsAndTickets, events } = description;
   const waiters =
-    satellites &&
-    queueOf(satellites, now).map(({ lease }, index) => [
+    slotsAndTickets &&
+    queueOf(slotsAndTickets, now).map(({ lease }, index) => [
       String(index + 1),
       holderOf(lease),
       ageText(lease.metadata.creationTimestamp, now),
@@ -101,7 +101,7 @@ export function formatDescription(description: Description, now: Now): string {
     ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
     .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
   return [
-    `${escapeText(verdictOn(seen, podFacts, now) + slotsVerdict(description, now))}\n\n`,
+    `${escapeText(summaryOf(seen, podFacts, now) + slotsSummary(description, now))}\n\n`,
     fields(seen, now),
     slots(description, now),
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),

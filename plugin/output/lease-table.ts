@@ -1,13 +1,13 @@
-import { formatDuration, formatWait } from '../../shared/lease/duration.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/lease/expiry.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import {
   holderOf,
   reasonOf,
   statusOf,
-  type SeenLease,
+  type ObservedLease,
   type Status,
 } from '../../shared/lease/state.js';
+import { formatDuration, formatWait } from '../../shared/text/duration.js';
 import { Table, type Colour } from './table.js';
 
 export const NONE = '<none>';
@@ -46,7 +46,7 @@ export function ageText(time: string | undefined, now: Now): string {
   return thenMs === undefined ? '<unknown>' : formatDuration(clusterTimeMs(now) - thenMs);
 }
 
-export function ttlText({ sighting: { durationMs } }: SeenLease): string {
+export function ttlText({ observation: { durationMs } }: ObservedLease): string {
   return durationMs === Infinity ? NONE : formatDuration(durationMs);
 }
 
@@ -63,7 +63,7 @@ export class LeaseTable {
     );
   }
 
-  add(seen: SeenLease, now: Now, deleted = false): void {
+  add(seen: ObservedLease, now: Now, deleted = false): void {
     const { lease } = seen;
     const { name, namespace = '', creationTimestamp } = lease.metadata;
     const status = statusOf(seen, now);

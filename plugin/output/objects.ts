@@ -1,7 +1,8 @@
 // Prints Leases as kubectl prints objects.
 
 import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
-import { withMetadata, type KubeObject, type Lease } from '../../shared/lease/objects.js';
+import { withMetadata, type KubeObject } from '../../shared/kube/objects.js';
+import type { Lease } from '../../shared/lease/lease.js';
 import { escapeJson, escapeText } from './escape.js';
 import type { Streams } from './streams.js';
 

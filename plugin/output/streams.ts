@@ -1,8 +1,8 @@
 import { isatty } from 'node:tty';
-import { sleep } from '../../shared/clock.js';
-import type { Environment } from '../../shared/kube/connection.js';
+import type { Environment } from '../../shared/kube/config/connection.js';
 import { messageOf } from '../../shared/kube/errors.js';
 import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
+import { sleep } from '../../shared/time/clock.js';
 import { escapeText } from './escape.js';
 
 /** What the caller gave us to write to. No method blocks, whatever the reader does. */

@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { Client } from '../../shared/kube/client.js';
-import { resolveConnection } from '../../shared/kube/context.js';
-import { Transport } from '../../shared/kube/transport.js';
+import { resolveConnection } from '../../shared/kube/config/context.js';
+import { Transport } from '../../shared/kube/http/transport.js';
 import type { KeyPair, Subject } from './authority.js';
 import { isolatedEnvironment } from './environment.js';
 

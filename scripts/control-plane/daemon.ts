@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { after } from '../../shared/clock.js';
 import { codeOf } from '../../shared/kube/errors.js';
+import { after } from '../../shared/time/clock.js';
 import { isolatedEnvironment } from './environment.js';
 import { killGroupWhenWeDie } from './lifeline.js';
 import { until } from './until.js';

@@ -2,9 +2,9 @@
 // the built server runs as a local process, under the shipped service account.
 
 import { randomUUID } from 'node:crypto';
-import { POD_BACKED_LABEL, PRODUCT } from '../../shared/lease/labels.js';
-import { blankLease } from '../../shared/lease/objects.js';
 import { Client } from '../../shared/kube/client.js';
+import { POD_BACKED_LABEL, PRODUCT } from '../../shared/lease/labels.js';
+import { blankLease } from '../../shared/lease/lease.js';
 import type { Cluster } from './cluster.js';
 import type { ControlPlane } from './control-plane.js';
 import type { Daemon } from './daemon.js';

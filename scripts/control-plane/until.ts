@@ -1,5 +1,5 @@
-import { sleep } from '../../shared/clock.js';
 import { messageOf } from '../../shared/kube/errors.js';
+import { sleep } from '../../shared/time/clock.js';
 
 type Falsy = false | 0 | '' | null | undefined;
 

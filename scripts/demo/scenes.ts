@@ -1,4 +1,4 @@
-import { sleep } from '../../shared/clock.js';
+import { sleep } from '../../shared/time/clock.js';
 import { until } from '../control-plane/until.js';
 import type { Stage } from './stage.js';
 

@@ -1,8 +1,9 @@
 import type { Now } from '../lease/expiry.js';
-import type { KubeObject, Lease } from '../lease/objects.js';
+import type { Lease } from '../lease/lease.js';
+import type { Transport } from './http/transport.js';
 import type { Event, Pod, Secret, WebhookConfiguration } from './kinds.js';
+import type { KubeObject } from './objects.js';
 import { Resource, type ResourceType } from './resource.js';
-import type { Transport } from './transport.js';
 
 const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 const POD = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };

@@ -1,7 +1,7 @@
-import { quote } from '../lease/input-error.js';
-import type { KubeObject } from '../lease/objects.js';
+import { quote } from '../text/input-error.js';
 import type { Client } from './client.js';
 import { ApiError } from './errors.js';
+import type { KubeObject } from './objects.js';
 import type { ResourceType } from './resource.js';
 
 /** One request a root describes every resource. Served by default since Kubernetes 1.30. */

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { clusterTimeMs } from '../lease/expiry.js';
 import { PRODUCT } from '../lease/labels.js';
-import type { KubeObject } from '../lease/objects.js';
 import type { Client } from './client.js';
+import type { KubeObject } from './objects.js';
 
 /** Leaves room for a suffix within the 253 characters of a name. */
 const MAX_PREFIX_LENGTH = 200;

@@ -6,7 +6,7 @@ import type {
   V1Pod,
   V1Secret,
 } from '@kubernetes/client-node';
-import type { KubeObject } from '../lease/objects.js';
+import type { KubeObject } from './objects.js';
 
 type Wire<Model> = KubeObject & {
   readonly [Key in Exclude<keyof Model, keyof KubeObject>]?: NonNullable<Model[Key]> extends Date

@@ -1,7 +1,7 @@
 import { PRODUCT, REASON_ANNOTATION } from '../lease/labels.js';
-import { withMetadata, type KubeObject } from '../lease/objects.js';
 import { hasStatus, NetworkError } from './errors.js';
-import type { Call, Request, Transport } from './transport.js';
+import type { Call, Request, Transport } from './http/transport.js';
+import { withMetadata, type KubeObject } from './objects.js';
 
 /** kubectl's page size. */
 const PAGE_SIZE = 500;

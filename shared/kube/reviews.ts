@@ -1,7 +1,7 @@
 // What the API server says about the caller. Every authenticated user may ask.
 
 import type { Client } from './client.js';
-import type { Call, Transport } from './transport.js';
+import type { Call, Transport } from './http/transport.js';
 
 export interface Permission {
   readonly verb: string;

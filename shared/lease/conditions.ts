@@ -1,7 +1,7 @@
 // What `wait` can wait for, as a pure decision over the Leases that it watches.
 
 import { msUntilProven, type Now } from './expiry.js';
-import { isFree, statusOf, type SeenLease } from './state.js';
+import { isFree, statusOf, type ObservedLease } from './state.js';
 import { msUntilAvailable } from './turn.js';
 
 export type Condition =
@@ -9,7 +9,7 @@ export type Condition =
   /** At least this many are live; for 0, none is. */
   | { readonly kind: 'count'; readonly count: number };
 
-export function liveAmong(leases: readonly SeenLease[], now: Now): SeenLease[] {
+export function liveAmong(leases: readonly ObservedLease[], now: Now): ObservedLease[] {
   return leases.filter((seen) => statusOf(seen, now).state === 'Live');
 }
 
@@ -20,7 +20,7 @@ function longest(times: readonly number[]): number {
 /** 0 once every Lease meets the condition. Infinity if time alone will never bring that about. */
 export function msUntilMet(
   condition: Condition,
-  leases: readonly SeenLease[],
+  leases: readonly ObservedLease[],
   now: Now,
   maxSkewMs?: number,
 ): number {
@@ -37,6 +37,8 @@ export function msUntilMet(
       return longest(leases.map((seen) => msUntilAvailable(seen, now, maxSkewMs)));
     case 'expired':
       if (leases.length === 0 || leases.some(({ lease }) => isFree(lease))) return Infinity;
-      return longest(leases.map(({ sighting }) => msUntilProven(sighting, now, 'reap', maxSkewMs)));
+      return longest(
+        leases.map(({ observation }) => msUntilProven(observation, now, 'reap', maxSkewMs)),
+      );
   }
 }

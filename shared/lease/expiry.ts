@@ -1,8 +1,9 @@
 // When is a Lease expired? `renewTime` comes from the holder's clock, so alone it decides nothing.
 // `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
 
+import type { ManagedFields } from '../kube/objects.js';
 import { DEFAULT_TTL_SECONDS, PRODUCT, UNTIMED_ANNOTATION } from './labels.js';
-import type { Lease, LeaseSpec, ManagedFields } from './objects.js';
+import type { Lease, LeaseSpec } from './lease.js';
 import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
 /** The API server cuts its stamps and its Date header to whole seconds. */
@@ -34,14 +35,14 @@ export interface Timing {
   /** The last renewal, on the holder's clock. */
   readonly renewMs: number | undefined;
   /** The last renewal, on the API server's clock. */
-  readonly stampMs: number | undefined;
+  readonly writeTimeMs: number | undefined;
   /** Another program wrote the spec, so the deadline that it keeps is unknown. */
   readonly foreign: boolean;
 }
 
-/** A Lease's timing, which this process has seen unchanged since `sinceMs` (monotonic). */
-export interface Sighting extends Timing {
-  readonly sinceMs: number;
+/** A Lease's timing, which this process has seen unchanged since `observedAtMs` (monotonic). */
+export interface Observation extends Timing {
+  readonly observedAtMs: number;
 }
 
 export function parseTime(text: string | undefined): number | undefined {
@@ -56,7 +57,7 @@ export function microTime(wallMs: number): string {
 }
 
 /** Undefined if there is no entry, or one lacks a time. */
-export function newestStampMs(entries: readonly ManagedFields[]): number | undefined {
+export function newestWriteTimeMs(entries: readonly ManagedFields[]): number | undefined {
   const newest = Math.max(...entries.map((entry) => parseTime(entry.time) ?? NaN));
   return Number.isFinite(newest) ? newest : undefined;
 }
@@ -68,7 +69,7 @@ function specWriters(lease: Lease): ManagedFields[] {
 /** Whether the last write to the spec was another program's, or cannot be shown to be ours. */
 export function isForeign(lease: Lease): boolean {
   const writers = specWriters(lease);
-  const oursMs = newestStampMs(writers.filter((entry) => entry.manager === PRODUCT));
+  const oursMs = newestWriteTimeMs(writers.filter((entry) => entry.manager === PRODUCT));
   if (oursMs === undefined) return true;
   return writers.some(
     (entry) =>
@@ -110,20 +111,24 @@ export function timingOf(lease: Lease): Timing {
     fingerprint: [lease.metadata.uid, leaseDurationSeconds, renewTime, holderIdentity].join('|'),
     durationMs: durationMsOf(lease),
     renewMs: parseTime(renewTime),
-    stampMs: newestStampMs(specWriters(lease)),
+    writeTimeMs: newestWriteTimeMs(specWriters(lease)),
     foreign: isForeign(lease),
   };
 }
 
 /** Records a reading that arrived at `monotonicMs`. Any change starts the observation again. */
-export function sight(lease: Lease, previous: Sighting | undefined, monotonicMs: number): Sighting {
+export function observe(
+  lease: Lease,
+  previous: Observation | undefined,
+  monotonicMs: number,
+): Observation {
   const timing = timingOf(lease);
   const unchanged = previous?.fingerprint === timing.fingerprint;
-  return { ...timing, sinceMs: unchanged ? previous.sinceMs : monotonicMs };
+  return { ...timing, observedAtMs: unchanged ? previous.observedAtMs : monotonicMs };
 }
 
-function observedRemainingMs(sighting: Sighting, now: Now): number {
-  return sighting.sinceMs + sighting.durationMs - now.monotonicMs;
+function observedRemainingMs(observation: Observation, now: Now): number {
+  return observation.observedAtMs + observation.durationMs - now.monotonicMs;
 }
 
 /**
@@ -131,18 +136,18 @@ function observedRemainingMs(sighting: Sighting, now: Now): number {
  * The caller's write must be conditional, or follow a fresh read, to show that it did stay so.
  */
 export function msUntilProven(
-  sighting: Sighting,
+  observation: Observation,
   now: Now,
   purpose: 'take' | 'reap',
   maxSkewMs: number = DEFAULT_MAX_SKEW_MS,
 ): number {
-  const { stampMs, renewMs, durationMs, foreign } = sighting;
+  const { writeTimeMs, renewMs, durationMs, foreign } = observation;
   const silenceMs = foreign && purpose === 'take' ? FOREIGN_FACTOR * durationMs : durationMs;
-  const observedMs = sighting.sinceMs + silenceMs - now.monotonicMs;
-  if (stampMs === undefined || now.serverMs === undefined) return observedMs;
+  const observedMs = observation.observedAtMs + silenceMs - now.monotonicMs;
+  if (writeTimeMs === undefined || now.serverMs === undefined) return observedMs;
   // A stamp is made before its write commits, and a client can send back an old one, so the
   // holder's own word must agree.
-  const renewedMs = Math.max(stampMs, renewMs ?? stampMs);
+  const renewedMs = Math.max(writeTimeMs, renewMs ?? writeTimeMs);
   return Math.min(observedMs, renewedMs + silenceMs + ROUNDING_MS + maxSkewMs - now.serverMs);
 }
 
@@ -167,30 +172,31 @@ export interface Estimate {
   readonly guess: boolean;
 }
 
-function renewedAtMs({ stampMs, renewMs }: Timing): number | undefined {
-  if (stampMs === undefined) return renewMs;
+function renewedAtMs({ writeTimeMs, renewMs }: Timing): number | undefined {
+  if (writeTimeMs === undefined) return renewMs;
   // A holder whose clock agrees with the stamp supplies the fraction that the stamp lacks.
-  const agrees = renewMs !== undefined && Math.abs(renewMs - stampMs) < ROUNDING_MS;
-  return agrees ? Math.max(renewMs, stampMs) : stampMs + ROUNDING_MS;
+  const agrees = renewMs !== undefined && Math.abs(renewMs - writeTimeMs) < ROUNDING_MS;
+  return agrees ? Math.max(renewMs, writeTimeMs) : writeTimeMs + ROUNDING_MS;
 }
 
-export function estimate(lease: Lease, sighting: Sighting, now: Now): Estimate {
-  const renewedMs = renewedAtMs(sighting);
+export function estimate(lease: Lease, observation: Observation, now: Now): Estimate {
+  const renewedMs = renewedAtMs(observation);
   const nowMs = clusterTimeMs(now);
   const startMs = renewedMs ?? parseTime(lease.metadata.creationTimestamp) ?? nowMs;
   return {
     silentMs: renewedMs === undefined ? undefined : Math.max(0, nowMs - renewedMs),
     remainingMs: Math.min(
-      startMs + sighting.durationMs - nowMs,
-      observedRemainingMs(sighting, now),
+      startMs + observation.durationMs - nowMs,
+      observedRemainingMs(observation, now),
     ),
-    guess: sighting.stampMs === undefined || (now.serverMs === undefined && clocksDisagree(now)),
+    guess:
+      observation.writeTimeMs === undefined || (now.serverMs === undefined && clocksDisagree(now)),
   };
 }
 
 /** How far the holder's clock is ahead of the API server's; 0 within the stamp's rounding. */
-export function holderSkewMs({ stampMs, renewMs }: Timing): number | undefined {
-  if (stampMs === undefined || renewMs === undefined) return undefined;
-  const skewMs = renewMs - stampMs - ROUNDING_MS / 2;
+export function holderSkewMs({ writeTimeMs, renewMs }: Timing): number | undefined {
+  if (writeTimeMs === undefined || renewMs === undefined) return undefined;
+  const skewMs = renewMs - writeTimeMs - ROUNDING_MS / 2;
   return Math.abs(skewMs) < 1.5 * ROUNDING_MS ? 0 : Math.round(skewMs / 1000) * 1000;
 }

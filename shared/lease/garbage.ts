@@ -3,7 +3,7 @@
 import { clusterTimeMs, parseTime, type Now } from './expiry.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
 import { isPodBacked } from './stamp.js';
-import { statusOf, type SeenLease } from './state.js';
+import { statusOf, type ObservedLease } from './state.js';
 
 export interface Sweep {
   /** Since the last renewal, or since creation if there was none. */
@@ -11,8 +11,8 @@ export interface Sweep {
   readonly free: boolean;
 }
 
-export function isGarbage(seen: SeenLease, { olderThanMs, free }: Sweep, now: Now): boolean {
-  const { lease, sighting } = seen;
+export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now: Now): boolean {
+  const { lease, observation } = seen;
   const { state, silentMs } = statusOf(seen, now);
   if (state === 'Live' || isPodBacked(lease)) return false;
   const nowMs = clusterTimeMs(now);
@@ -24,6 +24,8 @@ export function isGarbage(seen: SeenLease, { olderThanMs, free }: Sweep, now: No
     lease.spec?.holderIdentity === undefined &&
     lease.spec?.renewTime !== undefined &&
     idleMs <
-      (Number.isFinite(sighting.durationMs) ? sighting.durationMs : DEFAULT_TTL_SECONDS * 1000);
+      (Number.isFinite(observation.durationMs)
+        ? observation.durationMs
+        : DEFAULT_TTL_SECONDS * 1000);
   return free && !isBeating;
 }

@@ -1,4 +1,4 @@
-import { InputError } from './input-error.js';
+import { InputError } from '../text/input-error.js';
 
 /** Leaves a tenth of the ttl for killed processes to end and for clocks to run at other rates. */
 const KILL_FRACTION = 0.9;

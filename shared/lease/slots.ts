@@ -1,7 +1,8 @@
-import { InputError, quote } from './input-error.js';
+import { withAnnotation, withLabels } from '../kube/objects.js';
+import { InputError, quote } from '../text/input-error.js';
+import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from '../text/names.js';
 import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './labels.js';
-import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from './names.js';
-import { blankLease, withAnnotation, withLabels, type Lease } from './objects.js';
+import { blankLease, type Lease } from './lease.js';
 
 export const MAX_SLOTS = 100;
 
@@ -62,11 +63,11 @@ export function isSlotOf(lock: string, { metadata: { labels } }: Lease): boolean
 }
 
 /** Selects a lock's tickets, and its slots after the first. */
-export function satellitesSelector(lock: string): string {
+export function slotsAndTicketsSelector(lock: string): string {
   return `${LOCK_LABEL}=${lockLabelValue(lock)}`;
 }
 
 /** Selects a lock's slots after the first. */
 export function otherSlotsSelector(lock: string): string {
-  return `${satellitesSelector(lock)},!${TICKET_LABEL}`;
+  return `${slotsAndTicketsSelector(lock)},!${TICKET_LABEL}`;
 }

@@ -1,9 +1,10 @@
+import { withMetadata, type Labels, type Metadata } from '../kube/objects.js';
 import { forbidsStamp, givesConsent } from './consent.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, PRODUCT, SYSTEM_NAMESPACES } from './labels.js';
-import { withMetadata, type Labels, type Lease, type Metadata } from './objects.js';
+import type { Lease } from './lease.js';
 
 /** What a Lease says about itself that bears on backing a pod. */
-export interface Claim {
+export interface Backing {
   /** Labelled `pod-backed=true`. */
   readonly labelled: boolean;
   /** Labelled `pod-backed=false`, or owned by something other than a Pod of its name. */
@@ -16,7 +17,7 @@ export interface Claim {
   readonly podUid: string | undefined;
 }
 
-export function claimOf({ metadata, spec }: Lease): Claim {
+export function backingOf({ metadata, spec }: Lease): Backing {
   const owners = metadata.ownerReferences ?? [];
   const [owner] = owners;
   const ownedByPod =
@@ -37,9 +38,9 @@ export function claimOf({ metadata, spec }: Lease): Claim {
 
 /** Judged from the Lease alone: it has the label, or its owner is the Pod of its name. */
 export function isPodBacked(lease: Lease): boolean {
-  const claim = claimOf(lease);
-  const isLock = claim.heldByOther || claim.released;
-  return claim.labelled || (claim.podUid !== undefined && !claim.excluded && !isLock);
+  const backing = backingOf(lease);
+  const isLock = backing.heldByOther || backing.released;
+  return backing.labelled || (backing.podUid !== undefined && !backing.excluded && !isLock);
 }
 
 /** A pod's Lease that its holder gave up in client-go's way. The duration of 1 s is no time to live. */
@@ -52,16 +53,17 @@ export function isReleasedHeartbeat(lease: Lease): boolean {
  * Whether a Lease may back the Pod of its name. Somebody's lock that merely shares the name may
  * not: with a Pod as its owner, the lock would be deleted under its next holder.
  */
-export function mayBack(claim: Claim, pod: Pick<Metadata, 'uid' | 'labels'>): boolean {
-  if (claim.excluded || (claim.podUid !== undefined && claim.podUid !== pod.uid)) return false;
-  if (claim.labelled) return true;
-  return !claim.released && (!claim.heldByOther || givesConsent(pod.labels));
+export function mayBack(backing: Backing, pod: Pick<Metadata, 'uid' | 'labels'>): boolean {
+  if (backing.excluded || (backing.podUid !== undefined && backing.podUid !== pod.uid))
+    return false;
+  if (backing.labelled) return true;
+  return !backing.released && (!backing.heldByOther || givesConsent(pod.labels));
 }
 
 /** Whether `pod/NAME` may mean this Lease, when the pod itself has not been read. */
 export function mayBackItsPod(lease: Lease): boolean {
-  const claim = claimOf(lease);
-  return mayBack(claim, { uid: claim.podUid });
+  const backing = backingOf(lease);
+  return mayBack(backing, { uid: backing.podUid });
 }
 
 /** Adds only what is missing, so that a second pass changes nothing. */

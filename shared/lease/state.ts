@@ -1,24 +1,24 @@
-import { formatDuration, formatWait } from './duration.js';
-import { estimate, sight, type Estimate, type Now, type Sighting } from './expiry.js';
-import { quote } from './input-error.js';
+import { formatDuration, formatWait } from '../text/duration.js';
+import { quote } from '../text/input-error.js';
+import { estimate, observe, type Estimate, type Now, type Observation } from './expiry.js';
 import { REASON_ANNOTATION } from './labels.js';
-import type { Lease } from './objects.js';
+import type { Lease } from './lease.js';
 import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
 export const STATES = ['Live', 'Expired', 'Free'] as const;
 export type State = (typeof STATES)[number];
 
-export interface SeenLease {
+export interface ObservedLease {
   readonly lease: Lease;
-  readonly sighting: Sighting;
+  readonly observation: Observation;
 }
 
 export interface Status extends Estimate {
   readonly state: State;
 }
 
-export function firstSeen(lease: Lease, now: Now): SeenLease {
-  return { lease, sighting: sight(lease, undefined, now.monotonicMs) };
+export function firstObserved(lease: Lease, now: Now): ObservedLease {
+  return { lease, observation: observe(lease, undefined, now.monotonicMs) };
 }
 
 export function holderOf(lease: Lease): string {
@@ -38,8 +38,8 @@ export function isShared(lease: Lease): boolean {
   return isPodBacked(lease) || holderOf(lease) === lease.metadata.name;
 }
 
-export function statusOf({ lease, sighting }: SeenLease, now: Now): Status {
-  const times = estimate(lease, sighting, now);
+export function statusOf({ lease, observation }: ObservedLease, now: Now): Status {
+  const times = estimate(lease, observation, now);
   if (isFree(lease) || isReleasedHeartbeat(lease)) return { ...times, state: 'Free' };
   return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
 }
@@ -52,7 +52,7 @@ export function describeExpiry(remainingMs: number): string {
 }
 
 /** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
-export function describeHolding(seen: SeenLease, now: Now): string {
+export function describeHolding(seen: ObservedLease, now: Now): string {
   const { state, remainingMs } = statusOf(seen, now);
   if (state === 'Free') return 'free';
   const holder = holderOf(seen.lease);

@@ -1,5 +1,6 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
+import { withLabels } from '../kube/objects.js';
 import type { Now } from './expiry.js';
 import {
   ARRIVAL_ANNOTATION,
@@ -8,11 +9,11 @@ import {
   POD_BACKED_LABEL,
   TICKET_LABEL,
 } from './labels.js';
-import { blankLease, withLabels, type Lease } from './objects.js';
+import { blankLease, type Lease } from './lease.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
 import { lockLabelValue } from './slots.js';
-import { statusOf, type SeenLease } from './state.js';
-import { renewed, taken, type Terms } from './transitions.js';
+import { statusOf, type ObservedLease } from './state.js';
+import { renewed, taken, type LockSpec } from './transitions.js';
 
 const SPENT = 'spent';
 
@@ -23,7 +24,7 @@ export function ticketTtlSeconds(lockTtlSeconds: number): number {
 export function newTicket(
   lock: { readonly namespace: string; readonly name: string },
   id: string,
-  terms: Terms,
+  spec: LockSpec,
   wallMs: number,
 ): Lease {
   const label = lockLabelValue(lock.name);
@@ -33,7 +34,7 @@ export function newTicket(
     [POD_BACKED_LABEL]: 'false',
     [GC_LABEL]: 'true',
   });
-  return taken(blank, { ...terms, ttlSeconds: ticketTtlSeconds(terms.ttlSeconds) }, wallMs);
+  return taken(blank, { ...spec, ttlSeconds: ticketTtlSeconds(spec.ttlSeconds) }, wallMs);
 }
 
 /** Out of the queue at once, and still held, so that it expires and is collected. */
@@ -52,7 +53,7 @@ export function arrivalOf({ metadata }: Lease): bigint {
 }
 
 /** The live tickets among `leases`, first come first. */
-export function queueOf(leases: readonly SeenLease[], now: Now): SeenLease[] {
+export function queueOf(leases: readonly ObservedLease[], now: Now): ObservedLease[] {
   return leases
     .filter(({ lease }) => isTicket(lease) && lease.metadata.labels?.[TICKET_LABEL] !== SPENT)
     .filter((seen) => statusOf(seen, now).state === 'Live')

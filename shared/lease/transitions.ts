@@ -1,6 +1,7 @@
 // The writes that move a lock between holders. The records match client-go's leader election, so
 // each side respects the other's. Every function keeps the fields that it doesn't know.
 
+import { withAnnotation } from '../kube/objects.js';
 import {
   durationMsOf,
   FOREIGN_FACTOR,
@@ -10,14 +11,14 @@ import {
   untimedNote,
 } from './expiry.js';
 import { DEFAULT_TTL_SECONDS, REASON_ANNOTATION, UNTIMED_ANNOTATION } from './labels.js';
-import { withAnnotation, type Lease } from './objects.js';
+import type { Lease } from './lease.js';
 import { isReleasedHeartbeat } from './stamp.js';
 import { holderOf, reasonOf } from './state.js';
 
 const PLACEHOLDER_PREFIX = 'broken-by:';
 const MAX_INT32 = 2 ** 31 - 1;
 
-export interface Terms {
+export interface LockSpec {
   readonly holder: string;
   readonly ttlSeconds: number;
   /** The caller named no ttl, so a hold that is already its own keeps the one that is stored. */
@@ -38,10 +39,10 @@ export function storedTtlSeconds(lease: Lease): number | undefined {
   return durationMsOf(lease) === Infinity ? undefined : lease.spec?.leaseDurationSeconds;
 }
 
-export function taken(lease: Lease, terms: Terms, wallMs: number): Lease {
-  const { holder, ttlSeconds, reason } = terms;
+export function taken(lease: Lease, lock: LockSpec, wallMs: number): Lease {
+  const { holder, ttlSeconds, reason } = lock;
   if (holderOf(lease) === holder) {
-    const next = renewed(lease, wallMs, terms.ttlIsDefault ? undefined : ttlSeconds);
+    const next = renewed(lease, wallMs, lock.ttlIsDefault ? undefined : ttlSeconds);
     return withAnnotation(next, REASON_ANNOTATION, reason ?? reasonOf(lease));
   }
   const isNew = lease.metadata.uid === undefined;
@@ -101,7 +102,7 @@ export function isBroken(lease: Lease): boolean {
 }
 
 /** Whether `current` is still the tenure that `ours` began: same object, holder and acquisition. */
-export function isSameTenure(current: Lease, ours: Lease): boolean {
+export function isSameAcquisition(current: Lease, ours: Lease): boolean {
   return (
     (ours.metadata.uid === undefined || current.metadata.uid === ours.metadata.uid) &&
     holderOf(current) === holderOf(ours) &&

@@ -1,12 +1,12 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
-import { formatWait } from './duration.js';
+import { formatWait } from '../text/duration.js';
 import { msUntilProven, type Now } from './expiry.js';
 import { slotName, slotsOf } from './slots.js';
-import { describeHolding, holderOf, isFree, statusOf, type SeenLease } from './state.js';
+import { describeHolding, holderOf, isFree, statusOf, type ObservedLease } from './state.js';
 import { arrivalOf, isTicket, queueOf } from './tickets.js';
 
-export interface Contender {
+export interface Acquirer {
   readonly name: string;
   readonly holder: string;
   readonly slots: number;
@@ -18,7 +18,7 @@ export interface Contender {
 export interface Waiting {
   readonly kind: 'wait';
   /** The held Lease that will expire first, if one is in the way. */
-  readonly blocker: SeenLease | undefined;
+  readonly blocker: ObservedLease | undefined;
   /** How many waiters came earlier. */
   readonly ahead: number;
   /** Our place in the queue, from 1. Undefined without a ticket. */
@@ -30,21 +30,25 @@ export interface Waiting {
 export type Turn =
   | { readonly kind: 'take'; readonly slot: number }
   /** A live holder asked for another number of slots. */
-  | { readonly kind: 'mismatch'; readonly rival: SeenLease }
+  | { readonly kind: 'mismatch'; readonly rival: ObservedLease }
   | Waiting;
 
 /** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
 export function msUntilAvailable(
-  seen: SeenLease | undefined,
+  seen: ObservedLease | undefined,
   now: Now,
   maxSkewMs?: number,
 ): number {
   if (!seen || isFree(seen.lease)) return 0;
-  return msUntilProven(seen.sighting, now, 'take', maxSkewMs);
+  return msUntilProven(seen.observation, now, 'take', maxSkewMs);
 }
 
 /** Holders that asked for another number of slots, and are not proven gone. */
-export function rivalsOf(me: Contender, leases: readonly SeenLease[], now: Now): SeenLease[] {
+export function rivalsOf(
+  me: Acquirer,
+  leases: readonly ObservedLease[],
+  now: Now,
+): ObservedLease[] {
   return leases.filter(
     (seen) =>
       !isTicket(seen.lease) &&
@@ -55,14 +59,14 @@ export function rivalsOf(me: Contender, leases: readonly SeenLease[], now: Now):
 
 /** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
 export function decideTurn(
-  me: Contender,
-  leases: readonly SeenLease[],
+  me: Acquirer,
+  leases: readonly ObservedLease[],
   arrival: bigint | undefined,
   now: Now,
 ): Turn {
   const byName = new Map(leases.map((seen) => [seen.lease.metadata.name, seen]));
   const slots = Array.from({ length: me.slots }, (_, slot) => byName.get(slotName(me.name, slot)));
-  const remaining = (seen: SeenLease | undefined): number =>
+  const remaining = (seen: ObservedLease | undefined): number =>
     msUntilAvailable(seen, now, me.maxSkewMs);
 
   const rivals = rivalsOf(me, leases, now);
@@ -89,7 +93,7 @@ export function decideTurn(
 export const MAX_REMAINDER_MS = 5000;
 
 /** How long a one-shot command should wait to take this Lease. Undefined if it should give up. */
-export function remainderMs(seen: SeenLease, now: Now, maxSkewMs?: number): number | undefined {
+export function remainderMs(seen: ObservedLease, now: Now, maxSkewMs?: number): number | undefined {
   const waitMs = msUntilAvailable(seen, now, maxSkewMs);
   if (waitMs <= 0) return 0;
   return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;

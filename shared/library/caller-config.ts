@@ -1,20 +1,20 @@
 // Takes the server and the credentials from a caller's own KubeConfig, which the caller may go on
 // to point at another cluster.
 
-import { readCredentialFile } from '../kube/config-files.js';
+import { readCredentialFile } from '../kube/config/config-files.js';
 import {
   hostOf,
   type Connection,
   type Credentials,
   type CredentialSource,
   type Environment,
-} from '../kube/connection.js';
-import { CredentialCache } from '../kube/credential-cache.js';
-import { credentialsFor } from '../kube/credentials.js';
+} from '../kube/config/connection.js';
+import { CredentialCache } from '../kube/config/credential-cache.js';
+import { credentialsFor } from '../kube/config/credentials.js';
+import type { UserEntry } from '../kube/config/kubeconfig.js';
+import { proxyFor } from '../kube/config/proxy.js';
 import { ConfigError } from '../kube/errors.js';
-import type { UserEntry } from '../kube/kubeconfig.js';
-import { proxyFor } from '../kube/proxy.js';
-import { secureContextFor } from '../kube/tls.js';
+import { secureContextFor } from '../kube/http/tls.js';
 import type { KubeConfigLike } from './types.js';
 
 /** A KubeConfig does its own caching of tokens, so it can be asked every half of this. */

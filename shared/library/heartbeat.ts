@@ -1,10 +1,10 @@
-import { childController } from '../clock.js';
-import { announce } from '../coordination/announce.js';
-import { heartbeat } from '../coordination/heartbeat.js';
-import { checkTtlSeconds } from '../lease/duration.js';
+import { createOrRenew } from '../heartbeat/create-or-renew.js';
+import { heartbeat } from '../heartbeat/loop.js';
 import { GC_LABEL } from '../lease/labels.js';
-import { checkLabels, checkText } from '../lease/names.js';
 import { describeHolding } from '../lease/state.js';
+import { checkTtlSeconds } from '../text/duration.js';
+import { checkLabels, checkText } from '../text/names.js';
+import { childController } from '../time/clock.js';
 import { withSession } from './connecting.js';
 import { LeaseError, type Heartbeat, type HeartbeatOptions } from './types.js';
 
@@ -18,7 +18,7 @@ export function keepHeartbeat<T>(
 ): Promise<T> {
   return withSession(options, async ({ client, namespace, onError }) => {
     const { name, pod = false, holder, ttlSeconds, labels = {}, signal } = options;
-    const want = {
+    const spec = {
       namespace,
       name,
       forPod: pod,
@@ -26,13 +26,13 @@ export function keepHeartbeat<T>(
       ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
       labels: checkLabels(labels, [GC_LABEL]),
     };
-    const first = await announce(client, want, { signal });
+    const first = await createOrRenew(client, spec, { signal });
     if (first.kind === 'held')
       throw new LeaseError('BUSY', `lease ${name} is ${describeHolding(first.seen, client.now())}`);
     const stop = childController(signal);
     const done = new AbortController();
     let lost: LeaseError | undefined;
-    const beating = heartbeat(client, want, first, { signal: done.signal, onError }).then((end) => {
+    const beating = heartbeat(client, spec, first, { signal: done.signal, onError }).then((end) => {
       if (end.kind === 'lost') stop.abort((lost = new LeaseError('LOST', end.why)));
     });
     try {

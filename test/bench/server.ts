@@ -8,10 +8,10 @@ import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import { install, startServer, type Replica } from '../../scripts/control-plane/installation.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { sleep, systemClock } from '../../shared/clock.js';
 import { LEADER_LEASE, POD_BACKED_LABEL, PRODUCT, REAP_LABEL } from '../../shared/lease/labels.js';
-import { blankLease, type Lease } from '../../shared/lease/objects.js';
+import { blankLease, type Lease } from '../../shared/lease/lease.js';
 import { renewed } from '../../shared/lease/transitions.js';
+import { sleep, systemClock } from '../../shared/time/clock.js';
 import { logsOf, metric } from '../integration/server/replicas.js';
 
 const [SMALL, LARGE] = [1000, 10_000];

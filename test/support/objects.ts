@@ -1,7 +1,8 @@
 // Direct API access as admin, in the test's namespace: quicker than kubectl for setting up.
 
 import type { Pod } from '../../shared/kube/kinds.js';
-import { blankLease, type LeaseSpec, type Metadata } from '../../shared/lease/objects.js';
+import type { Metadata } from '../../shared/kube/objects.js';
+import { blankLease, type LeaseSpec } from '../../shared/lease/lease.js';
 import { namespace, sandbox } from './sandbox.js';
 
 export const admin = () => sandbox().cluster.client;

@@ -1,9 +1,10 @@
 // What to answer for a new Lease, given its Pod and Namespace. Pure.
 
+import type { Labels, Metadata } from '../../shared/kube/objects.js';
 import { consentIn, forbidsStamp, howToConsent } from '../../shared/lease/consent.js';
 import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
-import type { Labels, Lease, Metadata } from '../../shared/lease/objects.js';
-import { claimOf, mayBack, stamped } from '../../shared/lease/stamp.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import { backingOf, mayBack, stamped } from '../../shared/lease/stamp.js';
 import type { Answer, PatchOperation } from './review.js';
 
 export const OUTCOMES = ['stamped', 'unchanged', 'skipped', 'probe', 'error', 'invalid'] as const;
@@ -39,7 +40,7 @@ export function decide(
   stampLabels: Labels,
   isOurs = false,
 ): Decision {
-  if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(claimOf(lease), pod)) return SKIPPED;
+  if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(backingOf(lease), pod)) return SKIPPED;
   const patch = patchBetween(lease.metadata, stamped(lease, pod.uid, stampLabels).metadata);
   // Somebody who wrote `reap=false` has already decided, and needs no advice.
   const undecided = (consentIn(pod.labels) ?? consentIn(namespace.labels)) === undefined;

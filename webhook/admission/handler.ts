@@ -1,11 +1,11 @@
 // Answers one admission request. It knows nothing of HTTP, never denies, and never rejects.
 
 import { messageOf } from '../../shared/kube/errors.js';
-import type { Call } from '../../shared/kube/transport.js';
+import type { Call } from '../../shared/kube/http/transport.js';
 import { PROBE_LEASE, PRODUCT } from '../../shared/lease/labels.js';
-import { isName, isNamespace } from '../../shared/lease/names.js';
-import type { Lease } from '../../shared/lease/objects.js';
-import { claimOf, isExempt } from '../../shared/lease/stamp.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import { backingOf, isExempt } from '../../shared/lease/stamp.js';
+import { isName, isNamespace } from '../../shared/text/names.js';
 import { VERSION } from '../../shared/version.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
@@ -37,7 +37,7 @@ export function admitter({ client, log, options }: Runtime, namespaces: Namespac
       return { outcome: 'probe', warnings: [`${PRODUCT} webhook ${VERSION} answered`] };
     }
     if (!isName(name) || !isNamespace(namespace)) return SKIPPED;
-    if (isExempt(namespace, options.namespace) || claimOf(lease).excluded) return SKIPPED;
+    if (isExempt(namespace, options.namespace) || backingOf(lease).excluded) return SKIPPED;
     try {
       return await lookUp(lease, namespace, isOurs);
     } catch (error) {

@@ -1,9 +1,9 @@
 // Serves a certificate that something else issues, such as cert-manager.
 
 import type { Logger } from 'pino';
-import { sleep } from '../../shared/clock.js';
-import { readCredentialFile } from '../../shared/kube/config-files.js';
-import { explainTlsError } from '../../shared/kube/tls.js';
+import { readCredentialFile } from '../../shared/kube/config/config-files.js';
+import { explainTlsError } from '../../shared/kube/http/tls.js';
+import { sleep } from '../../shared/time/clock.js';
 import type { KeyPair } from './issuer.js';
 
 /** The kubelet replaces a mounted Secret by moving a symlink, which a file watch would miss. */

@@ -1,12 +1,12 @@
 // Keeps the Secret that the replicas share, and the webhook configuration's caBundle, in order.
 // Every replica does this. The writes are conditional, so one wins and the others read its result.
 
-import { backoffMs, Bell, sleep } from '../../shared/clock.js';
 import { hasStatus, messageOf } from '../../shared/kube/errors.js';
+import { follow } from '../../shared/kube/informer.js';
 import type { Secret, WebhookConfiguration } from '../../shared/kube/kinds.js';
-import { follow } from '../../shared/kube/watch.js';
 import { clusterTimeMs } from '../../shared/lease/expiry.js';
 import { CERTIFICATE_SECRET, MANAGED_BY_LABEL, PRODUCT } from '../../shared/lease/labels.js';
+import { backoffMs, Notifier, sleep } from '../../shared/time/clock.js';
 import { watchFailed, watchOptions, type Runtime } from '../runtime.js';
 import { issueAuthority, issueLeaf, type KeyPair } from './issuer.js';
 import { authorityDueMs, hostsFor, leafDueMs } from './renewal.js';
@@ -34,32 +34,32 @@ export class SharedSecret {
   async run(): Promise<void> {
     const { runtime, signal } = this;
     const { client, options } = runtime;
-    const bell = new Bell();
+    const notifier = new Notifier();
     await Promise.all([
       follow(
         client.secrets(options.namespace),
         CERTIFICATE_SECRET,
-        { seen: bell.ring, failed: watchFailed(runtime, 'secrets') },
+        { seen: notifier.notify, failed: watchFailed(runtime, 'secrets') },
         watchOptions(runtime, signal),
       ),
       follow(
         client.webhookConfigurations(),
         PRODUCT,
-        { seen: bell.ring, failed: watchFailed(runtime, 'mutatingwebhookconfigurations') },
+        { seen: notifier.notify, failed: watchFailed(runtime, 'mutatingwebhookconfigurations') },
         watchOptions(runtime, signal),
       ),
-      this.#keep(bell),
+      this.#keep(notifier),
     ]);
   }
 
-  async #keep(bell: Bell): Promise<void> {
+  async #keep(notifier: Notifier): Promise<void> {
     const { signal } = this;
     for (let failures = 0; !signal.aborted;) {
       try {
         const dueInMs = await this.#reconcile();
         failures = 0;
         await sleep(PAUSE_MS, signal);
-        await bell.wait(Math.min(dueInMs, RECHECK_MS), signal);
+        await notifier.wait(Math.min(dueInMs, RECHECK_MS), signal);
       } catch (error) {
         if (!signal.aborted && !hasStatus(error, 409)) {
           this.runtime.log.warn({ error: messageOf(error) }, 'cannot update the certificates');

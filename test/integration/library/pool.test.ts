@@ -1,8 +1,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect } from 'chai';
-import type { Connection } from '../../../shared/kube/connection.js';
+import type { Connection } from '../../../shared/kube/config/connection.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
-import { Transport } from '../../../shared/kube/transport.js';
 import { admin, afterTest, cluster, until, useNamespace } from '../../support/index.js';
 import { startTcpRelay } from '../plugin/relays.js';
 

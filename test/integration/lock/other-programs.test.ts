@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { blankLease, type LeaseSpec } from '../../../shared/lease/objects.js';
+import { blankLease, type LeaseSpec } from '../../../shared/lease/lease.js';
 import {
   kubectl,
   leases,

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { expect } from 'chai';
-import { checkSelector } from '../../../shared/lease/names.js';
+import { checkSelector } from '../../../shared/text/names.js';
 import { VERSION } from '../../../shared/version.js';
 import { enterSandbox, kubectl, leases, makePod, succeed, words } from '../../support/index.js';
 import { exits, makeExpired, snapshot } from './scenery.js';

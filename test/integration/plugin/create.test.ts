@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { load } from 'js-yaml';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import type { Lease } from '../../../shared/lease/objects.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import {
   admin,
   kubectl,

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { load, loadAll } from 'js-yaml';
 import { REASON_ANNOTATION, TICKET_LABEL } from '../../../shared/lease/labels.js';
-import type { Lease } from '../../../shared/lease/objects.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import {
   kubectl,
   leases,

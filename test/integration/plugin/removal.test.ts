@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { blankLease } from '../../../shared/lease/objects.js';
+import { blankLease } from '../../../shared/lease/lease.js';
 import {
   admin,
   kubectl,

@@ -1,14 +1,9 @@
 // Leases in the states that the tests need, users with odd rights, and ways to read the output.
 
 import { expect } from 'chai';
+import type { Labels, Metadata } from '../../../shared/kube/objects.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
-import {
-  blankLease,
-  type Labels,
-  type Lease,
-  type LeaseSpec,
-  type Metadata,
-} from '../../../shared/lease/objects.js';
+import { blankLease, type Lease, type LeaseSpec } from '../../../shared/lease/lease.js';
 import { stamped } from '../../../shared/lease/stamp.js';
 import {
   admin,

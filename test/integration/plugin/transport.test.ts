@@ -2,16 +2,16 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { Client } from '../../../shared/kube/client.js';
-import { resolveConnection } from '../../../shared/kube/context.js';
-import { Transport } from '../../../shared/kube/transport.js';
-import { follow } from '../../../shared/kube/watch.js';
-import type { Lease } from '../../../shared/lease/objects.js';
+import { resolveConnection } from '../../../shared/kube/config/context.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
+import { follow } from '../../../shared/kube/informer.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import {
   afterTest,
-  namespace,
   cluster,
   leases,
   makeLease,
+  namespace,
   sleep,
   startLease,
   startProxy,

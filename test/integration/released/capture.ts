@@ -4,8 +4,15 @@
 
 import { join, resolve } from 'node:path';
 import { freePort } from '../../../scripts/control-plane/ports.js';
-import { applyManifests, run, start, startPlane, succeed } from '../../support/index.js';
-import { until, untilStamping } from '../../support/index.js';
+import {
+  applyManifests,
+  run,
+  start,
+  startPlane,
+  succeed,
+  until,
+  untilStamping,
+} from '../../support/index.js';
 
 const dist = resolve(process.argv[2]!);
 const plane = await startPlane();

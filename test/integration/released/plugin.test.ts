@@ -4,9 +4,21 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { cluster, lease, makeLease, makeObject, makePod, microTime } from '../../support/index.js';
-import { namespace, projectPath, sandbox, startLease, succeed } from '../../support/index.js';
-import { tempDirectory, useNamespace } from '../../support/index.js';
+import {
+  cluster,
+  lease,
+  makeLease,
+  makeObject,
+  makePod,
+  microTime,
+  namespace,
+  projectPath,
+  sandbox,
+  startLease,
+  succeed,
+  tempDirectory,
+  useNamespace,
+} from '../../support/index.js';
 
 const ANYTHING = /^/;
 const DRY = '--force --dry-run -o name';

@@ -6,9 +6,22 @@ import { request } from 'node:https';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { afterTest, applyManifests, kubectl, projectPath, run } from '../../support/index.js';
-import { startServer, succeed, tempDirectory, until, untilStamping } from '../../support/index.js';
-import { useNamespace, useOwnPlane, type Endpoint, type Replica } from '../../support/index.js';
+import {
+  afterTest,
+  applyManifests,
+  kubectl,
+  projectPath,
+  run,
+  startServer,
+  succeed,
+  tempDirectory,
+  until,
+  untilStamping,
+  useNamespace,
+  useOwnPlane,
+  type Endpoint,
+  type Replica,
+} from '../../support/index.js';
 import { recorded, recordedSecret, restoreLease, restorePod, write } from './stored.js';
 
 /** Each metric's type, and then its labels. */

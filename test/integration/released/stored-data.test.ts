@@ -1,6 +1,13 @@
 import { expect } from 'chai';
-import { kubectl, lease, microTime, startLease, succeed } from '../../support/index.js';
-import { until, useNamespace } from '../../support/index.js';
+import {
+  kubectl,
+  lease,
+  microTime,
+  startLease,
+  succeed,
+  until,
+  useNamespace,
+} from '../../support/index.js';
 import { recorded, restoreLease, restorePod, write } from './stored.js';
 
 const LONG = `long-${'x'.repeat(70)}`;

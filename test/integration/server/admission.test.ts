@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { Client } from '../../../shared/kube/client.js';
 import { POD_BACKED_LABEL, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { blankLease, type Lease } from '../../../shared/lease/objects.js';
+import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import { VERSION } from '../../../shared/version.js';
 import {
   admin,

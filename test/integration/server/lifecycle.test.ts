@@ -5,10 +5,10 @@ import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { expect } from 'chai';
-import { CERTIFICATE_SECRET, LEADER_LEASE, PRODUCT } from '../../../shared/lease/labels.js';
-import { holderOf } from '../../../shared/lease/state.js';
 import { Client } from '../../../shared/kube/client.js';
-import { blankLease } from '../../../shared/lease/objects.js';
+import { CERTIFICATE_SECRET, LEADER_LEASE, PRODUCT } from '../../../shared/lease/labels.js';
+import { blankLease } from '../../../shared/lease/lease.js';
+import { holderOf } from '../../../shared/lease/state.js';
 import {
   admin,
   afterTest,

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
-import { watch } from '../../../shared/kube/watch.js';
+import { watch } from '../../../shared/kube/informer.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
 import { MANAGED_BY_LABEL } from '../../../shared/lease/labels.js';
-import type { KubeObject, Lease } from '../../../shared/lease/objects.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import {
   afterTest,
   enterSandbox,

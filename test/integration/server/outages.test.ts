@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
-import { announce } from '../../../shared/coordination/announce.js';
-import { heartbeat } from '../../../shared/coordination/heartbeat.js';
+import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { heartbeat } from '../../../shared/heartbeat/loop.js';
 import { Client } from '../../../shared/kube/client.js';
-import { Transport } from '../../../shared/kube/transport.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
 import {
   admin,
   afterTest,
@@ -35,7 +35,7 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
     const want = { namespace: namespace(), name, forPod: true, ttlSeconds: TTL_SECONDS };
     // A transport each, as the library's calls have.
     const client = new Client(new Transport(admin().transport.connection));
-    const first = await announce(client, want);
+    const first = await createOrRenew(client, want);
     if (first.kind !== 'announced') throw new Error(`lease ${name} is held`);
     const state = { stop: new AbortController(), renewedMs: performance.now() };
     clients.set(name, state);

@@ -2,8 +2,9 @@
 
 import { randomUUID } from 'node:crypto';
 import { expect } from 'chai';
+import type { KubeObject, Labels } from '../../../shared/kube/objects.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import type { KubeObject, Labels, LeaseSpec } from '../../../shared/lease/objects.js';
+import type { LeaseSpec } from '../../../shared/lease/lease.js';
 import {
   admin,
   afterTest,

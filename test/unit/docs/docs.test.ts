@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { readCommandLine } from '../../../plugin/arguments/command-line.js';
+import { readCommandLine } from '../../../plugin/cli/command-line.js';
 import { COMMANDS } from '../../../plugin/commands/index.js';
 import { REFERENCE, referencePage } from '../../../scripts/reference.js';
 import { projectPath } from '../../support/index.js';

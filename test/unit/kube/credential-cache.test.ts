@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
-import { CredentialCache } from '../../../shared/kube/credential-cache.js';
+import { CredentialCache } from '../../../shared/kube/config/credential-cache.js';
 
 function cacheOf(validForMs: number) {
   const state = { nowMs: 0, loads: 0, failing: false };

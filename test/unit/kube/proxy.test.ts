@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { proxyFor } from '../../../shared/kube/proxy.js';
+import { proxyFor } from '../../../shared/kube/config/proxy.js';
 
 const HTTPS_PROXY = 'http://proxy.test:3128';
 

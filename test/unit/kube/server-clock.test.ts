@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { ServerClock } from '../../../shared/kube/server-clock.js';
+import { ServerClock } from '../../../shared/kube/http/server-clock.js';
 
 const START_MS = Date.UTC(2030, 0, 1);
 

@@ -5,11 +5,11 @@ import {
   isForeign,
   microTime,
   msUntilProven,
-  sight,
+  observe,
   timingOf,
 } from '../../../shared/lease/expiry.js';
 import { POD_BACKED_LABEL, PRODUCT } from '../../../shared/lease/labels.js';
-import type { Lease } from '../../../shared/lease/objects.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import { describeHolding, statusOf } from '../../../shared/lease/state.js';
 import { at, podOwner, sample, SEEDED, seen, specEntry, timeAt } from './samples.js';
 
@@ -68,27 +68,28 @@ describe('the proof of expiry', () => {
   for (const [title, lease, expected] of cases) {
     it(title, () => {
       const seconds = (purpose: 'take' | 'reap') =>
-        msUntilProven(seen(lease).sighting, at(0), purpose) / 1000;
+        msUntilProven(seen(lease).observation, at(0), purpose) / 1000;
       expect({ take: seconds('take'), reap: seconds('reap') }).to.eql(expected);
     });
   }
 
   it('needs observation when only a Date header has told the time', () => {
     const now = { ...at(0), serverMs: undefined, headerMs: at(0).wallMs };
-    expect(msUntilProven(seen(sample(-100)).sighting, now, 'take')).to.equal(30_000);
+    expect(msUntilProven(seen(sample(-100)).observation, now, 'take')).to.equal(30_000);
   });
 
   it('starts again at any change of UID, holder, duration or renewTime, and no other', () => {
-    const sinceMs = (lease: Lease) => sight(lease, seen(sample(0)).sighting, 9000).sinceMs;
+    const observedAtMs = (lease: Lease) =>
+      observe(lease, seen(sample(0)).observation, 9000).observedAtMs;
     for (const changed of [
       sample(0, {}, { uid: 'lease-2' }),
       sample(0, { holderIdentity: 'alice' }),
       sample(0, { leaseDurationSeconds: 31 }),
       sample(0, { renewTime: timeAt(-1) }),
     ]) {
-      expect(sinceMs(changed)).to.equal(9000);
+      expect(observedAtMs(changed)).to.equal(9000);
     }
-    expect(sinceMs(sample(0, {}, { labels: { a: 'b' }, resourceVersion: '9' }))).to.equal(0);
+    expect(observedAtMs(sample(0, {}, { labels: { a: 'b' }, resourceVersion: '9' }))).to.equal(0);
   });
 
   it('never comes early, and always comes, whatever the clocks say', () => {
@@ -108,10 +109,10 @@ describe('the proof of expiry', () => {
       const renewed = -beforeMs / 1000;
       const renewTime = timeAt(renewed + errors.holderError);
       const stamp = Math.floor(renewed + errors.replicaErrorMs / 1000);
-      const { sighting } = seen(sample(stamp, { leaseDurationSeconds: duration, renewTime }));
+      const { observation } = seen(sample(stamp, { leaseDurationSeconds: duration, renewTime }));
       const now = { ...at(0), wallMs: at(errors.ourError).wallMs };
       const expiresInMs = duration * 1000 - beforeMs;
-      expect(msUntilProven(sighting, now, purpose)).to.be.within(expiresInMs, duration * 1000);
+      expect(msUntilProven(observation, now, purpose)).to.be.within(expiresInMs, duration * 1000);
     });
     fc.assert(property, SEEDED);
   });

@@ -1,13 +1,9 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import {
-  checkTtlSeconds,
-  formatDuration,
-  parseDurationMs,
-} from '../../../shared/lease/duration.js';
-import { InputError } from '../../../shared/lease/input-error.js';
 import { GC_LABEL } from '../../../shared/lease/labels.js';
-import { checkLabels, isName, isNamespace, parseLabels } from '../../../shared/lease/names.js';
+import { checkTtlSeconds, formatDuration, parseDurationMs } from '../../../shared/text/duration.js';
+import { InputError } from '../../../shared/text/input-error.js';
+import { checkLabels, isName, isNamespace, parseLabels } from '../../../shared/text/names.js';
 import { SEEDED } from './samples.js';
 
 describe('a duration', () => {

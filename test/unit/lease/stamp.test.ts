@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import type { Labels, Metadata } from '../../../shared/kube/objects.js';
 import { consentOf } from '../../../shared/lease/consent.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import type { Labels, Metadata } from '../../../shared/lease/objects.js';
-import { claimOf, isPodBacked, mayBack, stamped } from '../../../shared/lease/stamp.js';
+import { backingOf, isPodBacked, mayBack, stamped } from '../../../shared/lease/stamp.js';
 import { podOwner, sample, SEEDED } from './samples.js';
 
 const reap = (value?: string): Labels => (value === undefined ? {} : { [REAP_LABEL]: value });
@@ -27,8 +27,8 @@ describe('backing pod web', () => {
   ];
   for (const [title, expected, holderIdentity, metadata, consent] of cases) {
     it(`is ${expected ? 'open' : 'closed'} to a Lease with ${title}`, () => {
-      const claim = claimOf(sample(0, { holderIdentity }, metadata));
-      expect(mayBack(claim, { uid: 'pod-1', labels: reap(consent) })).to.equal(expected);
+      const backing = backingOf(sample(0, { holderIdentity }, metadata));
+      expect(mayBack(backing, { uid: 'pod-1', labels: reap(consent) })).to.equal(expected);
     });
   }
 

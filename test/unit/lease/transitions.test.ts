@@ -1,15 +1,15 @@
 import { expect } from 'chai';
-import { blankLease } from '../../../shared/lease/objects.js';
+
+import { blankLease } from '../../../shared/lease/lease.js';
 import { reasonOf } from '../../../shared/lease/state.js';
 import {
   broken,
   isBroken,
-  isSameTenure,
+  isSameAcquisition,
   released,
   renewed,
   taken,
 } from '../../../shared/lease/transitions.js';
-
 import { sample, specEntry } from './samples.js';
 
 const terms = (holder: string, reason?: string) => ({ holder, ttlSeconds: 15, reason });
@@ -60,8 +60,10 @@ describe('lock transitions', () => {
   });
 
   it('tells a tenure from a later one of the same holder, and from another Lease', () => {
-    expect(isSameTenure(renewed(held, 2000), held)).to.equal(true);
-    expect(isSameTenure(taken(released(held, 2000), terms('a'), 3000), held)).to.equal(false);
-    expect(isSameTenure({ ...held, metadata: { name: 'x', uid: 'other' } }, held)).to.equal(false);
+    expect(isSameAcquisition(renewed(held, 2000), held)).to.equal(true);
+    expect(isSameAcquisition(taken(released(held, 2000), terms('a'), 3000), held)).to.equal(false);
+    expect(isSameAcquisition({ ...held, metadata: { name: 'x', uid: 'other' } }, held)).to.equal(
+      false,
+    );
   });
 });

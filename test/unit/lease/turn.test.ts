@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { sight } from '../../../shared/lease/expiry.js';
+import { observe } from '../../../shared/lease/expiry.js';
 import { slotName } from '../../../shared/lease/slots.js';
 import { decideTurn } from '../../../shared/lease/turn.js';
 import { specEntry } from './samples.js';
@@ -13,7 +13,7 @@ function seen(name: string, holderIdentity: string, silentMs: number, metadata =
     metadata: { name, managedFields: [specEntry('kubectl-lease', 0)], ...metadata },
     spec: { holderIdentity, leaseDurationSeconds: 10 },
   };
-  return { lease, sighting: sight(lease, undefined, now.monotonicMs - silentMs) };
+  return { lease, observation: observe(lease, undefined, now.monotonicMs - silentMs) };
 }
 const slot = (index: number, holder: string, slots: number, silentMs = 0) =>
   seen(slotName('x', index), holder, silentMs, {

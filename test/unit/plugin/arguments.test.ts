@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { readCommandLine } from '../../../plugin/arguments/command-line.js';
+import { readCommandLine } from '../../../plugin/cli/command-line.js';
+import { helpFor } from '../../../plugin/cli/help.js';
 import { COMMANDS } from '../../../plugin/commands/index.js';
-import { helpFor } from '../../../plugin/output/help.js';
-import { InputError } from '../../../shared/lease/input-error.js';
+import { InputError } from '../../../shared/text/input-error.js';
 
 function read(line: string | string[]) {
   const request = readCommandLine(typeof line === 'string' ? line.split(' ') : line);

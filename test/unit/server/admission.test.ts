@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import type { Lease } from '../../../shared/lease/objects.js';
-import { claimOf } from '../../../shared/lease/stamp.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { backingOf } from '../../../shared/lease/stamp.js';
 import { decide } from '../../../webhook/admission/decision.js';
 import { parseReview } from '../../../webhook/admission/review.js';
 
@@ -39,7 +39,7 @@ describe('the admission decision', () => {
       stamps++;
       const changes = patch.map(({ path, value }) => [path.replace('/metadata/', ''), value]);
       const after = { ...lease, metadata: { ...lease.metadata, ...Object.fromEntries(changes) } };
-      expect(claimOf(after)).to.include({ labelled: true, excluded: false, podUid: 'p1' });
+      expect(backingOf(after)).to.include({ labelled: true, excluded: false, podUid: 'p1' });
       expect(lease.metadata.labels?.[POD_BACKED_LABEL]).not.to.equal('false');
       expect(after.metadata.labels).to.include({
         ...lease.metadata.labels,

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { InputError } from '../../../shared/lease/input-error.js';
+import { InputError } from '../../../shared/text/input-error.js';
 import { parseOptions } from '../../../webhook/options.js';
 
 const parse = (line: string) => parseOptions(line.split(' ').filter(Boolean));

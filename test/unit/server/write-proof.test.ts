@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { WriteProof } from '../../../webhook/reaper/write-proof.js';
+import { WriteProof } from '../../../webhook/controllers/write-proof.js';
 
 describe('the proof that writes work', () => {
   const rows: [string, (number | 'failure')[], number, number][] = [

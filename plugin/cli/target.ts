@@ -1,0 +1,51 @@
+// The ways to name a Lease, or another object, on the command line.
+
+import { keyOf } from '../../shared/kube/objects.js';
+import { Refusal } from '../../shared/lease/errors.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import { mayBackItsPod } from '../../shared/lease/stamp.js';
+import { InputError, quote } from '../../shared/text/input-error.js';
+import { checkName, MAX_NAME_LENGTH } from '../../shared/text/names.js';
+
+const LEASE_KIND = /^leases?((\.v1)?\.coordination\.k8s\.io)?$/i;
+const POD_KIND = /^(po|pods?)$/i;
+
+export interface Target {
+  readonly name: string;
+  /** Written as `pod/NAME`: the Lease that backs that pod. */
+  readonly forPod: boolean;
+}
+
+export interface Reference {
+  readonly kind: string;
+  readonly name: string;
+}
+
+export function parseTarget(text = ''): Target {
+  const slash = text.indexOf('/');
+  const kind = slash < 0 ? 'lease' : text.slice(0, slash);
+  const forPod = POD_KIND.test(kind);
+  if (forPod || LEASE_KIND.test(kind)) return { name: checkName(text.slice(slash + 1)), forPod };
+  throw new InputError(`invalid name ${quote(text)}: write NAME, lease/NAME or pod/NAME`);
+}
+
+export function parseLockName(text?: string): string {
+  const { name, forPod } = parseTarget(text);
+  if (forPod) throw new InputError("a pod's Lease cannot be a lock: give a NAME without pod/");
+  return name;
+}
+
+export function parseReference(text: string): Reference {
+  const [kind = '', name = '', ...rest] = text.split('/');
+  const isName = name !== '' && !/^\.\.?$/.test(name) && name.length <= MAX_NAME_LENGTH;
+  if (kind !== '' && isName && rest.length === 0) return { kind, name };
+  throw new InputError(`${quote(text)} must be written KIND/NAME, such as deployment/web`);
+}
+
+/** `pod/NAME` never means somebody's lock that merely shares the pod's name. */
+export function checkTarget(target: Target, lease: Lease): Lease {
+  if (!target.forPod || mayBackItsPod(lease)) return lease;
+  throw new Refusal(
+    `lease ${keyOf(lease)} does not back pod ${target.name}: it only shares the name`,
+  );
+}

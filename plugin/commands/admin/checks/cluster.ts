@@ -1,0 +1,47 @@
+import { unlessForbidden } from '../../../../shared/kube/errors.js';
+import { whoAmI } from '../../../../shared/kube/reviews.js';
+import { clusterTimeMs } from '../../../../shared/lease/expiry.js';
+import { formatDuration } from '../../../../shared/text/duration.js';
+import { fail, ok, type Checkup, type Finding } from './finding.js';
+
+const OLDEST_MINOR = 30;
+const NOTABLE_SKEW_MS = 2000;
+
+export async function checkVersion({ client }: Checkup): Promise<Finding> {
+  const { transport } = client;
+  const { gitVersion = '' } = await transport.json<{ gitVersion?: string }>({
+    method: 'GET',
+    path: '/version',
+  });
+  const text = `Kubernetes ${gitVersion} at ${transport.connection.server.origin}`;
+  const minor = Number(/^v1\.(\d+)/.exec(gitVersion)?.[1]);
+  return minor < OLDEST_MINOR
+    ? fail(`${text} is too old`, `use 1.${OLDEST_MINOR} or later`)
+    : ok(text);
+}
+
+function offBy(skewMs: number): string {
+  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
+}
+
+export async function checkClock({ client }: Checkup): Promise<Finding> {
+  await whoAmI(client.transport).catch(unlessForbidden);
+  const now = client.now();
+  if (now.serverMs === undefined) {
+    return {
+      grade: 'warn',
+      text: 'the API server does not tell you its time, so an expiry is proven only by watching it',
+      fix: 'ask for the right to create selfsubjectreviews, which every user has by default',
+    };
+  }
+  const ownMs = now.wallMs - clusterTimeMs(now);
+  const proxyMs = (now.headerMs ?? now.serverMs) - now.serverMs;
+  const problems = [
+    Math.abs(proxyMs) >= NOTABLE_SKEW_MS &&
+      `a proxy's clock is ${offBy(proxyMs)}; no lock rests on it, but "list" may show wrong times`,
+    Math.abs(ownMs) >= NOTABLE_SKEW_MS &&
+      `this machine's clock is ${offBy(ownMs)}; locks stay safe, but other programs may misread your renewals`,
+  ].filter((text) => text !== false);
+  if (problems.length === 0) return ok("this machine's clock agrees with the API server's");
+  return { grade: 'warn', text: problems.join('; '), fix: 'turn on time synchronisation there' };
+}

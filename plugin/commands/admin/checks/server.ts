@@ -1,0 +1,95 @@
+import { Client } from '../../../../shared/kube/client.js';
+import { forbidsStamp, givesConsent } from '../../../../shared/lease/consent.js';
+import {
+  DRY_RUN_REASON,
+  LEADER_LEASE,
+  PROBE_LEASE,
+  PRODUCT,
+  REAP_LABEL,
+} from '../../../../shared/lease/labels.js';
+import { blankLease } from '../../../../shared/lease/lease.js';
+import { isExempt } from '../../../../shared/lease/stamp.js';
+import { holderOf, reasonOf } from '../../../../shared/lease/state.js';
+import { quote } from '../../../../shared/text/input-error.js';
+import { sleep } from '../../../../shared/time/clock.js';
+import { namespaceLabels } from '../../reaping.js';
+import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
+
+/** The leader renews every second, so in this time a live one is seen to. */
+const LEADER_WATCH_MS = 5000;
+const LEADER_POLL_MS = 250;
+
+/** The webhook answers a dry run of the probe Lease with a warning that names its version. */
+async function probe(client: Client, namespace: string): Promise<string | undefined> {
+  const warnings: string[] = [];
+  await new Client(client.transport, true)
+    .leases(namespace)
+    .save(blankLease(namespace, PROBE_LEASE), { onWarning: (text) => warnings.push(text) });
+  return warnings.find((text) => text.startsWith(`${PRODUCT} webhook`));
+}
+
+export async function checkWebhook(checkup: Checkup): Promise<Finding> {
+  const { client, serverNamespace } = checkup;
+  const namespace = isExempt(checkup.namespace, serverNamespace) ? 'default' : checkup.namespace;
+  if (forbidsStamp(await namespaceLabels(client, namespace))) {
+    return {
+      grade: 'skip',
+      text: `namespace ${namespace} has opted out of stamping: choose another with -n`,
+    };
+  }
+  const answer = await probe(client, namespace);
+  if (answer) return ok(`${answer} a dry run in namespace ${namespace}`);
+  if (await probe(client, namespace)) {
+    const text = 'it answered only one of two dry runs: a replica is slow, or out of reach';
+    return { grade: 'warn', text, fix: inspectServer(checkup) };
+  }
+  return fail(
+    `webhook unreachable: the API server got no answer from it, so new Leases are not stamped`,
+    `if the certificate is sound, see that the pods are ready, and that the control plane may reach their port 10250: ${inspectServer(checkup)}`,
+  );
+}
+
+export async function checkLeader(checkup: Checkup): Promise<Finding> {
+  const { client, serverNamespace } = checkup;
+  const leases = client.leases(serverNamespace);
+  const first = await leases.find(LEADER_LEASE);
+  let lease = first;
+  for (let waitedMs = 0; waitedMs < LEADER_WATCH_MS; waitedMs += LEADER_POLL_MS) {
+    await sleep(LEADER_POLL_MS);
+    lease = await leases.find(LEADER_LEASE);
+    if (!lease || holderOf(lease) === '' || lease.spec?.renewTime === first?.spec?.renewTime)
+      continue;
+    const text = `${quote(holderOf(lease))} leads`;
+    if (reasonOf(lease) !== DRY_RUN_REASON) return ok(text);
+    return {
+      grade: 'warn',
+      text: `${text}, but deletes nothing`,
+      fix: "remove the server's --dry-run",
+    };
+  }
+  const why =
+    lease && holderOf(lease)
+      ? `is not being renewed by ${quote(holderOf(lease))}`
+      : lease
+        ? 'is free'
+        : 'does not exist';
+  return fail(
+    `no leader, so no pod is reaped: lease ${serverNamespace}/${LEADER_LEASE} ${why}`,
+    inspectServer(checkup),
+  );
+}
+
+export async function checkConsent({ client }: Checkup): Promise<Finding> {
+  const { items } = await client.namespaces().list({ labelSelector: REAP_LABEL });
+  const names = items
+    .filter(({ metadata }) => givesConsent(metadata.labels))
+    .map(({ metadata }) => metadata.name);
+  if (names.length === 0) return ok('no Namespace consents for all its pods');
+  const shown =
+    names.slice(0, 10).join(', ') + (names.length > 10 ? `, and ${names.length - 10} more` : '');
+  return {
+    grade: 'warn',
+    text: `anyone who may write Leases in these namespaces can have any pod there deleted: ${shown}`,
+    fix: `if that is not meant: kubectl label namespace NAME ${REAP_LABEL}-`,
+  };
+}

@@ -1,0 +1,66 @@
+import { ApiError } from '../../../shared/kube/errors.js';
+import { checkMayChange } from '../../../shared/lease/guards.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { describeHolding, statusOf } from '../../../shared/lease/state.js';
+import { collect } from '../../../shared/store/collect.js';
+import { AGAIN, withLease } from '../../../shared/store/update.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT, Failure, forEachReporting } from '../../cli/exit.js';
+import { toggle } from '../../cli/flag.js';
+import { checkTarget, parseTarget } from '../../cli/target.js';
+import { Results } from '../../output/objects.js';
+import { warnIfDoomed } from '../reaping.js';
+
+export const deleteLease = defineCommand({
+  name: 'delete',
+  usage: 'NAME...',
+  summary: 'Delete Leases that are free or expired',
+  details:
+    'It exits 75 for a Lease that is live. Forcing the delete of a held lock lets the next holder start before the old one has stopped: "break" is the safe way. pod/NAME deletes the pod\'s Lease. A pod that is labelled for reaping is then reaped for having none: "keep" is the way to save it.',
+  examples: [
+    ['Delete two Leases that are no longer used', 'kubectl lease delete deploy-v1 agent-7'],
+  ],
+  flags: {
+    force: toggle('Delete even a live Lease, or a system Lease'),
+    'ignore-not-found': toggle('Succeed for a Lease that does not exist'),
+    'max-skew': maxSkew,
+    ...WRITE_FLAGS,
+  },
+  arity: [1, Infinity],
+  completes: ['leases'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const targets = args.map(parseTarget);
+    const { client, namespace } = openCluster(invocation);
+    const leases = client.leases(namespace);
+    const results = new Results(invocation);
+    const exitCode = await forEachReporting(targets, streams, async (target) => {
+      let found: Lease | undefined;
+      await withLease(leases, target.name, async (seen) => {
+        if (!seen) return undefined;
+        found = checkTarget(target, seen.lease);
+        checkMayChange(found, flags.force);
+        if (flags.force) return leases.delete(found);
+        const outcome = await collect(leases, seen, flags['max-skew']);
+        if (outcome !== 'unproven') return outcome === 'changed' ? AGAIN : undefined;
+        const now = client.now();
+        const doubt = statusOf(seen, now).state === 'Expired' ? ', but that is not yet proven' : '';
+        throw new Failure(
+          EXIT.busy,
+          `lease ${target.name} is ${describeHolding(seen, now)}${doubt}: deleting it needs --force`,
+        );
+      });
+      if (found) {
+        results.add(found, 'deleted');
+        if (isPodBacked(found)) await warnIfDoomed(client, found, streams);
+      } else if (!flags['ignore-not-found']) {
+        throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);
+      }
+    });
+    results.finish(targets.length === 1);
+    return exitCode;
+  },
+});

@@ -1,0 +1,25 @@
+import { defineCommand } from '../../cli/command.js';
+import { WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT } from '../../cli/exit.js';
+import { printResult } from '../../output/objects.js';
+import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
+
+export const create = defineCommand({
+  name: 'create',
+  usage: 'NAME|pod/NAME',
+  summary: 'Create a Lease, or renew it if it exists',
+  details:
+    'It exits 75 if another holder has the Lease live. For pod/NAME it makes the pod the owner of the Lease and labels the pod for reaping: unless the Lease is renewed within its ttl, the pod is deleted.',
+  examples: [
+    ['Give pod debug two hours to live', 'kubectl lease create pod/debug --ttl 2h'],
+    ['Say that a member is alive', 'kubectl lease create agent-1 --ttl 30s --label app=agent'],
+  ],
+  flags: { ...HEARTBEAT_FLAGS, ...WRITE_FLAGS },
+  arity: [1, 1],
+  completes: ['leases', 'pods'],
+  async run(invocation) {
+    const { lease, created } = await establish(invocation, await planHeartbeat(invocation));
+    printResult(invocation, lease, created ? 'created' : 'renewed');
+    return EXIT.ok;
+  },
+});

@@ -1,0 +1,107 @@
+// Announcing a member or a pod from the command line: what `create` and `heartbeat` share.
+
+import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
+import { findObject } from '../../../shared/kube/discovery.js';
+import type { OwnerReference } from '../../../shared/kube/objects.js';
+import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
+import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { backingOf } from '../../../shared/lease/stamp.js';
+import { describeHolding } from '../../../shared/lease/state.js';
+import { InputError } from '../../../shared/text/input-error.js';
+import { openCluster, type Cluster } from '../../cli/cluster.js';
+import type { Invocation } from '../../cli/command.js';
+import { holder, label, maxSkew } from '../../cli/common-flags.js';
+import { EXIT, Failure } from '../../cli/exit.js';
+import { toggle, ttlSeconds, value, type Values } from '../../cli/flag.js';
+import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
+import type { Streams } from '../../output/streams.js';
+import { labelForReaping, warnIfNoReaper } from '../reaping.js';
+
+export const HEARTBEAT_FLAGS = {
+  ttl: ttlSeconds('How long it lasts unless renewed (default: what is stored, or 60s)', 1),
+  holder: { ...holder, describe: 'Who holds it (default: NAME, or nobody for a pod)' },
+  label,
+  owner: value('Delete it with the object KIND/NAME, unless it has an owner', parseReference),
+  'no-reap': toggle("Don't label the pod for reaping"),
+  force: toggle('Shorten a shared Lease, relabel a kept pod, or change a system Lease'),
+  'max-skew': maxSkew,
+};
+
+type HeartbeatInvocation = Invocation<Values<typeof HEARTBEAT_FLAGS>>;
+
+export interface Plan extends Cluster {
+  readonly spec: HeartbeatSpec;
+}
+
+async function ownerReference(
+  { client, namespace }: Cluster,
+  { kind, name }: Reference,
+): Promise<OwnerReference> {
+  const { metadata, ...type } = await findObject(client, namespace, kind, name);
+  return { ...type, name: metadata.name, uid: metadata.uid ?? '' };
+}
+
+export async function planHeartbeat(invocation: HeartbeatInvocation): Promise<Plan> {
+  const { flags, args } = invocation;
+  const target = parseTarget(args[0]);
+  if (target.forPod && flags.owner)
+    throw new InputError("--owner: a pod's Lease is owned by the pod");
+  if (target.forPod && POD_BACKED_LABEL in flags.label) {
+    throw new InputError(`--label: ${POD_BACKED_LABEL} cannot be set on a pod's Lease`);
+  }
+  if (!target.forPod && flags['no-reap']) throw new InputError('--no-reap needs pod/NAME');
+  const cluster = openCluster(invocation);
+  const spec = {
+    ...target,
+    namespace: cluster.namespace,
+    holder: flags.holder,
+    lockHolder: invocation.env.KUBECTL_LEASE_HOLDER,
+    ttlSeconds: flags.ttl,
+    labels: flags.label,
+    owner: flags.owner && (await ownerReference(cluster, flags.owner)),
+    force: flags.force,
+    maxSkewMs: flags['max-skew'],
+  };
+  return { ...cluster, spec };
+}
+
+export function warnIfNotShortened(
+  streams: Streams,
+  wanted: number | undefined,
+  stored: number | undefined,
+): void {
+  if (wanted === undefined || stored === undefined || stored <= wanted) return;
+  streams.warn(`the ttl stays ${stored}s, since others may count on it: --force shortens it`);
+}
+
+/** Creates or renews the Lease. Only then is a pod labelled, lest a stale Lease get it reaped. */
+export async function establish(
+  { flags, streams, env }: HeartbeatInvocation,
+  { client, spec }: Plan,
+): Promise<Renewal> {
+  const warnings: string[] = [];
+  const result = await createOrRenew(client, spec, { onWarning: (text) => warnings.push(text) });
+  if (result.kind === 'held') {
+    throw new Failure(
+      EXIT.busy,
+      `lease ${spec.name} is ${describeHolding(result.seen, client.now())}`,
+    );
+  }
+  const { lease, pod } = result;
+  warnIfNotShortened(streams, spec.ttlSeconds, lease.spec?.leaseDurationSeconds);
+  // Our webhook's warning asks for the consent that we are about to give.
+  for (const text of warnings) if (!pod || !text.includes(REAP_LABEL)) streams.warn(text);
+  if (!spec.forPod || flags['no-reap']) return result;
+  if (pod) {
+    const warning = await labelForReaping(client, pod, flags.force);
+    if (warning) streams.warn(warning);
+  } else if (backingOf(lease).podUid === undefined) {
+    streams.warn(
+      `the Lease is not stamped: pod ${spec.name} may not exist, or the webhook is not running`,
+    );
+  } else if (warnings.length === 0) {
+    streams.warn(`you may not read pod ${spec.name}, so whether it consents to reaping is unknown`);
+  }
+  await warnIfNoReaper(client, streams, env);
+  return result;
+}

@@ -1,0 +1,113 @@
+import { randomBytes } from 'node:crypto';
+import { isatty } from 'node:tty';
+import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { deletePod } from '../../../shared/heartbeat/pods.js';
+import { messageOf } from '../../../shared/kube/errors.js';
+import type { Pod } from '../../../shared/kube/kinds.js';
+import { MANAGED_BY_LABEL, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { InputError } from '../../../shared/text/input-error.js';
+import { checkText } from '../../../shared/text/names.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand, type GlobalValues, type Invocation } from '../../cli/command.js';
+import { WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT } from '../../cli/exit.js';
+import { durationMs, ttlSeconds, value, type Values } from '../../cli/flag.js';
+import { CONNECTION_FLAGS } from '../../cli/global-flags.js';
+import { formatOne } from '../../output/objects.js';
+import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
+import { Interruption } from '../../process/interruption.js';
+import { warnIfNoReaper } from '../reaping.js';
+import { whileBeating } from './beating.js';
+import { untilRunning } from './pod-start.js';
+
+const CONTAINER = 'shell';
+const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];
+const START_TIMEOUT_MS = 120_000;
+const CLEAN_UP = { timeoutMs: 5000 };
+
+const FLAGS = {
+  image: value('The image to run, which must have sh', (given) => checkText('image', given)),
+  ttl: ttlSeconds('How long the pod outlives a client that dies (default 60s)', 1),
+  timeout: durationMs('How long to wait for the pod to start (default 2m)'),
+  'dry-run': WRITE_FLAGS['dry-run'],
+  output: { ...WRITE_FLAGS.output, describe: 'Print the pod: json|yaml|name' },
+};
+
+/** `sh` idles on its open stdin. The user's command comes by exec, so none of its output is missed. */
+function shellPod(namespace: string, image: string): Pod {
+  const name = `lease-shell-${randomBytes(4).toString('hex')}`;
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name, namespace, labels: { [REAP_LABEL]: 'true', [MANAGED_BY_LABEL]: PRODUCT } },
+    spec: {
+      restartPolicy: 'Never',
+      terminationGracePeriodSeconds: 1,
+      containers: [{ name: CONTAINER, image, command: ['sh'], stdin: true }],
+    },
+  };
+}
+
+function execCommand(flags: GlobalValues, { metadata }: Pod, command: readonly string[]): string[] {
+  const chosen = { ...flags, namespace: metadata.namespace };
+  const connection = (Object.keys(CONNECTION_FLAGS) as (keyof typeof CONNECTION_FLAGS)[]).flatMap(
+    (name) => [chosen[name] || []].flat().map((given) => `--${name}=${given}`),
+  );
+  const mode = isatty(0) && isatty(1) ? '-it' : '-i';
+  const inPod = command.length > 0 ? command : BEST_SHELL;
+  return ['kubectl', 'exec', ...connection, mode, metadata.name, '-c', CONTAINER, '--', ...inPod];
+}
+
+async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<number> {
+  const { flags, command, streams, env } = invocation;
+  if (!flags.image) throw new InputError('--image is required');
+  const { client, namespace } = openCluster(invocation);
+  const child = client.dryRun ? undefined : new Child(streams, env);
+  const interruption = new Interruption();
+  const pod = await client.wholePods(namespace).save(shellPod(namespace, flags.image));
+  const { name } = pod.metadata;
+  if (flags.output)
+    streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));
+  else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
+  if (!child) return EXIT.ok;
+  try {
+    const spec = { namespace, name, forPod: true, ttlSeconds: flags.ttl };
+    const first = await createOrRenew(client, spec);
+    if (first.kind === 'held') throw new Error(`lease ${name} is held by another`);
+    streams.note(`pod/${name} created. It is deleted when you exit.`);
+    return await whileBeating({ client, spec, first, streams }, async (lost) => {
+      await warnIfNoReaper(client, streams, env);
+      const signal = AbortSignal.any([lost, interruption.signal]);
+      await streams.flush(signal);
+      await untilRunning(client, pod, {
+        signal,
+        streams,
+        timeoutMs: flags.timeout ?? START_TIMEOUT_MS,
+      });
+      const argv = execCommand(flags, pod, command);
+      return (await child.run({ argv, env, graceMs: DEFAULT_GRACE_MS, interruption, lost }))
+        .exitCode;
+    });
+  } finally {
+    await deletePod(client, pod, CLEAN_UP).then(
+      (outcome) => outcome === 'gone' || streams.note(`pod/${name} ${outcome}`),
+      (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
+    );
+  }
+}
+
+export const shell = defineCommand({
+  name: 'shell',
+  usage: '--image IMAGE [-- CMD...]',
+  summary: 'Open a terminal in a throwaway pod',
+  details:
+    "It starts a pod, keeps it alive by heartbeat, and runs CMD in it through kubectl: by default bash, or else sh. It exits with CMD's code. The pod is deleted on exit, and reaped if this process dies.",
+  examples: [
+    ['Look around from inside the cluster', 'kubectl lease shell --image busybox'],
+    ['Run one command there', 'kubectl lease shell --image postgres:17 -- psql -h db'],
+  ],
+  flags: FLAGS,
+  arity: [0, 0],
+  runs: 'optionally',
+  run: runShell,
+});

@@ -1,0 +1,82 @@
+import type { Client } from '../../../shared/kube/client.js';
+import type { Environment } from '../../../shared/kube/config/connection.js';
+import { unlessForbidden } from '../../../shared/kube/errors.js';
+import { givesConsent } from '../../../shared/lease/consent.js';
+import { PRODUCT } from '../../../shared/lease/labels.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { slotsAndTicketsSelector } from '../../../shared/lease/slots.js';
+import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { firstObserved } from '../../../shared/lease/state.js';
+import { confirmServerTime } from '../../../shared/store/server-time.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { EXIT } from '../../cli/exit.js';
+import { checkTarget, parseTarget } from '../../cli/target.js';
+import { formatDescription } from '../../output/description.js';
+import type { PodFacts } from '../../output/summary.js';
+import { isReaperRunning, namespaceLabels } from '../reaping.js';
+
+async function podFactsOf(client: Client, lease: Lease, env: Environment): Promise<PodFacts> {
+  const { name, namespace = '' } = lease.metadata;
+  const pod = await client
+    .pods(namespace)
+    .find(name)
+    .then((found) => found ?? ('missing' as const), unlessForbidden);
+  return {
+    pod: pod ?? 'forbidden',
+    namespaceLabels: await namespaceLabels(client, namespace),
+    reaperRuns: await isReaperRunning(client, env),
+  };
+}
+
+async function noLeaseFor(client: Client, namespace: string, name: string): Promise<Error> {
+  const pod = await client.pods(namespace).get(name).catch(unlessForbidden);
+  const danger = givesConsent(pod?.metadata.labels)
+    ? `, but is labelled for reaping, so it will be reaped unless it gets one: "kubectl lease keep pod/${name}" saves it`
+    : '';
+  return new Error(`pod ${name} has no Lease${danger}`);
+}
+
+export const describe = defineCommand({
+  name: 'describe',
+  usage: 'NAME|pod/NAME',
+  summary: 'Explain one Lease, and what will happen next',
+  details:
+    "It gives a verdict in one sentence, then the holder, the reason, the owner, how far off the holder's clock is, who is waiting, and events.",
+  examples: [
+    ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
+    ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
+  ],
+  flags: {},
+  arity: [1, 1],
+  completes: ['leases'],
+  async run(invocation) {
+    const target = parseTarget(invocation.args[0]);
+    const { client, namespace } = openCluster(invocation);
+    const leases = client.leases(namespace);
+    const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
+    if (!found) throw await noLeaseFor(client, namespace, target.name);
+    const lease = checkTarget(target, found);
+    const seen = firstObserved(lease, client.now());
+    await confirmServerTime(client.transport, [seen]);
+    const podFacts = isPodBacked(lease)
+      ? await podFactsOf(client, lease, invocation.env)
+      : undefined;
+    const labelSelector = slotsAndTicketsSelector(target.name);
+    const slotsAndTickets = await leases.list({ labelSelector }).catch(unlessForbidden);
+    const fieldSelector = `involvedObject.name=${target.name}`;
+    const events = await client.events(namespace).list({ fieldSelector }).catch(unlessForbidden);
+    const now = client.now();
+    const description = {
+      seen,
+      podFacts,
+      slotsAndTickets: slotsAndTickets?.items.map((item) => firstObserved(item, now)),
+      events: events?.items.filter(
+        ({ involvedObject, source }) =>
+          involvedObject?.uid === lease.metadata.uid || (podFacts && source?.component === PRODUCT),
+      ),
+    };
+    invocation.streams.write(formatDescription(description, now));
+    return EXIT.ok;
+  },
+});

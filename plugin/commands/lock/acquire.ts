@@ -1,0 +1,100 @@
+import type { Client } from '../../../shared/kube/client.js';
+import { messageOf } from '../../../shared/kube/errors.js';
+import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
+import type { HeldLock } from '../../../shared/lock/acquire.js';
+import { releaseLock } from '../../../shared/lock/release.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT, Failure } from '../../cli/exit.js';
+import { durationMs, toggle, ttlSeconds } from '../../cli/flag.js';
+import { parseLockName } from '../../cli/target.js';
+import { printResult, qualifiedName } from '../../output/objects.js';
+import type { Streams } from '../../output/streams.js';
+import { Interruption } from '../../process/interruption.js';
+import { resolveHolder } from './holder.js';
+import { takeLock } from './take.js';
+
+const GIVE_BACK = { timeoutMs: 3000 };
+
+/** A caller who is told of a failure will not release the lock. */
+async function giveBack(client: Client, held: HeldLock, streams: Streams): Promise<void> {
+  if (held.reentered || client.dryRun) return;
+  const { name, namespace } = held.lease.metadata;
+  try {
+    await releaseLock(client.leases(namespace), held.lease, GIVE_BACK);
+    streams.note(`${qualifiedName(name)} released`);
+  } catch (error) {
+    streams.warn(`lock ${name} could not be released, and will expire: ${messageOf(error)}`);
+  }
+}
+
+export const acquire = defineCommand({
+  name: 'acquire',
+  usage: 'NAME',
+  summary: 'Take a lock, and print its fencing token',
+  details:
+    'The lock is yours until its ttl runs out, or until "release". Nothing stops your work when it runs out: "run" does that. It exits 75 if another holds the lock. Acquiring again succeeds only for a holder that was named by a flag or by KUBECTL_LEASE_HOLDER.',
+  examples: [
+    [
+      'Hold a lock across the steps of a CI job',
+      'kubectl lease acquire deploy --holder "$RUN_ID" --ttl 30m --wait',
+    ],
+    [
+      'Freeze changes for two hours',
+      'kubectl lease acquire deploy --ttl 2h --reason "incident 4711"',
+    ],
+  ],
+  flags: {
+    ttl: ttlSeconds('How long it lasts unless renewed (default 60s)', 1),
+    ...HOLDER_FLAGS,
+    reason,
+    wait: toggle('Wait in the queue if it is held'),
+    timeout: durationMs('Wait, but give up after this long'),
+    force,
+    'max-skew': maxSkew,
+    ...WRITE_FLAGS,
+  },
+  arity: [1, 1],
+  completes: ['leases'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const name = parseLockName(args[0]);
+    const cluster = openCluster(invocation);
+    const holder = await resolveHolder(invocation, cluster);
+    const request = {
+      namespace: cluster.namespace,
+      name,
+      spec: {
+        holder: holder.name,
+        ttlSeconds: flags.ttl ?? DEFAULT_TTL_SECONDS,
+        ttlIsDefault: flags.ttl === undefined,
+        reason: flags.reason,
+      },
+      reentrant: holder.explicit,
+      force: flags.force,
+      maxSkewMs: flags['max-skew'],
+    };
+    const waitMs = flags.timeout ?? (flags.wait ? Infinity : 0);
+    const interruption = new Interruption();
+    const held = await takeLock(cluster.client, request, {
+      streams,
+      interruption,
+      waitMs,
+    });
+    try {
+      await held.leaveQueue();
+      if (flags.output || flags['dry-run']) printResult(invocation, held.lease, 'acquired');
+      else {
+        streams.note(`${qualifiedName(name)} acquired`);
+        streams.line(held.token);
+      }
+      await streams.flush(interruption.signal);
+      if (!interruption.signal.aborted) return EXIT.ok;
+      throw new Failure(interruption.exitCode, `interrupted while acquiring lock ${name}`);
+    } catch (error) {
+      await giveBack(cluster.client, held, streams);
+      throw error;
+    }
+  },
+});

@@ -1,0 +1,62 @@
+import { isUnknownOutcome } from '../../../shared/kube/errors.js';
+import { checkIsLock, checkMayChange } from '../../../shared/lease/guards.js';
+import { describeHolding, holderOf, isFree } from '../../../shared/lease/state.js';
+import { released } from '../../../shared/lease/transitions.js';
+import { withLease } from '../../../shared/store/update.js';
+import { quote } from '../../../shared/text/input-error.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { force, HOLDER_FLAGS, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT, Failure } from '../../cli/exit.js';
+import { parseLockName } from '../../cli/target.js';
+import { printResult } from '../../output/objects.js';
+import { resolveHolder } from './holder.js';
+
+export const release = defineCommand({
+  name: 'release',
+  usage: 'NAME',
+  summary: 'Give up a lock that you hold',
+  details:
+    "Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. In a clean-up step, name the holder: all of one user's scripts on one host share the default one, and can release each other's lock.",
+  examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$RUN_ID"']],
+  flags: { ...HOLDER_FLAGS, force, ...WRITE_FLAGS },
+  arity: [1, 1],
+  completes: ['leases'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const name = parseLockName(args[0]);
+    const cluster = openCluster(invocation);
+    const { client, namespace } = cluster;
+    const holder = await resolveHolder(invocation, cluster);
+    const leases = client.leases(namespace);
+    let wrote = false;
+    return withLease(leases, name, async (seen) => {
+      if (!seen) {
+        streams.note(`lease ${name} does not exist in namespace ${namespace}: nothing to release`);
+        return EXIT.ok;
+      }
+      checkIsLock(seen.lease);
+      const isOurs = holderOf(seen.lease) === holder.name;
+      // After a write that got no reply, another holder means that ours went through.
+      if (isFree(seen.lease) || (wrote && !isOurs)) {
+        printResult(invocation, seen.lease, wrote ? 'released' : 'is already free');
+        return EXIT.ok;
+      }
+      if (!isOurs) {
+        throw new Failure(
+          EXIT.busy,
+          `lock ${name} is ${describeHolding(seen, client.now())}; you are ${quote(holder.name)}`,
+        );
+      }
+      checkMayChange(seen.lease, flags.force);
+      const lease = await leases
+        .save(released(seen.lease, client.now().wallMs))
+        .catch((error: unknown) => {
+          wrote ||= isUnknownOutcome(error);
+          throw error;
+        });
+      printResult(invocation, lease, 'released');
+      return EXIT.ok;
+    });
+  },
+});

@@ -1,0 +1,66 @@
+import { checkMayChange, shortensSharedLease } from '../../../shared/lease/guards.js';
+import { describeHolding, holderOf, isFree, isShared } from '../../../shared/lease/state.js';
+import { renewed } from '../../../shared/lease/transitions.js';
+import { withLease } from '../../../shared/store/update.js';
+import { quote } from '../../../shared/text/input-error.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { HOLDER_FLAGS, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { EXIT, Failure } from '../../cli/exit.js';
+import { toggle, ttlSeconds } from '../../cli/flag.js';
+import { checkTarget, parseTarget } from '../../cli/target.js';
+import { printResult } from '../../output/objects.js';
+import { warnIfNotShortened } from '../heartbeat/establish.js';
+import { resolveHolder } from './holder.js';
+
+export const renew = defineCommand({
+  name: 'renew',
+  usage: 'NAME|pod/NAME',
+  summary: 'Renew a Lease once',
+  details:
+    "Only its holder may renew a lock. Anyone may renew a pod's Lease, or one that is held in its own name. It exits 75 if another holds the Lease, and 76 if it is free or gone.",
+  examples: [
+    ['Extend a lock between two CI steps', 'kubectl lease renew deploy --holder "$RUN_ID"'],
+    ['Give a pod one more hour', 'kubectl lease renew pod/debug --ttl 1h'],
+  ],
+  flags: {
+    ttl: ttlSeconds('A new duration (default: what is stored)', 1),
+    ...HOLDER_FLAGS,
+    force: toggle('Shorten a shared Lease, or change a system Lease'),
+    ...WRITE_FLAGS,
+  },
+  arity: [1, 1],
+  completes: ['leases', 'pods'],
+  async run(invocation) {
+    const { args, flags, streams } = invocation;
+    const target = parseTarget(args[0]);
+    const { name } = target;
+    const cluster = openCluster(invocation);
+    const { client, namespace } = cluster;
+    const holder = await resolveHolder(invocation, cluster);
+    const leases = client.leases(namespace);
+    const lease = await withLease(leases, name, (seen) => {
+      if (!seen)
+        throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
+      const now = client.now();
+      checkMayChange(checkTarget(target, seen.lease), flags.force);
+      if (!target.forPod && isFree(seen.lease)) {
+        throw new Failure(
+          EXIT.lost,
+          `lease ${name} is free, so there is nothing to renew: acquire it`,
+        );
+      }
+      if (!target.forPod && !isShared(seen.lease) && holderOf(seen.lease) !== holder.name) {
+        throw new Failure(
+          EXIT.busy,
+          `lease ${name} is ${describeHolding(seen, now)}; you are ${quote(holder.name)}`,
+        );
+      }
+      const shortens = flags.ttl && !flags.force && shortensSharedLease(seen, flags.ttl, now);
+      return leases.save(renewed(seen.lease, now.wallMs, shortens ? undefined : flags.ttl));
+    });
+    warnIfNotShortened(streams, flags.ttl, lease.spec?.leaseDurationSeconds);
+    printResult(invocation, lease, 'renewed');
+    return EXIT.ok;
+  },
+});

@@ -1,0 +1,51 @@
+import { after, systemClock } from '../../shared/time/clock.js';
+import type { ProcessTree } from './process-tree.js';
+import type { Deadline } from './protocol.js';
+
+/** A process may fork between the look and the kill, so the kill is repeated. */
+const KILL_AGAIN_MS = 20;
+
+/** Ends a family of processes by a deadline: SIGTERM first, then SIGKILL. */
+export class Enforcer {
+  #deadline: Deadline | undefined;
+  #stopping = false;
+  #cancel = (): void => undefined;
+
+  constructor(
+    private readonly tree: ProcessTree,
+    private readonly graceMs: number,
+  ) {}
+
+  /** The time to stop has passed, whether or not our timer has had its turn. */
+  get overdue(): boolean {
+    return systemClock.monotonicMs() >= (this.#deadline?.stopAtMs ?? Infinity);
+  }
+
+  /** Once stopping has begun, nothing takes it back. */
+  setDeadline(deadline: Deadline | undefined): void {
+    if (this.#stopping || !deadline) return;
+    this.#deadline = deadline;
+    this.#cancel();
+    this.#cancel = after(deadline.stopAtMs - systemClock.monotonicMs(), () => this.stop());
+  }
+
+  stop(): void {
+    if (this.#stopping) return;
+    this.#stopping = true;
+    this.#cancel();
+    const leftMs = (this.#deadline?.killAtMs ?? Infinity) - systemClock.monotonicMs();
+    if (leftMs <= 0) return this.#kill();
+    this.#cancel = after(Math.min(this.graceMs, leftMs), () => this.#kill());
+    this.tree.signal('SIGTERM');
+  }
+
+  /** The family has ended. */
+  finish(): void {
+    this.#cancel();
+  }
+
+  #kill(): void {
+    this.tree.signal('SIGKILL');
+    this.#cancel = after(KILL_AGAIN_MS, () => this.#kill());
+  }
+}

@@ -1,0 +1,131 @@
+// The process that is CMD's parent. It keeps the lock's deadline when the plugin is killed or
+// stopped. It does no I/O that could block: no network, and nothing on stdout or stderr.
+
+import { spawn } from 'node:child_process';
+import { sleep, systemClock } from '../../shared/time/clock.js';
+import { stdioWith } from './descriptors.js';
+import { Enforcer } from './enforcer.js';
+import { exitCodeFor } from './interruption.js';
+import { ProcessTree } from './process-tree.js';
+import type { Ending, Launch, Order, Report } from './protocol.js';
+
+/** In a terminal these reach the whole group. Even Ctrl-Z must leave the watchdog awake. */
+const SURVIVED: readonly NodeJS.Signals[] = [
+  'SIGINT',
+  'SIGTERM',
+  'SIGHUP',
+  'SIGQUIT',
+  'SIGUSR1',
+  'SIGUSR2',
+  'SIGTSTP',
+  'SIGTTIN',
+  'SIGTTOU',
+];
+/** How far apart our own copy of a signal and the plugin's word of it may come. */
+const ECHO_MS = 1000;
+const ECHO_WAIT_MS = 20;
+const MAX_POLL_MS = 100;
+const LINGER_NOTICE_MS = 1000;
+
+function tell(report: Report, then: () => void = () => undefined): void {
+  if (process.connected) process.send?.(report, then);
+  else then();
+}
+
+function end(ending: Ending): void {
+  tell(ending, () => process.exit(0));
+}
+
+class Run {
+  readonly enforcer: Enforcer;
+  readonly #tree: ProcessTree;
+  /** When each signal last reached us directly, and so, in a terminal, CMD too. */
+  readonly #heardMs = new Map<NodeJS.Signals, number>();
+  #interrupted = false;
+  #lingering = false;
+
+  constructor(
+    pid: number,
+    private readonly launch: Launch,
+  ) {
+    this.#tree = new ProcessTree(pid, launch);
+    this.enforcer = new Enforcer(this.#tree, launch.graceMs);
+    this.enforcer.setDeadline(launch.deadline);
+  }
+
+  heard(signal: NodeJS.Signals): void {
+    this.#heardMs.set(signal, systemClock.monotonicMs());
+    this.#interrupted ||= signal === 'SIGINT';
+  }
+
+  async pass(signal: NodeJS.Signals): Promise<void> {
+    const isEnding = !signal.startsWith('SIGUSR');
+    this.#interrupted ||= signal === 'SIGINT';
+    // The user was told that only leftovers remain, and has had enough of them.
+    if (this.#lingering && isEnding) return this.enforcer.stop();
+    if (this.launch.terminal && (await this.#isEcho(signal))) return;
+    if (isEnding) this.#tree.signal(signal);
+    else this.#tree.signalRoot(signal);
+  }
+
+  /** Reports the end once CMD's other processes have ended too. */
+  async finish(exitCode: number): Promise<void> {
+    const endedMs = systemClock.monotonicMs();
+    this.#tree.rootHasEnded();
+    for (let pollMs = 1, pids; (pids = this.#tree.pids()).length > 0; pollMs *= 2) {
+      await sleep(Math.min(pollMs, MAX_POLL_MS));
+      if (this.#lingering || systemClock.monotonicMs() - endedMs < LINGER_NOTICE_MS) continue;
+      this.#lingering = true;
+      // A shell starts its background jobs deaf to SIGINT.
+      if (this.#interrupted) this.#tree.signal('SIGTERM');
+      tell({ kind: 'lingering', pids });
+    }
+    end({ kind: 'ended', exitCode, overdue: this.enforcer.overdue });
+  }
+
+  /** Ctrl-C reaches CMD from the terminal. Many programs take a second one as "abort now". */
+  async #isEcho(signal: NodeJS.Signals): Promise<boolean> {
+    await sleep(ECHO_WAIT_MS);
+    return systemClock.monotonicMs() - (this.#heardMs.get(signal) ?? -Infinity) < ECHO_MS;
+  }
+}
+
+function start(launch: Launch): Run | undefined {
+  const { argv, env, terminal, deadline } = launch;
+  if (deadline && systemClock.monotonicMs() >= deadline.stopAtMs) {
+    end({ kind: 'ended', exitCode: 0, overdue: true });
+    return undefined;
+  }
+  const fail = ({ code = 'EINVAL' }: NodeJS.ErrnoException): void =>
+    end({ kind: 'not-started', code });
+  try {
+    const child = spawn(argv[0] ?? '', argv.slice(1), {
+      env,
+      stdio: stdioWith(launch.inherited),
+      detached: !terminal,
+    });
+    child.on('error', fail);
+    if (child.pid === undefined) return undefined;
+    const run = new Run(child.pid, launch);
+    child.on('exit', (code, signal) => void run.finish(signal ? exitCodeFor(signal) : (code ?? 1)));
+    tell({ kind: 'started', pid: child.pid });
+    return run;
+  } catch (error) {
+    fail(error as NodeJS.ErrnoException);
+    return undefined;
+  }
+}
+
+export function runWatchdog(): void {
+  let run: Run | undefined;
+  // Under another name, so that killing every kubectl-lease spares the one that cleans up.
+  process.title = 'lease-watchdog';
+  for (const signal of SURVIVED) process.on(signal, () => run?.heard(signal));
+  process.on('disconnect', () => (run ? run.enforcer.stop() : process.exit(0)));
+  process.on('message', (order: Order) => {
+    if (order.kind === 'start') run = start(order.launch);
+    else if (order.kind === 'extend') run?.enforcer.setDeadline(order.deadline);
+    else if (order.kind === 'signal') void run?.pass(order.signal);
+    else run?.enforcer.stop();
+  });
+}

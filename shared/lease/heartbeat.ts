@@ -1,0 +1,109 @@
+// What to write so that a Lease says "alive": the decision behind `create` and every heartbeat.
+
+import {
+  keyOf,
+  withLabels,
+  withMetadata,
+  type Labels,
+  type Metadata,
+  type OwnerReference,
+} from '../kube/objects.js';
+import { Refusal } from './errors.js';
+import type { Now } from './expiry.js';
+import { checkMayChange, shortensSharedLease } from './guards.js';
+import { DEFAULT_TTL_SECONDS, POD_BACKED_LABEL } from './labels.js';
+import { blankLease, type Lease } from './lease.js';
+import { backingOf, isPodBacked, mayBack, stamped } from './stamp.js';
+import { holderOf, type ObservedLease } from './state.js';
+import { renewed, storedTtlSeconds, taken } from './transitions.js';
+import { msUntilAvailable } from './turn.js';
+
+export interface HeartbeatSpec {
+  readonly namespace: string;
+  readonly name: string;
+  /** The Lease backs the pod of its name. */
+  readonly forPod: boolean;
+  /** By default the Lease's own name, or none for a pod. */
+  readonly holder?: string | undefined;
+  /** With no `holder`, a lock that is held in this name is the caller's, and is renewed. */
+  readonly lockHolder?: string | undefined;
+  /** By default what is stored. */
+  readonly ttlSeconds?: number | undefined;
+  readonly labels?: Labels | undefined;
+  readonly owner?: OwnerReference | undefined;
+  readonly force?: boolean | undefined;
+  readonly maxSkewMs?: number | undefined;
+}
+
+export type HeartbeatStep =
+  | { readonly kind: 'write'; readonly lease: Lease }
+  /** It is owned by another pod of the same name. */
+  | { readonly kind: 'other-pod'; readonly seen: ObservedLease }
+  | { readonly kind: 'held'; readonly seen: ObservedLease };
+
+/** Undefined where the caller may not read the pod. */
+export type KnownPod = Pick<Metadata, 'uid' | 'labels'> | undefined;
+
+function ttlFor(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now): number {
+  const stored = (seen && storedTtlSeconds(seen.lease)) ?? DEFAULT_TTL_SECONDS;
+  if (spec.ttlSeconds === undefined) return stored;
+  const shortens = seen && !spec.force && shortensSharedLease(seen, spec.ttlSeconds, now);
+  return shortens ? stored : spec.ttlSeconds;
+}
+
+function write(spec: HeartbeatSpec, lease: Lease): HeartbeatStep {
+  const labelled = withLabels(lease, spec.labels ?? {});
+  const owned = spec.owner && !lease.metadata.ownerReferences?.length;
+  return {
+    kind: 'write',
+    lease: owned ? withMetadata(labelled, { ownerReferences: [spec.owner] }) : labelled,
+  };
+}
+
+function forPod(
+  spec: HeartbeatSpec,
+  seen: ObservedLease | undefined,
+  pod: KnownPod,
+  now: Now,
+): HeartbeatStep {
+  const current = seen?.lease ?? blankLease(spec.namespace, spec.name);
+  const backing = backingOf(current);
+  if (seen && pod && isPodBacked(current) && (backing.podUid ?? pod.uid) !== pod.uid) {
+    return { kind: 'other-pod', seen };
+  }
+  if (!mayBack(backing, pod ?? { uid: backing.podUid })) {
+    throw new Refusal(
+      `lease ${keyOf(current)} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+    );
+  }
+  const ttlSeconds = ttlFor(spec, seen, now);
+  const lease =
+    spec.holder === undefined || holderOf(current) !== ''
+      ? renewed(current, now.wallMs, ttlSeconds)
+      : withLabels(taken(current, { holder: spec.holder, ttlSeconds }, now.wallMs), {
+          [POD_BACKED_LABEL]: 'true',
+        });
+  return write(spec, pod?.uid ? stamped(lease, pod.uid) : lease);
+}
+
+function forMember(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now): HeartbeatStep {
+  const current = seen?.lease ?? blankLease(spec.namespace, spec.name);
+  const isOurLock = Boolean(spec.lockHolder) && holderOf(current) === spec.lockHolder;
+  const holder = spec.holder ?? (isOurLock ? holderOf(current) : spec.name);
+  if (isPodBacked(current) || holderOf(current) === holder) {
+    return write(spec, renewed(current, now.wallMs, ttlFor(spec, seen, now)));
+  }
+  if (seen && msUntilAvailable(seen, now, spec.maxSkewMs) > 0) return { kind: 'held', seen };
+  const ttlSeconds = spec.ttlSeconds ?? DEFAULT_TTL_SECONDS;
+  return write(spec, taken(current, { holder, ttlSeconds }, now.wallMs));
+}
+
+export function decideHeartbeat(
+  spec: HeartbeatSpec,
+  seen: ObservedLease | undefined,
+  pod: KnownPod,
+  now: Now,
+): HeartbeatStep {
+  if (seen) checkMayChange(seen.lease, spec.force);
+  return spec.forPod ? forPod(spec, seen, pod, now) : forMember(spec, seen, now);
+}

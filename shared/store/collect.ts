@@ -1,0 +1,37 @@
+// Deletes one Lease if its expiry is proven. The delete is conditional on the version that was
+// judged, so a renewal that lands first always saves the Lease.
+
+import { hasStatus, isConflict } from '../kube/errors.js';
+import type { Resource } from '../kube/resource.js';
+import type { Lease } from '../lease/lease.js';
+import type { ObservedLease } from '../lease/state.js';
+import { msUntilAvailable, remainderMs } from '../lease/turn.js';
+import { sleep } from '../time/clock.js';
+import { confirmServerTime } from './server-time.js';
+
+export type Collection =
+  | 'deleted'
+  /** It was renewed or deleted after it was read. */
+  | 'changed'
+  /** It may be expired, but the proof would take more than a short wait. */
+  | 'unproven';
+
+export async function collect(
+  leases: Resource<Lease>,
+  seen: ObservedLease,
+  maxSkewMs: number | undefined,
+): Promise<Collection> {
+  const { transport } = leases;
+  await confirmServerTime(transport, [seen]);
+  if (remainderMs(seen, transport.now(), maxSkewMs) === undefined) return 'unproven';
+  for (let waitMs; (waitMs = msUntilAvailable(seen, transport.now(), maxSkewMs)) > 0;) {
+    await sleep(waitMs);
+  }
+  try {
+    await leases.delete(seen.lease);
+    return 'deleted';
+  } catch (error) {
+    if (isConflict(error) || hasStatus(error, 404)) return 'changed';
+    throw error;
+  }
+}

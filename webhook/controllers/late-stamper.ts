@@ -1,0 +1,95 @@
+// Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
+
+import { isConflict, messageOf } from '../../shared/kube/errors.js';
+import { consentOf, forbidsStamp } from '../../shared/lease/consent.js';
+import { backingOf, isExempt, mayBack, stamped, type Backing } from '../../shared/lease/stamp.js';
+import type { Cache } from './cache.js';
+import { mayBackPod } from './decision.js';
+import { callIn, splitKey, type LeaderContext } from './leader-context.js';
+import { renewedSinceCreation, type LeaseRecord, type PodRecord } from './records.js';
+import type { Reconciler } from './work-queue.js';
+
+const FIRST_RECHECK_MS = 1000;
+const MAX_RECHECK_MS = 60_000;
+
+/** The last look at a Lease. Most that stay unstamped have no pod, and are renewed for ever. */
+interface Look {
+  readonly lease: LeaseRecord;
+  readonly pod: PodRecord | undefined;
+  readonly count: number;
+  readonly atMs: number;
+  /** A client that drops the stamp is not fought: each write of ours costs it a conflict. */
+  readonly written: boolean;
+}
+
+function isStamped(backing: Backing): boolean {
+  return backing.labelled && backing.podUid !== undefined;
+}
+
+export class LateStamper implements Reconciler {
+  readonly #looks = new Map<string, Look>();
+
+  constructor(
+    private readonly leader: LeaderContext,
+    private readonly cache: Cache,
+  ) {}
+
+  dueInMs(key: string): number {
+    const lease = this.cache.lease(key);
+    if (this.#looks.get(key)?.lease.uid !== lease?.uid) this.#looks.delete(key);
+    if (!lease || isStamped(lease.backing) || !this.#isCandidate(key, lease)) return Infinity;
+    const look = this.#looks.get(key);
+    if (!look) return 0;
+    if (look.written || (look.lease === lease && look.pod === this.cache.pod(key))) {
+      return Infinity;
+    }
+    const pauseMs = Math.min(FIRST_RECHECK_MS * 2 ** look.count, MAX_RECHECK_MS);
+    return look.atMs + pauseMs - this.leader.client.now().monotonicMs;
+  }
+
+  async attempt(key: string): Promise<void> {
+    const [lease, pod] = [this.cache.lease(key), this.cache.pod(key)];
+    if (!lease) return;
+    const count = (this.#looks.get(key)?.count ?? -1) + 1;
+    const written = await this.#stamp(key, lease.uid);
+    const atMs = this.leader.client.now().monotonicMs;
+    this.#looks.set(key, { lease, pod, count, atMs, written });
+  }
+
+  failed(key: string, error: unknown): void {
+    if (isConflict(error)) return;
+    const { namespace, name } = splitKey(key);
+    this.leader.log.warn({ namespace, lease: name, error: messageOf(error) }, 'could not stamp');
+  }
+
+  #isCandidate(key: string, lease: LeaseRecord): boolean {
+    const pod = this.cache.pod(key);
+    return (
+      (pod?.consent ?? this.cache.namespaceConsent(key) ?? 'none') !== 'none' &&
+      mayBackPod(lease, pod ?? { uid: lease.backing.podUid, consent: undefined }) &&
+      !isExempt(splitKey(key).namespace, this.leader.options.namespace)
+    );
+  }
+
+  async #stamp(key: string, leaseUid: string | undefined): Promise<boolean> {
+    const { client, log, metrics, options } = this.leader;
+    const { namespace, name } = splitKey(key);
+    const call = callIn(this.leader);
+    const pod = await client.pods(namespace).find(name, call);
+    if (!pod?.metadata.uid || pod.metadata.deletionTimestamp) return false;
+    const { labels } = (await client.namespaces().get(namespace, call)).metadata;
+    if (forbidsStamp(labels) || consentOf(pod.metadata.labels, labels) === 'none') return false;
+    const lease = await client.leases(namespace).find(name, call);
+    if (!lease || lease.metadata.uid !== leaseUid) return false;
+    const backing = backingOf(lease);
+    if (isStamped(backing) || !mayBack(backing, pod.metadata)) return false;
+    // An older Lease was the heartbeat of an earlier pod, and its silence says nothing of this one.
+    if (!renewedSinceCreation(lease, pod)) return false;
+    await client
+      .leases(namespace)
+      .save(stamped(lease, pod.metadata.uid, options.stampLabels), call);
+    metrics.lateStamps.inc();
+    log.info({ namespace, lease: name }, 'stamped a Lease that the webhook missed');
+    return true;
+  }
+}

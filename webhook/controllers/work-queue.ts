@@ -1,0 +1,105 @@
+import { after, backoffMs, Notifier, sleep, type Clock } from '../../shared/time/clock.js';
+
+const MAX_IN_FLIGHT = 16;
+const FIRST_BACKOFF_MS = 200;
+const MAX_BACKOFF_MS = 30_000;
+
+export interface Reconciler {
+  /** Judged without a request. 0 or less if the key is due, and Infinity if it never will be. */
+  dueInMs(key: string): number;
+  /** A key that is still due afterwards is tried again, ever more slowly. */
+  attempt(key: string): Promise<void>;
+  failed(key: string, error: unknown): void;
+}
+
+interface Alarm {
+  readonly atMs: number;
+  readonly cancel: () => void;
+}
+
+/** Attempts each key when it falls due: in order, one attempt a key at a time, at a bounded rate. */
+export class WorkQueue {
+  readonly #alarms = new Map<string, Alarm>();
+  readonly #due = new Set<string>();
+  readonly #inFlight = new Map<string, Promise<void>>();
+  readonly #backoffs = new Map<string, { readonly count: number; readonly untilMs: number }>();
+  /** When the last `perSecond` attempts began, oldest first. */
+  readonly #startsMs: number[] = [];
+  readonly #notifier = new Notifier();
+
+  constructor(
+    private readonly work: Reconciler,
+    private readonly perSecond: number,
+    private readonly clock: Clock,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Call this whenever the facts about `key` change. */
+  review(key: string): void {
+    if (this.signal.aborted || this.#inFlight.has(key)) return;
+    const nowMs = this.clock.monotonicMs();
+    const dueInMs = this.work.dueInMs(key);
+    if (dueInMs > 0) this.#backoffs.delete(key);
+    const atMs = Math.max(nowMs + dueInMs, this.#backoffs.get(key)?.untilMs ?? -Infinity);
+    if (atMs > nowMs) {
+      this.#due.delete(key);
+      this.#setAlarm(key, atMs, nowMs);
+    } else {
+      this.#due.add(key);
+      this.#notifier.notify();
+    }
+  }
+
+  /** Resolves once `signal` has aborted and every attempt has ended. */
+  async run(): Promise<void> {
+    while (!this.signal.aborted) {
+      const [key] = this.#due;
+      const waitMs = this.#msUntilAllowed();
+      if (waitMs > 0) await sleep(waitMs, this.signal);
+      else if (key !== undefined && this.#inFlight.size < MAX_IN_FLIGHT) this.#begin(key);
+      else await this.#notifier.wait(Infinity, this.signal);
+    }
+    for (const alarm of this.#alarms.values()) alarm.cancel();
+    await Promise.all(this.#inFlight.values());
+  }
+
+  #setAlarm(key: string, atMs: number, nowMs: number): void {
+    const alarm = this.#alarms.get(key);
+    // A renewal only moves a deadline later. The old alarm stays, and finds that out when it rings.
+    if (alarm && alarm.atMs <= atMs && atMs < Infinity) return;
+    alarm?.cancel();
+    if (atMs === Infinity) return void this.#alarms.delete(key);
+    const cancel = after(atMs - nowMs, () => {
+      this.#alarms.delete(key);
+      this.review(key);
+    });
+    this.#alarms.set(key, { atMs, cancel });
+  }
+
+  #msUntilAllowed(): number {
+    if (this.#startsMs.length < this.perSecond) return 0;
+    return (this.#startsMs[0] ?? 0) + 1000 - this.clock.monotonicMs();
+  }
+
+  #begin(key: string): void {
+    this.review(key);
+    if (!this.#due.delete(key)) return;
+    if (this.#startsMs.push(this.clock.monotonicMs()) > this.perSecond) this.#startsMs.shift();
+    const attempt = this.work.attempt(key).catch((error: unknown) => {
+      if (!this.signal.aborted) this.work.failed(key, error);
+    });
+    this.#inFlight.set(
+      key,
+      attempt.then(() => this.#end(key)),
+    );
+  }
+
+  #end(key: string): void {
+    const count = this.#backoffs.get(key)?.count ?? 0;
+    const untilMs = this.clock.monotonicMs() + backoffMs(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+    this.#backoffs.set(key, { count: count + 1, untilMs });
+    this.#inFlight.delete(key);
+    this.review(key);
+    this.#notifier.notify();
+  }
+}
