@@ -1,7 +1,7 @@
 // Bundles the programs: `tsx scripts/build.ts [plugin|webhook|library]...`, by default all.
 
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { Metafile } from 'esbuild';
 import ts from 'typescript';
 import { bundle, bundlePlugin, type Bundle } from './bundle.js';
@@ -9,7 +9,13 @@ import { projectPath } from './control-plane/project.js';
 import { noticesFor } from './notices.js';
 
 const DIST = projectPath('dist');
-const PUBLIC_MODULES = ['index', 'types', 'lock', 'heartbeat'];
+const PUBLIC_MODULES = [
+  'library/index',
+  'library/types',
+  'library/lock',
+  'library/heartbeat',
+  'store/errors',
+];
 const SHEBANG = '#!/usr/bin/env node\n';
 
 /** A program that is running, or starting, never sees half a file. */
@@ -28,12 +34,12 @@ async function emit(name: string, pending: Promise<Bundle>): Promise<Metafile> {
 
 /** The library's own declarations, which refer to nothing outside their folder. */
 function emitTypes(): void {
-  const folder = projectPath('shared/library');
   mkdirSync(join(DIST, 'types'), { recursive: true });
-  for (const name of PUBLIC_MODULES) {
-    const source = readFileSync(join(folder, `${name}.ts`), 'utf8');
+  for (const path of PUBLIC_MODULES) {
+    const name = basename(path);
+    const source = readFileSync(projectPath(`shared/${path}.ts`), 'utf8');
     const { outputText } = ts.transpileDeclaration(source, { fileName: `${name}.ts` });
-    replaceFile(`types/${name}.d.ts`, outputText, 0o644);
+    replaceFile(`types/${name}.d.ts`, outputText.replaceAll('../store/', './'), 0o644);
   }
   // The bundle is CommonJS, and its types must say the same.
   replaceFile('types/package.json', '{ "type": "commonjs" }\n', 0o644);

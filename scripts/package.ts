@@ -15,10 +15,16 @@ import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../shared/kube/errors.js';
-import { VERSION } from '../shared/version.js';
+import { VERSION } from '../shared/product.js';
 import { bundle } from './bundle.js';
 import { projectPath } from './control-plane/project.js';
-import { chosenNode, licenceOf, NODE_VARIABLE, whyNotEmbeddable, type NodeBuild } from './embedded-node.js';
+import {
+  chosenNode,
+  licenceOf,
+  NODE_VARIABLE,
+  whyNotEmbeddable,
+  type NodeBuild,
+} from './embedded-node.js';
 import { writeAssets } from './executable-assets.js';
 
 /** pkg publishes no types for this entry point. */

@@ -8,7 +8,7 @@ import { fstatSync, write } from 'node:fs';
 import { Writable } from 'node:stream';
 import { promisify } from 'node:util';
 import { codeOf } from './kube/errors.js';
-import { sleep } from './time/clock.js';
+import { systemClock } from './time/clock.js';
 
 export const STDOUT = 1;
 export const STDERR = 2;
@@ -25,7 +25,7 @@ async function writeAll(fd: number, bytes: Buffer): Promise<void> {
     } catch (error) {
       // Another process has made the pipe non-blocking.
       if (codeOf(error) !== 'EAGAIN') throw error;
-      await sleep(FULL_PIPE_RETRY_MS);
+      await systemClock.sleep(FULL_PIPE_RETRY_MS);
     }
   }
 }

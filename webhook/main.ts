@@ -2,15 +2,14 @@ import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import pino, { type Logger } from 'pino';
-import { Client } from '../shared/kube/client.js';
 import { resolveConnection } from '../shared/kube/config/context.js';
-import { hasStatus, messageOf } from '../shared/kube/errors.js';
+import { messageOf } from '../shared/kube/errors.js';
 import { Transport } from '../shared/kube/http/transport.js';
-import { PRODUCT } from '../shared/lease/labels.js';
 import { uniqueHolder } from '../shared/lock/identity.js';
 import { logWriter, outputSettled, replaceStream, STDERR, STDOUT } from '../shared/output.js';
+import { PRODUCT, VERSION } from '../shared/product.js';
+import { Client } from '../shared/store/client.js';
 import { InputError } from '../shared/text/input-error.js';
-import { VERSION } from '../shared/version.js';
 import { admitter } from './admission/handler.js';
 import { serveFiles } from './certs/files.js';
 import { SharedSecret } from './certs/shared-secret.js';
@@ -21,8 +20,6 @@ import { parseOptions, type Options } from './options.js';
 import type { Runtime } from './runtime.js';
 import { Server } from './server.js';
 
-const SELECTOR_CHECK_MS = 2000;
-
 function connect(options: Options, log: Logger): Runtime {
   const metrics = new Metrics();
   const connection = resolveConnection({ kubeconfig: options.kubeconfig }, process.env);
@@ -31,21 +28,10 @@ function connect(options: Options, log: Logger): Runtime {
   return { client: new Client(new Transport(connection, { trace })), log, metrics, options };
 }
 
-/** The API server is the judge of a selector. If it cannot be asked now, the watch will report. */
-async function checkGcSelector({ client, options }: Runtime): Promise<void> {
-  if (options.gcSelector === undefined) return;
-  try {
-    const selection = { labelSelector: options.gcSelector };
-    await client.leases(options.namespace).list(selection, { timeoutMs: SELECTOR_CHECK_MS });
-  } catch (cause) {
-    if (hasStatus(cause, 400)) throw new InputError(`--gc-selector: ${cause.message}`, { cause });
-  }
-}
-
 async function run(runtime: Runtime): Promise<void> {
   const { log, options } = runtime;
-  const identity = uniqueHolder(process.env.POD_NAME || hostname());
-  const namespaces = new Namespaces();
+  const identity = uniqueHolder(process.env.POD_NAME || hostname(), runtime.client.clock);
+  const namespaces = new Namespaces(runtime);
   const server = new Server(runtime, admitter(runtime, namespaces));
   // Leadership is given up at the signal. Admission needs the rest until the drain is over.
   const [stopping, drained] = [new AbortController(), new AbortController()];
@@ -60,14 +46,13 @@ async function run(runtime: Runtime): Promise<void> {
     drained.abort();
   }
 
-  await checkGcSelector(runtime);
   log.info({ version: VERSION, identity, dryRun: options.dryRun }, 'starting');
   await server.listen();
   await Promise.all([
     options.tlsFiles
       ? serveFiles(options.tlsFiles, server.present, log, drained.signal)
       : new SharedSecret(runtime, server.present, drained.signal).run(),
-    namespaces.run(runtime, drained.signal),
+    namespaces.informer.run(drained.signal),
     campaign(runtime, namespaces, identity, stopping.signal),
     shutDown(),
   ]);

@@ -1,12 +1,11 @@
 import yargs from 'yargs';
 import type { Labels } from '../shared/kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
-import { PRODUCT } from '../shared/lease/labels.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lease/schedule.js';
+import { PRODUCT, VERSION } from '../shared/product.js';
 import { parseDurationMs } from '../shared/text/duration.js';
 import { InputError, quote } from '../shared/text/input-error.js';
-import { checkLabels, checkNamespace, parseLabels } from '../shared/text/names.js';
-import { VERSION } from '../shared/version.js';
+import { checkLabels, checkNamespace, checkSelector, parseLabels } from '../shared/text/names.js';
 
 const MAX_PORT = 65_535;
 
@@ -100,7 +99,7 @@ function optionsFrom(given: Readonly<Partial<Record<Flag, unknown>>>): Options {
     maxSkewMs: read('max-skew', parseDurationMs),
     missingLeaseGraceMs: read('missing-lease-grace', (value) => wholeSeconds(value, 1) * 1000),
     gracePeriodSeconds: optional('grace-period', (value) => wholeSeconds(value, 0)),
-    gcSelector: optional('gc-selector', String),
+    gcSelector: optional('gc-selector', checkSelector),
     dryRun: given['dry-run'] === true,
     maxReapsPerSecond: read('max-reaps-per-second', (value) => wholeNumber(value, 1, 10_000)),
   };

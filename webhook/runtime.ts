@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import type { Client } from '../shared/kube/client.js';
 import { messageOf } from '../shared/kube/errors.js';
-import type { WatchOptions } from '../shared/kube/informer.js';
+import type { InformerOptions } from '../shared/kube/informer.js';
+import type { Client } from '../shared/store/client.js';
 import type { Metrics } from './metrics.js';
 import type { Options } from './options.js';
 
@@ -13,13 +13,14 @@ export interface Runtime {
   readonly options: Options;
 }
 
-export function watchOptions({ options }: Runtime, signal: AbortSignal): WatchOptions {
-  return { signal, timeoutSeconds: options.watchTimeoutSeconds };
-}
-
-export function watchFailed({ log, metrics }: Runtime, resource: string): (error: unknown) => void {
-  return (error) => {
+/** How each of the server's informers watches, and reports that it cannot. */
+export function watchOptions(
+  { log, metrics, options }: Runtime,
+  resource: string,
+): Pick<InformerOptions<never, never>, 'watchSeconds' | 'onError' | 'onRefused'> {
+  const onError = (error: unknown): void => {
     metrics.watchFailures.inc({ resource });
     log.warn({ resource, error: messageOf(error) }, 'watch failed, and will be retried');
   };
+  return { watchSeconds: options.watchTimeoutSeconds, onError, onRefused: onError };
 }

@@ -7,7 +7,6 @@ import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import express, { type Express, type Request, type Response } from 'express';
 import { matchingKey } from '../shared/kube/http/tls.js';
-import { after, sleep } from '../shared/time/clock.js';
 import { BodyReader } from './admission/body.js';
 import type { Admit } from './admission/handler.js';
 import { formatReview, parseReview } from './admission/review.js';
@@ -74,9 +73,12 @@ export class Server {
   /** Goes unready, and serves on until the Service has had time to stop sending requests here. */
   async drain(): Promise<void> {
     this.#draining = true;
-    await sleep(this.runtime.options.drainMs);
+    await this.runtime.client.clock.sleep(this.runtime.options.drainMs);
     const closed = once(this.#webhook.close(), 'close');
-    await Promise.race([closed, new Promise<void>((resolve) => after(LAST_REQUEST_MS, resolve))]);
+    await Promise.race([
+      closed,
+      new Promise<void>((resolve) => this.runtime.client.clock.after(LAST_REQUEST_MS, resolve)),
+    ]);
     this.#webhook.closeAllConnections();
     this.#probes.close().closeAllConnections();
   }

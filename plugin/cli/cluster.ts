@@ -1,6 +1,6 @@
-import { Client } from '../../shared/kube/client.js';
 import { resolveConnection } from '../../shared/kube/config/context.js';
 import { Transport } from '../../shared/kube/http/transport.js';
+import { Client } from '../../shared/store/client.js';
 import { checkNamespace } from '../../shared/text/names.js';
 import type { Invocation } from './command.js';
 

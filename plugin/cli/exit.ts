@@ -1,7 +1,7 @@
 // Exit codes, and the one place where an error becomes a message.
 
 import { codeOf, ConfigError, messageOf, NetworkError } from '../../shared/kube/errors.js';
-import { LockLostError } from '../../shared/lock/session.js';
+import { LeaseError } from '../../shared/store/errors.js';
 import { InputError } from '../../shared/text/input-error.js';
 import { OutputError, type Streams } from '../output/streams.js';
 import { exitCodeFor } from '../process/interruption.js';
@@ -29,7 +29,7 @@ export class Failure extends Error {
 
 function exitCodeOf(error: unknown): number {
   if (error instanceof Failure) return error.exitCode;
-  if (error instanceof LockLostError) return EXIT.lost;
+  if (error instanceof LeaseError) return error.code === 'BUSY' ? EXIT.busy : EXIT.lost;
   return error instanceof InputError ? EXIT.usage : EXIT.error;
 }
 

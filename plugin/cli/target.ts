@@ -1,9 +1,9 @@
 // The ways to name a Lease, or another object, on the command line.
 
 import { keyOf } from '../../shared/kube/objects.js';
-import { Refusal } from '../../shared/lease/errors.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { mayBackItsPod } from '../../shared/lease/stamp.js';
+import { Refusal } from '../../shared/store/errors.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
 import { checkName, MAX_NAME_LENGTH } from '../../shared/text/names.js';
 

@@ -1,15 +1,18 @@
 // What the plugin can tell, and arrange, about a pod's reaping.
 
 import { setReapLabel } from '../../shared/heartbeat/pods.js';
-import type { Client } from '../../shared/kube/client.js';
 import type { Environment } from '../../shared/kube/config/connection.js';
-import { hasStatus, unlessForbidden } from '../../shared/kube/errors.js';
+import { hasStatus } from '../../shared/kube/errors.js';
 import type { KubeObject, Labels } from '../../shared/kube/objects.js';
-import { consentIn, givesConsent, howToConsent } from '../../shared/lease/consent.js';
-import { LEADER_LEASE, PRODUCT, REAP_LABEL } from '../../shared/lease/labels.js';
+import { unlessForbidden } from '../../shared/kube/retry.js';
+import { consentIn, givesConsent } from '../../shared/lease/consent.js';
+import { LEADER_LEASE, REAP_LABEL } from '../../shared/lease/labels.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
+import { PRODUCT } from '../../shared/product.js';
+import type { Client } from '../../shared/store/client.js';
 import { confirmServerTime } from '../../shared/store/server-time.js';
-import { retryingConflicts } from '../../shared/store/update.js';
+import { retryConflicts } from '../../shared/store/update.js';
+import { howToConsent } from '../../shared/store/wording.js';
 import type { Streams } from '../output/streams.js';
 
 const LOOKUP_TIMEOUT_MS = 2000;
@@ -32,7 +35,7 @@ export async function labelForReaping(
 ): Promise<string | undefined> {
   const { name, namespace = '', uid } = first.metadata;
   let known: KubeObject | undefined = first;
-  return retryingConflicts(async () => {
+  return retryConflicts(client.clock, async () => {
     const { metadata } = known ?? (await client.pods(namespace).get(name));
     known = undefined;
     if (metadata.uid !== uid || givesConsent(metadata.labels)) return undefined;
@@ -65,7 +68,7 @@ export async function isReaperRunning(
     const lease = await leases.find(LEADER_LEASE, { timeoutMs: LOOKUP_TIMEOUT_MS });
     if (!lease) return false;
     const seen = firstObserved(lease, client.now());
-    await confirmServerTime(client.transport, [seen]);
+    await confirmServerTime(client, [seen]);
     return statusOf(seen, client.now()).state === 'Live';
   } catch {
     return undefined;

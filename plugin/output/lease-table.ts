@@ -1,4 +1,3 @@
-import { clusterTimeMs, parseTime, type Now } from '../../shared/lease/expiry.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import {
   holderOf,
@@ -8,6 +7,7 @@ import {
   type Status,
 } from '../../shared/lease/state.js';
 import { formatDuration, formatWait } from '../../shared/text/duration.js';
+import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
 import { Table, type Colour } from './table.js';
 
 export const NONE = '<none>';

@@ -2,7 +2,7 @@ import { isatty } from 'node:tty';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { messageOf } from '../../shared/kube/errors.js';
 import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
-import { sleep } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { escapeText } from './escape.js';
 
 /** What the caller gave us to write to. No method blocks, whatever the reader does. */
@@ -55,7 +55,7 @@ export function openStreams(env: Environment, inherited: readonly number[]): Str
     note,
     warn: (text) => note(`Warning: ${text}`),
     async flush(signal): Promise<void> {
-      await (signal ? Promise.race([written, sleep(Infinity, signal)]) : written);
+      await (signal ? Promise.race([written, systemClock.sleep(Infinity, signal)]) : written);
       if (failure) throw failure;
     },
   };

@@ -8,7 +8,7 @@ import { isSea } from 'node:sea';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { outputSettled } from '../../shared/output.js';
 import { quote } from '../../shared/text/input-error.js';
-import { after, sleep, systemClock } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { EXIT, Failure } from '../cli/exit.js';
 import type { Streams } from '../output/streams.js';
 import { stdioWith } from './descriptors.js';
@@ -107,7 +107,7 @@ export class Child {
   async run(job: Job): Promise<Outcome> {
     const { argv, env, graceMs, interruption, lost } = job;
     await this.streams.flush(AbortSignal.any([lost, interruption.signal]));
-    await Promise.race([outputSettled(), sleep(NOTES_MS)]);
+    await Promise.race([outputSettled(), systemClock.sleep(NOTES_MS)]);
     // Renewals went on meanwhile.
     const deadline = this.#deadline ?? job.deadline;
     if (interruption.signal.aborted) return { exitCode: interruption.exitCode, overdue: false };
@@ -178,10 +178,13 @@ export class Child {
   /** A watchdog that is silent past its time is stuck. Killing it hands the job to us. */
   #takeOverAt(killAtMs: number): void {
     this.#cancelTakeover();
-    this.#cancelTakeover = after(killAtMs + WATCHDOG_SLACK_MS - systemClock.monotonicMs(), () => {
-      this.#stopping = true;
-      this.#watchdog.kill('SIGKILL');
-    });
+    this.#cancelTakeover = systemClock.after(
+      killAtMs + WATCHDOG_SLACK_MS - systemClock.monotonicMs(),
+      () => {
+        this.#stopping = true;
+        this.#watchdog.kill('SIGKILL');
+      },
+    );
   }
 
   async #takeOver(launch: Launch): Promise<void> {
@@ -189,7 +192,7 @@ export class Child {
     const enforcer = new Enforcer(tree, this.#stopping ? 0 : launch.graceMs);
     enforcer.setDeadline(this.#deadline);
     enforcer.stop();
-    while (tree.pids().length > 0) await sleep(POLL_MS);
+    while (tree.pids().length > 0) await systemClock.sleep(POLL_MS);
     enforcer.finish();
   }
 }

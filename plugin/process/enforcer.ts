@@ -1,4 +1,4 @@
-import { after, systemClock } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import type { ProcessTree } from './process-tree.js';
 import type { Deadline } from './protocol.js';
 
@@ -26,7 +26,9 @@ export class Enforcer {
     if (this.#stopping || !deadline) return;
     this.#deadline = deadline;
     this.#cancel();
-    this.#cancel = after(deadline.stopAtMs - systemClock.monotonicMs(), () => this.stop());
+    this.#cancel = systemClock.after(deadline.stopAtMs - systemClock.monotonicMs(), () =>
+      this.stop(),
+    );
   }
 
   stop(): void {
@@ -35,7 +37,7 @@ export class Enforcer {
     this.#cancel();
     const leftMs = (this.#deadline?.killAtMs ?? Infinity) - systemClock.monotonicMs();
     if (leftMs <= 0) return this.#kill();
-    this.#cancel = after(Math.min(this.graceMs, leftMs), () => this.#kill());
+    this.#cancel = systemClock.after(Math.min(this.graceMs, leftMs), () => this.#kill());
     this.tree.signal('SIGTERM');
   }
 
@@ -46,6 +48,6 @@ export class Enforcer {
 
   #kill(): void {
     this.tree.signal('SIGKILL');
-    this.#cancel = after(KILL_AGAIN_MS, () => this.#kill());
+    this.#cancel = systemClock.after(KILL_AGAIN_MS, () => this.#kill());
   }
 }

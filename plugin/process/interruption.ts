@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { sleep } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 
 const ENDING: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'];
 /** Only ever passed on. Left alone, SIGUSR1 would open Node's debugger. */
@@ -34,8 +34,8 @@ export function obeySignalsAsInit(): void {
 /** Waits for the last output, but not for long after a signal. */
 export async function dieIfInterrupted(output: Promise<void>): Promise<void> {
   const patience = async (): Promise<'spent'> => {
-    await sleep(Infinity, caught.signal);
-    await sleep(LAST_OUTPUT_MS);
+    await systemClock.sleep(Infinity, caught.signal);
+    await systemClock.sleep(LAST_OUTPUT_MS);
     return 'spent';
   };
   if (await Promise.race([output, patience()])) dieOf(caught.signal.reason as NodeJS.Signals);

@@ -2,7 +2,7 @@
 // stopped. It does no I/O that could block: no network, and nothing on stdout or stderr.
 
 import { spawn } from 'node:child_process';
-import { sleep, systemClock } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
 import { exitCodeFor } from './interruption.js';
@@ -73,7 +73,7 @@ class Run {
     const endedMs = systemClock.monotonicMs();
     this.#tree.rootHasEnded();
     for (let pollMs = 1, pids; (pids = this.#tree.pids()).length > 0; pollMs *= 2) {
-      await sleep(Math.min(pollMs, MAX_POLL_MS));
+      await systemClock.sleep(Math.min(pollMs, MAX_POLL_MS));
       if (this.#lingering || systemClock.monotonicMs() - endedMs < LINGER_NOTICE_MS) continue;
       this.#lingering = true;
       // A shell starts its background jobs deaf to SIGINT.
@@ -85,7 +85,7 @@ class Run {
 
   /** Ctrl-C reaches CMD from the terminal. Many programs take a second one as "abort now". */
   async #isEcho(signal: NodeJS.Signals): Promise<boolean> {
-    await sleep(ECHO_WAIT_MS);
+    await systemClock.sleep(ECHO_WAIT_MS);
     return systemClock.monotonicMs() - (this.#heardMs.get(signal) ?? -Infinity) < ECHO_MS;
   }
 }

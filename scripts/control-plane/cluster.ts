@@ -2,9 +2,9 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { Client } from '../../shared/kube/client.js';
 import { resolveConnection } from '../../shared/kube/config/context.js';
 import { Transport } from '../../shared/kube/http/transport.js';
+import { Client } from '../../shared/store/client.js';
 import type { KeyPair, Subject } from './authority.js';
 import { isolatedEnvironment } from './environment.js';
 
@@ -110,7 +110,7 @@ export class Cluster {
   }
 
   async serviceAccountToken(namespace: string, name: string): Promise<string> {
-    const reply = await this.client.transport.json<{ status: { token: string } }>({
+    const reply = await this.client.json<{ status: { token: string } }>({
       method: 'POST',
       path: `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`,
       body: { spec: { expirationSeconds: 30 * 24 * 3600 } },
@@ -131,7 +131,7 @@ export class Cluster {
 
   /** Asks the API server's authorizer, which learns of a new binding a moment after it is made. */
   async allows(user: string, resourceAttributes: object): Promise<boolean> {
-    const review = await this.client.transport.json<{ status: { allowed: boolean } }>({
+    const review = await this.client.json<{ status: { allowed: boolean } }>({
       method: 'POST',
       path: '/apis/authorization.k8s.io/v1/subjectaccessreviews',
       body: { spec: { user, resourceAttributes } },

@@ -70,7 +70,7 @@ export class ControlPlane extends Cluster {
       ...(this.options.apiServerFlags ?? []),
     ]);
     await this.#apiServer.until('the API server to be ready', () =>
-      this.client.transport.send({ method: 'GET', path: '/readyz', once: true, timeoutMs: 5000 }),
+      this.client.send({ method: 'GET', path: '/readyz', once: true, timeoutMs: 5000 }),
     );
   }
 
@@ -124,8 +124,7 @@ export class ControlPlane extends Cluster {
       '--kube-api-qps=200',
       '--kube-api-burst=400',
     ]);
-    const get = (path: string): Promise<string> =>
-      this.client.transport.send({ method: 'GET', path });
+    const get = (path: string): Promise<string> => this.client.send({ method: 'GET', path });
     await manager.until('the default service account and the edit role', async () => {
       await get('/api/v1/namespaces/default/serviceaccounts/default');
       const edit = await get('/apis/rbac.authorization.k8s.io/v1/clusterroles/edit');

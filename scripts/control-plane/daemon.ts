@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { codeOf } from '../../shared/kube/errors.js';
-import { after } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { isolatedEnvironment } from './environment.js';
 import { killGroupWhenWeDie } from './lifeline.js';
 import { until } from './until.js';
@@ -81,7 +81,7 @@ export class Daemon {
   async stop(): Promise<number | string> {
     this.signal('SIGTERM');
     this.signal('SIGCONT');
-    const cancel = after(STOP_GRACE_MS, () => this.signal('SIGKILL'));
+    const cancel = systemClock.after(STOP_GRACE_MS, () => this.signal('SIGKILL'));
     return this.exited.finally(cancel);
   }
 

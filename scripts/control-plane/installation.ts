@@ -2,9 +2,10 @@
 // the built server runs as a local process, under the shipped service account.
 
 import { randomUUID } from 'node:crypto';
-import { Client } from '../../shared/kube/client.js';
-import { POD_BACKED_LABEL, PRODUCT } from '../../shared/lease/labels.js';
+import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import { blankLease } from '../../shared/lease/lease.js';
+import { PRODUCT } from '../../shared/product.js';
+import { Client } from '../../shared/store/client.js';
 import type { Cluster } from './cluster.js';
 import type { ControlPlane } from './control-plane.js';
 import type { Daemon } from './daemon.js';
@@ -45,7 +46,7 @@ export async function applyManifests(cluster: Cluster): Promise<Endpoint> {
       (await cluster.allows(account, { verb: 'delete', resource: 'pods' })) &&
       (await cluster.allows(account, { verb: 'create', resource: 'secrets', namespace: PRODUCT })),
   );
-  const { spec } = await cluster.client.transport.json<{ spec: { clusterIP: string } }>({
+  const { spec } = await cluster.client.json<{ spec: { clusterIP: string } }>({
     method: 'GET',
     path: `/api/v1/namespaces/${PRODUCT}/services/${PRODUCT}`,
   });
@@ -112,7 +113,7 @@ export async function untilStamping({ client }: Cluster): Promise<void> {
       (await dryLeases.save(blankLease('default', name))).metadata.labels?.[POD_BACKED_LABEL],
     { what: 'the webhook to stamp a Lease', timeoutMs: 60_000 },
   );
-  await client.transport.send({ method: 'DELETE', path: pods.path(name) });
+  await client.send({ method: 'DELETE', path: pods.path(name) });
 }
 
 /** Applies the manifests, starts one replica behind the Service, and waits until it stamps. */

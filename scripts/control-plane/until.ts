@@ -1,5 +1,5 @@
 import { messageOf } from '../../shared/kube/errors.js';
-import { sleep } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 
 type Falsy = false | 0 | '' | null | undefined;
 
@@ -35,3 +35,6 @@ export async function until<T>(
     await sleep(intervalMs);
   }
 }
+
+export const sleep = (delayMs: number, signal?: AbortSignal): Promise<void> =>
+  systemClock.sleep(delayMs, signal);

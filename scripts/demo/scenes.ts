@@ -1,5 +1,4 @@
-import { sleep } from '../../shared/time/clock.js';
-import { until } from '../control-plane/until.js';
+import { sleep, until } from '../control-plane/until.js';
 import type { Stage } from './stage.js';
 
 const TTL_SECONDS = 4;

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { VERSION } from '../../shared/version.js';
+import { VERSION } from '../../shared/product.js';
 import { scratchDirectory } from '../control-plane/lifeline.js';
 import { projectPath } from '../control-plane/project.js';
 import { goArch } from '../control-plane/releases.js';

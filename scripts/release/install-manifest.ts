@@ -1,8 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PRODUCT } from '../../shared/lease/labels.js';
-import { VERSION } from '../../shared/version.js';
+import { PRODUCT, VERSION } from '../../shared/product.js';
 import { scratchDirectory } from '../control-plane/lifeline.js';
 import { projectPath } from '../control-plane/project.js';
 import { which } from '../control-plane/tools.js';

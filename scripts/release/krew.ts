@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { dump } from 'js-yaml';
-import { VERSION } from '../../shared/version.js';
+import { VERSION } from '../../shared/product.js';
 import type { Archive } from './archives.js';
 import { sha256Of } from './checksums.js';
 

@@ -1,33 +1,34 @@
-// Creates a member's or a pod's Lease, or renews it if it exists.
-
-import type { Client } from '../kube/client.js';
-import { unlessForbidden } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
+import { unlessForbidden } from '../kube/retry.js';
 import { decideHeartbeat, type HeartbeatSpec } from '../lease/heartbeat.js';
 import type { Lease } from '../lease/lease.js';
-import type { ObservedLease } from '../lease/state.js';
+import { holderOf, type ObservedLease } from '../lease/state.js';
 import { remainderMs } from '../lease/turn.js';
+import type { Client } from '../store/client.js';
+import { LeaseError, Refusal } from '../store/errors.js';
+import { checkMayChange } from '../store/guards.js';
 import { AGAIN, withLease } from '../store/update.js';
-import { sleep } from '../time/clock.js';
+import { describeHolding } from '../store/wording.js';
 
 export interface Renewal {
-  readonly kind: 'announced';
   readonly lease: Lease;
+  /** When the write was sent, on the monotonic clock. */
+  readonly sentMs: number;
   readonly created: boolean;
   /** Undefined for a member, and for a caller who may not read pods. */
   readonly pod: KubeObject | undefined;
 }
 
-export type Announcement = Renewal | { readonly kind: 'held'; readonly seen: ObservedLease };
-
+/** Creates a member's or a pod's Lease, or renews it. Throws a LeaseError if another holds it. */
 export function createOrRenew(
   client: Client,
   spec: HeartbeatSpec,
   call: Call = {},
-): Promise<Announcement> {
+): Promise<Renewal> {
   const leases = client.leases(spec.namespace);
-  const attempt = async (seen: ObservedLease | undefined): Promise<Announcement | typeof AGAIN> => {
+  const attempt = async (seen: ObservedLease | undefined): Promise<Renewal | typeof AGAIN> => {
+    if (seen) checkMayChange(seen.lease, spec.force);
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
     const pod = spec.forPod
       ? await client.pods(spec.namespace).get(spec.name, call).catch(unlessForbidden)
@@ -39,13 +40,35 @@ export function createOrRenew(
       step = decideHeartbeat(spec, undefined, pod?.metadata, client.now());
     }
     if (step.kind === 'write') {
+      const sentMs = client.clock.monotonicMs();
       const lease = replaces && client.dryRun ? step.lease : await leases.save(step.lease, call);
-      return { kind: 'announced', lease, created: !seen || replaces, pod };
+      return { lease, sentMs, created: !seen || replaces, pod };
+    }
+    if (step.kind === 'unrelated') {
+      throw new Refusal(
+        `lease ${spec.namespace}/${spec.name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+      );
     }
     const waitMs = remainderMs(step.seen, client.now(), spec.maxSkewMs);
-    if (waitMs === undefined) return { kind: 'held', seen: step.seen };
-    await sleep(waitMs, call.signal);
+    if (waitMs === undefined) {
+      throw new LeaseError(
+        'BUSY',
+        `lease ${spec.name} is ${describeHolding(step.seen, client.now())}`,
+      );
+    }
+    await client.clock.sleep(waitMs, call.signal);
     return AGAIN;
   };
   return withLease(leases, spec.name, attempt, call);
+}
+
+/** Deletes a member's Lease if it is still that member's. Returns whether it did. */
+export function deleteOwnLease(client: Client, ours: Lease, call: Call): Promise<boolean> {
+  const leases = client.leases(ours.metadata.namespace);
+  const attempt = async (seen: ObservedLease | undefined): Promise<boolean> => {
+    if (!seen || holderOf(seen.lease) !== holderOf(ours)) return false;
+    await leases.delete(seen.lease, call);
+    return true;
+  };
+  return withLease(leases, ours.metadata.name, attempt, call);
 }

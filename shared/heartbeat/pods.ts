@@ -1,12 +1,12 @@
 // The two things that a client does to a pod: give or withdraw its consent, and delete it.
 
-import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { consentIn } from '../lease/consent.js';
 import { REAP_LABEL } from '../lease/labels.js';
-import { retryingConflicts } from '../store/update.js';
+import type { Client } from '../store/client.js';
+import { retryConflicts } from '../store/update.js';
 
 /** Only the pod with this UID, and only if it has this resourceVersion, where one is given. */
 export function setReapLabel(
@@ -25,7 +25,7 @@ export function deletePod(
   call: Call,
 ): Promise<'deleted' | 'gone' | 'kept'> {
   const pods = client.pods(namespace);
-  return retryingConflicts(async () => {
+  return retryConflicts(client.clock, async () => {
     const pod = await pods.find(name, call);
     if (!pod || pod.metadata.uid !== uid || pod.metadata.deletionTimestamp) return 'gone';
     if (consentIn(pod.metadata.labels) === 'none') return 'kept';

@@ -1,11 +1,12 @@
-import type { Now } from '../lease/expiry.js';
-import type { Lease } from '../lease/lease.js';
-import type { Transport } from './http/transport.js';
+import type { Clock } from '../time/clock.js';
+import type { Now } from '../time/now.js';
+import { hasStatus, isUnknownOutcome, NetworkError } from './errors.js';
+import type { Request, Transport } from './http/transport.js';
 import type { Event, Pod, Secret, WebhookConfiguration } from './kinds.js';
 import type { KubeObject } from './objects.js';
 import { Resource, type ResourceType } from './resource.js';
+import { RequestHistory, retry } from './retry.js';
 
-const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 const POD = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 const NAMESPACE = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces', metadataOnly: true };
 const SECRET = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
@@ -17,24 +18,79 @@ const WEBHOOK_CONFIGURATION = {
   plural: 'mutatingwebhookconfigurations',
 };
 
-/** The kinds of object that the product uses. An undefined namespace means all of them. */
-export class Client {
+/** As in client-go. */
+const MAX_ATTEMPTS = 11;
+/** A read that has gone unanswered this long may have landed on a server that hangs. */
+const HEDGE_MS = 2000;
+
+/** Sends requests under the retry policy. An undefined namespace means all of them. */
+export class KubeClient {
+  readonly clock: Clock;
+  readonly #history: RequestHistory;
+
   constructor(
     readonly transport: Transport,
     /** The API server checks every write, and stores none. */
     readonly dryRun = false,
-  ) {}
+  ) {
+    this.clock = transport.clock;
+    this.#history = new RequestHistory(this.clock);
+  }
 
   now(): Now {
-    return this.transport.now();
+    return this.transport.serverClock.now();
+  }
+
+  /** A write that got no clear answer may have been applied, so only its caller may repeat it. */
+  send(request: Request): Promise<string> {
+    if (request.once) return this.#attempt(request);
+    const isRead = request.method === 'GET';
+    const withinMs = request.timeoutMs ?? this.transport.timeoutMs;
+    let endMs: number | undefined;
+    const attempt = (signal: AbortSignal): Promise<string> => {
+      const timeoutMs = endMs ? Math.ceil(endMs - this.clock.monotonicMs()) : request.timeoutMs;
+      endMs ??= this.clock.monotonicMs() + withinMs;
+      return this.#attempt({ ...request, signal, timeoutMs });
+    };
+    return retry(this.clock, attempt, {
+      signal: request.signal,
+      withinMs,
+      maxAttempts: MAX_ATTEMPTS,
+      maxBackoffMs: 500,
+      hedgeMs: isRead ? HEDGE_MS : undefined,
+      isFinal: (error) => !hasStatus(error, 429) && !(isRead && isUnknownOutcome(error)),
+    });
+  }
+
+  async json<T>(request: Request): Promise<T> {
+    const body = await this.send(request);
+    try {
+      return JSON.parse(body) as T;
+    } catch {
+      throw this.notKubernetes('did not answer in JSON');
+    }
+  }
+
+  notKubernetes(what: string): NetworkError {
+    const { origin } = this.transport.connection.server;
+    return new NetworkError(`${origin} ${what}: is it a Kubernetes API server?`, true);
+  }
+
+  async #attempt(request: Request): Promise<string> {
+    const key = `${request.onChunk ? 'WATCH' : request.method} ${request.path}`;
+    try {
+      const body = await this.transport.send(request);
+      this.#history.succeeded(key);
+      return body;
+    } catch (error) {
+      if (hasStatus(error, 404, 409) && error.kind) this.#history.succeeded(key);
+      this.#history.failed(key, error);
+      throw error;
+    }
   }
 
   resource<T extends KubeObject>(type: ResourceType, namespace: string | undefined): Resource<T> {
-    return new Resource<T>(this.transport, type, namespace, this.dryRun);
-  }
-
-  leases(namespace: string | undefined): Resource<Lease> {
-    return this.resource(LEASE, namespace);
+    return new Resource<T>(this, type, namespace);
   }
 
   /** Metadata only. */

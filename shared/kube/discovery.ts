@@ -1,6 +1,7 @@
 import { quote } from '../text/input-error.js';
-import type { Client } from './client.js';
+import type { KubeClient } from './client.js';
 import { ApiError } from './errors.js';
+import type { Call } from './http/transport.js';
 import type { KubeObject } from './objects.js';
 import type { ResourceType } from './resource.js';
 
@@ -71,13 +72,14 @@ interface ResourceList {
 
 /** In the old form, each version of each group takes a request of its own. */
 async function readVersion(
-  client: Client,
+  client: KubeClient,
   group: string,
   version: string,
+  call: Call | undefined,
 ): Promise<DiscoveredGroup> {
   const path = [...(group ? ['apis', group] : ['api']), version].map(encodeURIComponent).join('/');
-  const list = await client.transport
-    .json<ResourceList>({ method: 'GET', path: `/${path}` })
+  const list = await client
+    .json<ResourceList>({ ...call, method: 'GET', path: `/${path}` })
     .catch((error: unknown): ResourceList => {
       // Like kubectl, go on without a group whose own server is down.
       if (group && error instanceof ApiError) return {};
@@ -97,12 +99,13 @@ async function readVersion(
 
 /** The groups in the server's order, each with its preferred version first. */
 async function* groupsUnder(
-  client: Client,
+  client: KubeClient,
   path: string,
   qualifier: string,
+  call: Call | undefined,
 ): AsyncGenerator<DiscoveredGroup> {
   const accept = `${AGGREGATED},application/json`;
-  const root = await client.transport.json<Root>({ method: 'GET', path, accept });
+  const root = await client.json<Root>({ ...call, method: 'GET', path, accept });
   yield* root.items ?? [];
   const core = (root.versions ?? []).map((version) => ['', version] as const);
   const named = (root.groups ?? []).flatMap(({ name, versions = [], preferredVersion }) => {
@@ -110,15 +113,16 @@ async function* groupsUnder(
     return [...new Set(ordered)].map((version) => [name, version] as const);
   });
   for (const [group, version] of [...core, ...named]) {
-    if (qualifiersOf(group, version).includes(qualifier)) yield readVersion(client, group, version);
+    if (qualifiersOf(group, version).includes(qualifier))
+      yield readVersion(client, group, version, call);
   }
 }
 
-async function findType(client: Client, text: string): Promise<Candidate> {
+async function findType(client: KubeClient, text: string, call?: Call): Promise<Candidate> {
   const [name = '', ...rest] = text.toLowerCase().split('.');
   const qualifier = rest.join('.');
   for (const path of ['/api', '/apis']) {
-    for await (const group of groupsUnder(client, path, qualifier)) {
+    for await (const group of groupsUnder(client, path, qualifier, call)) {
       const found = candidatesIn(group).find(
         (type) => type.names.includes(name) && type.qualifiers.includes(qualifier),
       );
@@ -130,14 +134,15 @@ async function findType(client: Client, text: string): Promise<Candidate> {
 
 /** Reads an object's metadata, with its kind written as kubectl takes it: `deploy`, `jobs.batch`. */
 export async function findObject(
-  client: Client,
+  client: KubeClient,
   namespace: string,
   kindText: string,
   name: string,
+  call?: Call,
 ): Promise<Required<KubeObject>> {
-  const type = await findType(client, kindText);
+  const type = await findType(client, kindText, call);
   const { metadata } = await client
     .resource(type, type.namespaced ? namespace : undefined)
-    .get(name);
+    .get(name, call);
   return { apiVersion: type.apiVersion, kind: type.kind, metadata };
 }

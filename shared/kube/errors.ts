@@ -1,6 +1,13 @@
+export class KubeError extends Error {
+  /** The caller has succeeded before in what now failed. The client sets it, and `isFinal` reads it. */
+  hasSucceeded = false;
+}
+
 /** The API server answered, and the answer was no. */
-export class ApiError extends Error {
+export class ApiError extends KubeError {
   override readonly name = 'ApiError';
+  /** How long the server asked us to wait before we try again. */
+  retryAfterMs: number | undefined;
 
   constructor(
     readonly status: number,
@@ -13,7 +20,7 @@ export class ApiError extends Error {
 }
 
 /** No answer came. */
-export class NetworkError extends Error {
+export class NetworkError extends KubeError {
   override readonly name = 'NetworkError';
 
   constructor(
@@ -27,7 +34,7 @@ export class NetworkError extends Error {
 }
 
 /** The kubeconfig or its credentials cannot be used. The message never holds a credential. */
-export class ConfigError extends Error {
+export class ConfigError extends KubeError {
   override readonly name = 'ConfigError';
 }
 
@@ -37,7 +44,11 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
 
 /** A conditional write lost a race: the object was changed, made or deleted since it was read. */
 export function isConflict(error: unknown): boolean {
-  return hasStatus(error, 409) || (hasStatus(error, 404) && error.kind === 'leases');
+  // The API server names a missing object's kind, or else its missing namespace's.
+  return (
+    hasStatus(error, 409) ||
+    (hasStatus(error, 404) && (error.kind ?? 'namespaces') !== 'namespaces')
+  );
 }
 
 /** A write may or may not have been applied: read before deciding. */
@@ -53,12 +64,6 @@ export function messageOf(error: unknown): string {
 
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined;
-}
-
-/** For `.catch`: a refusal by RBAC becomes undefined, and any other fault goes on. */
-export function unlessForbidden(error: unknown): undefined {
-  if (hasStatus(error, 403)) return undefined;
-  throw error;
 }
 
 interface Status {

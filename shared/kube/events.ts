@@ -1,14 +1,13 @@
-import { randomBytes } from 'node:crypto';
-import { clusterTimeMs } from '../lease/expiry.js';
-import { PRODUCT } from '../lease/labels.js';
-import type { Client } from './client.js';
+import { PRODUCT } from '../product.js';
+import { clusterTimeMs } from '../time/now.js';
+import type { KubeClient } from './client.js';
 import type { KubeObject } from './objects.js';
 
 /** Leaves room for a suffix within the 253 characters of a name. */
 const MAX_PREFIX_LENGTH = 200;
 
 export async function recordEvent(
-  client: Client,
+  client: KubeClient,
   about: KubeObject,
   reason: string,
   message: string,
@@ -17,7 +16,7 @@ export async function recordEvent(
   const prefix = name.slice(0, MAX_PREFIX_LENGTH).replace(/[-.]+$/, '');
   const time = new Date(clusterTimeMs(client.now())).toISOString();
   await client.events(namespace).save({
-    metadata: { name: `${prefix}.${randomBytes(8).toString('hex')}`, namespace },
+    metadata: { name: `${prefix}.${client.clock.randomHex(16)}`, namespace },
     involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
     type: 'Warning',
     reason,

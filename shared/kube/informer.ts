@@ -1,33 +1,40 @@
-// The one watch loop: list, then stream from that list, and list again when the stream can't resume.
-
-import { backoffMs, childController, sleep } from '../time/clock.js';
+import type { Clock } from '../time/clock.js';
+import { childController } from '../time/signals.js';
 import { apiErrorFrom, hasStatus, type ApiError } from './errors.js';
+import type { Call } from './http/transport.js';
 import { keyOf, type KubeObject } from './objects.js';
 import { byName, type Resource, type Selection } from './resource.js';
+import { isFinal } from './retry.js';
 
-const DEFAULT_TIMEOUT_SECONDS = 30;
+const WATCH_SECONDS = 30;
 /** A watch that outlives the timeout that it gave the server by this much has stalled. */
 const STALL_MS = 2000;
 /** A watch that ends sooner than this counts as a failure, however it ends. */
 const HEALTHY_MS = 1000;
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 5000;
-const POLL_MS = 1000;
+const MAX_NAMED_BACKOFF_MS = 2000;
+/** A larger cache is read again less often, by this much for each object. */
+const RESYNC_MS_PER_OBJECT = 5;
 
-export interface WatchHandler<T> {
-  put(object: T): void;
-  remove(object: T): void;
-  /** A list is complete. An object whose key it lacks is gone. */
-  listed(keys: ReadonlySet<string>): void;
-  /** The loop goes on, unless the handler aborts its signal. */
-  failed?(error: unknown): void;
+export interface InformerOptions<T, V> extends Omit<Selection, 'limit'> {
+  /** Only the object of this name. Then the right to get it is enough. */
+  readonly name?: string | undefined;
+  /** What to keep of an object: undefined for nothing, and `previous` itself for no change. */
+  readonly transform: (object: T, previous: V | undefined) => V | undefined;
+  readonly onChange?: (key: string, value: V | undefined, previous: V | undefined) => void;
+  /** A fault in `run`, which goes on. */
+  readonly onError?: ((error: unknown) => void) | undefined;
+  /** The watch is not allowed, so `run` reads again and again in its place. */
+  readonly onRefused?: (error: unknown) => void;
+  /** How often `run` reads afresh, in case the watch is silent. By default it does not. */
+  readonly resyncMs?: number | undefined;
+  readonly watchSeconds?: number | undefined;
 }
 
-export interface WatchOptions {
-  readonly signal: AbortSignal;
-  /** Start after this resourceVersion, without a list. */
-  readonly from?: string | undefined;
-  readonly timeoutSeconds?: number | undefined;
+interface Entry<V> {
+  readonly revision: bigint;
+  readonly value: V | undefined;
 }
 
 interface WatchEvent<T> {
@@ -35,137 +42,238 @@ interface WatchEvent<T> {
   readonly object: T & { readonly code?: number };
 }
 
-class Watch<T extends KubeObject> {
-  /** Undefined when a list must come first. */
-  #position: string | undefined;
+function revisionOf({ metadata }: KubeObject): bigint {
+  return BigInt(metadata.resourceVersion ?? 0);
+}
+
+/**
+ * A cache of some objects, by `namespace/name`, that reads and a watch keep up to date. Of two
+ * reports on an object, the one with the higher revision stands. The cache may still be behind the
+ * cluster at any moment, so a decision from it is safe only through a conditional write.
+ */
+export class Informer<T extends KubeObject, V> {
+  readonly #entries = new Map<string, Entry<V>>();
+  readonly #clock: Clock;
+  readonly #selection: Selection;
+  /** The cache holds every change up to this revision. Undefined when a list must come first. */
+  #position: bigint | undefined;
+  /** The highest revision seen. A list from before it shows that etcd was restored. */
+  #newest = 0n;
+  #readAtMs = -Infinity;
+  #changes = 0;
+  #events = 0;
+  #watch: AbortController | undefined;
 
   constructor(
     private readonly resource: Resource<T>,
-    private readonly selection: Selection,
-    private readonly handler: WatchHandler<T>,
-    private readonly options: WatchOptions,
+    private readonly options: InformerOptions<T, V>,
   ) {
-    this.#position = options.from;
+    const { name, labelSelector, fieldSelector } = options;
+    this.#clock = resource.client.clock;
+    this.#selection = name === undefined ? { labelSelector, fieldSelector } : byName(name);
   }
 
-  /** `fallback` stands in for one round that RBAC refused. */
-  async run(fallback?: () => Promise<void>): Promise<void> {
-    const { signal } = this.options;
-    const { clock } = this.resource.transport;
-    for (let failures = 0; !signal.aborted;) {
-      const startMs = clock.monotonicMs();
+  get(key: string): V | undefined {
+    return this.#entries.get(key)?.value;
+  }
+
+  keys(): IterableIterator<string> {
+    return this.#entries.keys();
+  }
+
+  values(): V[] {
+    return [...this.#entries.values()].map(({ value }) => value as V);
+  }
+
+  /** Takes in an object that the caller has just read or written. */
+  put(object: T): this {
+    const [key, revision] = [keyOf(object), revisionOf(object)];
+    if (revision > (this.#entries.get(key)?.revision ?? -1n))
+      this.#set(key, this.#entryFor(object));
+    if (this.options.name !== undefined) this.#position ??= revision;
+    return this;
+  }
+
+  forget(key: string): void {
+    this.#set(key, undefined);
+  }
+
+  /** Reads everything afresh. */
+  async refresh(call?: Call): Promise<void> {
+    const { name } = this.options;
+    if (name === undefined) return this.#list(call);
+    await this.reread(`${this.resource.namespace ?? ''}/${name}`, this.resource.find(name, call));
+    this.#readAtMs = this.#clock.monotonicMs();
+  }
+
+  /** Takes in the result of a read of one object, which the caller has just begun. */
+  async reread(key: string, read: Promise<T | undefined>): Promise<T | undefined> {
+    const before = this.#entries.get(key);
+    const object = await read;
+    // A watch event that arrived during this read may be newer.
+    const isUnchanged = this.#entries.get(key) === before;
+    if (object && isUnchanged && before && revisionOf(object) < before.revision) {
+      this.#set(key, this.#entryFor(object));
+      this.#position = undefined;
+      this.#watch?.abort();
+    } else if (object) this.put(object);
+    else if (isUnchanged) this.forget(key);
+    return object;
+  }
+
+  /** Keeps the cache up to date until `signal` aborts. It never rejects. */
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#keepWatching(signal), this.#keepReading(signal)]);
+  }
+
+  #entryFor(object: T): Entry<V> {
+    const value = this.options.transform(object, this.get(keyOf(object)));
+    return { revision: revisionOf(object), value };
+  }
+
+  #set(key: string, entry: Entry<V> | undefined): void {
+    const previous = this.get(key);
+    if (entry && entry.revision > this.#newest) this.#newest = entry.revision;
+    if (entry?.value === undefined) this.#entries.delete(key);
+    else this.#entries.set(key, entry);
+    if (entry?.value === previous) return;
+    this.#changes++;
+    this.options.onChange?.(key, entry?.value, previous);
+  }
+
+  async #list(call: Call | undefined): Promise<void> {
+    const newest = this.#newest;
+    const listed = new Map<string, Entry<V>>();
+    let revision = 0n;
+    for await (const { items, resourceVersion } of this.resource.pages(this.#selection, call)) {
+      revision = BigInt(resourceVersion);
+      for (const object of items) listed.set(keyOf(object), this.#entryFor(object));
+    }
+    this.#readAtMs = this.#clock.monotonicMs();
+    const isRestored = revision < newest;
+    if (isRestored) this.#watch?.abort();
+    else if (revision <= (this.#position ?? -1n)) return;
+    for (const key of new Set([...listed.keys(), ...this.keys()])) {
+      const [known, entry] = [this.#entries.get(key)?.revision ?? -1n, listed.get(key)];
+      if (isRestored || (known <= revision && known !== entry?.revision)) this.#set(key, entry);
+    }
+    this.#position = revision;
+    if (isRestored || revision > this.#newest) this.#newest = revision;
+  }
+
+  async #keepReading(signal: AbortSignal): Promise<void> {
+    const { resyncMs, onError } = this.options;
+    if (resyncMs === undefined) return;
+    for (let triedAtMs = this.#clock.monotonicMs(); !signal.aborted;) {
+      const everyMs = resyncMs + this.#entries.size * RESYNC_MS_PER_OBJECT;
+      const waitMs = Math.max(triedAtMs, this.#readAtMs) + everyMs - this.#clock.monotonicMs();
+      if (waitMs > 0) {
+        await this.#clock.sleep(waitMs, signal);
+        continue;
+      }
+      const [changes, events] = [this.#changes, this.#events];
+      await this.refresh({ signal }).catch((error: unknown) => signal.aborted || onError?.(error));
+      // The read brought news that the watch did not, so a new watch may do better.
+      if (this.#changes !== changes && this.#events === events) this.#watch?.abort();
+      triedAtMs = this.#clock.monotonicMs();
+    }
+  }
+
+  async #keepWatching(signal: AbortSignal): Promise<void> {
+    const { name, onError, onRefused } = this.options;
+    const maxBackoffMs = name === undefined ? MAX_BACKOFF_MS : MAX_NAMED_BACKOFF_MS;
+    for (let failures = 0, isFirst = true; !signal.aborted; isFirst = false) {
+      const startMs = this.#clock.monotonicMs();
       try {
-        await this.#round().catch(async (error: unknown) => {
-          if (!fallback || !hasStatus(error, 403)) throw error;
-          this.#position = undefined;
-          await fallback();
-        });
-        if (clock.monotonicMs() - startMs >= HEALTHY_MS) {
-          failures = 0;
-          continue;
-        }
+        if (!isFirst) await this.#checkPosition(signal);
+        if (this.#position === undefined) await this.#list({ signal });
+        await this.#stream(signal);
+        if (this.#clock.monotonicMs() - startMs >= HEALTHY_MS) failures = -1;
       } catch (error) {
         if (signal.aborted) return;
-        // 410: the position is too old. 504: it is from the future, after an etcd restore.
+        // 410: the position is too old. 504: it is from the future.
         if (hasStatus(error, 410, 504)) this.#position = undefined;
-        if (!hasStatus(error, 410)) this.handler.failed?.(error);
+        if (isFinal(error)) {
+          onRefused?.(error);
+          await this.refresh({ signal }).catch(
+            (fault: unknown) => signal.aborted || onError?.(fault),
+          );
+        } else if (!hasStatus(error, 410)) onError?.(error);
       }
-      await sleep(backoffMs(failures++, FIRST_BACKOFF_MS, MAX_BACKOFF_MS), signal);
+      const backoffMs =
+        failures < 0 ? 0 : this.#clock.backoffMs(failures, FIRST_BACKOFF_MS, maxBackoffMs);
+      failures++;
+      await this.#clock.sleep(backoffMs, signal);
     }
   }
 
-  async #round(): Promise<void> {
-    this.#position ??= await this.#list();
-    await this.#stream();
-  }
-
-  async #list(): Promise<string> {
-    const keys = new Set<string>();
-    let position = '';
-    for await (const page of this.resource.pages(this.selection, { signal: this.options.signal })) {
-      for (const object of page.items) {
-        keys.add(keyOf(object));
-        this.handler.put(object);
-      }
-      position = page.resourceVersion;
+  /**
+   * After etcd is restored, a watch from a revision that it has not reached gets 200 and no events.
+   * It may also reach that revision again during an outage, so an outage calls for a list too.
+   */
+  async #checkPosition(signal: AbortSignal): Promise<void> {
+    const position = this.#position;
+    if (position === undefined) return;
+    let isValid = false;
+    try {
+      const page = await this.resource.list(
+        { ...this.#selection, limit: 1 },
+        { signal, once: true, timeoutMs: MAX_BACKOFF_MS },
+      );
+      isValid = BigInt(page.resourceVersion) >= position;
+    } finally {
+      if (!isValid) this.#position = undefined;
     }
-    this.handler.listed(keys);
-    return position;
   }
 
-  async #stream(): Promise<void> {
-    const { signal, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = this.options;
+  async #stream(signal: AbortSignal): Promise<void> {
+    const { resource } = this;
+    const { watchSeconds = WATCH_SECONDS } = this.options;
+    const watch = (this.#watch = childController(signal));
     let partial = '';
-    // An error in the stream ends it, even if the server leaves it open.
-    const stream = childController(signal);
-    const streaming = this.resource.transport.send({
-      method: 'GET',
-      path: this.resource.path(),
-      accept: this.resource.accept(),
-      query: {
-        ...this.selection,
-        watch: 'true',
-        allowWatchBookmarks: 'true',
-        resourceVersion: this.#position,
-        timeoutSeconds,
-      },
-      signal: stream.signal,
-      timeoutMs: timeoutSeconds * 1000 + STALL_MS,
-      onChunk: (text) => {
-        const lines = (partial + text).split('\n');
-        partial = lines.pop() ?? '';
-        for (const line of lines) {
-          if (!line || stream.signal.aborted) continue;
-          const refusal = this.#deliver(JSON.parse(line) as WatchEvent<T>);
-          if (refusal) stream.abort(refusal);
-        }
-      },
-    });
-    await streaming.finally(() => stream.abort());
+    let failure: ApiError | undefined;
+    const onChunk = (text: string): void => {
+      const lines = (partial + text).split('\n');
+      partial = lines.pop() ?? '';
+      for (const line of lines) {
+        if (!line || watch.signal.aborted) continue;
+        const { type, object } = JSON.parse(line) as WatchEvent<T>;
+        if (type !== 'ERROR') this.#apply(type, object);
+        else watch.abort((failure = apiErrorFrom(object.code ?? 500, JSON.stringify(object))));
+      }
+    };
+    try {
+      await resource.client.send({
+        method: 'GET',
+        path: resource.path(),
+        accept: resource.accept(),
+        query: {
+          ...this.#selection,
+          watch: 'true',
+          allowWatchBookmarks: 'true',
+          resourceVersion: this.#position?.toString(),
+          timeoutSeconds: watchSeconds,
+        },
+        signal: watch.signal,
+        timeoutMs: watchSeconds * 1000 + STALL_MS,
+        once: true,
+        onChunk,
+      });
+    } catch (error) {
+      if (failure || !watch.signal.aborted) throw failure ?? error;
+    } finally {
+      watch.abort();
+    }
   }
 
-  #deliver({ type, object }: WatchEvent<T>): ApiError | undefined {
-    if (type === 'ERROR') return apiErrorFrom(object.code ?? 500, JSON.stringify(object));
-    if (type === 'DELETED') this.handler.remove(object);
-    else if (type !== 'BOOKMARK') this.handler.put(object);
-    this.#position = object.metadata.resourceVersion;
-    return undefined;
+  #apply(type: WatchEvent<T>['type'], object: T): void {
+    const [key, revision] = [keyOf(object), revisionOf(object)];
+    if (revision <= (this.#position ?? -1n)) return;
+    this.#position = revision;
+    this.#events++;
+    if (revision > this.#newest) this.#newest = revision;
+    if (type === 'DELETED' && revision >= (this.#entries.get(key)?.revision ?? 0n))
+      this.forget(key);
+    if (type === 'ADDED' || type === 'MODIFIED') this.put(object);
   }
-}
-
-/** Reports a selection's objects and their changes until `signal` aborts. It never rejects. */
-export function watch<T extends KubeObject>(
-  resource: Resource<T>,
-  selection: Selection,
-  handler: WatchHandler<T>,
-  options: WatchOptions,
-): Promise<void> {
-  return new Watch(resource, selection, handler, options).run();
-}
-
-export interface Follower<T> {
-  /** Undefined if the object doesn't exist. */
-  seen(object: T | undefined): void;
-  failed?(error: unknown): void;
-}
-
-/** Watches one object. A caller who may get it but not watch it, as client-go's roles go, polls. */
-export function follow<T extends KubeObject>(
-  resource: Resource<T>,
-  name: string,
-  follower: Follower<T>,
-  options: WatchOptions,
-): Promise<void> {
-  const handler: WatchHandler<T> = {
-    put: (object) => follower.seen(object),
-    remove: () => follower.seen(undefined),
-    listed(keys) {
-      if (keys.size === 0) follower.seen(undefined);
-    },
-    failed: (error) => follower.failed?.(error),
-  };
-  return new Watch(resource, byName(name), handler, options).run(async () => {
-    follower.seen(await resource.find(name, { signal: options.signal }));
-    await sleep(POLL_MS, options.signal);
-  });
 }

@@ -1,7 +1,8 @@
-import { PRODUCT, REASON_ANNOTATION } from '../lease/labels.js';
-import { hasStatus, NetworkError } from './errors.js';
-import type { Call, Request, Transport } from './http/transport.js';
-import { withMetadata, type KubeObject } from './objects.js';
+import { PRODUCT } from '../product.js';
+import type { Clock } from '../time/clock.js';
+import { hasStatus } from './errors.js';
+import type { Call, Request } from './http/transport.js';
+import type { KubeObject } from './objects.js';
 
 /** kubectl's page size. */
 const PAGE_SIZE = 500;
@@ -17,6 +18,8 @@ export interface ResourceType {
 export interface Selection {
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
+  /** Read no more than this many. */
+  readonly limit?: number;
 }
 
 export interface Page<T> {
@@ -42,13 +45,21 @@ export function byName(name: string): Selection {
   return { fieldSelector: `metadata.name=${name}` };
 }
 
+/** What a Resource needs of the client that made it. */
+export interface Requester {
+  readonly clock: Clock;
+  readonly dryRun: boolean;
+  send(request: Request): Promise<string>;
+  json<T>(request: Request): Promise<T>;
+  notKubernetes(what: string): Error;
+}
+
 /** One kind of object in one namespace, or in all of them. */
 export class Resource<T extends KubeObject> {
   constructor(
-    readonly transport: Transport,
+    readonly client: Requester,
     readonly type: ResourceType,
     readonly namespace: string | undefined,
-    readonly dryRun = false,
   ) {}
 
   path(name?: string): string {
@@ -80,9 +91,9 @@ export class Resource<T extends KubeObject> {
   /** The pages of one consistent list. The next is fetched while the caller works on this one. */
   async *pages(selection: Selection, call?: Call): AsyncGenerator<Page<T>> {
     const fetchPage = (token?: string): Promise<WireList<T>> => {
-      const query = { ...selection, limit: PAGE_SIZE, continue: token };
+      const query = { limit: PAGE_SIZE, ...selection, continue: token };
       const accept = this.accept('List');
-      const page = this.transport.json<WireList<T>>({
+      const page = this.client.json<WireList<T>>({
         ...call,
         method: 'GET',
         path: this.path(),
@@ -96,8 +107,8 @@ export class Resource<T extends KubeObject> {
     const { apiVersion, kind } = this.type;
     for (let next: Promise<WireList<T>> | undefined = fetchPage(); next;) {
       const { items, metadata }: WireList<T> = await next;
-      if (!metadata) throw this.#notKubernetes();
-      next = metadata.continue ? fetchPage(metadata.continue) : undefined;
+      if (!metadata) throw this.client.notKubernetes(`sent no ${this.type.kind}`);
+      next = metadata.continue && !selection.limit ? fetchPage(metadata.continue) : undefined;
       yield {
         items: (items ?? []).map((item) => ({ apiVersion, kind, ...item })),
         resourceVersion: metadata.resourceVersion ?? '',
@@ -117,18 +128,11 @@ export class Resource<T extends KubeObject> {
 
   /**
    * Creates an object that has no UID. Replaces one that has, on condition of its UID and
-   * resourceVersion: without the UID, a stale write would bring a deleted Lease back.
+   * resourceVersion: without the UID, a stale write would bring a deleted object back.
    */
-  async save(object: T, call?: Call): Promise<T> {
+  save(object: T, call?: Call): Promise<T> {
     const { uid, name } = object.metadata;
-    // Sending managedFields back could store an old stamp. The server keeps them when omitted.
-    const isUntracked = uid && !object.metadata.managedFields?.length;
-    const body = withMetadata(object, { managedFields: isUntracked ? [this.#seed()] : undefined });
-    const sentMs = this.transport.clock.monotonicMs();
-    const saved = await this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, body, call);
-    const ours = saved.metadata.managedFields?.find(({ manager }) => manager === PRODUCT);
-    this.transport.serverClock.observe(ours?.time, sentMs);
-    return saved;
+    return this.#write(uid ? 'PUT' : 'POST', uid ? name : undefined, object, call);
   }
 
   /** A strategic merge patch. A UID or resourceVersion in it is a precondition. */
@@ -140,7 +144,7 @@ export class Resource<T extends KubeObject> {
   async delete(object: KubeObject, removal?: Removal): Promise<void> {
     const path = this.path(object.metadata.name);
     const body = this.#deleteOptions(object, removal);
-    await this.transport.send({ ...removal, method: 'DELETE', path, body });
+    await this.client.send({ ...removal, method: 'DELETE', path, body });
   }
 
   /** Deletes a pod if its disruption budgets allow, and fails with 429 if they don't. */
@@ -152,7 +156,7 @@ export class Resource<T extends KubeObject> {
       metadata: { name, namespace },
       deleteOptions: this.#deleteOptions(pod, removal),
     };
-    await this.transport.send({
+    await this.client.send({
       ...removal,
       method: 'POST',
       path: `${this.path(name)}/eviction`,
@@ -160,21 +164,11 @@ export class Resource<T extends KubeObject> {
     });
   }
 
-  /**
-   * The server stamps no write to an object that has no managedFields, such as a Lease that was
-   * created empty. Any entry gets it started, and this one claims nothing that matters.
-   */
-  #seed(): object {
-    const fieldsV1 = { 'f:metadata': { 'f:annotations': { [`f:${REASON_ANNOTATION}`]: {} } } };
-    const { apiVersion } = this.type;
-    return { manager: PRODUCT, operation: 'Update', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
-  }
-
   #deleteOptions({ metadata: { uid, resourceVersion } }: KubeObject, removal?: Removal): object {
     return {
       preconditions: { uid, resourceVersion },
       gracePeriodSeconds: removal?.gracePeriodSeconds,
-      dryRun: this.dryRun ? ['All'] : undefined,
+      dryRun: this.client.dryRun ? ['All'] : undefined,
     };
   }
 
@@ -184,21 +178,13 @@ export class Resource<T extends KubeObject> {
     body: object,
     call: Partial<Request> | undefined,
   ): Promise<T> {
-    const query = { fieldManager: PRODUCT, dryRun: this.dryRun ? 'All' : undefined };
+    const query = { fieldManager: PRODUCT, dryRun: this.client.dryRun ? 'All' : undefined };
     return this.#object({ ...call, method, path: this.path(name), query, body });
   }
 
   async #object(request: Request): Promise<T> {
-    const object = await this.transport.json<T | null>({ ...request, accept: this.accept() });
-    if (!object?.metadata) throw this.#notKubernetes();
+    const object = await this.client.json<T | null>({ ...request, accept: this.accept() });
+    if (!object?.metadata) throw this.client.notKubernetes(`sent no ${this.type.kind}`);
     return object;
-  }
-
-  #notKubernetes(): NetworkError {
-    const { origin } = this.transport.connection.server;
-    return new NetworkError(
-      `${origin} sent no ${this.type.kind}: is it a Kubernetes API server?`,
-      true,
-    );
   }
 }

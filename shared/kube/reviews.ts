@@ -1,7 +1,7 @@
 // What the API server says about the caller. Every authenticated user may ask.
 
-import type { Client } from './client.js';
-import type { Call, Transport } from './http/transport.js';
+import type { KubeClient } from './client.js';
+import type { Call } from './http/transport.js';
 
 export interface Permission {
   readonly verb: string;
@@ -18,21 +18,21 @@ interface SelfReview {
 }
 
 /** The reply also tells the API server's own time, and needs no right to write anything. */
-export async function whoAmI(transport: Transport, call?: Call): Promise<string | undefined> {
-  const sentMs = transport.clock.monotonicMs();
-  const { metadata, status } = await transport.json<SelfReview>({
+export async function whoAmI(client: KubeClient, call?: Call): Promise<string | undefined> {
+  const sentMs = client.clock.monotonicMs();
+  const { metadata, status } = await client.json<SelfReview>({
     ...call,
     method: 'POST',
     path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
     body: { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' },
   });
-  transport.serverClock.observe(metadata?.creationTimestamp, sentMs);
+  client.transport.serverClock.observe(metadata?.creationTimestamp, sentMs);
   return status?.userInfo?.username;
 }
 
 /** Asks about the caller, or, with the right to do so, about a service account. */
 export async function isAllowed(
-  client: Client,
+  client: KubeClient,
   resourceAttributes: Permission,
   account?: { readonly namespace: string; readonly name: string },
 ): Promise<boolean> {
@@ -45,7 +45,7 @@ export async function isAllowed(
       `system:serviceaccounts:${account.namespace}`,
     ],
   };
-  const review = await client.transport.json<{ status?: { allowed?: boolean } }>({
+  const review = await client.json<{ status?: { allowed?: boolean } }>({
     method: 'POST',
     path: `/apis/authorization.k8s.io/v1/${kind.toLowerCase()}s`,
     body: { apiVersion: 'authorization.k8s.io/v1', kind, spec: { ...subject, resourceAttributes } },

@@ -1,6 +1,7 @@
 // What `wait` can wait for, as a pure decision over the Leases that it watches.
 
-import { msUntilProven, type Now } from './expiry.js';
+import type { Now } from '../time/now.js';
+import { msUntilProven } from './expiry.js';
 import { isFree, statusOf, type ObservedLease } from './state.js';
 import { msUntilAvailable } from './turn.js';
 

@@ -24,7 +24,3 @@ export function consentOf(pod: Labels | undefined, namespace: Labels | undefined
 export function forbidsStamp(labels: Labels | undefined): boolean {
   return labels?.[POD_BACKED_LABEL] === 'false';
 }
-
-export function howToConsent(namespace: string, pod: string): string {
-  return `kubectl label pod ${pod} -n ${namespace} --overwrite ${REAP_LABEL}=true`;
-}

@@ -2,12 +2,12 @@
 // `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
 
 import type { ManagedFields } from '../kube/objects.js';
-import { DEFAULT_TTL_SECONDS, PRODUCT, UNTIMED_ANNOTATION } from './labels.js';
+import { PRODUCT } from '../product.js';
+import { clocksDisagree, clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
+import { DEFAULT_TTL_SECONDS, UNTIMED_ANNOTATION } from './labels.js';
 import type { Lease, LeaseSpec } from './lease.js';
 import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
-/** The API server cuts its stamps and its Date header to whole seconds. */
-const ROUNDING_MS = 1000;
 /** How far the clocks of API server replicas may be apart. */
 export const DEFAULT_MAX_SKEW_MS = 2000;
 
@@ -16,16 +16,6 @@ export const DEFAULT_MAX_SKEW_MS = 2000;
  * only settings in which each of the two is shorter than the duration.
  */
 export const FOREIGN_FACTOR = 2;
-
-export interface Now {
-  readonly monotonicMs: number;
-  /** This machine's clock. It refines what is shown, and proves nothing. */
-  readonly wallMs: number;
-  /** The API server's clock reads at least this. Undefined unless it has lately said so itself. */
-  readonly serverMs: number | undefined;
-  /** The same by the Date header. A proxy may have written that, so it proves nothing. */
-  readonly headerMs?: number | undefined;
-}
 
 export interface Timing {
   /** Changes with every renewal. */
@@ -43,17 +33,6 @@ export interface Timing {
 /** A Lease's timing, which this process has seen unchanged since `observedAtMs` (monotonic). */
 export interface Observation extends Timing {
   readonly observedAtMs: number;
-}
-
-export function parseTime(text: string | undefined): number | undefined {
-  const ms = Date.parse(text ?? '');
-  return Number.isNaN(ms) ? undefined : ms;
-}
-
-/** The API server accepts exactly six fraction digits. */
-export function microTime(wallMs: number): string {
-  const micros = String(Math.floor((wallMs % 1) * 1000)).padStart(3, '0');
-  return new Date(Math.floor(wallMs)).toISOString().replace('Z', `${micros}Z`);
 }
 
 /** Undefined if there is no entry, or one lacks a time. */
@@ -149,18 +128,6 @@ export function msUntilProven(
   // holder's own word must agree.
   const renewedMs = Math.max(writeTimeMs, renewMs ?? writeTimeMs);
   return Math.min(observedMs, renewedMs + silenceMs + ROUNDING_MS + maxSkewMs - now.serverMs);
-}
-
-/** The best reading of the API server's clock: ours, where the two agree. */
-export function clusterTimeMs(now: Now): number {
-  const { wallMs, headerMs, serverMs = headerMs } = now;
-  if (serverMs === undefined) return wallMs;
-  return Math.min(Math.max(wallMs, serverMs), serverMs + ROUNDING_MS);
-}
-
-/** Whether the Date header is missing, or this machine's clock does not bear it out. */
-export function clocksDisagree({ wallMs, headerMs }: Now): boolean {
-  return headerMs === undefined || Math.abs(wallMs - headerMs) > 2 * ROUNDING_MS;
 }
 
 export interface Estimate {

@@ -1,6 +1,6 @@
 // Which Leases `gc` considers. Proving the expiry of each is the collector's job.
 
-import { clusterTimeMs, parseTime, type Now } from './expiry.js';
+import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
 import { isPodBacked } from './stamp.js';
 import { statusOf, type ObservedLease } from './state.js';

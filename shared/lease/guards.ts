@@ -1,11 +1,9 @@
-// What a command must not do to a Lease unless it is forced.
+// The changes to a Lease that a command makes only when it is forced.
 
-import { keyOf } from '../kube/objects.js';
-import { Refusal } from './errors.js';
-import { durationMsOf, isForeign, type Now } from './expiry.js';
+import type { Now } from '../time/now.js';
+import { durationMsOf, isForeign } from './expiry.js';
 import { SYSTEM_NAMESPACES } from './labels.js';
 import type { Lease } from './lease.js';
-import { isPodBacked } from './stamp.js';
 import { isShared, statusOf, type ObservedLease } from './state.js';
 
 /** Another program's Lease in a namespace that belongs to the cluster itself. */
@@ -21,17 +19,4 @@ export function shortensSharedLease(seen: ObservedLease, ttlSeconds: number, now
     ttlSeconds * 1000 < durationMsOf(seen.lease) &&
     statusOf(seen, now).state === 'Live'
   );
-}
-
-export function checkMayChange(lease: Lease, force: boolean | undefined): void {
-  if (force || !isSystemLease(lease)) return;
-  throw new Refusal(
-    `lease ${keyOf(lease)} belongs to another program in a system namespace: changing it needs --force`,
-  );
-}
-
-/** A pod-backed Lease is deleted with its pod, and anyone may renew it, so it excludes nobody. */
-export function checkIsLock(lease: Lease): void {
-  if (!isPodBacked(lease)) return;
-  throw new Refusal(`lease ${keyOf(lease)} backs a pod, so it cannot be a lock: use another name`);
 }

@@ -1,16 +1,14 @@
 // What to write so that a Lease says "alive": the decision behind `create` and every heartbeat.
 
 import {
-  keyOf,
   withLabels,
   withMetadata,
   type Labels,
   type Metadata,
   type OwnerReference,
 } from '../kube/objects.js';
-import { Refusal } from './errors.js';
-import type { Now } from './expiry.js';
-import { checkMayChange, shortensSharedLease } from './guards.js';
+import type { Now } from '../time/now.js';
+import { shortensSharedLease } from './guards.js';
 import { DEFAULT_TTL_SECONDS, POD_BACKED_LABEL } from './labels.js';
 import { blankLease, type Lease } from './lease.js';
 import { backingOf, isPodBacked, mayBack, stamped } from './stamp.js';
@@ -39,6 +37,8 @@ export type HeartbeatStep =
   | { readonly kind: 'write'; readonly lease: Lease }
   /** It is owned by another pod of the same name. */
   | { readonly kind: 'other-pod'; readonly seen: ObservedLease }
+  /** It has the pod's name, but is somebody's lock, or has another owner. */
+  | { readonly kind: 'unrelated' }
   | { readonly kind: 'held'; readonly seen: ObservedLease };
 
 /** Undefined where the caller may not read the pod. */
@@ -71,11 +71,7 @@ function forPod(
   if (seen && pod && isPodBacked(current) && (backing.podUid ?? pod.uid) !== pod.uid) {
     return { kind: 'other-pod', seen };
   }
-  if (!mayBack(backing, pod ?? { uid: backing.podUid })) {
-    throw new Refusal(
-      `lease ${keyOf(current)} exists, and is not this pod's: it is somebody's lock, or has another owner`,
-    );
-  }
+  if (!mayBack(backing, pod ?? { uid: backing.podUid })) return { kind: 'unrelated' };
   const ttlSeconds = ttlFor(spec, seen, now);
   const lease =
     spec.holder === undefined || holderOf(current) !== ''
@@ -104,6 +100,5 @@ export function decideHeartbeat(
   pod: KnownPod,
   now: Now,
 ): HeartbeatStep {
-  if (seen) checkMayChange(seen.lease, spec.force);
   return spec.forPod ? forPod(spec, seen, pod, now) : forMember(spec, seen, now);
 }

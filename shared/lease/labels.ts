@@ -1,7 +1,6 @@
 // Names and defaults that are stored in clusters. Every later release must read them.
 
-export const PRODUCT = 'kubectl-lease';
-export const KEY_PREFIX = 'kubectl-lease.io/';
+import { KEY_PREFIX } from '../product.js';
 
 export const POD_BACKED_LABEL = `${KEY_PREFIX}pod-backed`;
 export const REAP_LABEL = `${KEY_PREFIX}reap`;

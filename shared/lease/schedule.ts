@@ -1,5 +1,3 @@
-import { InputError } from '../text/input-error.js';
-
 /** Leaves a tenth of the ttl for killed processes to end and for clocks to run at other rates. */
 const KILL_FRACTION = 0.9;
 /** Timers fire late, so the kill is set this much before its limit. */
@@ -17,14 +15,9 @@ export interface Schedule {
   readonly killAfterMs: number;
 }
 
-/** `graceMs` is the time between being told to stop and being killed. */
+/** `graceMs` is the time between being told to stop and being killed: half the ttl at most. */
 export function scheduleFor(ttlSeconds: number, graceMs: number = ttlSeconds * 200): Schedule {
   const ttlMs = ttlSeconds * 1000;
-  if (graceMs > ttlMs / 2) {
-    throw new InputError(
-      `the time to stop (${graceMs / 1000}s) must be at most half the ttl (${ttlSeconds}s)`,
-    );
-  }
   const killAfterMs = ttlMs * KILL_FRACTION - TIMER_SLACK_MS;
   const stopAfterMs = killAfterMs - graceMs;
   return { renewAfterMs: stopAfterMs / 3, stopAfterMs, killAfterMs };

@@ -1,6 +1,5 @@
 import { withAnnotation, withLabels } from '../kube/objects.js';
-import { InputError, quote } from '../text/input-error.js';
-import { MAX_LABEL_LENGTH, MAX_NAME_LENGTH } from '../text/names.js';
+import { MAX_LABEL_LENGTH } from '../text/names.js';
 import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './labels.js';
 import { blankLease, type Lease } from './lease.js';
 
@@ -9,16 +8,6 @@ export const MAX_SLOTS = 100;
 /** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
 export function slotName(lock: string, slot: number): string {
   return slot === 0 ? lock : `${lock}-slot-${slot}`;
-}
-
-export function checkSlots(lock: string, slots: number): number {
-  if (!Number.isInteger(slots) || slots < 1 || slots > MAX_SLOTS) {
-    throw new InputError(`the number of slots must be a whole number from 1 to ${MAX_SLOTS}`);
-  }
-  if (slotName(lock, slots - 1).length > MAX_NAME_LENGTH) {
-    throw new InputError(`the name ${quote(lock)} is too long to have a slot number added`);
-  }
-  return slots;
 }
 
 /** The number of slots that the Lease's last holder asked for. */
@@ -65,9 +54,4 @@ export function isSlotOf(lock: string, { metadata: { labels } }: Lease): boolean
 /** Selects a lock's tickets, and its slots after the first. */
 export function slotsAndTicketsSelector(lock: string): string {
   return `${LOCK_LABEL}=${lockLabelValue(lock)}`;
-}
-
-/** Selects a lock's slots after the first. */
-export function otherSlotsSelector(lock: string): string {
-  return `${slotsAndTicketsSelector(lock)},!${TICKET_LABEL}`;
 }

@@ -1,6 +1,7 @@
 import { withMetadata, type Labels, type Metadata } from '../kube/objects.js';
+import { PRODUCT } from '../product.js';
 import { forbidsStamp, givesConsent } from './consent.js';
-import { MANAGED_BY_LABEL, POD_BACKED_LABEL, PRODUCT, SYSTEM_NAMESPACES } from './labels.js';
+import { MANAGED_BY_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from './labels.js';
 import type { Lease } from './lease.js';
 
 /** What a Lease says about itself that bears on backing a pod. */

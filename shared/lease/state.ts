@@ -1,6 +1,5 @@
-import { formatDuration, formatWait } from '../text/duration.js';
-import { quote } from '../text/input-error.js';
-import { estimate, observe, type Estimate, type Now, type Observation } from './expiry.js';
+import type { Now } from '../time/now.js';
+import { estimate, observe, type Estimate, type Observation } from './expiry.js';
 import { REASON_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
 import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
@@ -17,8 +16,16 @@ export interface Status extends Estimate {
   readonly state: State;
 }
 
+export function observed(
+  lease: Lease,
+  previous: ObservedLease | undefined,
+  monotonicMs: number,
+): ObservedLease {
+  return { lease, observation: observe(lease, previous?.observation, monotonicMs) };
+}
+
 export function firstObserved(lease: Lease, now: Now): ObservedLease {
-  return { lease, observation: observe(lease, undefined, now.monotonicMs) };
+  return observed(lease, undefined, now.monotonicMs);
 }
 
 export function holderOf(lease: Lease): string {
@@ -42,22 +49,4 @@ export function statusOf({ lease, observation }: ObservedLease, now: Now): Statu
   const times = estimate(lease, observation, now);
   if (isFree(lease) || isReleasedHeartbeat(lease)) return { ...times, state: 'Free' };
   return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
-}
-
-export function describeExpiry(remainingMs: number): string {
-  if (remainingMs === Infinity) return 'never expires';
-  return remainingMs > 0
-    ? `expires in ${formatWait(remainingMs)} unless renewed`
-    : `expired ${formatDuration(-remainingMs)} ago`;
-}
-
-/** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
-export function describeHolding(seen: ObservedLease, now: Now): string {
-  const { state, remainingMs } = statusOf(seen, now);
-  if (state === 'Free') return 'free';
-  const holder = holderOf(seen.lease);
-  const reason = reasonOf(seen.lease);
-  const who = holder ? `held by ${quote(holder)}` : `backing pod ${seen.lease.metadata.name}`;
-  const why = reason ? ` (${reason})` : '';
-  return `${who}${why}, and ${describeExpiry(remainingMs)}`;
 }

@@ -1,7 +1,7 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
 import { withLabels } from '../kube/objects.js';
-import type { Now } from './expiry.js';
+import type { Now } from '../time/now.js';
 import {
   ARRIVAL_ANNOTATION,
   GC_LABEL,

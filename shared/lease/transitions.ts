@@ -2,14 +2,8 @@
 // each side respects the other's. Every function keeps the fields that it doesn't know.
 
 import { withAnnotation } from '../kube/objects.js';
-import {
-  durationMsOf,
-  FOREIGN_FACTOR,
-  isForeign,
-  isUntimed,
-  microTime,
-  untimedNote,
-} from './expiry.js';
+import { microTime } from '../time/now.js';
+import { durationMsOf, FOREIGN_FACTOR, isForeign, isUntimed, untimedNote } from './expiry.js';
 import { DEFAULT_TTL_SECONDS, REASON_ANNOTATION, UNTIMED_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
 import { isReleasedHeartbeat } from './stamp.js';

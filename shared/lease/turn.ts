@@ -1,12 +1,12 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
-import { formatWait } from '../text/duration.js';
-import { msUntilProven, type Now } from './expiry.js';
+import type { Now } from '../time/now.js';
+import { msUntilProven } from './expiry.js';
 import { slotName, slotsOf } from './slots.js';
-import { describeHolding, holderOf, isFree, statusOf, type ObservedLease } from './state.js';
+import { holderOf, isFree, statusOf, type ObservedLease } from './state.js';
 import { arrivalOf, isTicket, queueOf } from './tickets.js';
 
-export interface Acquirer {
+export interface Contender {
   readonly name: string;
   readonly holder: string;
   readonly slots: number;
@@ -19,8 +19,8 @@ export interface Waiting {
   readonly kind: 'wait';
   /** The held Lease that will expire first, if one is in the way. */
   readonly blocker: ObservedLease | undefined;
-  /** How many waiters came earlier. */
-  readonly ahead: number;
+  /** The tickets of the waiters who came earlier, first come first. */
+  readonly ahead: readonly ObservedLease[];
   /** Our place in the queue, from 1. Undefined without a ticket. */
   readonly place: number | undefined;
   /** When time alone may change the answer. */
@@ -45,7 +45,7 @@ export function msUntilAvailable(
 
 /** Holders that asked for another number of slots, and are not proven gone. */
 export function rivalsOf(
-  me: Acquirer,
+  me: Contender,
   leases: readonly ObservedLease[],
   now: Now,
 ): ObservedLease[] {
@@ -59,7 +59,7 @@ export function rivalsOf(
 
 /** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
 export function decideTurn(
-  me: Acquirer,
+  me: Contender,
   leases: readonly ObservedLease[],
   arrival: bigint | undefined,
   now: Now,
@@ -86,7 +86,7 @@ export function decideTurn(
   const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
   const place = arrival === undefined ? undefined : ahead.length + 1;
-  return { kind: 'wait', blocker, ahead: ahead.length, place, forMs };
+  return { kind: 'wait', blocker, ahead, place, forMs };
 }
 
 /** A one-shot command waits this long for the proof that a Lease which looks expired is so. */
@@ -97,15 +97,4 @@ export function remainderMs(seen: ObservedLease, now: Now, maxSkewMs?: number): 
   const waitMs = msUntilAvailable(seen, now, maxSkewMs);
   if (waitMs <= 0) return 0;
   return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
-}
-
-/** `waiting` is undefined if nobody was seen in the way, and yet the time ran out. */
-export function describeWaiting(lock: string, waiting: Waiting | undefined, now: Now): string {
-  if (!waiting) return `lock ${lock} could not be written`;
-  const { blocker, ahead } = waiting;
-  if (!blocker) return `lock ${lock} is next for ${ahead} earlier waiter(s)`;
-  const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
-  if (statusOf(blocker, now).state === 'Live') return holding;
-  const waitMs = msUntilAvailable(blocker, now);
-  return `${holding}; proving that takes a wait of ${formatWait(waitMs)}`;
 }

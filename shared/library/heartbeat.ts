@@ -1,12 +1,10 @@
 import { createOrRenew } from '../heartbeat/create-or-renew.js';
-import { heartbeat } from '../heartbeat/loop.js';
+import { withHeartbeat } from '../heartbeat/loop.js';
 import { GC_LABEL } from '../lease/labels.js';
-import { describeHolding } from '../lease/state.js';
 import { checkTtlSeconds } from '../text/duration.js';
 import { checkLabels, checkText } from '../text/names.js';
-import { childController } from '../time/clock.js';
-import { withSession } from './connecting.js';
-import { LeaseError, type Heartbeat, type HeartbeatOptions } from './types.js';
+import { withConnection } from './connecting.js';
+import type { Heartbeat, HeartbeatOptions } from './types.js';
 
 /**
  * Creates or renews the Lease, keeps renewing it while `work` runs, and returns what `work`
@@ -16,7 +14,7 @@ export function keepHeartbeat<T>(
   options: HeartbeatOptions,
   work: (heartbeat: Heartbeat) => Promise<T> | T,
 ): Promise<T> {
-  return withSession(options, async ({ client, namespace, onError }) => {
+  return withConnection(options, async ({ client, namespace, onError }) => {
     const { name, pod = false, holder, ttlSeconds, labels = {}, signal } = options;
     const spec = {
       namespace,
@@ -27,24 +25,8 @@ export function keepHeartbeat<T>(
       labels: checkLabels(labels, [GC_LABEL]),
     };
     const first = await createOrRenew(client, spec, { signal });
-    if (first.kind === 'held')
-      throw new LeaseError('BUSY', `lease ${name} is ${describeHolding(first.seen, client.now())}`);
-    const stop = childController(signal);
-    const done = new AbortController();
-    let lost: LeaseError | undefined;
-    const beating = heartbeat(client, spec, first, { signal: done.signal, onError }).then((end) => {
-      if (end.kind === 'lost') stop.abort((lost = new LeaseError('LOST', end.why)));
-    });
-    try {
-      const result = await work({ signal: stop.signal });
-      if (lost) throw lost;
-      return result;
-    } catch (error) {
-      throw lost ?? error;
-    } finally {
-      stop.abort();
-      done.abort();
-      await beating;
-    }
+    return withHeartbeat(client, spec, first, { signal, onError }, (lost) =>
+      work({ signal: lost }),
+    );
   });
 }

@@ -2,36 +2,43 @@
 // Lease that was judged free or expired. It says nothing of what the holder does after its time
 // is up; `LockSession` keeps that deadline.
 
-import type { Client } from '../kube/client.js';
-import { ConfigError, hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
+import { isConflict, isUnknownOutcome } from '../kube/errors.js';
+import type { Call } from '../kube/http/transport.js';
 import { withAnnotation } from '../kube/objects.js';
-import type { Resource } from '../kube/resource.js';
-import { Refusal } from '../lease/errors.js';
-import { checkIsLock, checkMayChange } from '../lease/guards.js';
+import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { asSlot, everHadSlots, slotName, slotsOf } from '../lease/slots.js';
-import { holderOf } from '../lease/state.js';
-import { isTicket } from '../lease/tickets.js';
+import { holderOf, statusOf } from '../lease/state.js';
+import { queueOf } from '../lease/tickets.js';
 import { isSameAcquisition, released, taken, type LockSpec } from '../lease/transitions.js';
 import {
   decideTurn,
   remainderMs,
   rivalsOf,
-  type Acquirer,
+  type Contender,
   type Turn,
   type Waiting,
 } from '../lease/turn.js';
+import type { Client, LeaseInformer, Leases } from '../store/client.js';
+import { LeaseError, Refusal } from '../store/errors.js';
+import { checkIsLock, checkMayChange } from '../store/guards.js';
 import { confirmServerTime } from '../store/server-time.js';
-import { after, backoffMs, childController, sleep } from '../time/clock.js';
-import { LockView } from './cache.js';
-import { releaseLock } from './release.js';
+import { describeWaiting } from '../store/wording.js';
+import { formatWait } from '../text/duration.js';
+import { childController } from '../time/signals.js';
+import { LockCache } from './cache.js';
+import { releaseLock, type HeldLock } from './session.js';
 import { Ticket } from './ticket.js';
 
-/** Once a wait has begun, a stalled request is given up after this long, and made again. */
-const ATTEMPT_MS = 5000;
-const MAX_BACKOFF_MS = 2000;
+/** While waiting, a write that gets no answer is given up after this long, and made again. */
+const WRITE_TIMEOUT_MS = 5000;
 const MAX_SLOW_WRITES = 3;
+/**
+ * Waiters with no more than this many ahead of them watch the lock and the queue. Each of the others
+ * watches one ticket, so that a hand-over costs the same however many wait.
+ */
+const FRONT = 3;
 
 export interface LockRequest {
   readonly namespace: string;
@@ -44,61 +51,34 @@ export interface LockRequest {
   readonly maxSkewMs?: number | undefined;
 }
 
-export interface AcquireOptions {
-  /** 0 tries once. Infinity waits for ever. */
-  readonly waitMs: number;
+export interface AcquireOptions extends WaitOptions {
   /** Wait in arrival order. True by default. */
   readonly queue?: boolean;
   /** A write that took longer than this is made again, so that the holder starts with time left. */
   readonly freshMs?: number | undefined;
-  readonly signal?: AbortSignal | undefined;
   readonly onWait?: ((waiting: Waiting) => void) | undefined;
   /** The caller wanted to wait in arrival order, and cannot. */
   readonly onUnordered?: ((why: string) => void) | undefined;
-  /** A fault that the wait rides out. A fault in the first reading is thrown. */
-  readonly onError?: ((error: unknown) => void) | undefined;
 }
-
-export interface HeldLock {
-  readonly lease: Lease;
-  readonly slot: number;
-  /** The resourceVersion of the write that acquired the lock. */
-  readonly token: string;
-  /** When that write was sent, on the monotonic clock. */
-  readonly sentMs: number;
-  /** The holder had the lock already, from an earlier call, and this one only renewed it. */
-  readonly reentered: boolean;
-  /** Deletes the waiter's ticket. The holder must call it, but may start its work first. */
-  readonly leaveQueue: () => Promise<void>;
-}
-
-export type Acquisition =
-  | { readonly kind: 'acquired'; readonly held: HeldLock }
-  /** `waiting` is undefined if the time ran out while the API server could not be reached. */
-  | { readonly kind: 'busy'; readonly waiting: Waiting | undefined }
-  | { readonly kind: 'aborted' };
 
 /** Writes take so long that the holder would have no time to renew. */
 export class TooSlow extends Refusal {}
 
-type Won = Omit<HeldLock, 'leaveQueue'>;
+type Taken = Omit<HeldLock, 'leftQueue'>;
 
-/** Trying again cannot help. */
-function isFinal(error: unknown): boolean {
-  return error instanceof Refusal || hasStatus(error, 400, 403, 404, 422);
-}
-
-class Contest {
-  readonly #leases: Resource<Lease>;
-  readonly #view: LockView;
+class Acquirer {
+  readonly #leases: Leases;
+  readonly #wait: Wait;
+  readonly #cache: LockCache;
   readonly #ticket: Ticket;
   /** Our writes that were, or may have been, applied. */
-  #claims: Lease[] = [];
+  #written: Lease[] = [];
   #waiting: Waiting | undefined;
+  /** While we are far back: the ticket whose end brings us to the front. */
+  #marker: { readonly informer: LeaseInformer; readonly watch: AbortController } | undefined;
+  #isOrdered: boolean;
+  #attempts = 0;
   #slowWrites = 0;
-  #watching = false;
-  #left: Promise<void> | undefined;
-  #ordered: boolean;
 
   constructor(
     private readonly client: Client,
@@ -106,232 +86,183 @@ class Contest {
     private readonly options: AcquireOptions,
   ) {
     this.#leases = client.leases(request.namespace);
-    this.#view = new LockView(this.#leases, request.name, request.slots ?? 1, (error) =>
-      options.onError?.(error),
-    );
+    this.#wait = new Wait(client, options);
+    this.#cache = new LockCache(this.#leases, request.name, this.#wait.handlers);
     this.#ticket = new Ticket(this.#leases, request, request.spec);
-    this.#ordered = options.queue ?? true;
+    this.#isOrdered = (options.queue ?? true) && !client.dryRun;
   }
 
-  async run(): Promise<Acquisition> {
-    let won: Won | undefined;
-    try {
-      won = await this.#contend();
-    } catch (error) {
-      if (!this.options.signal?.aborted) throw error;
-    } finally {
-      if (!won) await Promise.all([this.#leave(), this.#withdraw()]);
-    }
-    if (won) return { kind: 'acquired', held: { ...won, leaveQueue: this.#leave } };
-    if (this.options.signal?.aborted) return { kind: 'aborted' };
-    return { kind: 'busy', waiting: this.#waiting };
-  }
-
-  async #contend(): Promise<Won | undefined> {
-    const { waitMs, signal, onError } = this.options;
-    const endMs = this.#nowMs() + waitMs;
-    if (!(await this.#readFirst())) return undefined;
-    for (let failures = 0, stale = false; !signal?.aborted;) {
-      try {
-        if (stale) await this.#view.refresh({ signal, timeoutMs: ATTEMPT_MS });
-        await confirmServerTime(this.client.transport, this.#view.all(), {
-          signal,
-          timeoutMs: ATTEMPT_MS,
-        });
-        const turn = this.#decide();
-        stale = turn.kind === 'take';
-        if (turn.kind === 'take') {
-          const won = await this.#take(turn.slot);
-          if (won) return won;
-          if (waitMs > 0 && this.#nowMs() >= endMs) return undefined;
-          if (failures++ > 0) await sleep(backoffMs(failures, 5, 500), signal);
-        } else if (waitMs === 0) {
-          if (!(await this.#waitOutRemainder(turn))) return undefined;
-          stale = true;
-        } else {
-          if (this.#nowMs() >= endMs) return undefined;
-          await this.#wait(turn, endMs);
-          failures = 0;
-        }
-      } catch (error) {
-        const oneShotFailed = waitMs === 0 && (!isUnknownOutcome(error) || failures >= 2);
-        const neverLoggedIn =
-          !this.#watching && (error instanceof ConfigError || hasStatus(error, 401));
-        if (signal?.aborted || isFinal(error) || oneShotFailed || neverLoggedIn) throw error;
-        onError?.(error);
-        if (waitMs > 0 && this.#nowMs() >= endMs) return undefined;
-        stale = true;
-        await sleep(backoffMs(failures++, 100, MAX_BACKOFF_MS), signal);
-      }
-    }
-    return undefined;
-  }
-
-  #nowMs(): number {
-    return this.client.transport.clock.monotonicMs();
-  }
-
-  /** False if the wait ran out first. A short one still leaves time for an answer. */
-  async #readFirst(): Promise<boolean> {
+  async run(): Promise<HeldLock> {
     const { waitMs, signal } = this.options;
-    const limit = childController(signal);
-    const cancel = after(waitMs > 0 ? Math.max(waitMs, ATTEMPT_MS) : Infinity, () => limit.abort());
     try {
-      await this.#view.refresh({ signal: limit.signal });
-      return true;
+      const taken = await this.#wait.until((fresh, call) => this.#look(fresh, call));
+      signal?.throwIfAborted();
+      // The holder's work starts first.
+      if (taken)
+        return { ...taken, leftQueue: this.client.clock.sleep(0).then(() => this.#ticket.leave()) };
+      const why = describeWaiting(this.request.name, this.#waiting, this.client.now());
+      throw new LeaseError(
+        'BUSY',
+        waitMs > 0 ? `timed out after ${formatWait(waitMs)}: ${why}` : why,
+      );
     } catch (error) {
-      if (limit.signal.aborted) return false;
+      await Promise.all([this.#ticket.leave(), this.#withdraw()]);
       throw error;
-    } finally {
-      cancel();
-      limit.abort();
     }
   }
 
-  #contender(): Acquirer {
-    const { name, spec, slots = 1, reentrant = false, maxSkewMs } = this.request;
-    const claimed = this.#claims.some((backing) => {
-      const seen = this.#view.get(backing.metadata.name);
-      return seen && isSameAcquisition(seen.lease, backing);
+  async #look(fresh: boolean, call: Call): Promise<Taken | number> {
+    const { client, options } = this;
+    if (this.#marker) {
+      const [ticket] = queueOf(this.#marker.informer.values(), client.now());
+      if (ticket && !fresh) return statusOf(ticket, client.now()).remainingMs;
+      this.#marker.watch.abort();
+    }
+    if (fresh || this.#marker) await this.#cache.refresh(call, this.request.slots);
+    this.#marker = undefined;
+    await confirmServerTime(client, this.#cache.all(), call);
+    const turn = this.#decide();
+    if (turn.kind === 'take') return (await this.#take(turn.slot, call)) ?? 0;
+    [this.#waiting, this.#attempts] = [turn, 0];
+    if (options.waitMs === 0) {
+      const { blocker, ahead } = turn;
+      const waitMs =
+        ahead.length > 0
+          ? undefined
+          : blocker && remainderMs(blocker, client.now(), this.request.maxSkewMs);
+      return waitMs === undefined
+        ? Infinity
+        : client.clock.sleep(waitMs, call.signal).then(() => 0);
+    }
+    if (this.#isOrdered && this.#ticket.arrival === undefined) {
+      const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
+      if (refusal !== undefined) options.onUnordered?.(refusal);
+      this.#isOrdered = refusal === undefined;
+      // A waiter who joined since our last read came before us.
+      return 0;
+    }
+    options.onWait?.(turn);
+    return this.#watch(turn);
+  }
+
+  /** Returns how long to sleep. */
+  #watch({ ahead, forMs }: Waiting): number {
+    const marker = ahead.length > FRONT ? ahead.at(-FRONT) : undefined;
+    if (!marker) {
+      this.#cache.watch(this.#wait.signal);
+      // An expiry may need the API server's time, which a waiter without a ticket does not keep.
+      return Math.min(forMs, RESYNC_MS);
+    }
+    const { name } = marker.lease.metadata;
+    const informer = this.#leases.informer({
+      ...this.#wait.handlers,
+      name,
+      resyncMs: 2 * RESYNC_MS,
     });
-    return { name, holder: spec.holder, slots, reentrant: reentrant || claimed, maxSkewMs };
+    this.#marker = { informer, watch: childController(this.#wait.signal) };
+    void informer.put(marker.lease).run(this.#marker.watch.signal);
+    return Math.max(1, statusOf(marker, this.client.now()).remainingMs);
+  }
+
+  #me(): Contender {
+    const { name, spec, slots = 1, maxSkewMs } = this.request;
+    const hasWritten = this.#written.some((ours) => {
+      const seen = this.#cache.get(ours.metadata.name);
+      return seen && isSameAcquisition(seen.lease, ours);
+    });
+    const reentrant = this.request.reentrant || hasWritten;
+    return { name, holder: spec.holder, slots, reentrant, maxSkewMs };
   }
 
   #decide(): Exclude<Turn, { kind: 'mismatch' }> {
-    for (const name of this.#view.slotNames) {
-      const lease = this.#view.get(name)?.lease;
-      if (!lease) continue;
+    const slots = this.#cache.slots();
+    for (const { lease } of slots) {
       checkIsLock(lease);
       checkMayChange(lease, this.request.force);
     }
-    const leases = this.#view.all().filter(({ lease }) => this.#ordered || !isTicket(lease));
-    const me = this.#contender();
+    const me = this.#me();
+    const leases = this.#isOrdered || this.client.dryRun ? this.#cache.all() : slots;
     const turn = decideTurn(me, leases, this.#ticket.arrival, this.client.now());
-    if (turn.kind === 'wait') this.#waiting = turn;
     if (turn.kind !== 'mismatch') return turn;
     throw new Refusal(
       `lock ${me.name} is in use with ${slotsOf(turn.rival.lease)} slot(s), not ${me.slots}: every caller must ask for the same number`,
     );
   }
 
-  async #take(slot: number): Promise<Won | undefined> {
+  async #take(slot: number, call: Call): Promise<Taken | undefined> {
+    const { clock } = this.client;
     const { name, spec, slots = 1 } = this.request;
     const { freshMs = Infinity, waitMs } = this.options;
-    const current = this.#view.get(slotName(name, slot))?.lease;
-    const { wallMs } = this.client.now();
+    const current = this.#cache.get(slotName(name, slot))?.lease;
     const base = asSlot(current, this.request, slot, slots);
-    // An expired Lease that has our name by chance was somebody else's.
-    const isNamesake = holderOf(base) === spec.holder && !this.#contender().reentrant;
-    const backing = taken(isNamesake ? released(base, wallMs) : base, spec, wallMs);
-    // A tenure that an earlier command began is not ours to give back.
-    const isOurs = !current || !isSameAcquisition(current, backing) || this.#claims.length > 0;
-    const sentMs = this.#nowMs();
+    // The holder name equals ours, but we did not ask for re-entry: two scripts can share user@host.
+    // Write a new acquisition.
+    const isNamesake = holderOf(base) === spec.holder && !this.#me().reentrant;
+    const next = taken(isNamesake ? released(base, clock.wallMs()) : base, spec, clock.wallMs());
+    // An acquisition that an earlier command made is not ours to give back.
+    const reentered =
+      Boolean(current && isSameAcquisition(current, next)) && this.#written.length === 0;
+    const sentMs = clock.monotonicMs();
     let lease: Lease;
     try {
       // No signal: a write that is cut short may be applied with nobody to release it.
-      lease = await this.#leases.save(backing, { timeoutMs: waitMs > 0 ? ATTEMPT_MS : undefined });
+      lease = await this.#leases.save(next, {
+        timeoutMs: waitMs > 0 ? WRITE_TIMEOUT_MS : undefined,
+      });
     } catch (error) {
-      if (isOurs && isUnknownOutcome(error)) this.#claims.push(backing);
+      if (!reentered && isUnknownOutcome(error)) this.#written.push(next);
       if (!isConflict(error)) throw error;
       // A Lease that is in the way without our label is not in the list.
-      if (slot > 0) await this.#view.read(backing.metadata.name, { timeoutMs: ATTEMPT_MS });
-      return undefined;
+      if (slot > 0 && !current) await this.#cache.addSlot(next.metadata.name, call);
+      return this.#backOff(call);
     }
-    if (isOurs && !this.client.dryRun) this.#claims.push(lease);
-    if ((!current || everHadSlots(lease)) && (await this.#hasRival(slot))) {
+    if (!reentered && !this.client.dryRun) this.#written.push(lease);
+    if ((!current || everHadSlots(lease)) && (await this.#hasRival(call))) {
       // The annotation tells later callers to look at the other slots too.
-      this.#claims = this.#claims.map((backing) =>
-        withAnnotation(backing, SLOTS_ANNOTATION, String(slots)),
+      this.#written = this.#written.map((ours) =>
+        withAnnotation(ours, SLOTS_ANNOTATION, `${slots}`),
       );
       await this.#withdraw();
-      return undefined;
+      return this.#backOff(call);
     }
-    if (this.options.signal?.aborted) return undefined;
-    const tookMs = this.#nowMs() - sentMs;
-    if (tookMs <= freshMs)
-      return {
-        lease,
-        slot,
-        token: lease.metadata.resourceVersion ?? '',
-        sentMs,
-        reentered: !isOurs,
-      };
+    const tookMs = clock.monotonicMs() - sentMs;
+    const token = lease.metadata.resourceVersion ?? '';
+    if (tookMs <= freshMs) return { lease, slot, token, sentMs, reentered };
     if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
     throw new TooSlow(
       `the API server is too slow to keep lock ${name} with a ttl of ${spec.ttlSeconds}s: a write took ${Math.round(tookMs)} ms`,
     );
   }
 
+  /** Two callers that keep getting in each other's way must fall out of step. */
+  async #backOff({ signal }: Call): Promise<undefined> {
+    const { clock } = this.client;
+    if (this.#attempts++ > 0) await clock.sleep(clock.backoffMs(this.#attempts, 5, 500), signal);
+    return undefined;
+  }
+
   /**
    * Callers with different numbers of slots may write different Leases at the same moment. Each
    * looks again after its write, so at least one of them sees the other.
    */
-  async #hasRival(slot: number): Promise<boolean> {
-    const others = await this.#view.otherSlots(slot, { timeoutMs: ATTEMPT_MS });
-    return rivalsOf(this.#contender(), others, this.client.now()).length > 0;
+  async #hasRival(call: Call): Promise<boolean> {
+    await this.#cache.refreshAll(call, true);
+    return rivalsOf(this.#me(), this.#cache.slots(), this.client.now()).length > 0;
   }
-
-  /** False if a caller that won't wait should give up. */
-  async #waitOutRemainder({ blocker, ahead }: Waiting): Promise<boolean> {
-    if (!blocker || ahead > 0) return false;
-    const waitMs = remainderMs(blocker, this.client.now(), this.request.maxSkewMs);
-    if (waitMs !== undefined) await sleep(waitMs, this.options.signal);
-    return waitMs !== undefined;
-  }
-
-  async #wait(turn: Waiting, endMs: number): Promise<void> {
-    if (!this.#watching) return this.#startWaiting();
-    // Those further back sleep through a hand-over, so that it costs the same however many wait.
-    if (turn.ahead <= 1 || !this.#ordered) this.#view.followLock();
-    this.options.onWait?.(turn);
-    await this.#view.notifier.wait(
-      Math.min(turn.forMs, ATTEMPT_MS, endMs - this.#nowMs()),
-      this.options.signal,
-    );
-  }
-
-  async #startWaiting(): Promise<void> {
-    const view = this.#view;
-    this.#watching = true;
-    const checkWatch = (previous: Lease, next: Lease): void => {
-      const seen = view.get(next.metadata.name)?.lease.metadata.resourceVersion;
-      const isCurrent = [previous, next].some(({ metadata }) => metadata.resourceVersion === seen);
-      if (!isCurrent) view.watchSatellites(true);
-    };
-    if (this.#ordered && !this.client.dryRun) {
-      const refusal = view.mayList
-        ? await this.#ticket.join(checkWatch)
-        : 'you may not list Leases';
-      if (refusal !== undefined) this.options.onUnordered?.(refusal);
-      this.#ordered = refusal === undefined;
-    } else this.#ordered = false;
-    if (!view.mayList) return;
-    try {
-      // A waiter who joined since our last reading came before us.
-      await view.listSatellites({ signal: this.options.signal, timeoutMs: ATTEMPT_MS });
-    } finally {
-      view.watchSatellites(this.#ordered);
-    }
-  }
-
-  readonly #leave = (): Promise<void> => {
-    this.#view.close();
-    return (this.#left ??= this.#ticket.leave());
-  };
 
   /** Gives back what we took and will not use. What cannot be given back expires. */
   async #withdraw(): Promise<void> {
-    const claims = this.#claims;
-    this.#claims = [];
-    const call = { timeoutMs: ATTEMPT_MS };
-    await Promise.allSettled(claims.map((backing) => releaseLock(this.#leases, backing, call)));
+    await Promise.allSettled(
+      this.#written.splice(0).map((ours) => releaseLock(this.#leases, ours)),
+    );
   }
 }
 
+/** Throws a LeaseError if the lock stays busy, and the signal's reason if it aborts. */
 export function acquire(
   client: Client,
   request: LockRequest,
   options: AcquireOptions,
-): Promise<Acquisition> {
-  return new Contest(client, request, options).run();
+): Promise<HeldLock> {
+  return new Acquirer(client, request, options).run();
 }

@@ -1,133 +1,114 @@
-// One lock as a contender sees it: its own Lease, and its satellites, which are the other slots
-// and the tickets, and which one label selects.
-
-import { unlessForbidden } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import type { Resource } from '../kube/resource.js';
-import { LOCK_LABEL } from '../lease/labels.js';
+import type { InformerOptions } from '../kube/informer.js';
+import { unlessForbidden } from '../kube/retry.js';
 import type { Lease } from '../lease/lease.js';
 import {
-  lockLabelValue,
+  everHadSlots,
+  isSlotOf,
   MAX_SLOTS,
   slotName,
   slotsAndTicketsSelector,
   slotsOf,
 } from '../lease/slots.js';
 import type { ObservedLease } from '../lease/state.js';
-import { LeaseView } from '../store/informer.js';
-import { childController, type Notifier } from '../time/clock.js';
-import { readOtherSlots } from './slots.js';
+import { isTicket } from '../lease/tickets.js';
+import type { LeaseInformer, Leases } from '../store/client.js';
+import { isName } from '../text/names.js';
 
-/** A waiter's own ticket shows whether this watch works, so it need not be restarted often. */
-const QUEUE_WATCH_SECONDS = 600;
-
-export class LockView {
-  readonly slotNames: readonly string[];
-  readonly #view: LeaseView;
-  readonly #label: string;
-  readonly #selector: string;
-  readonly #watches = new AbortController();
-  #satelliteWatch: AbortController | undefined;
-  /** Slots that a caller who may not list has found by name. */
-  readonly #strays = new Set<string>();
-  #following = false;
-  #mayList = true;
+/**
+ * One lock as last seen: its own Lease, which is slot 0, and its other slots and tickets, which one
+ * label selects. A caller who may not list has an informer for each slot, and sees no tickets.
+ */
+export class LockCache {
+  readonly #named = new Map<string, LeaseInformer>();
+  #labelled: LeaseInformer | undefined;
+  #watching: AbortSignal | undefined;
 
   constructor(
-    private readonly leases: Resource<Lease>,
+    private readonly leases: Leases,
     private readonly name: string,
-    slots: number,
-    onError: (error: unknown) => void,
+    private readonly options: Omit<InformerOptions<Lease, ObservedLease>, 'transform'> = {},
   ) {
-    this.slotNames = Array.from({ length: slots }, (_, slot) => slotName(name, slot));
-    this.#view = new LeaseView(leases, onError);
-    this.#label = lockLabelValue(name);
-    this.#selector = slotsAndTicketsSelector(name);
+    this.#labelled = leases.informer({ ...options, labelSelector: slotsAndTicketsSelector(name) });
   }
 
-  get notifier(): Notifier {
-    return this.#view.notifier;
-  }
-
-  /** False for a caller who may touch only Leases that are named in its role. */
   get mayList(): boolean {
-    return this.#mayList;
+    return this.#labelled !== undefined;
   }
 
   get(name: string): ObservedLease | undefined {
-    return this.#view.get(name);
+    const key = `${this.leases.namespace}/${name}`;
+    return (this.#named.get(name) ?? this.#labelled)?.get(key);
   }
 
   all(): ObservedLease[] {
-    return this.#view.all();
+    const isNamed = ({ lease }: ObservedLease): boolean => this.#named.has(lease.metadata.name);
+    const labelled = this.#labelled?.values().filter((seen) => !isNamed(seen)) ?? [];
+    return [...[...this.#named.values()].flatMap((informer) => informer.values()), ...labelled];
   }
 
-  read(name: string, call: Call): Promise<void> {
-    return this.#view.read(name, call);
+  /** Slot 0 first, if it exists. */
+  slots(): ObservedLease[] {
+    return this.all().filter(({ lease }) => !isTicket(lease));
   }
 
-  async refresh(call: Call): Promise<void> {
-    // One after the other: a second connection's handshake costs more than a round trip.
-    await this.#view.read(this.name, call);
-    if (this.#mayList) {
-      this.#mayList = await this.listSatellites(call).then(
-        () => true,
-        (error) => unlessForbidden(error) ?? false,
-      );
-    }
-    if (this.#mayList) return;
-    // The last holder of the first slot says how many others to look for.
-    const first = this.get(this.name)?.lease;
-    const count = Math.min(Math.max(this.slotNames.length, first ? slotsOf(first) : 1), MAX_SLOTS);
-    for (let slot = 1; slot < count; slot++) await this.read(slotName(this.name, slot), call);
-    for (const name of this.#strays) await this.read(name, call);
-  }
-
-  listSatellites(call: Call): Promise<void> {
-    return this.#view.list(this.#selector, this.#isSatellite, call);
-  }
-
-  /** The slots other than ours, read now and not through any watch. */
-  async otherSlots(ours: number, call: Call): Promise<ObservedLease[]> {
-    const fresh = new LeaseView(this.leases, () => undefined);
-    if (ours > 0) await fresh.read(this.name, call);
-    if (this.#mayList) await fresh.list(this.#selector, this.#isSatellite, call);
-    else {
-      for (const { metadata } of await readOtherSlots(this.leases, this.name, call)) {
-        this.#strays.add(metadata.name);
-        await fresh.read(metadata.name, call);
-      }
-    }
-    return fresh.all().map((seen) => {
-      const known = this.get(seen.lease.metadata.name);
-      return known?.observation.fingerprint === seen.observation.fingerprint ? known : seen;
+  /** `slots`: how many to look for, at least, without the right to list. */
+  async refresh(call?: Call, slots = 1): Promise<void> {
+    const list = this.#labelled?.refresh(call).catch((error: unknown) => {
+      this.#labelled = unlessForbidden(error);
     });
-  }
-
-  followLock(): void {
-    if (this.#following) return;
-    this.#following = true;
-    for (const name of this.#mayList ? [this.name] : this.slotNames) {
-      this.#view.follow(name, this.#watches.signal);
-    }
-  }
-
-  /** Starts the watch, or starts it again. */
-  watchSatellites(hasTicket: boolean): void {
-    this.#satelliteWatch?.abort();
-    const { signal } = (this.#satelliteWatch = childController(this.#watches.signal));
-    this.#view.watch(
-      this.#selector,
-      this.#isSatellite,
-      signal,
-      hasTicket ? QUEUE_WATCH_SECONDS : undefined,
+    this.#informer(this.name);
+    const known = [...this.#named.values()];
+    await Promise.all([...known.map((informer) => informer.refresh(call)), list]);
+    if (this.mayList) return;
+    // The last holder of slot 0 says how many others there are.
+    const first = this.get(this.name)?.lease;
+    const count = Math.min(Math.max(slots, first ? slotsOf(first) : 1), MAX_SLOTS);
+    for (let slot = 1; slot < count; slot++) this.#informer(slotName(this.name, slot));
+    await Promise.all(
+      this.#informers()
+        .slice(known.length)
+        .map((informer) => informer.refresh(call)),
     );
   }
 
-  close(): void {
-    this.#watches.abort();
+  /** Reads afresh, and misses no slot: a caller who may not list asks for each name that one can have. */
+  async refreshAll(call?: Call, mayHaveSlots = false): Promise<void> {
+    await this.refresh(call);
+    const first = this.get(this.name)?.lease;
+    if (this.mayList || (first && !everHadSlots(first) && !mayHaveSlots)) return;
+    const names = Array.from({ length: MAX_SLOTS - 1 }, (_, index) =>
+      slotName(this.name, index + 1),
+    );
+    // A role that names its Leases shows no more than those.
+    const found = await Promise.all(
+      names.filter(isName).map((name) => this.leases.find(name, call).catch(unlessForbidden)),
+    );
+    for (const lease of found) {
+      if (lease && isSlotOf(this.name, lease)) this.#informer(lease.metadata.name).put(lease);
+    }
   }
 
-  readonly #isSatellite = (lease: Lease): boolean =>
-    lease.metadata.labels?.[LOCK_LABEL] === this.#label;
+  /** Also follows the Lease of this name, whatever its labels. */
+  addSlot(name: string, call: Call): Promise<void> {
+    return this.#informer(name).refresh(call);
+  }
+
+  /** Keeps the cache up to date from now on. Further calls do nothing. */
+  watch(signal: AbortSignal): void {
+    if (!this.#watching) for (const informer of this.#informers()) void informer.run(signal);
+    this.#watching = signal;
+  }
+
+  #informers(): LeaseInformer[] {
+    return [...this.#named.values(), ...(this.#labelled ? [this.#labelled] : [])];
+  }
+
+  #informer(name: string): LeaseInformer {
+    let informer = this.#named.get(name);
+    if (informer) return informer;
+    this.#named.set(name, (informer = this.leases.informer({ ...this.options, name })));
+    if (this.#watching) void informer.run(this.#watching);
+    return informer;
+  }
 }

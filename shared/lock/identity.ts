@@ -1,5 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
+import type { Clock } from '../time/clock.js';
 
 export function localIdentity(): string {
   try {
@@ -11,6 +11,6 @@ export function localIdentity(): string {
 }
 
 /** No two processes share the result, whatever name they were given. */
-export function uniqueHolder(name: string): string {
-  return `${name}_${randomBytes(6).toString('hex')}`;
+export function uniqueHolder(name: string, clock: Clock): string {
+  return `${name}_${clock.randomHex(12)}`;
 }

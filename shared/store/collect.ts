@@ -2,11 +2,9 @@
 // judged, so a renewal that lands first always saves the Lease.
 
 import { hasStatus, isConflict } from '../kube/errors.js';
-import type { Resource } from '../kube/resource.js';
-import type { Lease } from '../lease/lease.js';
 import type { ObservedLease } from '../lease/state.js';
 import { msUntilAvailable, remainderMs } from '../lease/turn.js';
-import { sleep } from '../time/clock.js';
+import type { Leases } from './client.js';
 import { confirmServerTime } from './server-time.js';
 
 export type Collection =
@@ -17,15 +15,15 @@ export type Collection =
   | 'unproven';
 
 export async function collect(
-  leases: Resource<Lease>,
+  leases: Leases,
   seen: ObservedLease,
   maxSkewMs: number | undefined,
 ): Promise<Collection> {
-  const { transport } = leases;
-  await confirmServerTime(transport, [seen]);
-  if (remainderMs(seen, transport.now(), maxSkewMs) === undefined) return 'unproven';
-  for (let waitMs; (waitMs = msUntilAvailable(seen, transport.now(), maxSkewMs)) > 0;) {
-    await sleep(waitMs);
+  const { client } = leases;
+  await confirmServerTime(client, [seen]);
+  if (remainderMs(seen, client.now(), maxSkewMs) === undefined) return 'unproven';
+  for (let waitMs; (waitMs = msUntilAvailable(seen, client.now(), maxSkewMs)) > 0;) {
+    await client.clock.sleep(waitMs);
   }
   try {
     await leases.delete(seen.lease);

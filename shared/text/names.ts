@@ -1,5 +1,5 @@
 import type { Labels } from '../kube/objects.js';
-import { KEY_PREFIX } from '../lease/labels.js';
+import { KEY_PREFIX } from '../product.js';
 import { InputError, quote } from './input-error.js';
 
 export const MAX_NAME_LENGTH = 253;

@@ -1,79 +1,66 @@
 /** setTimeout fires at once when given more than this. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-export interface Clock {
+/** The source of time, timers and randomness for every loop, so that tests can run on virtual time. */
+export abstract class Clock {
   /** Never jumps, and reads the same in every process on this machine. */
-  monotonicMs(): number;
-  wallMs(): number;
+  abstract monotonicMs(): number;
+  abstract wallMs(): number;
+  /** Calls `action` after `delayMs`, however long that is. Returns a function that cancels it. */
+  abstract after(delayMs: number, action: () => void): () => void;
+  /** From 0 up to 1. */
+  abstract random(): number;
+
+  /** Resolves after `delayMs`, or as soon as `signal` aborts. It never rejects. */
+  sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
+    if (signal?.aborted) return Promise.resolve();
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        cancel();
+        signal?.removeEventListener('abort', finish);
+        resolve();
+      };
+      const cancel = this.after(delayMs, finish);
+      signal?.addEventListener('abort', finish);
+    });
+  }
+
+  /** Doubles with each failure up to `maxMs`, with jitter so that clients don't retry in step. */
+  backoffMs(failures: number, firstMs: number, maxMs: number): number {
+    return Math.min(firstMs * 2 ** Math.min(failures, 30), maxMs) * (0.5 + this.random() / 2);
+  }
+
+  /** For unique names, and not for secrets. */
+  randomHex(digits: number): string {
+    return Array.from({ length: digits }, () => Math.floor(this.random() * 16).toString(16)).join(
+      '',
+    );
+  }
 }
 
-export const systemClock: Clock = {
-  monotonicMs: () => Number(process.hrtime.bigint()) / 1e6,
-  // The microseconds tell apart two writes that were made in the same millisecond.
-  wallMs: () => Date.now() + Number(process.hrtime.bigint() % 1_000_000n) / 1e6,
-};
+class SystemClock extends Clock {
+  random = Math.random;
 
-/** Calls `action` after `delayMs`, however long that is. Returns a function that cancels it. */
-export function after(delayMs: number, action: () => void): () => void {
-  let timer: NodeJS.Timeout;
-  const arm = (leftMs: number): void => {
-    timer =
-      leftMs > MAX_TIMER_MS
-        ? setTimeout(arm, MAX_TIMER_MS, leftMs - MAX_TIMER_MS)
-        : setTimeout(action, Math.max(0, Math.ceil(leftMs)));
-  };
-  arm(delayMs);
-  return () => clearTimeout(timer);
-}
+  monotonicMs(): number {
+    return Number(process.hrtime.bigint()) / 1e6;
+  }
 
-/** Resolves after `delayMs`, or as soon as `signal` aborts. It never rejects. */
-export function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
-  if (signal?.aborted) return Promise.resolve();
-  return new Promise((resolve) => {
-    const finish = (): void => {
-      cancel();
-      signal?.removeEventListener('abort', finish);
-      resolve();
+  /** The microseconds tell apart two writes that were made in the same millisecond. */
+  wallMs(): number {
+    return Date.now() + Number(process.hrtime.bigint() % 1_000_000n) / 1e6;
+  }
+
+  after(delayMs: number, action: () => void): () => void {
+    let timer: NodeJS.Timeout;
+    const arm = (leftMs: number): void => {
+      timer =
+        leftMs > MAX_TIMER_MS
+          ? setTimeout(arm, MAX_TIMER_MS, leftMs - MAX_TIMER_MS)
+          : setTimeout(action, Math.max(0, Math.ceil(leftMs)));
     };
-    const cancel = after(delayMs, finish);
-    signal?.addEventListener('abort', finish);
-  });
-}
-
-/** Doubles with each failure up to `maxMs`, with jitter so that clients don't retry in step. */
-export function backoffMs(failures: number, firstMs: number, maxMs: number): number {
-  return Math.min(firstMs * 2 ** Math.min(failures, 30), maxMs) * (0.5 + Math.random() / 2);
-}
-
-/** A controller that also aborts with `parent`. Abort it when done, to unhook it from the parent. */
-export function childController(parent: AbortSignal | undefined): AbortController {
-  const controller = new AbortController();
-  if (parent?.aborted) controller.abort(parent.reason);
-  else {
-    const follow = (): void => controller.abort(parent?.reason);
-    parent?.addEventListener('abort', follow, { once: true, signal: controller.signal });
-  }
-  return controller;
-}
-
-/** Wakes a loop that sleeps until something changes. A ring before the wait is not lost. */
-export class Notifier {
-  #rung = false;
-  #wake: (() => void) | undefined;
-
-  readonly notify = (): void => {
-    this.#rung = true;
-    this.#wake?.();
-  };
-
-  async wait(maxMs: number, signal?: AbortSignal): Promise<void> {
-    if (!this.#rung && !signal?.aborted) {
-      const cancel = after(maxMs, this.notify);
-      signal?.addEventListener('abort', this.notify);
-      await new Promise<void>((resolve) => (this.#wake = resolve));
-      signal?.removeEventListener('abort', this.notify);
-      cancel();
-    }
-    this.#rung = false;
+    arm(delayMs);
+    return () => clearTimeout(timer);
   }
 }
+
+export const systemClock: Clock = new SystemClock();

@@ -8,11 +8,13 @@ import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import { install, startServer, type Replica } from '../../scripts/control-plane/installation.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { LEADER_LEASE, POD_BACKED_LABEL, PRODUCT, REAP_LABEL } from '../../shared/lease/labels.js';
+import { LEADER_LEASE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../shared/lease/lease.js';
 import { renewed } from '../../shared/lease/transitions.js';
-import { sleep, systemClock } from '../../shared/time/clock.js';
+import { PRODUCT } from '../../shared/product.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { logsOf, metric } from '../integration/server/replicas.js';
+import { sleep } from '../support/index.js';
 
 const [SMALL, LARGE] = [1000, 10_000];
 const RENEWALS_PER_SECOND = 300;
@@ -234,7 +236,7 @@ try {
   const verdict = (met: boolean) => (met ? 'met' : '**missed**');
   const cpuRatio = large.cpuMicros / small.cpuMicros;
   const rates = [small.rate, large.rate, lag.rate];
-  const { gitVersion } = await client.transport.json<{ gitVersion: string }>({
+  const { gitVersion } = await client.json<{ gitVersion: string }>({
     method: 'GET',
     path: '/version',
   });

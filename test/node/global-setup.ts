@@ -23,7 +23,7 @@ export async function mochaGlobalSetup() {
     daemons.push(new Daemon(join(cluster.tools, name), args, cluster.file(`${name}.log`)));
     return daemons.at(-1)!;
   };
-  const get = (path: string) => cluster.client.transport.send({ method: 'GET', path, once: true });
+  const get = (path: string) => cluster.client.send({ method: 'GET', path, once: true });
 
   start('etcd', `--data-dir=${cluster.file('etcd')}`, '--unsafe-no-fsync');
   await start(

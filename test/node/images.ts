@@ -5,7 +5,7 @@ import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { projectPath } from '../../scripts/control-plane/project.js';
 import { which } from '../../scripts/control-plane/tools.js';
-import { VERSION } from '../../shared/version.js';
+import { VERSION } from '../../shared/product.js';
 import { BUSYBOX_IMAGE, CLIENT_IMAGE } from './names.js';
 
 const BASE_IMAGE = 'localhost/base:test';

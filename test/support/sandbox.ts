@@ -21,7 +21,7 @@ export async function createSandbox(options: SandboxOptions = {}, where: Cluster
   const { client } = where;
   const namespace = `test-${randomBytes(4).toString('hex')}`;
   await client.namespaces().save({ metadata: { name: namespace, labels } });
-  await client.transport.send({
+  await client.send({
     method: 'POST',
     path: `/apis/${RBAC}/v1/namespaces/${namespace}/rolebindings`,
     body: {
@@ -32,7 +32,7 @@ export async function createSandbox(options: SandboxOptions = {}, where: Cluster
   });
   const account = `/api/v1/namespaces/${namespace}/serviceaccounts/default`;
   const quickly = { intervalMs: 10 };
-  await until(() => client.transport.send({ method: 'GET', path: account }), quickly);
+  await until(() => client.send({ method: 'GET', path: account }), quickly);
   for (const editor of editors) {
     await until(() => where.allows(editor, { verb: 'get', resource: 'pods', namespace }), quickly);
   }

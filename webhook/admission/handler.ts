@@ -2,11 +2,11 @@
 
 import { messageOf } from '../../shared/kube/errors.js';
 import type { Call } from '../../shared/kube/http/transport.js';
-import { PROBE_LEASE, PRODUCT } from '../../shared/lease/labels.js';
+import { PROBE_LEASE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { backingOf, isExempt } from '../../shared/lease/stamp.js';
+import { PRODUCT, VERSION } from '../../shared/product.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
-import { VERSION } from '../../shared/version.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
 import { decide, SKIPPED, type Decision } from './decision.js';
@@ -20,13 +20,17 @@ export type Admit = (request: AdmissionRequest) => Promise<Decision>;
 export function admitter({ client, log, options }: Runtime, namespaces: Namespaces): Admit {
   async function lookUp(lease: Lease, namespaceName: string, isOurs: boolean): Promise<Decision> {
     const call: Call = { timeoutMs: DEADLINE_MS };
-    const [pod, namespace] = await Promise.all([
+    const [pod, labels] = await Promise.all([
       // Read live: a cached UID could be that of a deleted pod, whose Leases are collected at once.
       client.pods(namespaceName).find(lease.metadata.name, call),
-      namespaces.get(namespaceName) ?? client.namespaces().get(namespaceName, call),
+      namespaces.labelsOf(namespaceName) ??
+        client
+          .namespaces()
+          .get(namespaceName, call)
+          .then(({ metadata }) => metadata.labels),
     ]);
     return pod
-      ? decide(lease, pod.metadata, namespace.metadata, options.stampLabels, isOurs)
+      ? decide(lease, pod.metadata, { name: namespaceName, labels }, options.stampLabels, isOurs)
       : SKIPPED;
   }
 

@@ -1,7 +1,7 @@
 // The wire form of an AdmissionReview, and the check that a body is one.
 
-import { PRODUCT } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
+import { PRODUCT } from '../../shared/product.js';
 
 const API_VERSION = 'admission.k8s.io/v1';
 const KIND = 'AdmissionReview';

@@ -3,7 +3,7 @@
 import type { Logger } from 'pino';
 import { readCredentialFile } from '../../shared/kube/config/config-files.js';
 import { explainTlsError } from '../../shared/kube/http/tls.js';
-import { sleep } from '../../shared/time/clock.js';
+import { systemClock } from '../../shared/time/clock.js';
 import type { KeyPair } from './issuer.js';
 
 /** The kubelet replaces a mounted Secret by moving a symlink, which a file watch would miss. */
@@ -29,6 +29,6 @@ export async function serveFiles(
       if (problem !== lastProblem) log.warn({ error: problem }, 'kept the last certificate');
       lastProblem = problem;
     }
-    await sleep(POLL_MS, signal);
+    await systemClock.sleep(POLL_MS, signal);
   }
 }

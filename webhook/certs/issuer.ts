@@ -5,7 +5,7 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { PRODUCT } from '../../shared/lease/labels.js';
+import { PRODUCT } from '../../shared/product.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const CA_VALIDITY_MS = 3650 * 86_400_000;

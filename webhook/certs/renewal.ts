@@ -2,7 +2,7 @@
 
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { PRODUCT } from '../../shared/lease/labels.js';
+import { PRODUCT } from '../../shared/product.js';
 import { BACKDATE_MS, type KeyPair } from './issuer.js';
 
 const AUTHORITY_MARGIN_MS = 30 * 86_400_000;

@@ -1,13 +1,17 @@
 // Keeps the Secret that the replicas share, and the webhook configuration's caBundle, in order.
 // Every replica does this. The writes are conditional, so one wins and the others read its result.
 
-import { hasStatus, messageOf } from '../../shared/kube/errors.js';
-import { follow } from '../../shared/kube/informer.js';
+import { isConflict, messageOf } from '../../shared/kube/errors.js';
+import { Informer } from '../../shared/kube/informer.js';
 import type { Secret, WebhookConfiguration } from '../../shared/kube/kinds.js';
-import { clusterTimeMs } from '../../shared/lease/expiry.js';
-import { CERTIFICATE_SECRET, MANAGED_BY_LABEL, PRODUCT } from '../../shared/lease/labels.js';
-import { backoffMs, Notifier, sleep } from '../../shared/time/clock.js';
-import { watchFailed, watchOptions, type Runtime } from '../runtime.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
+import type { Resource } from '../../shared/kube/resource.js';
+import { retry } from '../../shared/kube/retry.js';
+import { CERTIFICATE_SECRET, MANAGED_BY_LABEL } from '../../shared/lease/labels.js';
+import { PRODUCT } from '../../shared/product.js';
+import { clusterTimeMs } from '../../shared/time/now.js';
+import { Notifier } from '../../shared/time/signals.js';
+import { watchOptions, type Runtime } from '../runtime.js';
 import { issueAuthority, issueLeaf, type KeyPair } from './issuer.js';
 import { authorityDueMs, hostsFor, leafDueMs } from './renewal.js';
 
@@ -15,7 +19,6 @@ const RECHECK_MS = 600_000;
 const REQUEST_TIMEOUT_MS = 5000;
 /** Bounds the rate of writes if another program keeps undoing ours. */
 const PAUSE_MS = 200;
-const MAX_BACKOFF_MS = 5000;
 
 const encode = (text: string): string => Buffer.from(text).toString('base64');
 
@@ -34,38 +37,33 @@ export class SharedSecret {
   async run(): Promise<void> {
     const { runtime, signal } = this;
     const { client, options } = runtime;
-    const notifier = new Notifier();
+    const notifier = new Notifier(client.clock);
+    const watch = (resource: Resource<KubeObject>, name: string): Promise<void> =>
+      new Informer(resource, {
+        ...watchOptions(runtime, resource.type.plural),
+        name,
+        transform: ({ metadata }) => metadata.resourceVersion,
+        onChange: notifier.notify,
+      }).run(signal);
     await Promise.all([
-      follow(
-        client.secrets(options.namespace),
-        CERTIFICATE_SECRET,
-        { seen: notifier.notify, failed: watchFailed(runtime, 'secrets') },
-        watchOptions(runtime, signal),
-      ),
-      follow(
-        client.webhookConfigurations(),
-        PRODUCT,
-        { seen: notifier.notify, failed: watchFailed(runtime, 'mutatingwebhookconfigurations') },
-        watchOptions(runtime, signal),
-      ),
+      watch(client.secrets(options.namespace), CERTIFICATE_SECRET),
+      watch(client.webhookConfigurations(), PRODUCT),
       this.#keep(notifier),
     ]);
   }
 
   async #keep(notifier: Notifier): Promise<void> {
     const { signal } = this;
-    for (let failures = 0; !signal.aborted;) {
-      try {
-        const dueInMs = await this.#reconcile();
-        failures = 0;
-        await sleep(PAUSE_MS, signal);
-        await notifier.wait(Math.min(dueInMs, RECHECK_MS), signal);
-      } catch (error) {
-        if (!signal.aborted && !hasStatus(error, 409)) {
-          this.runtime.log.warn({ error: messageOf(error) }, 'cannot update the certificates');
-        }
-        await sleep(backoffMs(failures++, PAUSE_MS, MAX_BACKOFF_MS), signal);
-      }
+    const { client, log } = this.runtime;
+    const onError = (error: unknown): void => {
+      if (!isConflict(error))
+        log.warn({ error: messageOf(error) }, 'cannot update the certificates');
+    };
+    const policy = { signal, onError, isFinal: () => false };
+    while (!signal.aborted) {
+      const dueInMs = await retry(client.clock, () => this.#reconcile(), policy).catch(() => 0);
+      await client.clock.sleep(PAUSE_MS, signal);
+      await notifier.wait(Math.min(dueInMs, RECHECK_MS), signal);
     }
   }
 

@@ -1,13 +1,12 @@
 // Deletes the expired Leases that match one label selector. It never deletes a pod-backed one.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
-import { watch } from '../../shared/kube/informer.js';
-import { keyOf } from '../../shared/kube/objects.js';
+import { Informer } from '../../shared/kube/informer.js';
 import { byName } from '../../shared/kube/resource.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import { isFree } from '../../shared/lease/state.js';
-import { watchFailed, watchOptions } from '../runtime.js';
+import { watchOptions } from '../runtime.js';
 import { msUntilCollectable } from './decision.js';
 import { callIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
 import { recordLease, type LeaseRecord } from './records.js';
@@ -16,7 +15,7 @@ import { WorkQueue, type Reconciler } from './work-queue.js';
 const PER_SECOND = 20;
 
 export class Collector implements Reconciler {
-  readonly #leases = new Map<string, LeaseRecord>();
+  readonly #leases: Informer<Lease, LeaseRecord>;
   /** So that a dry run reports each silence once. */
   readonly #reported = new WeakSet<LeaseRecord>();
   readonly #queue: WorkQueue;
@@ -25,25 +24,22 @@ export class Collector implements Reconciler {
     private readonly leader: LeaderContext,
     private readonly labelSelector: string,
   ) {
-    this.#queue = new WorkQueue(this, PER_SECOND, leader.client.transport.clock, leader.signal);
+    const { clock } = leader.client;
+    this.#queue = new WorkQueue(this, PER_SECOND, clock, leader.signal);
+    this.#leases = new Informer(leader.client.leases(undefined), {
+      ...watchOptions(leader, 'leases'),
+      labelSelector,
+      fieldSelector: NOT_NODE_LEASES,
+      transform: (lease, previous) =>
+        isPodBacked(lease) || isFree(lease) || lease.metadata.deletionTimestamp
+          ? undefined
+          : recordLease(lease, previous, clock.monotonicMs()),
+      onChange: (key) => this.#queue.enqueue(key),
+    });
   }
 
   async run(): Promise<void> {
-    const { leader, labelSelector } = this;
-    const watching = watch(
-      leader.client.leases(undefined),
-      { labelSelector, fieldSelector: NOT_NODE_LEASES },
-      {
-        put: (lease) => this.#note(keyOf(lease), lease),
-        remove: (lease) => this.#note(keyOf(lease), undefined),
-        listed: (keys) => {
-          for (const key of this.#leases.keys()) if (!keys.has(key)) this.#note(key, undefined);
-        },
-        failed: watchFailed(leader, 'leases'),
-      },
-      watchOptions(leader, leader.signal),
-    );
-    await Promise.all([watching, this.#queue.run()]);
+    await Promise.all([this.#leases.run(this.leader.signal), this.#queue.run()]);
   }
 
   dueInMs(key: string, now = this.leader.client.now()): number {
@@ -52,7 +48,7 @@ export class Collector implements Reconciler {
     return msUntilCollectable(lease, this.leader.writableSinceMs(), this.leader.options, now);
   }
 
-  async attempt(key: string): Promise<void> {
+  async reconcile(key: string): Promise<void> {
     const { leader, labelSelector } = this;
     const { client, log, metrics, options } = leader;
     const { namespace, name } = splitKey(key);
@@ -61,9 +57,11 @@ export class Collector implements Reconciler {
     const leases = client.leases(namespace);
     const asked = client.now();
     // A list, so that the API server says whether the selector still matches.
-    const [lease] = (await leases.list({ ...byName(name), labelSelector }, callIn(leader))).items;
-    if (this.#leases.get(key) !== known) return;
-    this.#note(key, lease);
+    const list = leases.list({ ...byName(name), labelSelector }, callIn(leader));
+    const lease = await this.#leases.reread(
+      key,
+      list.then(({ items }) => items[0]),
+    );
     if (!lease || this.#leases.get(key) !== known || this.dueInMs(key, asked) > 0) return;
 
     if (!options.dryRun) await leases.delete(lease, callIn(leader));
@@ -79,15 +77,5 @@ export class Collector implements Reconciler {
     if (isConflict(error)) return;
     const { namespace, name } = splitKey(key);
     this.leader.log.warn({ namespace, lease: name, error: messageOf(error) }, 'could not collect');
-  }
-
-  #note(key: string, lease: Lease | undefined): void {
-    if (lease && !isPodBacked(lease) && !isFree(lease) && !lease.metadata.deletionTimestamp) {
-      const nowMs = this.leader.client.now().monotonicMs;
-      this.#leases.set(key, recordLease(lease, this.#leases.get(key), nowMs));
-    } else {
-      this.#leases.delete(key);
-    }
-    this.#queue.review(key);
   }
 }

@@ -4,9 +4,10 @@
 // to look again. The second is on a fresh read, which is condition 4, and only that one can delete.
 
 import type { Consent } from '../../shared/lease/consent.js';
-import { msUntilProven, type Now } from '../../shared/lease/expiry.js';
+import { msUntilProven } from '../../shared/lease/expiry.js';
 import { REAP_LABEL } from '../../shared/lease/labels.js';
 import { mayBack } from '../../shared/lease/stamp.js';
+import type { Now } from '../../shared/time/now.js';
 import type { LeaseRecord, PodRecord } from './records.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */

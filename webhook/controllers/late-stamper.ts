@@ -35,20 +35,20 @@ export class LateStamper implements Reconciler {
   ) {}
 
   dueInMs(key: string): number {
-    const lease = this.cache.lease(key);
+    const lease = this.cache.leases.get(key);
     if (this.#looks.get(key)?.lease.uid !== lease?.uid) this.#looks.delete(key);
     if (!lease || isStamped(lease.backing) || !this.#isCandidate(key, lease)) return Infinity;
     const look = this.#looks.get(key);
     if (!look) return 0;
-    if (look.written || (look.lease === lease && look.pod === this.cache.pod(key))) {
+    if (look.written || (look.lease === lease && look.pod === this.cache.pods.get(key))) {
       return Infinity;
     }
     const pauseMs = Math.min(FIRST_RECHECK_MS * 2 ** look.count, MAX_RECHECK_MS);
     return look.atMs + pauseMs - this.leader.client.now().monotonicMs;
   }
 
-  async attempt(key: string): Promise<void> {
-    const [lease, pod] = [this.cache.lease(key), this.cache.pod(key)];
+  async reconcile(key: string): Promise<void> {
+    const [lease, pod] = [this.cache.leases.get(key), this.cache.pods.get(key)];
     if (!lease) return;
     const count = (this.#looks.get(key)?.count ?? -1) + 1;
     const written = await this.#stamp(key, lease.uid);
@@ -63,7 +63,7 @@ export class LateStamper implements Reconciler {
   }
 
   #isCandidate(key: string, lease: LeaseRecord): boolean {
-    const pod = this.cache.pod(key);
+    const pod = this.cache.pods.get(key);
     return (
       (pod?.consent ?? this.cache.namespaceConsent(key) ?? 'none') !== 'none' &&
       mayBackPod(lease, pod ?? { uid: lease.backing.podUid, consent: undefined }) &&

@@ -3,7 +3,7 @@ import type { Runtime } from '../runtime.js';
 
 const REQUEST_TIMEOUT_MS = 5000;
 
-/** One unbroken spell as leader. Nothing that was observed outlives it. */
+/** What the controllers share during one term as leader. Nothing that was observed outlives it. */
 export interface LeaderContext extends Runtime {
   /** Aborts when the term ends. */
   readonly signal: AbortSignal;
@@ -24,5 +24,4 @@ export function splitKey(key: string): { readonly namespace: string; readonly na
 }
 
 /** Every node renews a Lease there every 10 s, and none of them is our business. */
-export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
-export const NOT_NODE_LEASES = `metadata.namespace!=${NODE_LEASE_NAMESPACE}`;
+export const NOT_NODE_LEASES = 'metadata.namespace!=kube-node-lease';

@@ -4,9 +4,8 @@ import { setMaxListeners } from 'node:events';
 import { messageOf } from '../../shared/kube/errors.js';
 import { DRY_RUN_REASON, GC_LABEL, LEADER_LEASE } from '../../shared/lease/labels.js';
 import { scheduleFor } from '../../shared/lease/schedule.js';
-import { acquire, type HeldLock } from '../../shared/lock/acquire.js';
-import { LockSession } from '../../shared/lock/session.js';
-import { backoffMs, childController, sleep } from '../../shared/time/clock.js';
+import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
+import { LeaseError } from '../../shared/store/errors.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
 import { Cache } from './cache.js';
@@ -18,16 +17,14 @@ import { WorkQueue } from './work-queue.js';
 import { RENEW_INTERVAL_MS, WriteProof } from './write-proof.js';
 
 const STAMPS_PER_SECOND = 20;
-const FIRST_BACKOFF_MS = 200;
-const MAX_BACKOFF_MS = 2000;
 
 /** Does the leader's work until the term ends. */
 async function serve(leader: LeaderContext, namespaces: Namespaces): Promise<void> {
   const { client, metrics, options, signal } = leader;
-  const { clock } = client.transport;
+  const { clock } = client;
   const cache = new Cache(leader, namespaces, (key) => {
-    reaps.review(key);
-    stamps.review(key);
+    reaps.enqueue(key);
+    stamps.enqueue(key);
   });
   const reaper = new Reaper(leader, cache);
   // Each kind of work has its own queue, so that a backlog of chores cannot delay a reap.
@@ -38,64 +35,23 @@ async function serve(leader: LeaderContext, namespaces: Namespaces): Promise<voi
   const collectors = selectors.map((selector) => new Collector(leader, selector));
 
   metrics.sample(metrics.podsWatched, () => reaper.count(), signal);
-  await Promise.all([cache, reaps, stamps, ...collectors].map((part) => part.run()));
-}
-
-async function lead(
-  runtime: Runtime,
-  namespaces: Namespaces,
-  held: HeldLock,
-  stop: AbortSignal,
-): Promise<void> {
-  const { client, log, metrics, options } = runtime;
-  const nowMs = (): number => client.transport.clock.monotonicMs();
-  const proof = new WriteProof();
-  proof.succeeded(nowMs());
-  const hold = new LockSession(client, held, {
-    schedule: scheduleFor(options.leaderTtlSeconds),
-    renewEveryMs: RENEW_INTERVAL_MS,
-    onRenewed() {
-      if (!proof.succeeded(nowMs())) return;
-      metrics.holds.inc();
-      log.warn('writes work again: every pod gets its ttl anew');
-    },
-    onFailed(error) {
-      if (!proof.isBroken(nowMs())) log.warn({ error: messageOf(error) }, 'reaping is held');
-      proof.failed();
-    },
-  });
-  const ended = childController(stop);
-  const { signal } = ended;
-  setMaxListeners(0, signal);
-  hold.lost.addEventListener('abort', () => ended.abort(hold.lost.reason));
-  const leader: LeaderContext = {
-    ...runtime,
-    signal,
-    proveWritable: () => hold.renewNow(),
-    writableSinceMs: () => proof.sinceMs(nowMs()),
-  };
-
-  log.info('became the leader');
-  metrics.sample(metrics.leader, () => 1, signal);
-  metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
-  await serve(leader, namespaces);
-  if (hold.lost.aborted) log.warn({ error: messageOf(hold.lost.reason) }, 'lost the leadership');
-  try {
-    await hold.release();
-    if (!hold.lost.aborted) log.info('handed over the leadership');
-  } catch (error) {
-    log.warn({ error: messageOf(error) }, 'could not release the leader Lease, so it will expire');
-  }
+  await Promise.all([
+    cache.run(signal),
+    ...[reaps, stamps, ...collectors].map((part) => part.run()),
+  ]);
 }
 
 /** Stands for leader, again after each loss, until `stop` aborts. */
-export async function campaign(
+export function campaign(
   runtime: Runtime,
   namespaces: Namespaces,
   identity: string,
   stop: AbortSignal,
 ): Promise<void> {
-  const { client, log, options } = runtime;
+  const { client, log, metrics, options } = runtime;
+  const nowMs = (): number => client.clock.monotonicMs();
+  const warn = (message: string) => (error: unknown) =>
+    log.warn({ error: messageOf(error) }, message);
   const request = {
     namespace: options.namespace,
     name: LEADER_LEASE,
@@ -108,15 +64,36 @@ export async function campaign(
     reentrant: true,
     maxSkewMs: options.maxSkewMs,
   };
-  const onError = (error: unknown): void =>
-    log.warn({ error: messageOf(error) }, 'cannot stand for leader');
-  const waiting = { waitMs: Infinity, queue: false, freshMs: 2 * RENEW_INTERVAL_MS, onError };
-  for (let failures = 0; !stop.aborted;) {
-    const result = await acquire(client, request, { ...waiting, signal: stop }).catch(onError);
-    if (result?.kind === 'acquired') {
-      failures = 0;
-      await lead(runtime, namespaces, result.held, stop);
-    }
-    await sleep(backoffMs(failures++, FIRST_BACKOFF_MS, MAX_BACKOFF_MS), stop);
-  }
+  let proof = new WriteProof();
+  const elector: ElectorOptions = {
+    signal: stop,
+    schedule: scheduleFor(options.leaderTtlSeconds),
+    renewEveryMs: RENEW_INTERVAL_MS,
+    freshMs: 2 * RENEW_INTERVAL_MS,
+    onRenewed() {
+      if (!proof.succeeded(nowMs())) return;
+      metrics.holds.inc();
+      log.warn('writes work again: every pod gets its ttl anew');
+    },
+    onError(error) {
+      if (!proof.isBroken(nowMs())) warn('reaping is held')(error);
+      proof.failed();
+    },
+    onWaitError: warn('cannot stand for leader'),
+    onSetback: (error) =>
+      warn(error instanceof LeaseError ? 'lost the leadership' : 'cannot stand for leader')(error),
+    onReleaseError: warn('could not release the leader Lease, so it will expire'),
+  };
+  return runElection(client, request, elector, async (signal, session) => {
+    setMaxListeners(0, signal);
+    proof = new WriteProof();
+    proof.succeeded(nowMs());
+    log.info('became the leader');
+    metrics.sample(metrics.leader, () => 1, signal);
+    metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
+    const proveWritable = (): Promise<boolean> => session.renewNow();
+    const writableSinceMs = (): number => proof.sinceMs(nowMs());
+    await serve({ ...runtime, signal, proveWritable, writableSinceMs }, namespaces);
+    if (!session.isLost) log.info('handed over the leadership');
+  });
 }

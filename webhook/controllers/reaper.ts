@@ -1,4 +1,4 @@
-// The only code in the server that deletes a pod. judge.ts decides; this reads and writes.
+// The only code in the server that deletes a pod. decision.ts decides; this reads and writes.
 //
 // Not guaranteed: Kubernetes cannot make a Pod's deletion conditional on another object. A renewal,
 // or a Namespace's withdrawal of consent, that lands after the fresh read is too late.
@@ -50,12 +50,12 @@ export class Reaper implements Reconciler {
     return count;
   }
 
-  async attempt(key: string): Promise<void> {
+  async reconcile(key: string): Promise<void> {
     const { leader, cache } = this;
     const { client } = leader;
     const { namespace, name } = splitKey(key);
     const expected = this.#expectedPod(key);
-    const known = cache.lease(key);
+    const known = cache.leases.get(key);
     if (!expected || !(await leader.proveWritable())) return;
 
     // 4. A fresh read. The Lease comes last, as it is the one that the delete cannot depend on.
@@ -64,17 +64,15 @@ export class Reaper implements Reconciler {
       this.#settled.set(key, expected.uid);
       return;
     }
-    const record = recordPod(pod, cache.pod(key), client.now().monotonicMs);
+    const record = recordPod(pod, cache.pods.get(key), client.now().monotonicMs);
     const home = record.consent
       ? undefined
       : await client.namespaces().get(namespace, callIn(leader));
     // The reply shows that the Lease was unchanged when we asked, not when the reply came.
     const asked = client.now();
-    const lease = await client.leases(namespace).find(name, callIn(leader));
-    if (cache.lease(key) !== known) return;
-    cache.noteLease(key, lease);
-    // A Lease that is new to us, or gone, has only now begun to be observed.
-    if (cache.lease(key) !== known) return;
+    await cache.leases.reread(key, client.leases(namespace).find(name, callIn(leader)));
+    // A Lease that has changed, or is gone, has only now begun to be observed.
+    if (cache.leases.get(key) !== known) return;
 
     // Nothing is awaited between this judgement, which ends with condition 3, and the request.
     const facts = {
@@ -107,8 +105,8 @@ export class Reaper implements Reconciler {
 
   /** A pod without the label is not watched, so its Lease's owner stands in until it is read. */
   #expectedPod(key: string): PodRecord | undefined {
-    const pod = this.cache.pod(key);
-    const uid = this.cache.lease(key)?.backing.podUid;
+    const pod = this.cache.pods.get(key);
+    const uid = this.cache.leases.get(key)?.backing.podUid;
     if (pod || uid === undefined) return pod;
     return { uid, consent: undefined, terminating: false, observedAtMs: Infinity };
   }
@@ -120,7 +118,7 @@ export class Reaper implements Reconciler {
     const facts = {
       pod,
       namespaceConsent: cache.namespaceConsent(key),
-      lease: cache.lease(key),
+      lease: cache.leases.get(key),
       writableSinceMs: leader.writableSinceMs(),
     };
     return decideReap(facts, leader.options, leader.client.now());

@@ -2,14 +2,10 @@
 
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { consentIn, type Consent } from '../../shared/lease/consent.js';
-import {
-  newestWriteTimeMs,
-  parseTime,
-  timingOf,
-  type Observation,
-} from '../../shared/lease/expiry.js';
+import { newestWriteTimeMs, timingOf, type Observation } from '../../shared/lease/expiry.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { backingOf, type Backing } from '../../shared/lease/stamp.js';
+import { parseTime } from '../../shared/time/now.js';
 
 export interface LeaseRecord extends Observation {
   readonly uid: string | undefined;
@@ -22,7 +18,7 @@ export interface PodRecord {
   readonly consent: Consent | undefined;
   readonly terminating: boolean;
   /** When this leader first saw it consent, or last saw its Lease disappear (monotonic). */
-  readonly observedAtMs: number;
+  observedAtMs: number;
 }
 
 /** The last write of any kind, so that adding a stamp or a label starts the count again. */

@@ -1,4 +1,5 @@
-import { after, backoffMs, Notifier, sleep, type Clock } from '../../shared/time/clock.js';
+import type { Clock } from '../../shared/time/clock.js';
+import { Notifier } from '../../shared/time/signals.js';
 
 const MAX_IN_FLIGHT = 16;
 const FIRST_BACKOFF_MS = 200;
@@ -8,7 +9,7 @@ export interface Reconciler {
   /** Judged without a request. 0 or less if the key is due, and Infinity if it never will be. */
   dueInMs(key: string): number;
   /** A key that is still due afterwards is tried again, ever more slowly. */
-  attempt(key: string): Promise<void>;
+  reconcile(key: string): Promise<void>;
   failed(key: string, error: unknown): void;
 }
 
@@ -17,7 +18,10 @@ interface Alarm {
   readonly cancel: () => void;
 }
 
-/** Attempts each key when it falls due: in order, one attempt a key at a time, at a bounded rate. */
+/**
+ * Reconciles each key when it falls due: in order, and at a bounded rate. A key is either in flight,
+ * or due, or waiting for its alarm. An alarm may be early or left over, and then only checks again.
+ */
 export class WorkQueue {
   readonly #alarms = new Map<string, Alarm>();
   readonly #due = new Set<string>();
@@ -25,20 +29,22 @@ export class WorkQueue {
   readonly #backoffs = new Map<string, { readonly count: number; readonly untilMs: number }>();
   /** When the last `perSecond` attempts began, oldest first. */
   readonly #startsMs: number[] = [];
-  readonly #notifier = new Notifier();
+  readonly #notifier: Notifier;
 
   constructor(
-    private readonly work: Reconciler,
+    private readonly reconciler: Reconciler,
     private readonly perSecond: number,
     private readonly clock: Clock,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    this.#notifier = new Notifier(clock);
+  }
 
   /** Call this whenever the facts about `key` change. */
-  review(key: string): void {
+  enqueue(key: string): void {
     if (this.signal.aborted || this.#inFlight.has(key)) return;
     const nowMs = this.clock.monotonicMs();
-    const dueInMs = this.work.dueInMs(key);
+    const dueInMs = this.reconciler.dueInMs(key);
     if (dueInMs > 0) this.#backoffs.delete(key);
     const atMs = Math.max(nowMs + dueInMs, this.#backoffs.get(key)?.untilMs ?? -Infinity);
     if (atMs > nowMs) {
@@ -55,7 +61,7 @@ export class WorkQueue {
     while (!this.signal.aborted) {
       const [key] = this.#due;
       const waitMs = this.#msUntilAllowed();
-      if (waitMs > 0) await sleep(waitMs, this.signal);
+      if (waitMs > 0) await this.clock.sleep(waitMs, this.signal);
       else if (key !== undefined && this.#inFlight.size < MAX_IN_FLIGHT) this.#begin(key);
       else await this.#notifier.wait(Infinity, this.signal);
     }
@@ -69,9 +75,9 @@ export class WorkQueue {
     if (alarm && alarm.atMs <= atMs && atMs < Infinity) return;
     alarm?.cancel();
     if (atMs === Infinity) return void this.#alarms.delete(key);
-    const cancel = after(atMs - nowMs, () => {
+    const cancel = this.clock.after(atMs - nowMs, () => {
       this.#alarms.delete(key);
-      this.review(key);
+      this.enqueue(key);
     });
     this.#alarms.set(key, { atMs, cancel });
   }
@@ -82,11 +88,11 @@ export class WorkQueue {
   }
 
   #begin(key: string): void {
-    this.review(key);
+    this.enqueue(key);
     if (!this.#due.delete(key)) return;
     if (this.#startsMs.push(this.clock.monotonicMs()) > this.perSecond) this.#startsMs.shift();
-    const attempt = this.work.attempt(key).catch((error: unknown) => {
-      if (!this.signal.aborted) this.work.failed(key, error);
+    const attempt = this.reconciler.reconcile(key).catch((error: unknown) => {
+      if (!this.signal.aborted) this.reconciler.failed(key, error);
     });
     this.#inFlight.set(
       key,
@@ -96,10 +102,11 @@ export class WorkQueue {
 
   #end(key: string): void {
     const count = this.#backoffs.get(key)?.count ?? 0;
-    const untilMs = this.clock.monotonicMs() + backoffMs(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+    const untilMs =
+      this.clock.monotonicMs() + this.clock.backoffMs(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
     this.#backoffs.set(key, { count: count + 1, untilMs });
     this.#inFlight.delete(key);
-    this.review(key);
+    this.enqueue(key);
     this.#notifier.notify();
   }
 }

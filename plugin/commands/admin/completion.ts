@@ -2,7 +2,7 @@ import { chmodSync, existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { codeOf } from '../../../shared/kube/errors.js';
-import { PRODUCT } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';

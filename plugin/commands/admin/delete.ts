@@ -1,10 +1,11 @@
 import { ApiError } from '../../../shared/kube/errors.js';
-import { checkMayChange } from '../../../shared/lease/guards.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { isPodBacked } from '../../../shared/lease/stamp.js';
-import { describeHolding, statusOf } from '../../../shared/lease/state.js';
+import { statusOf } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
+import { checkMayChange } from '../../../shared/store/guards.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
+import { describeHolding } from '../../../shared/store/wording.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';

@@ -1,5 +1,5 @@
 import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
-import { PRODUCT } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import { checkNamespace } from '../../../shared/text/names.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';

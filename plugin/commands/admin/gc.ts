@@ -1,5 +1,5 @@
-import { unlessForbidden } from '../../../shared/kube/errors.js';
 import { keyOf } from '../../../shared/kube/objects.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isGarbage } from '../../../shared/lease/garbage.js';
 import { isSystemLease } from '../../../shared/lease/guards.js';
@@ -44,7 +44,7 @@ export const gc = defineCommand({
     const { client, namespace } = openCluster(invocation);
     const sweep = { olderThanMs: flags['older-than'] ?? 0, free: flags.free };
     // Ages and expiries both rest on the API server's own time.
-    await whoAmI(client.transport).catch(unlessForbidden);
+    await whoAmI(client).catch(unlessForbidden);
     const garbage: ObservedLease[] = [];
     const scope = client.leases(flags['all-namespaces'] ? undefined : namespace);
     for await (const { items } of scope.pages({ labelSelector: flags.selector })) {

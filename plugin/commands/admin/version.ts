@@ -1,5 +1,4 @@
-import { PRODUCT } from '../../../shared/lease/labels.js';
-import { VERSION } from '../../../shared/version.js';
+import { PRODUCT, VERSION } from '../../../shared/product.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
 

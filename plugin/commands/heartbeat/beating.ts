@@ -1,49 +1,31 @@
-// A heartbeat beside some work: what `heartbeat` and `shell` share.
+// A heartbeat beside some work, and the clean-up after it: what `heartbeat` and `shell` share.
 
-import type { Renewal } from '../../../shared/heartbeat/create-or-renew.js';
-import { heartbeat } from '../../../shared/heartbeat/loop.js';
-import type { Client } from '../../../shared/kube/client.js';
+import type { BeatOptions } from '../../../shared/heartbeat/loop.js';
+import { deletePod } from '../../../shared/heartbeat/pods.js';
 import { messageOf } from '../../../shared/kube/errors.js';
-import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
-import { EXIT, Failure } from '../../cli/exit.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
+import type { Client } from '../../../shared/store/client.js';
 import type { Streams } from '../../output/streams.js';
 
-export interface Beating {
-  readonly client: Client;
-  readonly spec: HeartbeatSpec;
-  readonly first: Renewal;
-  readonly streams: Streams;
-  readonly intervalMs?: number | undefined;
-}
+export const CLEAN_UP = { timeoutMs: 5000 };
 
-/** `work` gets a signal that aborts when the pod or the Lease is lost, and must then end. */
-export async function whileBeating(
-  { client, spec, first, streams, intervalMs }: Beating,
-  work: (lost: AbortSignal) => Promise<number>,
-): Promise<number> {
-  const done = new AbortController();
-  const lost = new AbortController();
+/** Tells of each new fault, and of the recovery. */
+export function reportRenewals(streams: Streams, name: string): BeatOptions {
   let failing: string | undefined;
-  const beating = heartbeat(client, spec, first, {
-    signal: done.signal,
-    intervalMs,
+  return {
     onError(error) {
       if (failing !== messageOf(error))
         streams.warn(`cannot renew, trying again: ${messageOf(error)}`);
       failing = messageOf(error);
     },
     onRenewed() {
-      if (failing !== undefined) streams.note(`Renewed lease ${spec.name} again.`);
+      if (failing !== undefined) streams.note(`Renewed lease ${name} again.`);
       failing = undefined;
     },
-  }).then((end) => {
-    if (end.kind === 'lost') lost.abort(new Failure(EXIT.lost, end.why));
-  });
-  try {
-    return await work(lost.signal);
-  } finally {
-    done.abort();
-    await beating;
-    lost.signal.throwIfAborted();
-  }
+  };
+}
+
+export async function removePod(client: Client, pod: KubeObject, streams: Streams): Promise<void> {
+  const outcome = await deletePod(client, pod, CLEAN_UP);
+  if (outcome !== 'gone') streams.note(`pod/${pod.metadata.name} ${outcome}`);
 }

@@ -1,4 +1,4 @@
-// Announcing a member or a pod from the command line: what `create` and `heartbeat` share.
+// Creating or renewing a member's or a pod's Lease from the command line: what `create` and `heartbeat` share.
 
 import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
 import { findObject } from '../../../shared/kube/discovery.js';
@@ -6,12 +6,10 @@ import type { OwnerReference } from '../../../shared/kube/objects.js';
 import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { backingOf } from '../../../shared/lease/stamp.js';
-import { describeHolding } from '../../../shared/lease/state.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
-import { EXIT, Failure } from '../../cli/exit.js';
 import { toggle, ttlSeconds, value, type Values } from '../../cli/flag.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import type { Streams } from '../../output/streams.js';
@@ -81,12 +79,6 @@ export async function establish(
 ): Promise<Renewal> {
   const warnings: string[] = [];
   const result = await createOrRenew(client, spec, { onWarning: (text) => warnings.push(text) });
-  if (result.kind === 'held') {
-    throw new Failure(
-      EXIT.busy,
-      `lease ${spec.name} is ${describeHolding(result.seen, client.now())}`,
-    );
-  }
   const { lease, pod } = result;
   warnIfNotShortened(streams, spec.ttlSeconds, lease.spec?.leaseDurationSeconds);
   // Our webhook's warning asks for the consent that we are about to give.

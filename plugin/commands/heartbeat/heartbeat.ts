@@ -1,13 +1,13 @@
-import type { Renewal } from '../../../shared/heartbeat/create-or-renew.js';
-import { deleteOwnLease } from '../../../shared/heartbeat/own-lease.js';
-import { deletePod } from '../../../shared/heartbeat/pods.js';
-import type { Client } from '../../../shared/kube/client.js';
+import { deleteOwnLease, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
+import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
 import { DEFAULT_TTL_SECONDS, GC_LABEL } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
+import type { Client } from '../../../shared/store/client.js';
+import { LeaseError } from '../../../shared/store/errors.js';
 import { InputError } from '../../../shared/text/input-error.js';
-import { sleep } from '../../../shared/time/clock.js';
+import { systemClock } from '../../../shared/time/clock.js';
 import { defineCommand } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
@@ -16,11 +16,10 @@ import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { whileBeating } from './beating.js';
+import { CLEAN_UP, removePod, reportRenewals } from './beating.js';
 import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
 
 const MIN_INTERVAL_MS = 100;
-const CLEAN_UP = { timeoutMs: 5000 };
 
 async function checkInterval(
   client: Client,
@@ -37,18 +36,16 @@ async function checkInterval(
 
 /** After a signal, a write that is under way may finish, so that --rm can undo it. */
 async function giveUpAfter(interruption: Interruption): Promise<never> {
-  await sleep(Infinity, interruption.signal);
-  await sleep(CLEAN_UP.timeoutMs);
+  await systemClock.sleep(Infinity, interruption.signal);
+  await systemClock.sleep(CLEAN_UP.timeoutMs);
   throw new Failure(interruption.exitCode, 'interrupted while waiting for the API server');
 }
 
 async function remove(client: Client, { lease, pod }: Renewal, streams: Streams): Promise<void> {
   const { name } = lease.metadata;
   try {
-    if (pod) {
-      const outcome = await deletePod(client, pod, CLEAN_UP);
-      if (outcome !== 'gone') streams.note(`pod/${name} ${outcome}`);
-    } else if (await deleteOwnLease(client, lease, CLEAN_UP)) {
+    if (pod) await removePod(client, pod, streams);
+    else if (await deleteOwnLease(client, lease, CLEAN_UP)) {
       streams.note(`${qualifiedName(name)} deleted`);
     }
   } catch (error) {
@@ -100,10 +97,10 @@ export const heartbeat = defineCommand({
       printResult(invocation, first.lease, first.created ? 'created' : 'renewed');
     if (client.dryRun) return EXIT.ok;
     if (!child) streams.note(`Renewing ${qualifiedName(spec.name)} until stopped.`);
-    const beating = { client, spec, first, streams, intervalMs: flags.interval };
+    const beating = { ...reportRenewals(streams, spec.name), intervalMs: flags.interval };
     let isLost = false;
     try {
-      return await whileBeating(beating, async (lost) => {
+      return await withHeartbeat(client, spec, first, beating, async (lost) => {
         if (child) {
           return (
             await child.run({ argv: command, env, graceMs: DEFAULT_GRACE_MS, interruption, lost })
@@ -111,11 +108,11 @@ export const heartbeat = defineCommand({
         }
         const stopped = AbortSignal.any([lost, interruption.signal]);
         await streams.flush(stopped);
-        await sleep(Infinity, stopped);
+        await systemClock.sleep(Infinity, stopped);
         return EXIT.ok;
       });
     } catch (error) {
-      isLost = error instanceof Failure && error.exitCode === EXIT.lost;
+      isLost = error instanceof LeaseError;
       throw error;
     } finally {
       if (flags.rm && !isLost) await remove(client, first, streams);

@@ -1,9 +1,9 @@
-import type { Client } from '../../../shared/kube/client.js';
-import { follow } from '../../../shared/kube/informer.js';
+import { Informer } from '../../../shared/kube/informer.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
-import { childController, Notifier } from '../../../shared/time/clock.js';
+import { Wait, type Look } from '../../../shared/kube/wait.js';
+import type { Client } from '../../../shared/store/client.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { changesOnly, type Streams } from '../../output/streams.js';
+import { changesOnly, retryWarnings, type Streams } from '../../output/streams.js';
 
 /** The kubelet would go on retrying these, but a person at a terminal wants to know now. */
 const HOPELESS = /^(ErrImage.*|ImagePullBackOff|InvalidImageName|CreateContainer.*Error)$/;
@@ -25,43 +25,37 @@ export async function untilRunning(
   { signal, timeoutMs, streams }: Patience,
 ): Promise<void> {
   const { name, namespace = '' } = first.metadata;
-  const watching = childController(signal);
-  const notifier = new Notifier();
+  const wait = new Wait(client, { waitMs: timeoutMs, signal, onError: retryWarnings(streams) });
+  const informer = new Informer(client.wholePods(namespace), {
+    ...wait.handlers,
+    name,
+    transform: (pod) => pod,
+  });
   const note = changesOnly(streams);
-  const endMs = client.now().monotonicMs + timeoutMs;
-  let { status } = first;
-  const seen = (pod: Pod | undefined): void => {
-    status = pod?.status;
-    notifier.notify();
-  };
-  void follow(client.wholePods(namespace), name, { seen }, { signal: watching.signal });
-  try {
-    while (!signal.aborted) {
-      const state = status?.containerStatuses?.[0]?.state;
-      if (state?.running) return;
-      const why = explain(
-        state?.terminated ??
-          state?.waiting ??
-          status?.conditions?.find((condition) => condition.status === 'False') ??
-          status,
-      );
-      if (
-        state?.terminated ||
-        status?.phase === 'Failed' ||
-        HOPELESS.test(state?.waiting?.reason ?? '')
-      ) {
-        throw new Error(`pod ${name} cannot start: ${why ?? 'it failed'}`);
-      }
-      const leftMs = endMs - client.now().monotonicMs;
-      if (leftMs <= 0)
-        throw new Failure(
-          EXIT.busy,
-          `timed out: pod ${name} has not started: ${why ?? 'it is pending'}`,
-        );
-      if (why) note(`Waiting for the pod: ${why}`);
-      await notifier.wait(leftMs, signal);
+  let why: string | undefined;
+  void informer.put(first).run(wait.signal);
+  const look: Look<object> = async (fresh, call) => {
+    if (fresh) await informer.refresh(call);
+    const status = informer.values()[0]?.status;
+    const state = status?.containerStatuses?.[0]?.state;
+    if (state?.running) return state;
+    const unmet = status?.conditions?.find((condition) => condition.status === 'False');
+    why = explain(state?.terminated ?? state?.waiting ?? unmet ?? status);
+    if (
+      state?.terminated ||
+      status?.phase === 'Failed' ||
+      HOPELESS.test(state?.waiting?.reason ?? '')
+    ) {
+      throw new Error(`pod ${name} cannot start: ${why ?? 'it failed'}`);
     }
-  } finally {
-    watching.abort();
+    if (why) note(`Waiting for the pod: ${why}`);
+    return Infinity;
+  };
+  try {
+    if (await wait.until(look)) return;
+  } catch (error) {
+    if (signal.aborted) return;
+    throw error;
   }
+  throw new Failure(EXIT.busy, `timed out: pod ${name} has not started: ${why ?? 'it is pending'}`);
 }

@@ -1,12 +1,13 @@
-import { randomBytes } from 'node:crypto';
 import { isatty } from 'node:tty';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { deletePod } from '../../../shared/heartbeat/pods.js';
+import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
-import { MANAGED_BY_LABEL, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { MANAGED_BY_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { checkText } from '../../../shared/text/names.js';
+import { systemClock } from '../../../shared/time/clock.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type GlobalValues, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -17,13 +18,12 @@ import { formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import { warnIfNoReaper } from '../reaping.js';
-import { whileBeating } from './beating.js';
+import { removePod, reportRenewals } from './beating.js';
 import { untilRunning } from './pod-start.js';
 
 const CONTAINER = 'shell';
 const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];
 const START_TIMEOUT_MS = 120_000;
-const CLEAN_UP = { timeoutMs: 5000 };
 
 const FLAGS = {
   image: value('The image to run, which must have sh', (given) => checkText('image', given)),
@@ -35,7 +35,7 @@ const FLAGS = {
 
 /** `sh` idles on its open stdin. The user's command comes by exec, so none of its output is missed. */
 function shellPod(namespace: string, image: string): Pod {
-  const name = `lease-shell-${randomBytes(4).toString('hex')}`;
+  const name = `lease-shell-${systemClock.randomHex(8)}`;
   return {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -73,9 +73,8 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   try {
     const spec = { namespace, name, forPod: true, ttlSeconds: flags.ttl };
     const first = await createOrRenew(client, spec);
-    if (first.kind === 'held') throw new Error(`lease ${name} is held by another`);
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    return await whileBeating({ client, spec, first, streams }, async (lost) => {
+    return await withHeartbeat(client, spec, first, reportRenewals(streams, name), async (lost) => {
       await warnIfNoReaper(client, streams, env);
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);
@@ -89,9 +88,8 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
         .exitCode;
     });
   } finally {
-    await deletePod(client, pod, CLEAN_UP).then(
-      (outcome) => outcome === 'gone' || streams.note(`pod/${name} ${outcome}`),
-      (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
+    await removePod(client, pod, streams).catch((error: unknown) =>
+      streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
     );
   }
 }

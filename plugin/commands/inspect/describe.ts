@@ -1,12 +1,12 @@
-import type { Client } from '../../../shared/kube/client.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
-import { unlessForbidden } from '../../../shared/kube/errors.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { givesConsent } from '../../../shared/lease/consent.js';
-import { PRODUCT } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { slotsAndTicketsSelector } from '../../../shared/lease/slots.js';
 import { isPodBacked } from '../../../shared/lease/stamp.js';
 import { firstObserved } from '../../../shared/lease/state.js';
+import { PRODUCT } from '../../../shared/product.js';
+import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
@@ -58,7 +58,7 @@ export const describe = defineCommand({
     if (!found) throw await noLeaseFor(client, namespace, target.name);
     const lease = checkTarget(target, found);
     const seen = firstObserved(lease, client.now());
-    await confirmServerTime(client.transport, [seen]);
+    await confirmServerTime(client, [seen]);
     const podFacts = isPodBacked(lease)
       ? await podFactsOf(client, lease, invocation.env)
       : undefined;

@@ -1,5 +1,3 @@
-import type { Client } from '../../../shared/kube/client.js';
-import type { Now } from '../../../shared/lease/expiry.js';
 import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import {
@@ -9,8 +7,10 @@ import {
   type ObservedLease,
 } from '../../../shared/lease/state.js';
 import { withoutTickets } from '../../../shared/lease/tickets.js';
+import type { Client } from '../../../shared/store/client.js';
 import { settleClocks } from '../../../shared/store/server-time.js';
 import { InputError } from '../../../shared/text/input-error.js';
+import type { Now } from '../../../shared/time/now.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { allNamespaces, selector } from '../../cli/common-flags.js';
@@ -62,7 +62,7 @@ async function printOnce(
   const objects: Lease[] = [];
   let count = 0;
   const add = async (items: readonly Lease[]): Promise<void> => {
-    await settleClocks(client.transport);
+    await settleClocks(client);
     const now = client.now();
     for (const lease of items) {
       const seen = firstObserved(lease, now);
@@ -100,8 +100,7 @@ async function printChanges(
   const targets = args.map(parseTarget);
   const names = targets.map(({ name }) => name);
   const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
-  for await (const changes of watchLeases(client, { namespace, names, labelSelector }, streams)) {
-    await settleClocks(client.transport);
+  await watchLeases(client, { namespace, names, labelSelector }, streams, async (changes) => {
     const now = client.now();
     for (const { seen, deleted } of changes) {
       const target = targets.find(({ name }) => name === seen.lease.metadata.name);
@@ -113,7 +112,7 @@ async function printChanges(
     }
     streams.write(table.flush());
     await streams.flush();
-  }
+  });
   return EXIT.ok;
 }
 

@@ -1,8 +1,6 @@
-import type { Client } from '../../../shared/kube/client.js';
-import { messageOf } from '../../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
-import type { HeldLock } from '../../../shared/lock/acquire.js';
-import { releaseLock } from '../../../shared/lock/release.js';
+import { releaseLock, type HeldLock } from '../../../shared/lock/session.js';
+import type { Client } from '../../../shared/store/client.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -13,20 +11,16 @@ import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Interruption } from '../../process/interruption.js';
 import { resolveHolder } from './holder.js';
-import { takeLock } from './take.js';
-
-const GIVE_BACK = { timeoutMs: 3000 };
+import { takeLock, warnNotReleased } from './take.js';
 
 /** A caller who is told of a failure will not release the lock. */
 async function giveBack(client: Client, held: HeldLock, streams: Streams): Promise<void> {
   if (held.reentered || client.dryRun) return;
   const { name, namespace } = held.lease.metadata;
-  try {
-    await releaseLock(client.leases(namespace), held.lease, GIVE_BACK);
-    streams.note(`${qualifiedName(name)} released`);
-  } catch (error) {
-    streams.warn(`lock ${name} could not be released, and will expire: ${messageOf(error)}`);
-  }
+  await releaseLock(client.leases(namespace), held.lease).then(
+    () => streams.note(`${qualifiedName(name)} released`),
+    warnNotReleased(streams, name),
+  );
 }
 
 export const acquire = defineCommand({
@@ -83,7 +77,7 @@ export const acquire = defineCommand({
       waitMs,
     });
     try {
-      await held.leaveQueue();
+      await held.leftQueue;
       if (flags.output || flags['dry-run']) printResult(invocation, held.lease, 'acquired');
       else {
         streams.note(`${qualifiedName(name)} acquired`);

@@ -1,11 +1,8 @@
-import type { Client } from '../../../shared/kube/client.js';
 import { ApiError, messageOf } from '../../../shared/kube/errors.js';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isUntimed } from '../../../shared/lease/expiry.js';
-import { checkIsLock, checkMayChange } from '../../../shared/lease/guards.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { everHadSlots } from '../../../shared/lease/slots.js';
 import { firstObserved, holderOf, isFree, statusOf } from '../../../shared/lease/state.js';
 import {
   broken,
@@ -14,12 +11,13 @@ import {
   released,
 } from '../../../shared/lease/transitions.js';
 import { msUntilAvailable } from '../../../shared/lease/turn.js';
+import { LockCache } from '../../../shared/lock/cache.js';
 import { localIdentity } from '../../../shared/lock/identity.js';
-import { readOtherSlots } from '../../../shared/lock/slots.js';
+import type { Client } from '../../../shared/store/client.js';
+import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
-import { sleep } from '../../../shared/time/clock.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -88,7 +86,7 @@ function outlast(
     if (!seen || !isSameAcquisition(seen.lease, placeholder)) return seen?.lease ?? placeholder;
     const waitMs = msUntilAvailable(seen, client.now(), maxSkewMs);
     if (waitMs <= 0) return leases.save(released(seen.lease, client.now().wallMs));
-    await sleep(Math.min(waitMs, RECHECK_MS));
+    await client.clock.sleep(Math.min(waitMs, RECHECK_MS));
     return AGAIN;
   });
 }
@@ -123,18 +121,18 @@ async function runBreak(invocation: BreakInvocation): Promise<number> {
   const name = parseLockName(args[0]);
   if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
   const { client, namespace } = openCluster(invocation);
-  const who = (await whoAmI(client.transport).catch(() => undefined)) ?? localIdentity();
+  const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
   const outcomes: Outcome[] = [];
   const breakOne = async (slot: string): Promise<void> => {
     const outcome = await breakSlot(invocation, client, namespace, slot, who);
     outcomes.push(outcome);
     await reportBreak(invocation, client, outcome, who);
   };
-  const leases = client.leases(namespace);
-  const first = await leases.find(name);
-  if (first) await breakOne(name);
-  const others = !first || everHadSlots(first) ? await readOtherSlots(leases, name) : [];
-  for (const lease of others) if (!isFree(lease)) await breakOne(lease.metadata.name);
+  const cache = new LockCache(client.leases(namespace), name);
+  await cache.refreshAll();
+  for (const { lease } of cache.slots()) {
+    if (lease.metadata.name === name || !isFree(lease)) await breakOne(lease.metadata.name);
+  }
   // With nothing to break, this reports the missing Lease.
   if (outcomes.length === 0) await breakOne(name);
 

@@ -1,8 +1,9 @@
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
-import { checkIsLock, checkMayChange } from '../../../shared/lease/guards.js';
-import { describeHolding, holderOf, isFree } from '../../../shared/lease/state.js';
+import { holderOf, isFree } from '../../../shared/lease/state.js';
 import { released } from '../../../shared/lease/transitions.js';
+import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';
+import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';

@@ -1,7 +1,9 @@
-import { checkMayChange, shortensSharedLease } from '../../../shared/lease/guards.js';
-import { describeHolding, holderOf, isFree, isShared } from '../../../shared/lease/state.js';
+import { shortensSharedLease } from '../../../shared/lease/guards.js';
+import { holderOf, isFree, isShared } from '../../../shared/lease/state.js';
 import { renewed } from '../../../shared/lease/transitions.js';
+import { checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';
+import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';

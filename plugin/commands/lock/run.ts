@@ -1,13 +1,13 @@
-import { messageOf } from '../../../shared/kube/errors.js';
 import {
   MIN_RUN_TTL_SECONDS,
   RUN_TTL_SECONDS,
   scheduleFor,
   type Schedule,
 } from '../../../shared/lease/schedule.js';
-import { checkSlots } from '../../../shared/lease/slots.js';
 import { uniqueHolder } from '../../../shared/lock/identity.js';
-import { LockLostError, LockSession } from '../../../shared/lock/session.js';
+import { LockSession } from '../../../shared/lock/session.js';
+import { LeaseError } from '../../../shared/store/errors.js';
+import { checkSlots } from '../../../shared/store/guards.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -20,7 +20,7 @@ import { Child } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import type { Deadline } from '../../process/protocol.js';
 import { resolveHolder } from './holder.js';
-import { takeLock } from './take.js';
+import { takeLock, warnNotReleased } from './take.js';
 
 const FLAGS = {
   ttl: ttlSeconds(
@@ -50,12 +50,17 @@ async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<
   const slots = checkSlots(name, flags.slots ?? 1);
   const ttl = flags.ttl ?? RUN_TTL_SECONDS;
   const schedule = scheduleFor(ttl, flags['kill-after']);
+  if ((flags['kill-after'] ?? 0) > ttl * 500) {
+    throw new InputError(
+      `the time to stop (${(flags['kill-after'] ?? 0) / 1000}s) must be at most half the ttl (${ttl}s)`,
+    );
+  }
   if (flags['no-wait'] && flags.timeout)
     throw new InputError('give --no-wait or --timeout, not both');
   const child = flags['dry-run'] ? undefined : new Child(streams, env);
   const cluster = openCluster(invocation);
   const { client, namespace } = cluster;
-  const holder = uniqueHolder((await resolveHolder(invocation, cluster)).name);
+  const holder = uniqueHolder((await resolveHolder(invocation, cluster)).name, client.clock);
   const spec = { holder, ttlSeconds: ttl, reason: flags.reason };
   const request = {
     namespace,
@@ -76,11 +81,12 @@ async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<
   if (flags.output || !child) printResult(invocation, held.lease, 'acquired');
   if (!child) return EXIT.ok;
 
-  const hold = new LockSession(client, held, {
+  const session = new LockSession(client, held, {
     schedule,
     onRenewed: (sentMs) => child.extend(deadlineFrom(sentMs, schedule)),
+    onReleaseError: warnNotReleased(streams, name),
   });
-  try {
+  return session.run(async (lost) => {
     const { exitCode, overdue } = await child.run({
       argv: command,
       env: {
@@ -93,16 +99,11 @@ async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<
       graceMs: schedule.killAfterMs - schedule.stopAfterMs,
       deadline: deadlineFrom(held.sentMs, schedule),
       interruption,
-      lost: hold.lost,
+      lost,
     });
-    hold.lost.throwIfAborted();
-    if (overdue) throw new LockLostError(`lost the lock ${name}: it could not be renewed in time`);
-    return exitCode;
-  } finally {
-    await hold.release().catch((error: unknown) => {
-      streams.warn(`lock ${name} could not be released, and will expire: ${messageOf(error)}`);
-    });
-  }
+    if (!overdue) return exitCode;
+    throw new LeaseError('LOST', `lost the lock ${name}: it could not be renewed in time`);
+  });
 }
 
 export const run = defineCommand({

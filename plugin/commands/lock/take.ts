@@ -1,16 +1,12 @@
 // Taking a lock from the command line: what `acquire` and `run` share.
 
-import type { Client } from '../../../shared/kube/client.js';
+import { messageOf } from '../../../shared/kube/errors.js';
 import { holderOf } from '../../../shared/lease/state.js';
-import { describeWaiting } from '../../../shared/lease/turn.js';
-import {
-  acquire,
-  type AcquireOptions,
-  type HeldLock,
-  type LockRequest,
-} from '../../../shared/lock/acquire.js';
-import { formatWait } from '../../../shared/text/duration.js';
-import { EXIT, Failure } from '../../cli/exit.js';
+import { acquire, type AcquireOptions, type LockRequest } from '../../../shared/lock/acquire.js';
+import type { HeldLock } from '../../../shared/lock/session.js';
+import type { Client } from '../../../shared/store/client.js';
+import { describeWaiting } from '../../../shared/store/wording.js';
+import { Failure } from '../../cli/exit.js';
 import { changesOnly, retryWarnings, type Streams } from '../../output/streams.js';
 import type { Interruption } from '../../process/interruption.js';
 
@@ -27,7 +23,7 @@ export async function takeLock(
   const { name } = request;
   const noteWait = changesOnly(streams);
   let hasSpoken = false;
-  const result = await acquire(client, request, {
+  const options: AcquireOptions = {
     waitMs,
     freshMs,
     signal: interruption.signal,
@@ -42,11 +38,14 @@ export async function takeLock(
     },
     onUnordered: (why) => streams.warn(`waiting unordered, with no place in the queue: ${why}`),
     onError: retryWarnings(streams),
-  });
-  if (result.kind === 'acquired') return result.held;
-  if (result.kind === 'aborted') {
+  };
+  return acquire(client, request, options).catch((error: unknown) => {
+    if (!interruption.signal.aborted) throw error;
     throw new Failure(interruption.exitCode, `interrupted while waiting for lock ${name}`);
-  }
-  const why = describeWaiting(name, result.waiting, client.now());
-  throw new Failure(EXIT.busy, waitMs > 0 ? `timed out after ${formatWait(waitMs)}: ${why}` : why);
+  });
+}
+
+export function warnNotReleased(streams: Streams, name: string): (error: unknown) => void {
+  return (error) =>
+    streams.warn(`lock ${name} could not be released, and will expire: ${messageOf(error)}`);
 }

@@ -1,4 +1,5 @@
-import { childController, sleep, systemClock, type Clock } from '../../time/clock.js';
+import { systemClock, type Clock } from '../../time/clock.js';
+import { childController } from '../../time/signals.js';
 import type { Credentials, CredentialSource } from './connection.js';
 
 /** A refresh starts halfway to the expiry, but no earlier than this before it. */
@@ -38,7 +39,7 @@ export class CredentialCache implements CredentialSource {
     const waitMs = this.#loadingSinceMs + EXPIRED_WAIT_MS - nowMs;
     if (nowMs < this.#expiresAtMs || waitMs <= 0) return current;
     const waiting = childController(undefined);
-    const late = sleep(waitMs, waiting.signal).then(() => current);
+    const late = this.clock.sleep(waitMs, waiting.signal).then(() => current);
     return Promise.race([refreshed, late]).finally(() => waiting.abort());
   }
 

@@ -2,7 +2,8 @@
 // a new connection, and each handshake takes milliseconds of the one thread. Opened as they are
 // asked for, they can leave no time to read a reply before its deadline, long after the outage.
 
-import { Notifier } from '../../time/clock.js';
+import type { Clock } from '../../time/clock.js';
+import { Notifier } from '../../time/signals.js';
 
 /**
  * Lets one caller through in each turn of the event loop. Nothing is held afterwards, so a server
@@ -12,9 +13,11 @@ export class DialLimiter {
   readonly #waiting: Notifier[] = [];
   #turning = false;
 
+  constructor(private readonly clock: Clock) {}
+
   /** False if `maxMs` passed, or `signal` aborted, before the caller's turn. */
   async pass(maxMs: number, signal?: AbortSignal): Promise<boolean> {
-    const notifier = new Notifier();
+    const notifier = new Notifier(this.clock);
     this.#waiting.push(notifier);
     if (!this.#turning) this.#turn();
     await notifier.wait(maxMs, signal);

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { Socket } from 'node:net';
-import { after, systemClock } from '../../time/clock.js';
+import { systemClock } from '../../time/clock.js';
 import { hostOf, portOf, type Connection, type Credentials } from '../config/connection.js';
 import { proxyTlsOptions, tlsOptions } from './tls.js';
 
@@ -58,7 +58,7 @@ function doubtingIdle(agent: http.Agent): (request: http.ClientRequest) => void 
   agent.on('free', (socket: Socket) => idleSinceMs.set(socket, systemClock.monotonicMs()));
   return (request) => {
     const sentMs = systemClock.monotonicMs();
-    const cancel = after(DOUBT_MS, () => {
+    const cancel = systemClock.after(DOUBT_MS, () => {
       for (const socket of idleIn(agent)) {
         if ((idleSinceMs.get(socket) ?? 0) <= sentMs) socket.destroy();
       }

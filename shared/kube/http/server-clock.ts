@@ -1,5 +1,5 @@
-import type { Now } from '../../lease/expiry.js';
 import type { Clock } from '../../time/clock.js';
+import type { Now } from '../../time/now.js';
 
 /** Clocks drift apart, so a reading of the API server's clock proves nothing for longer than this. */
 const VALID_MS = 60_000;

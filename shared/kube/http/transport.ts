@@ -2,23 +2,19 @@
 // connection for each request, has no deadline, and drops the fields that it doesn't know.
 
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import type { Now } from '../../lease/expiry.js';
-import { PRODUCT } from '../../lease/labels.js';
-import { after, sleep, systemClock, type Clock } from '../../time/clock.js';
-import { VERSION } from '../../version.js';
+import { PRODUCT, VERSION } from '../../product.js';
+import { systemClock, type Clock } from '../../time/clock.js';
 import type { Connection, Credentials } from '../config/connection.js';
-import { apiErrorFrom, codeOf, NetworkError } from '../errors.js';
+import { apiErrorFrom, codeOf, NetworkError, type ApiError } from '../errors.js';
 import { DialLimiter } from './dial-limiter.js';
 import { borrowPool, type PoolLoan } from './pool-loans.js';
 import type { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
 import { explainTlsError } from './tls.js';
 
-export const DEFAULT_TIMEOUT_MS = 30_000;
-/** As in client-go. */
-const MAX_RETRIES = 10;
+const DEFAULT_TIMEOUT_MS = 30_000;
 /** Every transport shares it, because they share the thread. */
-const NEW_CONNECTIONS = new DialLimiter();
+const NEW_CONNECTIONS = new DialLimiter(systemClock);
 
 export interface Call {
   readonly signal?: AbortSignal | undefined;
@@ -54,13 +50,9 @@ interface Reply {
   readonly body: string;
 }
 
-/** The server closed a kept-alive connection just as it was used again. */
-class StaleConnection extends NetworkError {}
-
-function retryAfterMs({ status, headers }: Reply): number | undefined {
-  const seconds = Number(headers['retry-after']);
-  if (status !== 429 && !(status >= 500 && seconds >= 0)) return undefined;
-  return seconds >= 0 ? seconds * 1000 : 1000;
+function errorFrom({ status, headers, body }: Reply): ApiError {
+  const seconds = Number(headers['retry-after'] ?? (status === 429 ? 1 : 0));
+  return Object.assign(apiErrorFrom(status, body), { retryAfterMs: seconds * 1000 });
 }
 
 function warningsIn({ headers }: Reply): string[] {
@@ -89,6 +81,8 @@ async function readBody(response: IncomingMessage, onChunk: Request['onChunk']):
 
 export class Transport {
   readonly clock: Clock;
+  /** For a call that names none. */
+  readonly timeoutMs: number;
   readonly serverClock: ServerClock;
   #loan: PoolLoan | undefined;
 
@@ -97,11 +91,8 @@ export class Transport {
     private readonly options: TransportOptions = {},
   ) {
     this.clock = options.clock ?? systemClock;
+    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     this.serverClock = new ServerClock(this.clock);
-  }
-
-  now(): Now {
-    return this.serverClock.now();
   }
 
   close(): void {
@@ -109,52 +100,22 @@ export class Transport {
     this.#loan = undefined;
   }
 
-  async json<T>(request: Request): Promise<T> {
-    const body = await this.send(request);
-    try {
-      return JSON.parse(body) as T;
-    } catch {
-      const { origin } = this.connection.server;
-      throw new NetworkError(
-        `${origin} did not answer in JSON: is it a Kubernetes API server?`,
-        true,
-      );
-    }
-  }
-
+  /** Sends a request once, and again only if new credentials may turn a 401 into an answer. */
   async send(request: Request): Promise<string> {
-    const { credentials: source } = this.connection;
-    // Logging in may wait for a person, so the deadline starts after it.
-    let credentials = await this.#logIn(request);
-    const timeoutMs = request.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    let deadlineMs = this.clock.monotonicMs() + timeoutMs;
-    for (let retries = 0, reloaded = false; ; retries++) {
-      const mayRetry = !request.once && retries < MAX_RETRIES;
-      let reply: Reply;
-      try {
-        reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs);
-      } catch (error) {
-        if (error instanceof StaleConnection && request.method === 'GET' && mayRetry) continue;
-        throw error;
-      }
+    const timeoutMs = request.timeoutMs ?? this.timeoutMs;
+    let deadlineMs: number | undefined;
+    for (let mayRepeat = !request.once; ; mayRepeat = false) {
+      const credentials = await this.#logIn(request);
+      // Logging in may wait for a person, so the default deadline starts after it.
+      if (!deadlineMs || request.timeoutMs === undefined)
+        deadlineMs = this.clock.monotonicMs() + timeoutMs;
+      const reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs);
       if (reply.status >= 200 && reply.status < 300) {
         for (const text of warningsIn(reply)) (request.onWarning ?? this.options.onWarning)?.(text);
         return reply.body;
       }
-      if (reply.status === 401) source.invalidate(credentials);
-      if (reply.status === 401 && mayRetry && !reloaded) {
-        reloaded = true;
-        credentials = await this.#logIn(request);
-        if (request.timeoutMs === undefined) deadlineMs = this.clock.monotonicMs() + timeoutMs;
-        continue;
-      }
-      const waitMs = retryAfterMs(reply) ?? Infinity;
-      // A write that failed with a 5xx may have been applied, so only its caller may repeat it.
-      const harmless = request.method === 'GET' || reply.status === 429;
-      if (!mayRetry || !harmless || this.clock.monotonicMs() + waitMs >= deadlineMs) {
-        throw apiErrorFrom(reply.status, reply.body);
-      }
-      await sleep(waitMs, request.signal);
+      if (reply.status === 401) this.connection.credentials.invalidate(credentials);
+      if (reply.status !== 401 || !mayRepeat) throw errorFrom(reply);
     }
   }
 
@@ -166,7 +127,7 @@ export class Transport {
     return new Promise<Credentials>((resolve, reject) => {
       const abort = (): void => reject(signal?.reason as Error);
       // Even without a limit, the timer keeps the process alive for a refresh in the background.
-      const cancel = after(this.#loan ? timeoutMs / 2 : Infinity, () => {
+      const cancel = this.clock.after(this.#loan ? timeoutMs / 2 : Infinity, () => {
         reject(new NetworkError(`still waiting for ${source.name ?? 'the login'}`, false));
       });
       signal?.addEventListener('abort', abort);
@@ -232,7 +193,7 @@ export class Transport {
     );
     let interrupt: (reason: Error) => void = () => undefined;
     const abort = (): void => interrupt(signal?.reason as Error);
-    const cancelTimer = after(deadlineMs - sentMs, () => {
+    const cancelTimer = this.clock.after(deadlineMs - sentMs, () => {
       pool.dropIdle();
       interrupt(new NetworkError(`${origin} did not answer within ${timeoutMs / 1000}s`, true));
     });
@@ -249,9 +210,10 @@ export class Transport {
           const sent =
             stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
           const why = explainTlsError(cause) || codeOf(cause);
-          const Failure = stale ? StaleConnection : NetworkError;
           const where = proxy ? `${origin} through the proxy ${proxy.host}` : origin;
-          reject(new Failure(`unable to connect to the server ${where}: ${why}`, sent, { cause }));
+          reject(
+            new NetworkError(`unable to connect to the server ${where}: ${why}`, sent, { cause }),
+          );
         };
         // The agent would pass the proxy's refusal off as the API server's.
         outgoing.on('proxyConnect', ({ statusCode = 200 }: { statusCode?: number }) => {

@@ -4,8 +4,9 @@ import { basename, dirname, join } from 'node:path';
 import { connect } from 'node:tls';
 import { expect } from 'chai';
 import { loadAll } from 'js-yaml';
-import { VERSION } from '../../../shared/version.js';
+import { VERSION } from '../../../shared/product.js';
 import {
+  applyManifests,
   cluster,
   kubectl,
   lease,
@@ -19,7 +20,6 @@ import {
   until,
   useNamespace,
   useOwnPlane,
-  applyManifests,
 } from '../../support/index.js';
 
 async function render(...components) {

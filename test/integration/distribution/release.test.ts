@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { load, loadAll } from 'js-yaml';
 import { goArch } from '../../../scripts/control-plane/releases.js';
 import { chosenNode, licenceOf, whyNotEmbeddable } from '../../../scripts/embedded-node.js';
-import { VERSION } from '../../../shared/version.js';
+import { VERSION } from '../../../shared/product.js';
 import {
   cluster,
   kubectl,

@@ -63,7 +63,7 @@ describe('commands that share a lock', () => {
     const quota = await quotas.save({ metadata: { name: 'one' }, spec: { hard } });
     // The plane runs no quota controller, which would fill this in.
     const body = { ...quota, status: { hard, used: hard } };
-    await admin().transport.send({ method: 'PUT', path: `${quotas.path('one')}/status`, body });
+    await admin().send({ method: 'PUT', path: `${quotas.path('one')}/status`, body });
     const input = JSON.stringify({
       apiVersion: 'coordination.k8s.io/v1',
       kind: 'Lease',

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { expect } from 'chai';
+import { VERSION } from '../../../shared/product.js';
 import { checkSelector } from '../../../shared/text/names.js';
-import { VERSION } from '../../../shared/version.js';
 import { enterSandbox, kubectl, leases, makePod, succeed, words } from '../../support/index.js';
 import { exits, makeExpired, snapshot } from './scenery.js';
 

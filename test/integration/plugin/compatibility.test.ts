@@ -99,7 +99,7 @@ describe('what kubectl accepts', () => {
   it('finds a kind by the old form of discovery, past a group that is down', async () => {
     const proxy = await startProxy({ user: 'alice' });
     for (const root of ['/api', '/apis']) {
-      const body = await cluster().client.transport.json<object>({ method: 'GET', path: root });
+      const body = await cluster().client.json<object>({ method: 'GET', path: root });
       proxy.answer(({ path }) => path === root, 200, { body });
     }
     proxy.answer(({ path }) => path === '/apis/apps/v1', 503);

@@ -37,8 +37,7 @@ async function startBeating(args: Args, options?: CommandOptions) {
 }
 
 /** A delete with no precondition, which a renewal cannot get in the way of. */
-const deleteLease = (name: string) =>
-  admin().transport.send({ method: 'DELETE', path: leases().path(name) });
+const deleteLease = (name: string) => admin().send({ method: 'DELETE', path: leases().path(name) });
 
 describe('heartbeat', () => {
   useNamespace({ user: 'alice' });

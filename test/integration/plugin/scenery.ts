@@ -31,7 +31,7 @@ export function makeLive(name: string, spec: LeaseSpec = {}, metadata?: Partial<
 /** Writes as another program would, since the client's own writes count as the plugin's. */
 export function writeAsOther(object: Lease, where = namespace()) {
   const { uid, name } = object.metadata;
-  return admin().transport.json<Lease>({
+  return admin().json<Lease>({
     method: uid ? 'PUT' : 'POST',
     path: admin()
       .leases(where)
@@ -45,7 +45,7 @@ export function writeAsOther(object: Lease, where = namespace()) {
 export async function age(current: Lease, seconds: number) {
   const { name, namespace: where } = current.metadata;
   const patch = (fieldManager: string | undefined, body: object) =>
-    admin().transport.json<Lease>({
+    admin().json<Lease>({
       method: 'PATCH',
       path: admin().leases(where).path(name),
       contentType: 'application/merge-patch+json',

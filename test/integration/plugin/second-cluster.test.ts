@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { createAuthority } from '../../../scripts/control-plane/authority.js';
 import type { Cluster } from '../../../scripts/control-plane/cluster.js';
-import { PROBE_LEASE, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { PROBE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
   cluster,
@@ -18,12 +19,12 @@ import {
   startKubectl,
   startProxy,
   succeed,
-  type Seen,
   tempDirectory,
   until,
   useNamespace,
   useOwnPlane,
   type Replica,
+  type Seen,
 } from '../../support/index.js';
 import { exits, renewals } from './scenery.js';
 

@@ -1,11 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { Client } from '../../../shared/kube/client.js';
 import { resolveConnection } from '../../../shared/kube/config/context.js';
 import { Transport } from '../../../shared/kube/http/transport.js';
-import { follow } from '../../../shared/kube/informer.js';
-import type { Lease } from '../../../shared/lease/lease.js';
+import { Client } from '../../../shared/store/client.js';
 import {
   afterTest,
   cluster,
@@ -24,7 +22,8 @@ import { startTcpRelay } from './relays.js';
 import { exits, leaseNames, makeLive, renew, renewals, rowsOf } from './scenery.js';
 
 const all = () => true;
-const isList = ({ path, watch, write }: Seen) => path.endsWith('/leases') && !watch && !write;
+const isList = ({ path, watch, write, query }: Seen) =>
+  path.endsWith('/leases') && !watch && !write && query.get('limit') !== '1';
 
 describe('the transport', () => {
   useNamespace({ user: 'alice' });
@@ -93,7 +92,7 @@ describe('the transport', () => {
       .to.have.length(520)
       .and.eql(await leaseNames());
     expect(proxy.requests.map(({ query }) => query.has('continue'))).to.eql([false, true]);
-    await cluster().client.transport.send({ method: 'DELETE', path: leases().path() });
+    await cluster().client.send({ method: 'DELETE', path: leases().path() });
   });
 
   it('sends all its renewals over one connection', async () => {
@@ -159,13 +158,15 @@ describe('the watch loop', () => {
     const watching = new AbortController();
     afterTest(() => watching.abort());
     const seen: unknown[] = [];
-    const follower = { seen: (lease?: Lease) => seen.push(lease?.metadata.name) };
-    const options = { signal: watching.signal, timeoutSeconds: 1 };
-    void follow(new Client(transport).leases(namespace()), 'a', follower, options);
+    const onChange = (key: string) => seen.push(key);
+    const informer = new Client(transport)
+      .leases(namespace())
+      .informer({ name: 'a', watchSeconds: 1, onChange });
+    void informer.run(watching.signal);
     await until(() => proxy.silenceOpenWatches());
     await makeLive('a');
-    await until(() => seen.length > 1);
-    expect(seen).to.eql([undefined, 'a']);
+    await until(() => seen.length > 0);
+    expect(seen).to.eql([`${namespace()}/a`]);
   });
 
   it('lists again after a 410 in the stream, and reports what it missed', async () => {

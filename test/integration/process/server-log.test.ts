@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { freePort } from '../../../scripts/control-plane/ports.js';
-import { PRODUCT } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import {
   applyManifests,
   projectPath,

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { Client } from '../../../shared/kube/client.js';
-import { POD_BACKED_LABEL, PRODUCT, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../shared/lease/lease.js';
-import { VERSION } from '../../../shared/version.js';
+import { PRODUCT, VERSION } from '../../../shared/product.js';
+import { Client } from '../../../shared/store/client.js';
 import {
   admin,
   leases,
@@ -151,7 +151,7 @@ describe('admission, called directly', () => {
   beforeEach(async () => {
     const { webhooks } = await admin().webhookConfigurations().get(PRODUCT);
     const path = `/api/v1/namespaces/${PRODUCT}/services/${PRODUCT}`;
-    const service = await admin().transport.json<{ spec: { clusterIP: string } }>({
+    const service = await admin().json<{ spec: { clusterIP: string } }>({
       method: 'GET',
       path,
     });

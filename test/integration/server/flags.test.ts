@@ -1,6 +1,7 @@
 import { expect } from 'chai';
-import { GC_LABEL, LEADER_LEASE, POD_BACKED_LABEL, PRODUCT } from '../../../shared/lease/labels.js';
+import { GC_LABEL, LEADER_LEASE, POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { reasonOf } from '../../../shared/lease/state.js';
+import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
   events,

@@ -5,10 +5,11 @@ import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { expect } from 'chai';
-import { Client } from '../../../shared/kube/client.js';
-import { CERTIFICATE_SECRET, LEADER_LEASE, PRODUCT } from '../../../shared/lease/labels.js';
+import { CERTIFICATE_SECRET, LEADER_LEASE } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
 import { holderOf } from '../../../shared/lease/state.js';
+import { PRODUCT } from '../../../shared/product.js';
+import { Client } from '../../../shared/store/client.js';
 import {
   admin,
   afterTest,

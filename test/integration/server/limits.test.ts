@@ -57,7 +57,7 @@ describe("the webhook's listener", () => {
     const path = `/apis/coordination.k8s.io/v1/namespaces/${namespace()}/leases`;
     const body = { metadata: { name: 'web' }, spec: { holderIdentity: '<'.repeat(1.49 * MiB) } };
     const create = (query?: { dryRun: string }) =>
-      admin().transport.json<{ metadata: { labels?: Record<string, string> } }>({
+      admin().json<{ metadata: { labels?: Record<string, string> } }>({
         method: 'POST',
         path,
         query,

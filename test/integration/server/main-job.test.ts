@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { watch } from '../../../shared/kube/informer.js';
+import { Informer } from '../../../shared/kube/informer.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
 import { MANAGED_BY_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
@@ -52,21 +52,12 @@ describe('the main job', () => {
 
     const stop = new AbortController();
     afterTest(() => stop.abort());
-    const ignore = () => undefined;
     let [renewedMs, goneMs] = [0, 0];
-    const handler = { put: ignore, remove: ignore, listed: ignore };
-    void watch(
-      pods(),
-      {},
-      { ...handler, remove: (gone) => gone.metadata.name === 'web' && (goneMs = Date.now()) },
-      stop,
-    );
-    void watch(
-      leases(),
-      { fieldSelector: 'metadata.name=web' },
-      { ...handler, put: ({ spec }) => (renewedMs = Date.parse(spec?.renewTime ?? '')) },
-      stop,
-    );
+    const onChange = (key: string, pod: unknown) =>
+      key.endsWith('/web') && !pod && (goneMs = Date.now());
+    const renewals = ({ spec }) => (renewedMs = Date.parse(spec?.renewTime ?? ''));
+    void new Informer(pods(), { transform: (pod) => pod, onChange }).run(stop.signal);
+    void new Informer(leases(), { name: 'web', transform: renewals }).run(stop.signal);
 
     const heartbeat = startLease('heartbeat pod/web --ttl 4s');
     await until(async () => (await pods().get('web')).metadata.labels);

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { heartbeat } from '../../../shared/heartbeat/loop.js';
-import { Client } from '../../../shared/kube/client.js';
+import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { Transport } from '../../../shared/kube/http/transport.js';
+import { Client } from '../../../shared/store/client.js';
 import {
   admin,
   afterTest,
@@ -36,17 +36,14 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
     // A transport each, as the library's calls have.
     const client = new Client(new Transport(admin().transport.connection));
     const first = await createOrRenew(client, want);
-    if (first.kind !== 'announced') throw new Error(`lease ${name} is held`);
     const state = { stop: new AbortController(), renewedMs: performance.now() };
     clients.set(name, state);
     const onRenewed = () => (state.renewedMs = performance.now());
-    // Without its pod, a heartbeat opens no watch of its own, and the machine is spared 200.
-    void heartbeat(
-      client,
-      want,
-      { ...first, pod: undefined },
-      { signal: state.stop.signal, onRenewed },
-    ).finally(() => client.transport.close());
+    const untilStopped = (signal: AbortSignal) => sleep(Infinity, signal);
+    void withHeartbeat(client, want, first, { signal: state.stop.signal, onRenewed }, untilStopped)
+      // A client whose pod was reaped ends here, and `expectOnlyTheLiving` reports it.
+      .catch(() => undefined)
+      .finally(() => client.transport.close());
   }
 
   before(async () => {

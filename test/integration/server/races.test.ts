@@ -124,7 +124,7 @@ describe('the reaper, when things change under it', () => {
   it('evicts within a disruption budget, and tries again until the budget allows it', async () => {
     const { server, proxy } = await launchProxied();
     const pod = await makePod('web', { labels: { app: 'web', [REAP_LABEL]: 'evict' } });
-    await admin().transport.send({
+    await admin().send({
       method: 'PATCH',
       path: `${pods().path('web')}/status`,
       contentType: 'application/merge-patch+json',

@@ -2,7 +2,8 @@
 
 import { request } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { CERTIFICATE_SECRET, PRODUCT } from '../../../shared/lease/labels.js';
+import { CERTIFICATE_SECRET } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
 import {
   afterTest,
   applyManifests,

@@ -96,7 +96,7 @@ export function useEmptyNamespace() {
   afterEach('empty the namespace', async () => {
     await cleanUp();
     for (const path of [leases().path(), pods().path()]) {
-      await admin().transport.send({ method: 'DELETE', path });
+      await admin().send({ method: 'DELETE', path });
     }
   });
 }

@@ -3,14 +3,16 @@ import fc from 'fast-check';
 import {
   holderSkewMs,
   isForeign,
-  microTime,
   msUntilProven,
   observe,
   timingOf,
 } from '../../../shared/lease/expiry.js';
-import { POD_BACKED_LABEL, PRODUCT } from '../../../shared/lease/labels.js';
+import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { describeHolding, statusOf } from '../../../shared/lease/state.js';
+import { statusOf } from '../../../shared/lease/state.js';
+import { PRODUCT } from '../../../shared/product.js';
+import { describeHolding } from '../../../shared/store/wording.js';
+import { microTime } from '../../../shared/time/now.js';
 import { at, podOwner, sample, SEEDED, seen, specEntry, timeAt } from './samples.js';
 
 const YEAR = 365 * 86_400;

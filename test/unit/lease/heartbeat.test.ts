@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { Refusal } from '../../../shared/lease/errors.js';
 import { decideHeartbeat, type HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
+import { Refusal } from '../../../shared/store/errors.js';
 import { at, podOwner, sample, SEEDED, seen, specEntry, timeAt } from './samples.js';
 
 const backing = (uid: string) => ({

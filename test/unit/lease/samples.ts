@@ -1,10 +1,10 @@
 // Leases and moments for the pure rules. Times are in seconds from when the Lease was first seen.
 
 import type { Metadata } from '../../../shared/kube/objects.js';
-import { microTime, type Now } from '../../../shared/lease/expiry.js';
-import { PRODUCT } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
 import { firstObserved } from '../../../shared/lease/state.js';
+import { PRODUCT } from '../../../shared/product.js';
+import { microTime, type Now } from '../../../shared/time/now.js';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 export const SEEDED = { seed: 20300101, numRuns: 300 };

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { checkSlots, lockLabelValue } from '../../../shared/lease/slots.js';
+import { lockLabelValue } from '../../../shared/lease/slots.js';
 import { newTicket } from '../../../shared/lease/tickets.js';
+import { checkSlots } from '../../../shared/store/guards.js';
 import { isLabelValue, isName } from '../../../shared/text/names.js';
 
 const names = fc.stringMatching(/^[a-z]([-a-z.]{0,251}[a-z])?$/, { size: 'max' }).filter(isName);

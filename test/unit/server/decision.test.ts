@@ -2,9 +2,9 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import type { Metadata } from '../../../shared/kube/objects.js';
 import type { Consent } from '../../../shared/lease/consent.js';
-import { microTime, type Now } from '../../../shared/lease/expiry.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
+import { microTime, type Now } from '../../../shared/time/now.js';
 import {
   decideReap,
   msUntilCollectable,

@@ -1,9 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../../shared/kube/objects.js';
-import { clusterTimeMs } from '../../../../shared/lease/expiry.js';
-import { CERTIFICATE_SECRET, PRODUCT } from '../../../../shared/lease/labels.js';
+import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../../shared/product.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
+import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
 const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };

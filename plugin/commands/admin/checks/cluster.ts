@@ -1,7 +1,7 @@
-import { unlessForbidden } from '../../../../shared/kube/errors.js';
+import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
-import { clusterTimeMs } from '../../../../shared/lease/expiry.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
+import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, ok, type Checkup, type Finding } from './finding.js';
 
 const OLDEST_MINOR = 30;
@@ -9,7 +9,7 @@ const NOTABLE_SKEW_MS = 2000;
 
 export async function checkVersion({ client }: Checkup): Promise<Finding> {
   const { transport } = client;
-  const { gitVersion = '' } = await transport.json<{ gitVersion?: string }>({
+  const { gitVersion = '' } = await client.json<{ gitVersion?: string }>({
     method: 'GET',
     path: '/version',
   });
@@ -25,7 +25,7 @@ function offBy(skewMs: number): string {
 }
 
 export async function checkClock({ client }: Checkup): Promise<Finding> {
-  await whoAmI(client.transport).catch(unlessForbidden);
+  await whoAmI(client).catch(unlessForbidden);
   const now = client.now();
   if (now.serverMs === undefined) {
     return {

@@ -1,4 +1,4 @@
-import type { Client } from '../../../../shared/kube/client.js';
+import type { Client } from '../../../../shared/store/client.js';
 
 export interface Finding {
   /** `skip`: the caller may not see what the check needs. */

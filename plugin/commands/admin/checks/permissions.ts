@@ -1,6 +1,7 @@
 import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
-import { CERTIFICATE_SECRET, PRODUCT } from '../../../../shared/lease/labels.js';
-import { APPLY, fail, ok, type Finding, type Checkup } from './finding.js';
+import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../../shared/product.js';
+import { APPLY, fail, ok, type Checkup, type Finding } from './finding.js';
 
 const LEASES = { group: 'coordination.k8s.io', resource: 'leases' };
 const PODS = { group: '', resource: 'pods' };

@@ -1,17 +1,16 @@
-import { Client } from '../../../../shared/kube/client.js';
 import { forbidsStamp, givesConsent } from '../../../../shared/lease/consent.js';
 import {
   DRY_RUN_REASON,
   LEADER_LEASE,
   PROBE_LEASE,
-  PRODUCT,
   REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
 import { blankLease } from '../../../../shared/lease/lease.js';
 import { isExempt } from '../../../../shared/lease/stamp.js';
 import { holderOf, reasonOf } from '../../../../shared/lease/state.js';
+import { PRODUCT } from '../../../../shared/product.js';
+import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
-import { sleep } from '../../../../shared/time/clock.js';
 import { namespaceLabels } from '../../reaping.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
@@ -55,7 +54,7 @@ export async function checkLeader(checkup: Checkup): Promise<Finding> {
   const first = await leases.find(LEADER_LEASE);
   let lease = first;
   for (let waitedMs = 0; waitedMs < LEADER_WATCH_MS; waitedMs += LEADER_POLL_MS) {
-    await sleep(LEADER_POLL_MS);
+    await client.clock.sleep(LEADER_POLL_MS);
     lease = await leases.find(LEADER_LEASE);
     if (!lease || holderOf(lease) === '' || lease.spec?.renewTime === first?.spec?.renewTime)
       continue;

@@ -1,0 +1,123 @@
+// The retry policy: which errors are final, and the one loop that tries again.
+
+import type { Clock } from '../time/clock.js';
+import { childController } from '../time/signals.js';
+import {
+  ApiError,
+  hasStatus,
+  isConflict,
+  isUnknownOutcome,
+  KubeError,
+  NetworkError,
+} from './errors.js';
+
+/** An API server that has just started answers 403 until it has loaded its RBAC rules. */
+const START_UP_MS = 60_000;
+const FIRST_BACKOFF_MS = 50;
+const MAX_BACKOFF_MS = 2000;
+
+/** Whether trying again cannot help. */
+export function isFinal(error: unknown): boolean {
+  if (!(error instanceof KubeError)) return true;
+  if (isUnknownOutcome(error) || isConflict(error) || hasStatus(error, 410, 429)) return false;
+  const mayPass =
+    !(error instanceof ApiError) ||
+    [401, 403].includes(error.status) ||
+    // A 404 that names no kind is from a balancer or from a server that is starting.
+    (error.status === 404 && error.kind === undefined);
+  // For a caller that has never got through, these mean a wrong address, login or role.
+  return !mayPass || !error.hasSucceeded;
+}
+
+/** For `.catch`: a real lack of rights becomes undefined, and any other fault goes on. */
+export function unlessForbidden(error: unknown): undefined {
+  if (hasStatus(error, 403) && isFinal(error)) return undefined;
+  throw error;
+}
+
+/** Remembers which of a client's requests have succeeded, and marks each error accordingly. */
+export class RequestHistory {
+  readonly #succeeded = new Set<string>();
+  /** When the server was last unreachable, or first refused something that it had allowed. */
+  #disruptedAtMs = -Infinity;
+  #hasSucceeded = false;
+
+  constructor(private readonly clock: Clock) {}
+
+  succeeded(request: string): void {
+    this.#hasSucceeded = true;
+    // The server's client names every pod in the cluster sooner or later.
+    if (this.#succeeded.size >= 1000) this.#succeeded.clear();
+    this.#succeeded.add(request);
+  }
+
+  failed(request: string, error: unknown): void {
+    if (!(error instanceof KubeError)) return;
+    const nowMs = this.clock.monotonicMs();
+    const isForbidden = hasStatus(error, 403);
+    const isOutage = error instanceof NetworkError || isUnknownOutcome(error);
+    if (isOutage || (isForbidden && this.#succeeded.delete(request))) this.#disruptedAtMs = nowMs;
+    // The right to read says nothing of the right to write, so a 403 needs a sign of a restart.
+    error.hasSucceeded =
+      this.#hasSucceeded && (!isForbidden || nowMs - this.#disruptedAtMs < START_UP_MS);
+  }
+}
+
+export interface RetryOptions {
+  readonly signal?: AbortSignal | undefined;
+  /** No attempt begins later than this. */
+  readonly withinMs?: number;
+  readonly maxAttempts?: number;
+  readonly maxBackoffMs?: number;
+  /** Begin another attempt beside one that has gone unanswered this long. The first success wins. */
+  readonly hedgeMs?: number;
+  readonly isFinal?: (error: unknown) => boolean;
+  /** Told of each error that is not thrown. */
+  readonly onError?: ((error: unknown) => void) | undefined;
+}
+
+/** Repeats `attempt` until it succeeds. After an abort it waits for the attempts under way. */
+export function retry<T>(
+  clock: Clock,
+  attempt: (signal: AbortSignal) => Promise<T>,
+  options: RetryOptions = {},
+): Promise<T> {
+  const { withinMs = Infinity, maxAttempts = Infinity, hedgeMs, maxBackoffMs } = options;
+  const endMs = clock.monotonicMs() + withinMs;
+  const round = childController(options.signal);
+  const { signal } = round;
+  let [started, running] = [0, 0];
+  let cancel = (): void => undefined;
+  return new Promise<T>((resolve, reject) => {
+    const schedule = (delayMs: number): boolean => {
+      cancel();
+      const isAllowed = started < maxAttempts && clock.monotonicMs() + delayMs < endMs;
+      if (isAllowed) cancel = clock.after(delayMs, start);
+      return isAllowed;
+    };
+    const fail = (error: Error): void => {
+      running--;
+      if (signal.aborted) return running > 0 ? undefined : reject(signal.reason as Error);
+      if ((options.isFinal ?? isFinal)(error)) return reject(error);
+      const waitMs = Math.max(
+        (error instanceof ApiError && error.retryAfterMs) || 0,
+        clock.backoffMs(started - 1, FIRST_BACKOFF_MS, maxBackoffMs ?? MAX_BACKOFF_MS),
+      );
+      if (schedule(waitMs) || running > 0) options.onError?.(error);
+      else reject(error);
+    };
+    const start = (): void => {
+      started++;
+      running++;
+      if (hedgeMs !== undefined) schedule(hedgeMs);
+      attempt(signal).then(resolve, fail);
+    };
+    signal.throwIfAborted();
+    signal.addEventListener('abort', () => {
+      cancel();
+      if (running === 0) reject(signal.reason as Error);
+    });
+    start();
+    // A reason spares the stack trace of the default one.
+  }).finally(() => round.abort('settled'));
+}

@@ -1,0 +1,33 @@
+// What a command must not do to a Lease.
+
+import { keyOf } from '../kube/objects.js';
+import { isSystemLease } from '../lease/guards.js';
+import type { Lease } from '../lease/lease.js';
+import { MAX_SLOTS, slotName } from '../lease/slots.js';
+import { isPodBacked } from '../lease/stamp.js';
+import { InputError, quote } from '../text/input-error.js';
+import { MAX_NAME_LENGTH } from '../text/names.js';
+import { Refusal } from './errors.js';
+
+export function checkMayChange(lease: Lease, force: boolean | undefined): void {
+  if (force || !isSystemLease(lease)) return;
+  throw new Refusal(
+    `lease ${keyOf(lease)} belongs to another program in a system namespace: changing it needs --force`,
+  );
+}
+
+/** A pod-backed Lease is deleted with its pod, and anyone may renew it, so it excludes nobody. */
+export function checkIsLock(lease: Lease): void {
+  if (!isPodBacked(lease)) return;
+  throw new Refusal(`lease ${keyOf(lease)} backs a pod, so it cannot be a lock: use another name`);
+}
+
+export function checkSlots(lock: string, slots: number): number {
+  if (!Number.isInteger(slots) || slots < 1 || slots > MAX_SLOTS) {
+    throw new InputError(`the number of slots must be a whole number from 1 to ${MAX_SLOTS}`);
+  }
+  if (slotName(lock, slots - 1).length > MAX_NAME_LENGTH) {
+    throw new InputError(`the name ${quote(lock)} is too long to have a slot number added`);
+  }
+  return slots;
+}

@@ -1,0 +1,121 @@
+import { messageOf } from '../kube/errors.js';
+import type { Call } from '../kube/http/transport.js';
+import { retry } from '../kube/retry.js';
+import type { Clock } from '../time/clock.js';
+import { childController, Notifier } from '../time/signals.js';
+import { LeaseError, Refusal } from './errors.js';
+
+/** The bounds on how soon a renewal that has got no answer is sent again. */
+const MIN_HEDGE_MS = 500;
+const MAX_HEDGE_MS = 2000;
+
+export interface Renewing {
+  /** When the write that began it all was sent, on the monotonic clock. */
+  readonly sentMs: number;
+  intervalMs(): number;
+  /** For one attempt. */
+  readonly timeoutMs: number;
+  /** One renewal. Several may be under way at once. It throws a LeaseError to report the loss. */
+  renew(call: Call): Promise<void>;
+  readonly onError?: ((error: unknown) => void) | undefined;
+}
+
+/**
+ * Renews a Lease until it is stopped or lost. No fault of the API ends it. Locks, heartbeats and
+ * tickets all renew through it. It cannot stop anyone's work: whoever listens to `lost` must.
+ */
+export class KeepAlive {
+  readonly #lost = new AbortController();
+  readonly #running = new AbortController();
+  readonly #notifier: Notifier;
+  #waiting: ((renewed: boolean) => void)[] = [];
+  /** Resolves once no renewal is under way any more. */
+  readonly stopped: Promise<void>;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly renewing: Renewing,
+  ) {
+    this.#notifier = new Notifier(clock);
+    this.stopped = this.#run();
+  }
+
+  /** Aborts, with a LeaseError, when the work must stop. */
+  get lost(): AbortSignal {
+    return this.#lost.signal;
+  }
+
+  /** Aborts when the renewals end, for whatever reason. */
+  get signal(): AbortSignal {
+    return this.#running.signal;
+  }
+
+  stop(): void {
+    this.#running.abort('stopped');
+  }
+
+  lose(error: LeaseError): void {
+    if (this.signal.aborted) return;
+    this.stop();
+    this.#lost.abort(error);
+  }
+
+  /** Whether a renewal sent after this call succeeded at the first try. Concurrent callers share one. */
+  renewNow(): Promise<boolean> {
+    if (this.signal.aborted) return Promise.resolve(false);
+    this.#notifier.notify();
+    return new Promise((resolve) => this.#waiting.push(resolve));
+  }
+
+  /**
+   * Runs `work`, whose signal aborts with the loss or with `signal`, and then stops. It throws the
+   * loss if there was one. `check` has a last chance to report it.
+   */
+  async during<T>(
+    work: (signal: AbortSignal) => Promise<T> | T,
+    signal?: AbortSignal,
+    check?: () => void,
+  ): Promise<T> {
+    const working = childController(this.lost, signal);
+    const [outcome] = await Promise.allSettled([(async () => work(working.signal))()]);
+    check?.();
+    this.stop();
+    // Whatever the work left running must not go on without the Lease.
+    working.abort();
+    const cause: unknown = outcome.status === 'rejected' ? outcome.reason : undefined;
+    if (this.lost.aborted) throw new LeaseError('LOST', messageOf(this.lost.reason), { cause });
+    if (outcome.status === 'rejected') throw cause;
+    return outcome.value;
+  }
+
+  async #run(): Promise<void> {
+    const { clock, renewing, signal } = this;
+    for (let startMs = renewing.sentMs; !signal.aborted;) {
+      const intervalMs = renewing.intervalMs();
+      await this.#notifier.wait(startMs + intervalMs - clock.monotonicMs(), signal);
+      const waiting = this.#waiting.splice(0);
+      const answer = (renewed: boolean): void => waiting.forEach((resolve) => resolve(renewed));
+      const attempt = async (signal: AbortSignal): Promise<number> => {
+        const sentMs = clock.monotonicMs();
+        await renewing.renew({ signal, timeoutMs: renewing.timeoutMs });
+        return sentMs;
+      };
+      try {
+        startMs = await retry(clock, attempt, {
+          signal,
+          hedgeMs: Math.min(Math.max(intervalMs / 2, MIN_HEDGE_MS), MAX_HEDGE_MS),
+          maxBackoffMs: Math.min(intervalMs / 2, MAX_HEDGE_MS),
+          isFinal: (error) => error instanceof LeaseError || error instanceof Refusal,
+          onError(error) {
+            answer(false);
+            renewing.onError?.(error);
+          },
+        });
+      } catch (error) {
+        this.lose(new LeaseError('LOST', messageOf(error)));
+      }
+      answer(!signal.aborted);
+    }
+    for (const resolve of this.#waiting.splice(0)) resolve(false);
+  }
+}

@@ -1,0 +1,41 @@
+// The phrases about Leases that the plugin, the library and the server share.
+
+import { REAP_LABEL } from '../lease/labels.js';
+import { holderOf, reasonOf, statusOf, type ObservedLease } from '../lease/state.js';
+import { msUntilAvailable, type Waiting } from '../lease/turn.js';
+import { formatDuration, formatWait } from '../text/duration.js';
+import { quote } from '../text/input-error.js';
+import type { Now } from '../time/now.js';
+
+export function describeExpiry(remainingMs: number): string {
+  if (remainingMs === Infinity) return 'never expires';
+  return remainingMs > 0
+    ? `expires in ${formatWait(remainingMs)} unless renewed`
+    : `expired ${formatDuration(-remainingMs)} ago`;
+}
+
+/** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
+export function describeHolding(seen: ObservedLease, now: Now): string {
+  const { state, remainingMs } = statusOf(seen, now);
+  if (state === 'Free') return 'free';
+  const holder = holderOf(seen.lease);
+  const reason = reasonOf(seen.lease);
+  const who = holder ? `held by ${quote(holder)}` : `backing pod ${seen.lease.metadata.name}`;
+  const why = reason ? ` (${reason})` : '';
+  return `${who}${why}, and ${describeExpiry(remainingMs)}`;
+}
+
+/** `waiting` is undefined if nobody was seen in the way, and yet the time ran out. */
+export function describeWaiting(lock: string, waiting: Waiting | undefined, now: Now): string {
+  if (!waiting) return `lock ${lock} could not be written`;
+  const { blocker, ahead } = waiting;
+  if (!blocker) return `lock ${lock} is next for ${ahead.length} earlier waiter(s)`;
+  const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
+  if (statusOf(blocker, now).state === 'Live') return holding;
+  const waitMs = msUntilAvailable(blocker, now);
+  return `${holding}; proving that takes a wait of ${formatWait(waitMs)}`;
+}
+
+export function howToConsent(namespace: string, pod: string): string {
+  return `kubectl label pod ${pod} -n ${namespace} --overwrite ${REAP_LABEL}=true`;
+}
