@@ -153,11 +153,9 @@ class Acquirer {
       // An expiry may need the API server's time, which a waiter without a ticket does not keep.
       return Math.min(forMs, RESYNC_MS);
     }
-    const { name } = marker.lease.metadata;
+    const selection = byName(marker.lease.metadata.name);
     const informer = this.#leases.informer({
-      ...this.#wait.handlers,
-      name,
-      resyncMs: 2 * RESYNC_MS,
+      ...this.#wait.handlers, ...selection, resyncMs: 2 * RESYNC_MS,
     });
     this.#marker = { informer, watch: childController(this.#wait.signal) };
     void informer.put(marker.lease).run(this.#marker.watch.signal);

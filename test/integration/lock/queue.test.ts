@@ -15,6 +15,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
+import { renewals } from '../plugin/scenery.js';
 import { holderOf, sh, startHolder, tickets, untilQueued } from './holders.js';
 
 async function queueUp(names: string[], log: string, flags: string[] = [], lock = 'x') {
@@ -93,15 +94,16 @@ describe('waiting', () => {
     expect((await waiter.exited).code).to.equal(0);
   });
 
-  it('makes no request while it waits but to renew its ticket', async () => {
+  it('writes nothing but its ticket while it waits, and reads only now and then', async () => {
     await startHolder('x --ttl 5s');
     const proxy = await startProxy({ user: 'alice' });
     startLease('run x --ttl 5s -- true', proxy);
     await until(() => proxy.openWatches().length === 2);
     const from = proxy.requests.length;
-    await until(() => proxy.requests.length >= from + 2);
-    for (const { method, path } of proxy.requests.slice(from))
-      expect(`${method} ${path}`).to.match(/^PUT .*\/x-ticket-/);
+    const since = (write: boolean) => proxy.requests.slice(from).filter((request) => request.write === write);
+    await until(() => since(true).length >= 3);
+    for (const { method, path } of since(true)) expect(`${method} ${path}`).to.match(/^PUT .*\/x-ticket-/);
+    expect(since(false).filter(({ watch }) => !watch).length).to.be.within(1, 10);
   });
 
   it('gets the lock though its watches have gone silent', async () => {
@@ -110,9 +112,7 @@ describe('waiting', () => {
     const waiter = startLease(['run', 'x', ...sh('echo ran')], proxy);
     await until(() => proxy.openWatches().length === 2);
     proxy.stallWatches();
-    await until(() => proxy.requests.some(({ status }) => status === 409), {
-      what: 'a write from a stale view',
-    });
+    await renewals('x', 6);
     expect(waiter.stdout).to.equal('');
     await holder.finish();
     expect(await waiter.exited).to.include({ code: 0, stdout: 'ran\n' });

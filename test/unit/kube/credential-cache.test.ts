@@ -1,18 +1,19 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
 import { CredentialCache } from '../../../shared/kube/config/credential-cache.js';
+import { VirtualClock } from '../../virtual/clock.js';
 
 function cacheOf(validForMs: number) {
-  const state = { nowMs: 0, loads: 0, failing: false };
+  const state = { loads: 0, failing: false };
   const load = async () => {
     state.loads++;
     if (state.failing) throw new Error('no luck');
     return { headers: { load: String(state.loads) }, validForMs };
   };
-  const clock = { monotonicMs: () => state.nowMs, wallMs: () => state.nowMs };
+  const clock = new VirtualClock();
   const cache = new CredentialCache(load, undefined, clock);
   const at = async (nowMs: number) => {
-    state.nowMs = nowMs;
+    clock.jump(nowMs - clock.monotonicMs());
     const { headers } = await cache.get();
     await setImmediate();
     return Number(headers.load);

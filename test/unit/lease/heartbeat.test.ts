@@ -4,6 +4,7 @@ import { decideHeartbeat, type HeartbeatSpec } from '../../../shared/lease/heart
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { Refusal } from '../../../shared/store/errors.js';
+import { checkMayChange } from '../../../shared/store/guards.js';
 import { at, podOwner, sample, SEEDED, seen, specEntry, timeAt } from './samples.js';
 
 const backing = (uid: string) => ({
@@ -22,7 +23,7 @@ function written(spec: Partial<HeartbeatSpec>, lease?: Lease) {
   return step.lease;
 }
 
-describe('announcing', () => {
+describe('creating or renewing', () => {
   it('holds a new Lease in its own name, or for a pod in none', () => {
     expect(written({}).spec).to.include({ holderIdentity: 'web', leaseDurationSeconds: 60 });
     const forPod = written({ forPod: true });
@@ -41,14 +42,14 @@ describe('announcing', () => {
 
   it("tells an earlier pod's Lease from somebody's lock", () => {
     expect(decide({ forPod: true }, sample(0, {}, backing('pod-0'))).kind).to.equal('other-pod');
-    expect(() => decide({ forPod: true, force: true }, sample(-999))).to.throw(Refusal);
+    expect(decide({ forPod: true, force: true }, sample(-999)).kind).to.equal('unrelated');
   });
 
   it("needs force for another program's Lease in a system namespace", () => {
     const metadata = { namespace: 'kube-system', managedFields: [specEntry('kubelet', 0)] };
     const lease = sample(0, { holderIdentity: 'web' }, metadata);
-    expect(() => decide({}, lease)).to.throw(Refusal);
-    expect(decide({ force: true }, lease).kind).to.equal('write');
+    expect(() => checkMayChange(lease, false)).to.throw(Refusal);
+    expect(() => checkMayChange(lease, true)).to.not.throw();
   });
 
   it('keeps the fields that it does not know', () => {

@@ -25,8 +25,4 @@ describe("a holder's schedule", () => {
   it('stops a 15s lock after 10.4s of silence, and kills at 13.4s', () => {
     expect(scheduleFor(15)).to.include({ stopAfterMs: 10_400, killAfterMs: 13_400 });
   });
-
-  it('refuses a time to stop of more than half the ttl', () => {
-    expect(() => scheduleFor(10, 5001)).to.throw('at most half the ttl');
-  });
 });

@@ -68,7 +68,8 @@ describe('whose turn it is', () => {
   ] as const;
   for (const [title, changes, leases, arrival, expected] of cases) {
     it(`is "${expected.kind}" for ${title}`, () => {
-      expect(decideTurn({ ...me, ...changes }, leases, arrival, now)).to.include(expected);
+      const turn = decideTurn({ ...me, ...changes }, leases, arrival, now);
+expect({ ...turn, ahead: turn.ahead?.length }).to.include(expected);
     });
   }
 

@@ -1,13 +1,13 @@
 import { expect } from 'chai';
-import { until } from '../../../scripts/control-plane/until.js';
-import { systemClock } from '../../../shared/time/clock.js';
 import { WorkQueue } from '../../../webhook/controllers/work-queue.js';
+import { VirtualClock } from '../../virtual/clock.js';
 
-const nowMs = () => systemClock.monotonicMs();
+let clock: VirtualClock;
+const nowMs = () => clock.monotonicMs();
 
-describe('the deadline queue', () => {
+describe('the work queue', () => {
   let stop: AbortController;
-  beforeEach(() => (stop = new AbortController()));
+  beforeEach(() => ([stop, clock] = [new AbortController(), new VirtualClock()]));
   afterEach(() => stop.abort());
 
   function start(perSecond: number, succeeds = true) {
@@ -16,18 +16,18 @@ describe('the deadline queue', () => {
     const failures: string[] = [];
     const work = {
       dueInMs: (key: string) => (deadlines.get(key) ?? Infinity) - nowMs(),
-      async attempt(key: string) {
+      async reconcile(key: string) {
         attempts.push({ key, atMs: nowMs() });
         if (!succeeds) throw new Error('refused');
         deadlines.delete(key);
       },
       failed: (key: string) => failures.push(key),
     };
-    const queue = new WorkQueue(work, perSecond, systemClock, stop.signal);
+    const queue = new WorkQueue(work, perSecond, clock, stop.signal);
     void queue.run();
     function dueIn(key: string, delayMs: number) {
       deadlines.set(key, nowMs() + delayMs);
-      queue.review(key);
+      queue.enqueue(key);
       return deadlines.get(key)!;
     }
     return { attempts, failures, dueIn };
@@ -41,23 +41,24 @@ describe('the deadline queue', () => {
     const laterMs = dueIn('later', 200);
     dueIn('earlier', 20);
     dueIn('away', Infinity);
-    await until(() => attempts.length >= 2);
+    await clock.advance(3000);
     expect(attempts.map(({ key }) => key)).to.have.members(['earlier', 'later']);
-    expect(attempts.find(({ key }) => key === 'later')!.atMs).to.be.at.least(laterMs);
+    expect(attempts.find(({ key }) => key === 'later')!.atMs).to.equal(laterMs);
   });
 
   it('starts no more than its limit in any second, in the order that keys fell due', async () => {
     const { attempts, dueIn } = start(2);
     for (const key of 'abcd') dueIn(key, 0);
-    await until(() => attempts.length === 4);
+    await clock.advance(3000);
     expect(attempts.map(({ key }) => key).join('')).to.equal('abcd');
-    expect(attempts[2].atMs - attempts[0].atMs).to.be.above(900);
+    expect(attempts[2].atMs - attempts[0].atMs).to.equal(1000);
   });
 
   it('backs off from a key that stays due', async () => {
     const { attempts, failures, dueIn } = start(100, false);
     dueIn('a', 0);
-    await until(() => failures.length >= 3);
+    await clock.advance(3000);
+    expect(failures.length).to.be.within(4, 6);
     expect(attempts[2].atMs - attempts[0].atMs).to.be.at.least(300);
   });
 });
