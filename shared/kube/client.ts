@@ -48,7 +48,10 @@ export class KubeClient {
     const withinMs = request.timeoutMs ?? this.transport.timeoutMs;
     let endMs: number | undefined;
     const attempt = (signal: AbortSignal): Promise<string> => {
-      const timeoutMs = endMs ? Math.ceil(endMs - this.clock.monotonicMs()) : request.timeoutMs;
+      // Later attempts end just before the first, whose error names the whole time.
+      const timeoutMs = endMs
+        ? Math.floor(endMs - this.clock.monotonicMs()) - 5
+        : request.timeoutMs;
       endMs ??= this.clock.monotonicMs() + withinMs;
       return this.#attempt({ ...request, signal, timeoutMs });
     };

@@ -216,10 +216,7 @@ export class Informer<T extends KubeObject, V> {
     if (position === undefined) return;
     let isValid = false;
     try {
-      const page = await this.resource.list(
-        { ...this.#selection, limit: 1 },
-        { signal, once: true, timeoutMs: MAX_BACKOFF_MS },
-      );
+      const page = await this.resource.list({ ...this.#selection, limit: 1 }, { signal });
       isValid = BigInt(page.resourceVersion) >= position;
     } finally {
       if (!isValid) this.#position = undefined;

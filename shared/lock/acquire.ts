@@ -5,6 +5,7 @@
 import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { withAnnotation } from '../kube/objects.js';
+import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
@@ -155,7 +156,9 @@ class Acquirer {
     }
     const selection = byName(marker.lease.metadata.name);
     const informer = this.#leases.informer({
-      ...this.#wait.handlers, ...selection, resyncMs: 2 * RESYNC_MS,
+      ...this.#wait.handlers,
+      ...selection,
+      resyncMs: 2 * RESYNC_MS,
     });
     this.#marker = { informer, watch: childController(this.#wait.signal) };
     void informer.put(marker.lease).run(this.#marker.watch.signal);

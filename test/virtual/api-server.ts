@@ -4,15 +4,21 @@ import { ApiError } from '../../shared/kube/errors.js';
 import { withMetadata } from '../../shared/kube/objects.js';
 import type { Clock } from '../../shared/time/clock.js';
 
-const PATH = /^\/apis?(?:\/[^/]+)?\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(\/eviction)?$/;
+const PATH =
+  /^\/apis?(?:\/[^/]+)?\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(\/eviction)?$/;
 
 function matches({ metadata }, { labelSelector = '', fieldSelector = '' }) {
   const all = (selector: string, valueOf) =>
-    selector.split(',').filter(Boolean).every((text) => {
-      const [, not, key, operator, wanted] = /^(!?)([^!=]+)(!?=)?(.*)$/.exec(text)!;
-      const value = valueOf(key);
-      return operator ? (value === wanted) === (operator === '=') : (value === undefined) === Boolean(not);
-    });
+    selector
+      .split(',')
+      .filter(Boolean)
+      .every((text) => {
+        const [, not, key, operator, wanted] = /^(!?)([^!=]+)(!?=)?(.*)$/.exec(text)!;
+        const value = valueOf(key);
+        return operator
+          ? (value === wanted) === (operator === '=')
+          : (value === undefined) === Boolean(not);
+      });
   return (
     all(labelSelector, (key) => metadata.labels?.[key]) &&
     all(fieldSelector, (key) => metadata[key.replace('metadata.', '')])
@@ -52,10 +58,14 @@ export class ModelApiServer {
     const current = this.objects.get(key);
     const creates = method === 'POST' && !eviction;
     if (creates && current) throw new ApiError(409, `${key} already exists`, plural);
-    if (!creates && !current) throw new ApiError(method === 'PUT' ? 409 : 404, `${key} not found`, plural);
+    if (!creates && !current)
+      throw new ApiError(method === 'PUT' ? 409 : 404, `${key} not found`, plural);
     if (method === 'GET') return current;
     const wanted = (body.deleteOptions ?? body).preconditions ?? body.metadata;
-    if (current && ['uid', 'resourceVersion'].some((id) => wanted[id] && wanted[id] !== current.metadata[id])) {
+    if (
+      current &&
+      ['uid', 'resourceVersion'].some((id) => wanted[id] && wanted[id] !== current.metadata[id])
+    ) {
       throw new ApiError(409, `${key} has been modified`, plural);
     }
     if (method === 'DELETE' || eviction) return this.#commit(key, undefined);
@@ -75,9 +85,15 @@ export class ModelApiServer {
   watch({ path, query }, send: (event) => void) {
     const relay = ({ key, before, after, revision }) => {
       if (revision <= Number(query.resourceVersion)) return;
-      const [was, is] = [before, after].map((object) => object && this.#selects(key, object, path, query));
+      const [was, is] = [before, after].map(
+        (object) => object && this.#selects(key, object, path, query),
+      );
       if (is) send({ type: was ? 'MODIFIED' : 'ADDED', object: after });
-      else if (was) send({ type: 'DELETED', object: withMetadata(before, { resourceVersion: String(revision) }) });
+      else if (was)
+        send({
+          type: 'DELETED',
+          object: withMetadata(before, { resourceVersion: String(revision) }),
+        });
     };
     this.#log.forEach(relay);
     this.#watches.add(relay);
@@ -86,7 +102,9 @@ export class ModelApiServer {
 
   #selects(key: string, object, path: string, query) {
     const [, namespace, plural] = PATH.exec(path)!;
-    return key.startsWith(namespace ? `${plural}/${namespace}/` : `${plural}/`) && matches(object, query);
+    return (
+      key.startsWith(namespace ? `${plural}/${namespace}/` : `${plural}/`) && matches(object, query)
+    );
   }
 
   #commit(key: string, after) {
@@ -95,8 +113,10 @@ export class ModelApiServer {
     else this.objects.delete(key);
     this.#log.push(change);
     for (const relay of this.#watches) relay(change);
-    const isOrphaned = ({ metadata }) => metadata.ownerReferences?.[0]?.uid === change.before.metadata.uid;
-    for (const [other, object] of after ? [] : this.objects) if (isOrphaned(object)) this.#commit(other, undefined);
+    const isOrphaned = ({ metadata }) =>
+      metadata.ownerReferences?.[0]?.uid === change.before.metadata.uid;
+    for (const [other, object] of after ? [] : this.objects)
+      if (isOrphaned(object)) this.#commit(other, undefined);
     return after ?? {};
   }
 }

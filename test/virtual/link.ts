@@ -44,10 +44,12 @@ export class Link {
       open.signal.addEventListener('abort', () => reject(open.signal.reason));
       later(timeoutMs, () => reject(new NetworkError('no answer', true)));
       if (fault === 'refused') return later(1, () => reject(new NetworkError('refused', false)));
-      if (typeof fault === 'number') return later(1, () => reject(new ApiError(fault, `injected ${fault}`)));
+      if (typeof fault === 'number')
+        return later(1, () => reject(new ApiError(fault, `injected ${fault}`)));
       if (fault === 'hang') return;
       if (onChunk) {
-        const send = (event) => this.watchesAreSilent || later(ONE_WAY_MS, () => onChunk(`${JSON.stringify(event)}\n`));
+        const send = (event) =>
+          this.watchesAreSilent || later(ONE_WAY_MS, () => onChunk(`${JSON.stringify(event)}\n`));
         later(ONE_WAY_MS, () => open.signal.addEventListener('abort', server.watch(request, send)));
         return later(request.query.timeoutSeconds * 1000, () => resolve(''));
       }

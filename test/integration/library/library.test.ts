@@ -146,12 +146,10 @@ describe('the library', () => {
 
   it('stands for election through an outage at its start, but not without permission', async () => {
     const proxy = await startProxy({ user: 'alice' });
-    proxy.cut().times(1);
+    const outage = proxy.cut();
     const errors: Error[] = [];
-    await electLeader(
-      { ...options(proxy.kubeconfig), onError: (error) => errors.push(error) },
-      () => undefined,
-    );
+    const onError = (error: Error) => (errors.push(error), outage.release());
+    await electLeader({ ...options(proxy.kubeconfig), onError }, () => undefined);
     expect(errors).to.have.length(1);
     expect(
       (await failureOf(electLeader({ ...options(), namespace: 'default' }, () => undefined)))

@@ -100,9 +100,11 @@ describe('waiting', () => {
     startLease('run x --ttl 5s -- true', proxy);
     await until(() => proxy.openWatches().length === 2);
     const from = proxy.requests.length;
-    const since = (write: boolean) => proxy.requests.slice(from).filter((request) => request.write === write);
+    const since = (write: boolean) =>
+      proxy.requests.slice(from).filter((request) => request.write === write);
     await until(() => since(true).length >= 3);
-    for (const { method, path } of since(true)) expect(`${method} ${path}`).to.match(/^PUT .*\/x-ticket-/);
+    for (const { method, path } of since(true))
+      expect(`${method} ${path}`).to.match(/^PUT .*\/x-ticket-/);
     expect(since(false).filter(({ watch }) => !watch).length).to.be.within(1, 10);
   });
 

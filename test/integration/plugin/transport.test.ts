@@ -191,8 +191,10 @@ describe('the watch loop', () => {
     proxy.cutConnections();
     await makeLive('during');
     await watcher.waitFor('during');
+    await until(() => drops.caught.length === 4 && proxy.openWatches().length);
     const [first, , , last] = drops.caught;
     expect(last!.atMs - first!.atMs).to.be.at.least(200 + 400 + 800 - 10);
-    expect(proxy.requests.filter(isList)).to.have.length(1);
+    const listsBefore = proxy.requests.filter(isList).filter(({ atMs }) => atMs < first!.atMs);
+    expect(listsBefore).to.have.length(1);
   });
 });

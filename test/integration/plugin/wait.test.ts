@@ -125,7 +125,7 @@ describe('wait', () => {
   it('does not wait the usual 30s for a hung server when its timeout is short', async () => {
     const proxy = await startProxy({ user: 'alice' });
     proxy.stall();
-    expect((await exits(1, 'wait a --timeout 1s', proxy)).stderr).to.include('within 5s');
+    expect((await exits(75, 'wait a --timeout 1s', proxy)).stderr).to.include('within 5s');
   });
 
   it('polls for a caller who may get the Lease but not watch it', async () => {

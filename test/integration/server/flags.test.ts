@@ -171,7 +171,7 @@ describe('the server, as it is configured', () => {
     const local = ['--host=127.0.0.1', '--port=0', '--metrics-port=0'];
     for (const [flags, code, message] of [
       [['--dryrun'], 2, /Unknown argument: dryrun/],
-      [['--gc-selector=a in'], 2, /--gc-selector: .*unable to parse/],
+      [['--gc-selector=a in'], 2, /--gc-selector: invalid selector/],
       [['--kubeconfig=/no/such/file'], 1, /\/no\/such\/file/],
       [['--tls-cert=/no/such/file', '--tls-key=/no/such/file'], 1, /cannot use --tls-cert/],
     ] as const) {

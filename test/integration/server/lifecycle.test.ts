@@ -165,7 +165,9 @@ describe('the life of a server', () => {
     const ca = (await certificateSecret())['ca.crt'];
     const { body } = await post(server, ca, reviewOf(namespace(), { name: 'web' }));
     expect(JSON.parse(body).response).to.deep.equal({ uid: 'u', allowed: true });
-    expect(logsOf(server, 'admitted a Lease unstamped')[0].error).to.match(/within 1.5s/);
+    expect((await until(() => logsOf(server, 'admitted a Lease unstamped')[0])).error).to.match(
+      /within 1.5s/,
+    );
     expect(await metric(server, 'admissions_total{outcome="error"}')).to.equal(1);
   });
 

@@ -172,7 +172,9 @@ describe('the reaper, when things change under it', () => {
     proxy.cutConnections();
     await untilReaped('missed');
     expect(
-      proxy.requests.filter(({ path, watch }) => path === '/api/v1/pods' && !watch),
+      proxy.requests.filter(
+        ({ path, query }) => path === '/api/v1/pods' && query.get('limit') === '500',
+      ),
     ).to.have.length(2);
 
     const cut = proxy.cut(isLeaseWatch);

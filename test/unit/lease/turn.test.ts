@@ -69,7 +69,7 @@ describe('whose turn it is', () => {
   for (const [title, changes, leases, arrival, expected] of cases) {
     it(`is "${expected.kind}" for ${title}`, () => {
       const turn = decideTurn({ ...me, ...changes }, leases, arrival, now);
-expect({ ...turn, ahead: turn.ahead?.length }).to.include(expected);
+      expect({ ...turn, ahead: turn.ahead?.length }).to.include(expected);
     });
   }
 

@@ -43,8 +43,10 @@ describe('a heartbeat, on virtual time', () => {
 
   const changes = {
     'its pod is deleted': ({ other, server }) => other.pods('ns').delete(server.get('pods', 'web')),
-    'its Lease is deleted': ({ other, server }) => other.leases('ns').delete(server.get('leases', 'web')),
-    'its Lease is released': ({ other, server }) => other.leases('ns').save(released(server.get('leases', 'web'), 0)),
+    'its Lease is deleted': ({ other, server }) =>
+      other.leases('ns').delete(server.get('leases', 'web')),
+    'its Lease is released': ({ other, server }) =>
+      other.leases('ns').save(released(server.get('leases', 'web'), 0)),
   };
   const cases = [
     [true, 'its pod is deleted', false, 'pod web is gone'],

@@ -8,7 +8,12 @@ async function startInformer(options) {
   const leases = connect().client.leases('ns');
   const informer = client.leases('ns').informer(options);
   const write = (name: string, holderIdentity: string) =>
-    clock.settle(leases.save({ ...(server.get('leases', name) ?? blankLease('ns', name)), spec: { holderIdentity } }));
+    clock.settle(
+      leases.save({
+        ...(server.get('leases', name) ?? blankLease('ns', name)),
+        spec: { holderIdentity },
+      }),
+    );
   const holders = () => informer.values().map(({ lease }) => lease.spec?.holderIdentity);
   await write('a', 'first');
   void informer.run(new AbortController().signal);
@@ -24,7 +29,10 @@ for (const selection of [{}, { name: 'a' }]) {
     ] as const;
     for (const [title, options, prepare, withinMs] of cases) {
       it(`sees a change and a deletion within ${withinMs} ms when the watch ${title}`, async () => {
-        const { clock, server, link, leases, write, holders } = await startInformer({ ...selection, ...options });
+        const { clock, server, link, leases, write, holders } = await startInformer({
+          ...selection,
+          ...options,
+        });
         prepare(link);
         await write('a', 'second');
         await clock.advance(withinMs);

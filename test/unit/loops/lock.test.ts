@@ -1,12 +1,16 @@
 import { expect } from 'chai';
-import { acquire } from '../../../shared/lock/acquire.js';
 import { scheduleFor } from '../../../shared/lease/schedule.js';
+import { acquire } from '../../../shared/lock/acquire.js';
 import { LockSession } from '../../../shared/lock/session.js';
 import { virtualCluster } from '../../virtual/link.js';
 
 const SCHEDULE = scheduleFor(15);
 const isWrite = ({ method }) => method !== 'GET';
-const requestOf = (holder: string) => ({ namespace: 'ns', name: 'x', spec: { holder, ttlSeconds: 15 } });
+const requestOf = (holder: string) => ({
+  namespace: 'ns',
+  name: 'x',
+  spec: { holder, ttlSeconds: 15 },
+});
 
 function setUp() {
   const { clock, server, connect } = virtualCluster();
@@ -18,13 +22,18 @@ function setUp() {
     const run = async () => {
       await clock.sleep(0);
       const held = await acquire(client, requestOf(holder), { waitMs: Infinity, ...options });
-      await new LockSession(client, held, { schedule: SCHEDULE, onReleaseError() {} }).run(async (signal) => {
-        times.startMs = nowMs();
-        await clock.sleep(workMs, signal);
-        times.endMs = nowMs();
-      });
+      await new LockSession(client, held, { schedule: SCHEDULE, onReleaseError() {} }).run(
+        async (signal) => {
+          times.startMs = nowMs();
+          await clock.sleep(workMs, signal);
+          times.endMs = nowMs();
+        },
+      );
     };
-    const outcome = run().then(() => 'done', (error) => error.code ?? error.message);
+    const outcome = run().then(
+      () => 'done',
+      (error) => error.code ?? error.message,
+    );
     return Object.assign(times, { link, client, outcome });
   }
   /** A fault for the requests that match, for `forMs` from now. */
@@ -106,7 +115,8 @@ describe('the queue, on virtual time', () => {
   it('rides out a restart that answers 403 until its roles are loaded', async () => {
     const { clock, all, during } = await queueUp(8);
     const [down, starting] = [during(3000, 'refused'), during(6000, 403)];
-    for (const { link } of all.slice(1)) link.fault = (request) => down(request) || starting(request);
+    for (const { link } of all.slice(1))
+      link.fault = (request) => down(request) || starting(request);
     const outcomes = await clock.settle(Promise.all(all.map(({ outcome }) => outcome)));
     expect(new Set(outcomes)).to.eql(new Set(['done']));
   });
