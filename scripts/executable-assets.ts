@@ -13,9 +13,7 @@ import { projectPath } from './control-plane/project.js';
 const RARE: Readonly<Record<string, string>> = {
   yargs: '.default',
   'string-width': '',
-  'http-proxy-agent': '',
-  'https-proxy-agent': '',
-  'socks-proxy-agent': '',
+  socks: '',
   '@kubernetes/client-node/dist/oidc_auth.js': '',
 };
 

@@ -1,6 +1,6 @@
 import type { Clock } from '../time/clock.js';
 import type { Now } from '../time/now.js';
-import { hasStatus, isUnknownOutcome, NetworkError } from './errors.js';
+import { hasStatus, isUnknownOutcome, NetworkError, UnsentError } from './errors.js';
 import type { Request, Transport } from './http/transport.js';
 import type { Event, Pod, Secret, WebhookConfiguration } from './kinds.js';
 import type { KubeObject } from './objects.js';
@@ -61,7 +61,10 @@ export class KubeClient {
       maxAttempts: MAX_ATTEMPTS,
       maxBackoffMs: 500,
       hedgeMs: isRead ? HEDGE_MS : undefined,
-      isFinal: (error) => !hasStatus(error, 429) && !(isRead && isUnknownOutcome(error)),
+      isFinal: (error) =>
+        !(error instanceof UnsentError) &&
+        !hasStatus(error, 429) &&
+        !(isRead && isUnknownOutcome(error)),
     });
   }
 

@@ -33,6 +33,9 @@ export class NetworkError extends KubeError {
   }
 }
 
+/** The server was too slow or too busy to take the request, so any request may be sent again. */
+export class UnsentError extends NetworkError {}
+
 /** The kubeconfig or its credentials cannot be used. The message never holds a credential. */
 export class ConfigError extends KubeError {
   override readonly name = 'ConfigError';

@@ -9,6 +9,7 @@ import {
   isUnknownOutcome,
   KubeError,
   NetworkError,
+  UnsentError,
 } from './errors.js';
 
 /** An API server that has just started answers 403 until it has loaded its RBAC rules. */
@@ -19,6 +20,7 @@ const MAX_BACKOFF_MS = 2000;
 /** Whether trying again cannot help. */
 export function isFinal(error: unknown): boolean {
   if (!(error instanceof KubeError)) return true;
+  if (error instanceof UnsentError) return false;
   if (isUnknownOutcome(error) || isConflict(error) || hasStatus(error, 410, 429)) return false;
   const mayPass =
     !(error instanceof ApiError) ||

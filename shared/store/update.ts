@@ -1,6 +1,6 @@
 // Read, decide, write on condition, and start again if the Lease changed in between.
 
-import { isConflict, isUnknownOutcome } from '../kube/errors.js';
+import { isConflict, isUnknownOutcome, UnsentError } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { retry } from '../kube/retry.js';
 import type { Lease } from '../lease/lease.js';
@@ -65,7 +65,8 @@ export function withLease<T>(
         if (result !== AGAIN) return result;
       } catch (error) {
         // The write may have been applied. The next read tells.
-        if (!isUnknownOutcome(error) || ++unknownOutcomes > MAX_UNKNOWN_OUTCOMES) throw error;
+        const mayRepeat = isUnknownOutcome(error) || error instanceof UnsentError;
+        if (!mayRepeat || ++unknownOutcomes > MAX_UNKNOWN_OUTCOMES) throw error;
       }
     }
   };

@@ -1,36 +1,22 @@
-// Paces the opening of connections. In an outage every heartbeat and lock of a process retries on
-// a new connection, and each handshake takes milliseconds of the one thread. Opened as they are
-// asked for, they can leave no time to read a reply before its deadline, long after the outage.
-
 import type { Clock } from '../../time/clock.js';
-import { Notifier } from '../../time/signals.js';
+
+const BURST = 20;
+const SPACING_MS = 20;
 
 /**
- * Lets one caller through in each turn of the event loop. Nothing is held afterwards, so a server
- * that hangs delays nobody. The newest goes first: under overload, the oldest has no time left.
+ * Caps the rate of new connections. Each handshake takes milliseconds of the one thread, so a flood
+ * of them leaves no time to read replies. A dial holds nothing, so one that hangs delays no other.
  */
 export class DialLimiter {
-  readonly #waiting: Notifier[] = [];
-  #turning = false;
+  #nextMs = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
-  /** False if `maxMs` passed, or `signal` aborted, before the caller's turn. */
-  async pass(maxMs: number, signal?: AbortSignal): Promise<boolean> {
-    const notifier = new Notifier(this.clock);
-    this.#waiting.push(notifier);
-    if (!this.#turning) this.#turn();
-    await notifier.wait(maxMs, signal);
-    const place = this.#waiting.lastIndexOf(notifier);
-    if (place >= 0) this.#waiting.splice(place, 1);
-    return place < 0;
+  /** Takes a turn and returns 0, or returns how long it is until the next turn. */
+  take(): number {
+    const nowMs = this.clock.monotonicMs();
+    if (this.#nextMs > nowMs) return this.#nextMs - nowMs;
+    this.#nextMs = Math.max(this.#nextMs, nowMs - (BURST - 1) * SPACING_MS) + SPACING_MS;
+    return 0;
   }
-
-  readonly #turn = (): void => {
-    const next = this.#waiting.pop();
-    this.#turning = next !== undefined;
-    if (!next) return;
-    next.notify();
-    setImmediate(this.#turn);
-  };
 }

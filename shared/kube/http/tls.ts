@@ -69,7 +69,7 @@ function checkIdentity(name: string, certificate: tls.PeerCertificate): Error | 
 
 export function tlsOptions(
   connection: Connection,
-  credentials: Credentials,
+  credentials: Pick<Credentials, 'cert' | 'key'>,
 ): tls.ConnectionOptions {
   const name = connection.serverName ?? hostOf(connection.server);
   if (connection.ca !== undefined && !connection.ca.includes('-----BEGIN CERTIFICATE-----')) {
@@ -82,9 +82,4 @@ export function tlsOptions(
     servername: isIP(name) ? '' : name,
     checkServerIdentity: (_, certificate) => checkIdentity(name, certificate),
   };
-}
-
-/** Like Go, trust an https:// proxy on the same terms as the server. */
-export function proxyTlsOptions({ ca, insecure }: Connection): tls.ConnectionOptions {
-  return { ...LIKE_GO, ca, rejectUnauthorized: !insecure, checkServerIdentity: checkIdentity };
 }

@@ -1,20 +1,19 @@
 // Raw JSON over one pool of connections. The generated API of @kubernetes/client-node opens a
 // connection for each request, has no deadline, and drops the fields that it doesn't know.
 
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { validateHeaderValue, type IncomingHttpHeaders } from 'node:http';
 import { PRODUCT, VERSION } from '../../product.js';
 import { systemClock, type Clock } from '../../time/clock.js';
 import type { Connection, Credentials } from '../config/connection.js';
-import { apiErrorFrom, codeOf, NetworkError, type ApiError } from '../errors.js';
-import { DialLimiter } from './dial-limiter.js';
-import { borrowPool, type PoolLoan } from './pool-loans.js';
-import type { Pool } from './pool.js';
+import { apiErrorFrom, codeOf, NetworkError, UnsentError, type ApiError } from '../errors.js';
+import type { Exchange } from './channel.js';
+import { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
 import { explainTlsError } from './tls.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
-/** Every transport shares it, because they share the thread. */
-const NEW_CONNECTIONS = new DialLimiter(systemClock);
+/** A balancer with a dead server, or a server that is shutting down, turned the request away. */
+const TURNED_AWAY = /^(ECONNRESET|EPIPE|ETIMEDOUT|ERR_HTTP2_\w+)$/;
 
 export interface Call {
   readonly signal?: AbortSignal | undefined;
@@ -60,31 +59,12 @@ function warningsIn({ headers }: Reply): string[] {
   return [...quoted].map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
 }
 
-async function readBody(response: IncomingMessage, onChunk: Request['onChunk']): Promise<string> {
-  const chunks: Buffer[] = [];
-  await new Promise((resolve, reject) => {
-    response.on('end', resolve).on('error', reject);
-    if (!onChunk) return void response.on('data', (chunk: Buffer) => chunks.push(chunk));
-    response.setEncoding('utf8').on('data', (text: string) => {
-      try {
-        onChunk(text);
-      } catch (error) {
-        response.destroy(error as Error);
-      }
-    });
-  });
-  const bytes = Buffer.concat(chunks);
-  if (response.headers['content-encoding'] !== 'gzip') return bytes.toString();
-  const { gunzipSync } = await import('node:zlib');
-  return gunzipSync(bytes).toString();
-}
-
 export class Transport {
   readonly clock: Clock;
   /** For a call that names none. */
   readonly timeoutMs: number;
   readonly serverClock: ServerClock;
-  #loan: PoolLoan | undefined;
+  #pool: Pool | undefined;
 
   constructor(
     readonly connection: Connection,
@@ -96,8 +76,8 @@ export class Transport {
   }
 
   close(): void {
-    this.#loan?.end((pool) => pool.close());
-    this.#loan = undefined;
+    this.#pool?.giveBack(true);
+    this.#pool = undefined;
   }
 
   /** Sends a request once, and again only if new credentials may turn a 401 into an answer. */
@@ -127,7 +107,7 @@ export class Transport {
     return new Promise<Credentials>((resolve, reject) => {
       const abort = (): void => reject(signal?.reason as Error);
       // Even without a limit, the timer keeps the process alive for a refresh in the background.
-      const cancel = this.clock.after(this.#loan ? timeoutMs / 2 : Infinity, () => {
+      const cancel = this.clock.after(this.#pool ? timeoutMs / 2 : Infinity, () => {
         reject(new NetworkError(`still waiting for ${source.name ?? 'the login'}`, false));
       });
       signal?.addEventListener('abort', abort);
@@ -139,13 +119,14 @@ export class Transport {
     }).finally(cleanUp);
   }
 
-  #poolFor(credentials: Credentials): Promise<Pool> {
-    if (!this.#loan?.fits(credentials)) {
-      // Requests that are under way with the old certificate may finish.
-      this.#loan?.end((pool) => pool.dropIdle());
-      this.#loan = borrowPool(this.connection, credentials);
-    }
-    return this.#loan.pool;
+  /** Tokens go with each request, but a client certificate belongs to the connection. */
+  #poolFor(credentials: Credentials): Pool {
+    const old = this.#pool;
+    if (old && old.credentials.cert === credentials.cert && old.credentials.key === credentials.key)
+      return old;
+    this.#pool = Pool.borrow(this.connection, credentials);
+    old?.giveBack(false);
+    return this.#pool;
   }
 
   #target({ path, query = {} }: Request): string {
@@ -168,74 +149,76 @@ export class Transport {
     };
   }
 
+  #unreachable(cause: unknown, sent: boolean): NetworkError {
+    const { server, proxy } = this.connection;
+    const where = proxy ? `${server.origin} through the proxy ${proxy.host}` : server.origin;
+    const why = explainTlsError(cause) || codeOf(cause);
+    const Failure = !sent && TURNED_AWAY.test(codeOf(cause) ?? '') ? UnsentError : NetworkError;
+    return new Failure(`unable to connect to the server ${where}: ${why}`, sent, { cause });
+  }
+
   async #exchange(
     request: Request,
     credentials: Credentials,
     deadlineMs: number,
     timeoutMs: number,
   ): Promise<Reply> {
-    const { method, signal } = request;
+    const { method, signal, onChunk } = request;
     const { origin } = this.connection.server;
-    const { proxy } = this.connection;
-    const pool = await this.#poolFor(credentials);
-    const isStream = request.onChunk !== undefined;
-    const mayGo =
-      pool.hasIdle(isStream) ||
-      (await NEW_CONNECTIONS.pass(deadlineMs - this.clock.monotonicMs(), signal));
     signal?.throwIfAborted();
-    if (!mayGo) throw new NetworkError(`too busy to connect to ${origin} in time`, false);
+    const pool = this.#poolFor(credentials);
     const path = this.#target(request);
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
-    const sentMs = this.clock.monotonicMs();
-    const outgoing = pool.request(
-      { method, path, headers: this.#headers(request, credentials, body) },
-      isStream,
-    );
-    let interrupt: (reason: Error) => void = () => undefined;
-    const abort = (): void => interrupt(signal?.reason as Error);
-    const cancelTimer = this.clock.after(deadlineMs - sentMs, () => {
-      pool.dropIdle();
-      interrupt(new NetworkError(`${origin} did not answer within ${timeoutMs / 1000}s`, true));
-    });
-    signal?.addEventListener('abort', abort);
-    try {
-      return await new Promise<Reply>((resolve, reject) => {
-        let answered = false;
-        interrupt = (reason) => {
-          reject(reason);
-          outgoing.destroy();
-        };
-        const fail = (cause: unknown): void => {
-          const stale = !answered && outgoing.reusedSocket;
-          const sent =
-            stale || answered || /^(ECONNRESET|EPIPE|ETIMEDOUT)$/.test(codeOf(cause) ?? '');
-          const why = explainTlsError(cause) || codeOf(cause);
-          const where = proxy ? `${origin} through the proxy ${proxy.host}` : origin;
-          reject(
-            new NetworkError(`unable to connect to the server ${where}: ${why}`, sent, { cause }),
-          );
-        };
-        // The agent would pass the proxy's refusal off as the API server's.
-        outgoing.on('proxyConnect', ({ statusCode = 200 }: { statusCode?: number }) => {
-          if (statusCode !== 200) fail(new Error(`the proxy answered ${statusCode}`));
-        });
-        outgoing.on('error', fail).on('response', (response) => {
-          const { statusCode: status = 0, headers } = response;
-          answered = true;
-          this.serverClock.observeHeader(headers.date, sentMs);
-          this.options.trace?.(
-            `${method} ${origin}${path} ${status} in ${Math.round(this.clock.monotonicMs() - sentMs)} ms`,
-          );
-          readBody(response, status === 200 ? request.onChunk : undefined).then(
-            (text) => resolve({ status, headers, body: text }),
-            fail,
-          );
-        });
-        outgoing.end(body);
+    const headers = this.#headers(request, credentials, body);
+    // HTTP/2 would leave out a malformed header, such as the user to impersonate, in silence.
+    for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
+    const startMs = this.clock.monotonicMs();
+    const chunks: Buffer[] = [];
+    let cleanUp = (): void => undefined;
+    const head = await new Promise<Omit<Reply, 'body'>>((resolve, reject) => {
+      const interrupt = (reason: Error): void => {
+        reject(reason);
+        exchange.cancel?.();
+      };
+      const exchange: Exchange = {
+        ...{ method, path, headers, body, isWatch: onChunk !== undefined },
+        onError: (cause, sent) => interrupt(this.#unreachable(cause, sent)),
+        onResponse: (status, headers, stream) => {
+          const tookMs = Math.round(this.clock.monotonicMs() - startMs);
+          this.serverClock.observeHeader(headers.date, startMs);
+          this.options.trace?.(`${method} ${origin}${path} ${status} in ${tookMs} ms`);
+          if (!onChunk || status !== 200) stream.on('data', (chunk: Buffer) => chunks.push(chunk));
+          else
+            stream.setEncoding('utf8').on('data', (text: string) => {
+              try {
+                if (!signal?.aborted) onChunk(text);
+              } catch (error) {
+                exchange.onError(error, true);
+              }
+            });
+          return () => resolve({ status, headers });
+        },
+      };
+      const abort = (): void => interrupt(signal?.reason as Error);
+      const cancelTimer = this.clock.after(deadlineMs - startMs, () => {
+        const message = `${origin} did not answer within ${timeoutMs / 1000}s`;
+        interrupt(
+          exchange.isSent ? new NetworkError(message, true) : new UnsentError(message, false),
+        );
       });
-    } finally {
-      cancelTimer();
-      signal?.removeEventListener('abort', abort);
+      signal?.addEventListener('abort', abort);
+      cleanUp = () => {
+        cancelTimer();
+        signal?.removeEventListener('abort', abort);
+      };
+      pool.send(exchange);
+    }).finally(cleanUp);
+    const bytes = Buffer.concat(chunks);
+    if (head.headers['content-encoding'] !== 'gzip') return { ...head, body: bytes.toString() };
+    try {
+      return { ...head, body: (await import('node:zlib')).gunzipSync(bytes).toString() };
+    } catch (cause) {
+      throw this.#unreachable(cause, true);
     }
   }
 }

@@ -18,8 +18,11 @@ export async function listen(server: Server) {
   return { address: `127.0.0.1:${(server.address() as AddressInfo).port}`, sockets };
 }
 
+const upstreams = new WeakMap<Socket, Socket>();
+
 function splice(client: Socket) {
   const upstream = connect(Number(new URL(cluster().server).port), '127.0.0.1');
+  upstreams.set(client.setNoDelay(), upstream.setNoDelay());
   upstream.on('error', () => client.destroy());
   client.on('error', () => undefined).on('close', () => upstream.destroy());
   client.pipe(upstream).pipe(client);
@@ -27,6 +30,24 @@ function splice(client: Socket) {
 
 /** Passes TCP connections on, and counts them. */
 export const startTcpRelay = () => listen(createServer(splice));
+
+/**
+ * A TCP relay whose connections can hang, as those to a stopped server do. `hangs` picks, by their
+ * number from 0, the ones that hang from the start.
+ */
+export async function startBalancer(hangs: (index: number) => boolean = () => false) {
+  let count = 0;
+  const relay = await listen(
+    createServer((socket) => (hangs(count++) ? socket.resume() : splice(socket))),
+  );
+  const hangOpen = () => {
+    for (const socket of relay.sockets) {
+      upstreams.get(socket)?.unpipe();
+      socket.unpipe().resume();
+    }
+  };
+  return { ...relay, hangOpen };
+}
 
 /** An HTTP CONNECT proxy. With `login`, as user:password, it refuses everyone else. */
 export async function startTunnel({ login = '', tls = false } = {}) {
