@@ -1,26 +1,68 @@
+import { dirname, join, relative } from 'node:path';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
-const folder = (name) => ({
-  regex: `(^|/)${name}/`,
-  message: `This layer may not import ${name}/: see docs/architecture.md.`,
-});
-const clientNode = {
-  regex: '^@kubernetes/client-node',
-  message: 'The client library stays behind shared/kube/.',
-};
-const packages = { regex: '^[^.]', message: 'shared/lease/ is pure: it imports only itself.' };
-const layer = (name, ...patterns) => ({
-  files: [`${name}/**`],
-  rules: {
-    'no-restricted-imports': [
-      'error',
-      { patterns: [...patterns, folder('test'), folder('scripts')] },
-    ],
+/**
+ * From the bottom up. A layer may import those before it, but none of its own row or after it. A
+ * file belongs to the longest path that it begins with. test/unit/docs/imports.test.ts finds cycles.
+ */
+const SHARED = [
+  ['shared/product', 'shared/time/'],
+  ['shared/text/', 'shared/output'],
+  ['shared/kube/', 'shared/flags/'],
+  ['shared/lease/'],
+  ['shared/store/'],
+  ['shared/lock/', 'shared/heartbeat/'],
+];
+const STACKS = [
+  [['shared/library/']],
+  [['plugin/output/'], ['plugin/cli/'], ['plugin/process/'], ['plugin/commands/'], ['plugin/']],
+  [
+    ['webhook/'],
+    ['webhook/admission/', 'webhook/certs/', 'webhook/controllers/'],
+    ['webhook/main'],
+  ],
+].map((rows) => [...SHARED, ...rows]);
+const PURE = /^shared\/(lease\/|text\/|time\/now\.js|kube\/objects\.js|product\.js)/;
+
+function layerOf(path) {
+  const layers = STACKS.flat(2).filter((layer) => path.startsWith(layer));
+  return layers.sort((a, b) => b.length - a.length)[0];
+}
+
+function mayImport(file, target) {
+  if (file.startsWith('shared/lease/')) return PURE.test(target);
+  const [from, to] = [layerOf(file), layerOf(target)];
+  const rows = STACKS.find((stack) => stack.flat().includes(from)) ?? [];
+  const below = rows.slice(
+    0,
+    rows.findIndex((row) => row.includes(from)),
+  );
+  return from !== undefined && (from === to || below.flat().includes(to));
+}
+
+const layers = {
+  create(context) {
+    const file = relative(import.meta.dirname, context.filename);
+    const check = ({ source, importKind }) => {
+      if (typeof source?.value !== 'string') return;
+      const name = source.value;
+      const isAllowed = name.startsWith('.')
+        ? mayImport(file, join(dirname(file), name))
+        : name.startsWith('@kubernetes/client-node')
+          ? importKind === 'type' || file.startsWith('shared/kube/')
+          : !file.startsWith('shared/lease/');
+      const message = `This layer may not import ${name}: see docs/architecture.md.`;
+      if (!isAllowed) context.report({ node: source, message });
+    };
+    return {
+      'ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration': check,
+    };
   },
-});
-const programs = [folder('plugin'), folder('webhook')];
+};
+
+const message = 'Take time and randomness from the Clock that is passed in.';
 
 export default defineConfig(
   { ignores: ['dist/'] },
@@ -42,17 +84,25 @@ export default defineConfig(
       'max-lines-per-function': ['error', { max: 70, skipComments: true, skipBlankLines: true }],
     },
   },
-  layer('plugin', folder('webhook'), clientNode),
-  layer('webhook', folder('plugin'), clientNode),
-  layer('shared', ...programs, clientNode),
-  layer('shared/coordination', ...programs, folder('library'), clientNode),
-  layer('shared/kube', ...programs, folder('library'), folder('coordination')),
-  layer('shared/lease', packages, { regex: '^\\.\\./', message: packages.message }),
   {
-    files: ['shared/lease/**'],
+    files: ['{plugin,webhook,shared}/**/*.ts'],
+    plugins: { local: { rules: { layers } } },
+    rules: { 'local/layers': 'error' },
+  },
+  {
+    files: ['shared/{lease,store,lock,heartbeat}/**', 'webhook/controllers/**'],
     rules: {
-      'no-restricted-globals': ['error', 'process', 'performance', 'setTimeout', 'fetch'],
-      'no-restricted-properties': ['error', { object: 'Date', property: 'now' }],
+      'no-restricted-syntax': [
+        'error',
+        ...[
+          'Identifier[name=/^(systemClock|setTimeout|setInterval|performance)$/]',
+          'MemberExpression[object.name="Date"][property.name="now"]',
+          'MemberExpression[object.name="Math"][property.name="random"]',
+          'MemberExpression[object.name="AbortSignal"][property.name="timeout"]',
+          'NewExpression[callee.name="Date"][arguments.length=0]',
+        ].map((selector) => ({ selector, message })),
+      ],
     },
   },
+  { files: ['shared/lease/**'], rules: { 'no-restricted-globals': ['error', 'process', 'fetch'] } },
 );

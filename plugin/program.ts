@@ -1,8 +1,8 @@
 import type { Environment } from '../shared/kube/config/connection.js';
 import { outputSettled } from '../shared/output.js';
-import { readCommandLine } from './cli/command-line.js';
 import { EXIT, report } from './cli/exit.js';
 import { COMPLETE_VERB } from './commands/admin/completion.js';
+import { COMMANDS } from './commands/index.js';
 import { openStreams, type Streams } from './output/streams.js';
 import { dieIfInterrupted, obeySignalsAsInit } from './process/interruption.js';
 
@@ -14,13 +14,15 @@ async function runCommandLine(
   let verbose = false;
   try {
     let exitCode: number = EXIT.ok;
-    const line = args[0] === COMPLETE_VERB ? undefined : readCommandLine(args);
+    // These modules load yargs, which must find our stream in place of process.stdout.
+    const { readCommandLine } = await import('./cli/command-line.js');
+    const line = args[0] === COMPLETE_VERB ? undefined : readCommandLine(COMMANDS, args);
     if (!line) {
       const { complete } = await import('./cli/complete.js');
-      exitCode = await complete(args.slice(1), streams, env);
+      await complete(COMMANDS, args.slice(1), { streams, env });
     } else if (line.kind === 'help') {
       const { helpFor } = await import('./cli/help.js');
-      streams.write(await helpFor(line.command));
+      streams.write(await helpFor(line.topic));
     } else {
       const { command, flags, argv } = line;
       verbose = Boolean(flags.v);

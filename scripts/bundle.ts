@@ -2,6 +2,9 @@ import { build, type BuildOptions, type Metafile } from 'esbuild';
 import { projectPath } from './control-plane/project.js';
 import { lazyImports } from './lazy-imports.js';
 
+/** `list` needs none of these. The first two lay out help, and text that is not ASCII. */
+const SLOW_TO_LOAD = ['cliui', 'string-width', 'node:child_process', 'node:os', 'node:sea'];
+
 export interface Bundle {
   readonly code: string;
   readonly metafile: Metafile;
@@ -18,8 +21,9 @@ export async function bundle(entry: string, options: BuildOptions = {}): Promise
     format: 'cjs',
     legalComments: 'none',
     logLevel: 'warning',
-    // yargs asks where it is, to find translations that we don't use.
-    define: { 'import.meta.url': '"file:///kubectl-lease.cjs"' },
+    // yargs looks around its own file for translations and a package.json. Outside node_modules,
+    // it would search the user's current folder.
+    define: { 'import.meta.url': '"file:///nonexistent/node_modules/yargs/lib/shims/esm.mjs"' },
     // An import() of a built-in module does not work inside a single executable.
     supported: { 'dynamic-import': false },
     ...options,
@@ -34,6 +38,6 @@ export function bundlePlugin({ plugins = [], external }: BuildOptions = {}): Pro
     minifyWhitespace: true,
     minifySyntax: true,
     external,
-    plugins: [...plugins, lazyImports(['string-width'])],
+    plugins: [...plugins, lazyImports(SLOW_TO_LOAD)],
   });
 }

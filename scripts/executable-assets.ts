@@ -6,16 +6,8 @@ import { join } from 'node:path';
 import { bundle, bundlePlugin } from './bundle.js';
 import { projectPath } from './control-plane/project.js';
 
-/**
- * Half of the code, which few runs need, stays out of the code cache that every run reads. Each
- * package is given with what `import` takes for its exports.
- */
-const RARE: Readonly<Record<string, string>> = {
-  yargs: '.default',
-  'string-width': '',
-  socks: '',
-  '@kubernetes/client-node/dist/oidc_auth.js': '',
-};
+/** These, which few runs need, stay out of the code cache that every run reads. */
+const RARE = ['cliui', 'string-width', 'socks', '@kubernetes/client-node/dist/oidc_auth.js'];
 
 /** Compiles every function at once, and puts the flag back, since a cache records V8's flags. */
 const MAKE_CACHE = `
@@ -25,9 +17,7 @@ const MAKE_CACHE = `
   fs.writeFileSync(process.argv[2], script.createCachedData());`;
 
 async function bundleRare(): Promise<string> {
-  const loaders = Object.entries(RARE).map(
-    ([name, part]) => `'${name}': () => require('${name}')${part}`,
-  );
+  const loaders = RARE.map((name) => `'${name}': () => require('${name}')`);
   const stdin = {
     contents: `module.exports = { ${loaders.join(', ')} };`,
     resolveDir: projectPath(),
@@ -46,7 +36,7 @@ export async function writeAssets(
     cache: join(folder, 'cache'),
   };
   const wrapped = (code: string): string => `(function (require, module) {${code}})`;
-  writeFileSync(assets.plugin, wrapped((await bundlePlugin({ external: Object.keys(RARE) })).code));
+  writeFileSync(assets.plugin, wrapped((await bundlePlugin({ external: RARE })).code));
   writeFileSync(assets.rare, wrapped(await bundleRare()));
   execFileSync(nodePath, ['-e', MAKE_CACHE, assets.plugin, assets.cache], {
     env: { ...process.env, NODE_OPTIONS: '' },

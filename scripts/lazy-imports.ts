@@ -2,10 +2,14 @@ import type { Plugin } from 'esbuild';
 
 const NAMESPACE = 'lazy';
 
-/**
- * Makes packages whose default export is a function load at their first call. string-width
- * builds large Unicode tables as it loads, and only help and non-ASCII tables need it.
- */
+async function standIn(path: string): Promise<string> {
+  const load = `require(${JSON.stringify(path)})`;
+  if (!path.startsWith('node:')) return `export default (...args) => ${load}.default(...args);`;
+  const names = Object.keys((await import(path)) as object);
+  return `module.exports = { ${names.map((name) => `get ${name}() { return ${load}.${name}; }`).join()} };`;
+}
+
+/** Makes modules load at first use: Node's own, and packages whose default export is a function. */
 export function lazyImports(packages: readonly string[]): Plugin {
   return {
     name: 'lazy-imports',
@@ -20,10 +24,9 @@ export function lazyImports(packages: readonly string[]): Plugin {
               pluginData: { path, resolveDir },
             },
       );
-      build.onLoad({ filter: /./, namespace: NAMESPACE }, ({ pluginData }) => {
+      build.onLoad({ filter: /./, namespace: NAMESPACE }, async ({ pluginData }) => {
         const { path, resolveDir } = pluginData as { path: string; resolveDir: string };
-        const contents = `export default (...args) => require(${JSON.stringify(path)}).default(...args);`;
-        return { contents, resolveDir };
+        return { contents: await standIn(path), resolveDir };
       });
     },
   };

@@ -27,9 +27,9 @@ function help(...command: string[]): string {
 export function referencePage(): string {
   const overview = help();
   const listed = overview.slice(0, overview.indexOf('\nFlags:'));
-  const sections = [...listed.matchAll(/^ {2}kubectl lease (\w+)/gm)].map(([, name = '']) => {
+  const sections = [...listed.matchAll(/^ {2}kubectl lease (.+?) {2}/gm)].map(([, name = '']) => {
     // Each ends by pointing at the overview, which this page begins with.
-    const text = help(name).replace(/\n\n.*\n$/, '\n');
+    const text = help(...name.split(' ')).replace(/\n\n.*\n$/, '\n');
     return `## ${name}\n\n\`\`\`text\n${text}\`\`\`\n`;
   });
   return [INTRODUCTION, `\`\`\`text\n${overview}\`\`\`\n`, ...sections].join('\n');

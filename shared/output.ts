@@ -7,7 +7,6 @@
 import { fstatSync, write } from 'node:fs';
 import { Writable } from 'node:stream';
 import { promisify } from 'node:util';
-import { codeOf } from './kube/errors.js';
 import { systemClock } from './time/clock.js';
 
 export const STDOUT = 1;
@@ -24,7 +23,7 @@ async function writeAll(fd: number, bytes: Buffer): Promise<void> {
       done += (await promisify(write)(fd, bytes, done)).bytesWritten;
     } catch (error) {
       // Another process has made the pipe non-blocking.
-      if (codeOf(error) !== 'EAGAIN') throw error;
+      if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') throw error;
       await systemClock.sleep(FULL_PIPE_RETRY_MS);
     }
   }

@@ -1,9 +1,10 @@
 // What a command declares, and what it is given to run with.
 
+import type { Flags, Values } from '../../shared/flags/flag.js';
 import type { Environment } from '../../shared/kube/config/connection.js';
+import { InputError, quote } from '../../shared/text/input-error.js';
 import type { Streams } from '../output/streams.js';
-import type { Flags, Values } from './flag.js';
-import type { GLOBAL_FLAGS } from './global-flags.js';
+import { GLOBAL_FLAGS } from './global-flags.js';
 
 export type GlobalValues = Values<typeof GLOBAL_FLAGS>;
 
@@ -17,7 +18,10 @@ export interface Invocation<V = unknown> {
 }
 
 export interface Command<F extends Flags = Flags> {
+  /** A verb, or a verb and its sub-verb with a space between. */
   readonly name: string;
+  /** The heading that help lists it under. */
+  readonly group?: string;
   readonly aliases?: readonly string[];
   /** The arguments, as help shows them. */
   readonly usage: string;
@@ -38,4 +42,33 @@ export interface Command<F extends Flags = Flags> {
 
 export function defineCommand<F extends Flags>(command: Command<F>): Command {
   return command;
+}
+
+export function flagsOf(command: Command | undefined): Flags & typeof GLOBAL_FLAGS {
+  return { ...command?.flags, ...GLOBAL_FLAGS };
+}
+
+interface Resolved {
+  /** Undefined if the words stop short of a whole name. */
+  readonly command: Command | undefined;
+  /** The words after its name. */
+  readonly args: readonly string[];
+  /** The commands that the words may still lead to. */
+  readonly matches: Command[];
+}
+
+/** Finds the command that the words name, after `help` if they begin with that. */
+export function resolve(commands: readonly Command[], typed: readonly string[]): Resolved {
+  const words = typed.slice(typed[0] === 'help' ? 1 : 0);
+  const agrees = (name: string): boolean =>
+    name.split(' ').every((part, index) => part === (words[index] ?? part));
+  const matches = commands.filter(({ name, aliases = [] }) => [name, ...aliases].some(agrees));
+  const length = matches[0]?.name.split(' ').length;
+  if (length === undefined) {
+    const isVerb = commands.some(({ name }) => name.startsWith(`${words[0]} `));
+    const unknown = words.slice(0, isVerb ? 2 : 1).join(' ');
+    throw new InputError(`unknown command ${quote(unknown)}: see "kubectl lease --help"`);
+  }
+  const command = words.length < length ? undefined : matches[0];
+  return { command, args: words.slice(length), matches };
 }

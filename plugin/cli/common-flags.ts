@@ -1,8 +1,16 @@
 // Flags that several commands share.
 
+import {
+  choice,
+  durationMs,
+  oneOf,
+  repeated,
+  toggle,
+  value,
+  type Flag,
+} from '../../shared/flags/flag.js';
 import { GC_LABEL, POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import { checkLabels, checkSelector, checkText, parseLabels } from '../../shared/text/names.js';
-import { choice, durationMs, oneOf, repeated, toggle, value, type Flag } from './flag.js';
 import { parseReference } from './target.js';
 
 const dryRun: Flag<boolean> = {

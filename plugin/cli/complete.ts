@@ -1,18 +1,14 @@
 // Answers kubectl's completion: candidates, one a line, then a directive for the shell.
 
-import type { Environment } from '../../shared/kube/config/connection.js';
+import { parserFor } from '../../shared/flags/parser.js';
 import { loadKubeconfig } from '../../shared/kube/config/kubeconfig.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource, Selection } from '../../shared/kube/resource.js';
 import { withoutTickets } from '../../shared/lease/tickets.js';
-import { COMMANDS, findCommand, flagsOf } from '../commands/index.js';
-import type { Streams } from '../output/streams.js';
 import { openCluster } from './cluster.js';
-import type { Command, Invocation } from './command.js';
-import { EXIT } from './exit.js';
+import { flagsOf, resolve, type Command, type Invocation } from './command.js';
 import { GLOBAL_FLAGS } from './global-flags.js';
 import { normalise } from './normalise.js';
-import { parseFlags } from './parse.js';
 
 /** Cobra's directives: let the shell complete file names, or don't. */
 const FILES = ':0';
@@ -65,33 +61,36 @@ async function objectNames(
 }
 
 async function candidates(
-  args: readonly string[],
-  streams: Streams,
-  env: Environment,
+  commands: readonly Command[],
+  typed: readonly string[],
+  host: Pick<Context, 'streams' | 'env'>,
 ): Promise<readonly string[] | undefined> {
-  const [, flagPart, word = ''] = /^(?:(--?[^=]+)=)?(.*)$/s.exec(args.at(-1) ?? '') ?? [];
-  const before = [...args.slice(0, -1), ...(flagPart ? [flagPart] : [])];
-  const line = normalise(before, (verb) => flagsOf(findCommand(verb)));
-  if (line.command) return undefined;
-  const command = findCommand(line.words[0]);
-  const context = { flags: parseFlags(line.options, GLOBAL_FLAGS), streams, env };
+  const [, flagPart, word = ''] = /^(?:(--?[^=]+)=)?(.*)$/s.exec(typed.at(-1) ?? '') ?? [];
+  const { options, words, argv } = normalise(
+    [...typed.slice(0, -1), ...(flagPart ? [flagPart] : [])],
+    (before) => flagsOf(resolve(commands, before).command),
+  );
+  if (argv) return undefined;
+  const { command, args, matches } = resolve(commands, words);
+  const unfinished = /^--([^=]+)$/.exec(options.at(-1) ?? '')?.[1];
+  const finished = unfinished ? options.slice(0, -1) : options;
+  const context = { ...host, flags: parserFor(GLOBAL_FLAGS).strict(false).parseSync(finished) };
+  const depth = words.filter((given) => given !== 'help').length;
   let found: readonly string[] | undefined = [];
-  if (line.unfinished) found = await flagValues(line.unfinished, command, context);
+  if (unfinished) found = await flagValues(unfinished, command, context);
   else if (word.startsWith('-')) found = Object.keys(flagsOf(command)).map((name) => `--${name}`);
-  else if (['', 'help'].includes(line.words.join(' '))) found = COMMANDS.map(({ name }) => name);
-  else if (command && line.words.length <= command.arity[1])
+  else if (!command) found = [...new Set(matches.map(({ name }) => name.split(' ')[depth] ?? ''))];
+  else if (words[0] !== 'help' && args.length < command.arity[1])
     found = await objectNames(command, word, context);
   return found?.filter((candidate) => candidate.startsWith(word));
 }
 
 export async function complete(
-  args: readonly string[],
-  streams: Streams,
-  env: Environment,
-): Promise<number> {
+  commands: readonly Command[],
+  typed: readonly string[],
+  host: Pick<Context, 'streams' | 'env'>,
+): Promise<void> {
   // An error would land in the middle of the user's command line.
-  const found = await candidates(args, streams, env).catch(() => []);
-  for (const candidate of found ?? []) streams.line(candidate);
-  streams.line(found ? NO_FILES : FILES);
-  return EXIT.ok;
+  const found = await candidates(commands, typed, host).catch(() => []);
+  for (const line of [...(found ?? []), found ? NO_FILES : FILES]) host.streams.line(line);
 }

@@ -4,7 +4,6 @@ import { codeOf, ConfigError, messageOf, NetworkError } from '../../shared/kube/
 import { LeaseError } from '../../shared/store/errors.js';
 import { InputError } from '../../shared/text/input-error.js';
 import { OutputError, type Streams } from '../output/streams.js';
-import { exitCodeFor } from '../process/interruption.js';
 
 export const EXIT = {
   ok: 0,
@@ -15,6 +14,8 @@ export const EXIT = {
   lost: 76,
   notExecutable: 126,
   notFound: 127,
+  /** As if killed by SIGPIPE. */
+  brokenPipe: 141,
 } as const;
 
 /** A command's way to end with a message and a particular code. */
@@ -35,8 +36,7 @@ function exitCodeOf(error: unknown): number {
 
 export function report(error: unknown, streams: Streams, verbose = false): number {
   // The reader has had enough, as `head` does. Other programs die of SIGPIPE, without a word.
-  if (error instanceof OutputError && codeOf(error.cause) === 'EPIPE')
-    return exitCodeFor('SIGPIPE');
+  if (error instanceof OutputError && codeOf(error.cause) === 'EPIPE') return EXIT.brokenPipe;
   streams.note(`error: ${messageOf(error)}`);
   for (let cause = error; verbose && cause instanceof Error; cause = cause.cause) {
     for (const line of cause.stack?.split('\n') ?? []) streams.note(line);

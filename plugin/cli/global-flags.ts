@@ -1,5 +1,5 @@
+import { durationMs, repeated, text, toggle, value, wholeNumber } from '../../shared/flags/flag.js';
 import { checkNamespace } from '../../shared/text/names.js';
-import { durationMs, repeated, text, toggle, value, wholeNumber } from './flag.js';
 
 /** kubectl's own, with the meaning that kubectl gives them. */
 export const CONNECTION_FLAGS = {

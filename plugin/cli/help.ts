@@ -1,7 +1,6 @@
-import yargs, { type Argv, type Options } from 'yargs';
-import { COMMANDS } from '../commands/index.js';
+import type { Flags } from '../../shared/flags/flag.js';
+import { parserFor } from '../../shared/flags/parser.js';
 import type { Command } from './command.js';
-import type { Flags } from './flag.js';
 import { GLOBAL_FLAGS } from './global-flags.js';
 
 const WIDTH = 100;
@@ -16,20 +15,20 @@ const EXAMPLES: Command['examples'] = [
 const EXIT_CODES =
   'Exit codes: 0 success, 1 error, 2 usage, 75 held by another or timed out, 76 lock or pod lost.';
 
-function page(usage: string, text: string, flags: Flags): Argv {
-  const options = Object.entries(flags).map(([name, { describe, short }]): [string, Options] => [
-    name,
-    { describe, alias: short === name ? undefined : short, group: 'Flags:' },
-  ]);
-  return yargs()
-    .locale('en')
-    .scriptName(PROGRAM)
-    .help(false)
-    .version(false)
-    .parserConfiguration({ 'camel-case-expansion': false })
-    .wrap(WIDTH)
-    .usage(`Usage: ${usage}\n\n${text}`)
-    .options(Object.fromEntries(options));
+async function flagsText(introduction: string, flags: Flags): Promise<string> {
+  const page = parserFor(flags).wrap(WIDTH).usage(introduction);
+  for (const [name, { short }] of Object.entries(flags)) {
+    page.group(name, 'Flags:');
+    if (short && short !== name) page.alias(name, short);
+  }
+  return (await page.getHelp()).trimEnd();
+}
+
+/** yargs has one heading for commands, so each group is a page of its own. */
+async function groupText(commands: readonly Command[], group = 'Commands'): Promise<string> {
+  const page = parserFor({}).scriptName(PROGRAM).wrap(WIDTH);
+  for (const { name, summary } of commands) page.command(name, summary);
+  return (await page.getHelp()).replace(/^.*?Commands:/s, `${group}:`).trimEnd();
 }
 
 /** Not through yargs, which would wrap a command line that is meant to be copied. */
@@ -37,19 +36,35 @@ function examplesText(examples: Command['examples']): string {
   return `Examples:\n${examples.map(([why, line]) => `  # ${why}\n  ${line}`).join('\n\n')}`;
 }
 
-export async function helpFor(command: Command | undefined): Promise<string> {
-  if (!command) {
-    const overview = page(`${PROGRAM} COMMAND [flags]`, ABOUT, GLOBAL_FLAGS);
-    for (const { name, summary } of COMMANDS) overview.command(name, summary);
-    return `${await overview.getHelp()}\n\n${examplesText(EXAMPLES)}\n\n${EXIT_CODES}\n`;
-  }
+async function overview(commands: readonly Command[]): Promise<string[]> {
+  const groups = [...new Set(commands.map(({ group }) => group))].map((group) =>
+    groupText(
+      commands.filter((command) => command.group === group),
+      group,
+    ),
+  );
+  return [
+    `Usage: ${PROGRAM} COMMAND [flags]`,
+    ABOUT,
+    ...(await Promise.all(groups)),
+    (await flagsText('', GLOBAL_FLAGS)).trimStart(),
+    examplesText(EXAMPLES),
+    EXIT_CODES,
+  ];
+}
+
+async function commandPage(command: Command): Promise<string[]> {
   const { name, aliases, usage, summary, details, flags, examples } = command;
   const also = aliases ? ` Also called ${aliases.join(' and ')}.` : '';
-  const body = page(
-    `${PROGRAM} ${name} ${usage}`.trim(),
-    `${summary}.${also}\n\n${details}`,
-    flags,
-  );
-  const footer = `"${PROGRAM} --help" lists the connection flags and the exit codes.`;
-  return `${(await body.getHelp()).trimEnd()}\n\n${examplesText(examples)}\n\n${footer}\n`;
+  const line = `Usage: ${PROGRAM} ${name} ${usage}`.trim();
+  return [
+    await flagsText(`${line}\n\n${summary}.${also}\n\n${details}`, flags),
+    examplesText(examples),
+    `"${PROGRAM} --help" lists the connection flags and the exit codes.`,
+  ];
+}
+
+export async function helpFor(topic: Command | Command[]): Promise<string> {
+  const parts = await (Array.isArray(topic) ? overview(topic) : commandPage(topic));
+  return `${parts.join('\n\n')}\n`;
 }

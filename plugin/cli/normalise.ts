@@ -1,80 +1,55 @@
 // kubectl's flag syntax is not yargs's: `-nci` is a namespace, a toggle never takes the next word,
-// and nothing after `--` may be touched. This rewrites a command line so that both read it alike.
+// and nothing after `--` may be touched. This rewrites each flag as `--long-name=value`.
 
+import type { Flags } from '../../shared/flags/flag.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
-import type { Flag, Flags } from './flag.js';
 
 export interface Normalised {
-  /** Pairs of `--long-name` and its value. */
+  /** For yargs. The last has no `=` if the command line ended before its value. */
   readonly options: readonly string[];
   /** The verb and its arguments. */
   readonly words: readonly string[];
   /** What followed `--`. Undefined if there was no `--`. */
-  readonly command: readonly string[] | undefined;
-  /** A flag that came last, and lacks its value. */
-  readonly unfinished: string | undefined;
+  readonly argv?: readonly string[];
 }
 
-interface Option {
-  readonly name: string;
-  readonly flag: Flag;
-  readonly given: string | undefined;
-}
-
-function longOption(token: string, flags: Flags, hint: string): Option {
-  const equals = token.indexOf('=');
-  const name = token.slice(2, equals < 0 ? undefined : equals);
-  const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
-  if (!flag) throw new InputError(`unknown flag ${quote(`--${name}`)}: ${hint}`);
-  return { name, flag, given: equals < 0 ? undefined : token.slice(equals + 1) };
-}
-
-function shortOptions(token: string, flags: Flags, hint: string): Option[] {
-  const options: Option[] = [];
-  for (let rest = token.slice(1); rest !== '';) {
-    const letter = rest.slice(0, 1);
-    const found = Object.entries(flags).find(([, { short }]) => short === letter);
-    if (!found) throw new InputError(`unknown flag ${quote(`-${letter}`)}: ${hint}`);
-    const [name, flag] = found;
-    rest = rest.slice(1);
-    if (rest !== '' && (flag.bare === undefined || /^[=\d]/.test(rest))) {
-      return [...options, { name, flag, given: rest.replace(/^=/, '') }];
-    }
-    options.push({ name, flag, given: undefined });
-  }
-  return options;
-}
-
-/** `flagsOf` gives the flags that are known once the verb is, or before there is one. */
+/** `flagsAfter` gives the flags that may follow these words. */
 export function normalise(
   args: readonly string[],
-  flagsOf: (verb: string | undefined) => Flags,
+  flagsAfter: (words: readonly string[]) => Flags,
 ): Normalised {
   const queue = [...args];
   const options: string[] = [];
   const words: string[] = [];
-  let unfinished: string | undefined;
   for (let token; (token = queue.shift()) !== undefined;) {
-    if (token === '--') return { options, words, command: queue, unfinished };
-    if (!/^-./s.test(token)) {
+    if (token === '--') return { options, words, argv: queue };
+    const [, spelling, rest = ''] = /^(--[^=]*|-.)(.*)$/s.exec(token) ?? [];
+    if (spelling === undefined) {
       words.push(token);
       continue;
     }
-    const flags = flagsOf(words[0]);
-    const hint = words.length > 0 ? 'see --help' : 'name the command first, or see --help';
-    const found = token.startsWith('--')
-      ? [longOption(token, flags, hint)]
-      : shortOptions(token, flags, hint);
-    for (const { name, flag, given } of found) {
-      // `--force false` would force, and take "false" for a name.
-      if (given === undefined && flag.bare === 'true' && /^(true|false)$/.test(queue[0] ?? '')) {
-        throw new InputError(`--${name} takes a value only after "=": write --${name}=${queue[0]}`);
-      }
-      const isLevel = name === 'v' && /^\d+$/.test(queue[0] ?? '');
-      const text = given ?? (flag.bare === undefined || isLevel ? queue.shift() : flag.bare);
-      if (text === undefined) unfinished = name;
-      else options.push(`--${name}`, text);
+    const [name, flag] =
+      Object.entries(flagsAfter(words)).find(
+        ([long, { short }]) => spelling === `--${long}` || (short && spelling === `-${short}`),
+      ) ?? [];
+    // There is no telling whether an unknown flag takes the next word.
+    if (!flag) {
+      const hint = words.length > 0 ? 'see --help' : 'name the command first, or see --help';
+      throw new InputError(`unknown flag ${quote(spelling)}: ${hint}`);
     }
+    const next = queue[0] ?? '';
+    let text = flag.bare;
+    if (rest !== '') {
+      // In `-Aw`, another flag follows the toggle.
+      if (flag.bare !== undefined && /^[a-z]/i.test(rest)) queue.unshift(`-${rest}`);
+      else text = rest.replace(/^=/, '');
+    } else if (flag.bare === undefined || (name === 'v' && /^\d+$/.test(next))) {
+      text = queue.shift();
+    } else if (flag.bare === 'true' && /^(true|false)$/.test(next)) {
+      // `--force false` would force, and take "false" for a name.
+      throw new InputError(`--${name} takes a value only after "=": write --${name}=${next}`);
+    }
+    options.push(text === undefined ? `--${name}` : `--${name}=${text}`);
   }
-  return { options, words, command: undefined, unfinished };
+  return { options, words };
 }

@@ -2,6 +2,7 @@
 
 import type {
   CoreV1Event,
+  V1Deployment,
   V1MutatingWebhookConfiguration,
   V1Pod,
   V1Secret,
@@ -15,6 +16,7 @@ type Wire<Model> = KubeObject & {
 };
 
 export type Pod = Wire<V1Pod>;
+export type Deployment = Wire<V1Deployment>;
 export type Secret = Wire<V1Secret>;
 export type Event = Wire<CoreV1Event>;
 export type WebhookConfiguration = Wire<V1MutatingWebhookConfiguration>;

@@ -1,6 +1,7 @@
-import type { Labels } from '../kube/objects.js';
 import { KEY_PREFIX } from '../product.js';
 import { InputError, quote } from './input-error.js';
+
+type Labels = Readonly<Record<string, string>>;
 
 export const MAX_NAME_LENGTH = 253;
 export const MAX_LABEL_LENGTH = 63;

@@ -1,12 +1,12 @@
 import { chmodSync, existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { text, toggle } from '../../../shared/flags/flag.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { codeOf } from '../../../shared/kube/errors.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
-import { text, toggle } from '../../cli/flag.js';
 
 export const COMPLETE_VERB = '__complete';
 /** kubectl looks for this name on PATH. */

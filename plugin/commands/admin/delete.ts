@@ -1,3 +1,4 @@
+import { toggle } from '../../../shared/flags/flag.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { isPodBacked } from '../../../shared/lease/stamp.js';
@@ -10,7 +11,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, forEachReporting } from '../../cli/exit.js';
-import { toggle } from '../../cli/flag.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
 import { warnIfDoomed } from '../reaping.js';

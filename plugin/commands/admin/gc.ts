@@ -1,3 +1,4 @@
+import { durationMs, toggle } from '../../../shared/flags/flag.js';
 import { keyOf } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
@@ -10,7 +11,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { allNamespaces, force, maxSkew, selector, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { forEachReporting } from '../../cli/exit.js';
-import { durationMs, toggle } from '../../cli/flag.js';
 import { Results } from '../../output/objects.js';
 
 export const gc = defineCommand({

@@ -1,5 +1,6 @@
 // Creating or renewing a member's or a pod's Lease from the command line: what `create` and `heartbeat` share.
 
+import { toggle, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
 import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import type { OwnerReference } from '../../../shared/kube/objects.js';
@@ -10,7 +11,6 @@ import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
-import { toggle, ttlSeconds, value, type Values } from '../../cli/flag.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import type { Streams } from '../../output/streams.js';
 import { labelForReaping, warnIfNoReaper } from '../reaping.js';

@@ -1,3 +1,4 @@
+import { durationMs, toggle } from '../../../shared/flags/flag.js';
 import { deleteOwnLease, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
 import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
@@ -11,7 +12,6 @@ import { systemClock } from '../../../shared/time/clock.js';
 import { defineCommand } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { durationMs, toggle } from '../../cli/flag.js';
 import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';

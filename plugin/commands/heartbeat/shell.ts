@@ -1,4 +1,5 @@
 import { isatty } from 'node:tty';
+import { durationMs, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
 import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
@@ -12,7 +13,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type GlobalValues, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
-import { durationMs, ttlSeconds, value, type Values } from '../../cli/flag.js';
 import { CONNECTION_FLAGS } from '../../cli/global-flags.js';
 import { formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';

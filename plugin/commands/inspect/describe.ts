@@ -12,9 +12,9 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
-import { formatDescription } from '../../output/description.js';
-import type { PodFacts } from '../../output/summary.js';
 import { isReaperRunning, namespaceLabels } from '../reaping.js';
+import { formatDescription } from './description.js';
+import type { PodFacts } from './summary.js';
 
 async function podFactsOf(client: Client, lease: Lease, env: Environment): Promise<PodFacts> {
   const { name, namespace = '' } = lease.metadata;

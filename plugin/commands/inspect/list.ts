@@ -1,3 +1,4 @@
+import { choice, oneOf, repeated, toggle, type Values } from '../../../shared/flags/flag.js';
 import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import {
@@ -15,11 +16,10 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { allNamespaces, selector } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
-import { choice, oneOf, repeated, toggle, type Values } from '../../cli/flag.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
-import { LeaseTable } from '../../output/lease-table.js';
 import { formatList, formatOne, shown } from '../../output/objects.js';
 import { watchLeases } from './changes.js';
+import { LeaseTable } from './lease-table.js';
 
 const FLAGS = {
   'all-namespaces': allNamespaces,

@@ -1,3 +1,4 @@
+import { durationMs, oneOf, value, wholeNumber, type Values } from '../../../shared/flags/flag.js';
 import { RESYNC_MS, Wait } from '../../../shared/kube/wait.js';
 import { liveAmong, msUntilMet, type Condition } from '../../../shared/lease/conditions.js';
 import { holderOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
@@ -13,7 +14,6 @@ import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { maxSkew, selector } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { durationMs, oneOf, value, wholeNumber, type Values } from '../../cli/flag.js';
 import { checkTarget, parseTarget, type Target } from '../../cli/target.js';
 import { qualifiedName } from '../../output/objects.js';
 import { changesOnly, retryWarnings } from '../../output/streams.js';

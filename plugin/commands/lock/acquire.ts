@@ -1,3 +1,4 @@
+import { durationMs, toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { releaseLock, type HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
@@ -5,7 +6,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { durationMs, toggle, ttlSeconds } from '../../cli/flag.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';

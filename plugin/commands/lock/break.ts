@@ -1,3 +1,4 @@
+import { toggle, type Values } from '../../../shared/flags/flag.js';
 import { ApiError, messageOf } from '../../../shared/kube/errors.js';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
@@ -22,7 +23,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { toggle, type Values } from '../../cli/flag.js';
 import { parseLockName } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
 

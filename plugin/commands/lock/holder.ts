@@ -1,3 +1,4 @@
+import type { Values } from '../../../shared/flags/flag.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
@@ -7,7 +8,6 @@ import { checkText } from '../../../shared/text/names.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import type { HOLDER_FLAGS } from '../../cli/common-flags.js';
-import type { Values } from '../../cli/flag.js';
 import type { Reference } from '../../cli/target.js';
 
 export interface Holder {

@@ -1,3 +1,4 @@
+import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { shortensSharedLease } from '../../../shared/lease/guards.js';
 import { holderOf, isFree, isShared } from '../../../shared/lease/state.js';
 import { renewed } from '../../../shared/lease/transitions.js';
@@ -9,7 +10,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { HOLDER_FLAGS, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { toggle, ttlSeconds } from '../../cli/flag.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
 import { warnIfNotShortened } from '../heartbeat/establish.js';

@@ -1,4 +1,12 @@
 import {
+  durationMs,
+  toggle,
+  ttlSeconds,
+  value,
+  wholeNumber,
+  type Values,
+} from '../../../shared/flags/flag.js';
+import {
   MIN_RUN_TTL_SECONDS,
   RUN_TTL_SECONDS,
   scheduleFor,
@@ -13,7 +21,6 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
-import { durationMs, toggle, ttlSeconds, value, wholeNumber, type Values } from '../../cli/flag.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
 import { Child } from '../../process/child.js';

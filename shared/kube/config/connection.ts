@@ -5,6 +5,13 @@ export interface Credentials {
   readonly key?: string | undefined;
 }
 
+export interface Secrets {
+  readonly token?: string | undefined;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+  readonly validForMs: number;
+}
+
 export interface CredentialSource {
   /** What `get` may be waiting for, in a message. */
   readonly name?: string | undefined;

@@ -2,20 +2,13 @@ import { quote } from '../../text/input-error.js';
 import { ConfigError } from '../errors.js';
 import { secureContextFor } from '../http/tls.js';
 import { readCredentialFile } from './config-files.js';
-import type { Credentials, CredentialSource, Environment } from './connection.js';
+import type { Credentials, CredentialSource, Environment, Secrets } from './connection.js';
 import { CredentialCache } from './credential-cache.js';
 import type { ClusterEntry, UserEntry } from './kubeconfig.js';
 
 /** Files are read again after half of this, to pick up a rotation before any 401. */
 const FILE_VALID_MS = 60_000;
 const MAX_SHARED_LOGINS = 64;
-
-export interface Secrets {
-  readonly token?: string | undefined;
-  readonly cert?: string | undefined;
-  readonly key?: string | undefined;
-  readonly validForMs: number;
-}
 
 export interface Login {
   readonly user: UserEntry;

@@ -5,8 +5,7 @@ import { logWriter, STDERR } from '../../output.js';
 import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
-import type { Environment } from './connection.js';
-import type { Secrets } from './credentials.js';
+import type { Environment, Secrets } from './connection.js';
 import { Fields } from './fields.js';
 import type { ClusterEntry, ExecEntry } from './kubeconfig.js';
 

@@ -2,6 +2,7 @@
 
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { createAuthority } from '../../../scripts/control-plane/authority.js';
 import type { Cluster } from '../../../scripts/control-plane/cluster.js';
@@ -41,6 +42,26 @@ describe('doctor, on a healthy install', () => {
     expect((await leases().list({})).items).to.eql([]);
   });
 
+  it('prints its checks in order, after at most 8 round trips in a row', async () => {
+    const proxy = await startProxy();
+    // Each round lets go of the requests that have gathered, once no more are coming.
+    let held = proxy.hold();
+    let report: string | undefined;
+    const done = exits(0, 'doctor', proxy).then(({ stdout }) => (report = stdout));
+    let rounds = 0;
+    for (; await until(() => report ?? held.caught.length > 0), report === undefined; rounds++) {
+      for (let count = 0; count < held.caught.length; await sleep(300)) count = held.caught.length;
+      const round = held;
+      held = proxy.hold();
+      round.release();
+    }
+    expect((await done).match(/(?<=^\w+ +)\w[^:]*/gm)?.join()).to.equal(
+      "cluster,clock,your permissions,install,server's permissions,certificate,webhook,reaper,consent",
+    );
+    expect(rounds).to.be.within(2, 8);
+    expect(proxy.requests.filter(({ path }) => /webhookconfig/.test(path))).to.have.length(1);
+  });
+
   it('skips what an editor may not see, and still tries the webhook', async () => {
     const { stdout } = await exits(0, 'doctor --context alice');
     expect(stdout).to.include('SKIP  reaper').and.include('OK    webhook');
@@ -56,7 +77,7 @@ describe('doctor, on a healthy install', () => {
   it('names the permissions that the caller lacks', async () => {
     const { stdout } = await exits(1, 'doctor --context alice -n default');
     expect(failures(stdout)).to.eql(['your permissions']);
-    expect(stdout).to.match(/you may not get leases, .*\n +to mend it: .*create rolebinding/);
+    expect(stdout).to.match(/you may not get leases, .*\n +to fix it: .*create rolebinding/);
   });
 
   it('stops at a cluster that it cannot log in to', async () => {
@@ -107,7 +128,7 @@ describe('a second cluster', () => {
     it('says that nothing is installed, as create does', async () => {
       const report = await doctor();
       expect(failures(report)).to.eql(['install']);
-      expect(report).to.match(/not installed.*\n +to mend it: kubectl apply -k manifests/);
+      expect(report).to.match(/not installed.*\n +to fix it: kubectl apply -k manifests/);
       await makePod('web');
       const { stderr } = await exits(0, 'create pod/web --context admin');
       expect(stderr).to.include('no reaper is running');

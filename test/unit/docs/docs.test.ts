@@ -34,7 +34,7 @@ describe('the docs', () => {
     expect(lines).to.have.length.above(20);
     for (const line of lines) {
       const words = line.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ''));
-      expect(() => readCommandLine(words), line).to.not.throw();
+      expect(() => readCommandLine(COMMANDS, words), line).to.not.throw();
     }
   });
 

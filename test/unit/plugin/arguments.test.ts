@@ -2,12 +2,15 @@ import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { readCommandLine } from '../../../plugin/cli/command-line.js';
+import { complete } from '../../../plugin/cli/complete.js';
 import { helpFor } from '../../../plugin/cli/help.js';
 import { COMMANDS } from '../../../plugin/commands/index.js';
+import { list } from '../../../plugin/commands/inspect/list.js';
+import type { Streams } from '../../../plugin/output/streams.js';
 import { InputError } from '../../../shared/text/input-error.js';
 
 function read(line: string | string[]) {
-  const request = readCommandLine(typeof line === 'string' ? line.split(' ') : line);
+  const request = readCommandLine(COMMANDS, typeof line === 'string' ? line.split(' ') : line);
   if (request.kind !== 'run') throw new Error('expected a command, not help');
   return request;
 }
@@ -50,9 +53,44 @@ describe('the command line', () => {
   });
 
   it('refuses flags that only an object has', () => {
-    for (const name of ['constructor', '__proto__', 'no-watch', 'allNamespaces', 'all']) {
+    for (const name of [
+      'constructor',
+      '__proto__',
+      'no-watch',
+      'allNamespaces',
+      'all',
+      '_',
+      '$0',
+    ]) {
       expect(() => read(`list --${name}`)).to.throw(InputError, 'unknown flag');
     }
+  });
+});
+
+describe('a verb with sub-verbs', () => {
+  const [status, pause] = ['pump status', 'pump pause'].map((name) => ({ ...list, name }));
+  const commands = [list, status!, pause!];
+  const readLine = (line: string) => readCommandLine(commands, line.split(' '));
+
+  it('runs the sub-verb, with its own flags and arguments', () => {
+    const line = readLine('pump -n ci pause a -w');
+    expect(line).to.deep.include({ kind: 'run', command: pause, args: ['a'] });
+    expect(line).to.nested.include({ 'flags.watch': true, 'flags.namespace': 'ci' });
+  });
+
+  it('lists its sub-verbs when given none, and refuses an unknown one', async () => {
+    for (const line of ['pump', 'pump -h', 'help pump'])
+      expect(readLine(line)).to.eql({ kind: 'help', topic: [status, pause] });
+    expect(await helpFor([status!, pause!])).to.match(/lease pump status .*\n.*lease pump pause /);
+    expect(() => readLine('pump stop')).to.throw(InputError, 'unknown command "pump stop"');
+  });
+
+  it('completes a word at a time', async () => {
+    const lines: string[] = [];
+    const streams = { line: (text: string) => void lines.push(text) } as Streams;
+    await complete(commands, ['p'], { streams, env: {} });
+    await complete(commands, ['pump', ''], { streams, env: {} });
+    expect(lines).to.eql(['pump', ':4', 'status', 'pause', ':4']);
   });
 });
 
@@ -66,7 +104,7 @@ describe('help', () => {
 
   for (const command of [undefined, ...COMMANDS]) {
     it(`for ${command?.name ?? 'the plugin'} has its flags, and examples that parse`, async () => {
-      const help = await helpFor(command);
+      const help = await helpFor(command ?? [...COMMANDS]);
       for (const name of Object.keys(command?.flags ?? {})) expect(help).to.include(`--${name}`);
       const examples = help.split('Examples:')[1]?.match(/^ {2}(?!#).*kubectl lease .*/gm) ?? [];
       const names = examples.map((example) => read(wordsOf(example)).command.name);

@@ -27,12 +27,19 @@ describe("the server's flags", () => {
     });
   });
 
+  it('take the value of --dry-run after a space too', () => {
+    const lines = ['--dry-run', '--dry-run true', '--dry-run false', '--dry-run --dry-run=false'];
+    expect(lines.map((line) => parse(line)?.dryRun)).to.eql([true, true, false, false]);
+  });
+
   for (const [line, message] of [
     ['stray', /Unknown argument/],
     ['-- stray', /unexpected argument/],
-    ['--dry-run=yes', /true or false/],
-    ['--dry-run=server', /true or false/],
-    ['--port', /Not enough arguments/],
+    ['--dry-run=yes', /true nor false/],
+    ['--dry-run=server', /true nor false/],
+    ['--dry-run=', /true nor false/],
+    ['--kubeconfig --dry-run', /--kubeconfig needs a value/],
+    ['--port', /--port needs a value/],
     ['--port=65536', /--port: .* from 0 to 65535/],
     ['--namespace=Ops', /--namespace: invalid namespace/],
     ['--gc-selector=', /--gc-selector: .*empty/],

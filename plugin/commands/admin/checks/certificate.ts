@@ -1,6 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
-import type { KubeObject } from '../../../../shared/kube/objects.js';
+import type { Deployment, WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
@@ -8,16 +7,6 @@ import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
 const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
-
-interface Deployment extends KubeObject {
-  readonly spec?: {
-    readonly template: {
-      readonly spec?: {
-        readonly volumes?: readonly { readonly secret?: { readonly secretName?: string } }[];
-      };
-    };
-  };
-}
 
 function certificatesIn(base64: string | undefined): X509Certificate[] {
   const pem = Buffer.from(base64 ?? '', 'base64').toString();
@@ -41,11 +30,11 @@ async function servingSecretName({ client, serverNamespace }: Checkup): Promise<
 
 export async function checkCertificate(
   checkup: Checkup,
-  configuration: WebhookConfiguration,
+  configuration: WebhookConfiguration | undefined,
 ): Promise<Finding> {
   const { client, serverNamespace } = checkup;
   const restore = `a running server restores it, unless it was given --tls-cert: ${inspectServer(checkup)}`;
-  const authorities = certificatesIn(configuration.webhooks?.[0]?.clientConfig.caBundle);
+  const authorities = certificatesIn(configuration?.webhooks?.[0]?.clientConfig.caBundle);
   if (authorities.length === 0) return fail('wrong caBundle: it holds no certificate', restore);
   const name = await servingSecretName(checkup);
   const secret = await client.secrets(serverNamespace).find(name);

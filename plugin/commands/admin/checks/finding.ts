@@ -4,7 +4,6 @@ export interface Finding {
   /** `skip`: the caller may not see what the check needs. */
   readonly grade: 'ok' | 'warn' | 'fail' | 'skip';
   readonly text: string;
-  /** How to mend it. */
   readonly fix?: string;
 }
 

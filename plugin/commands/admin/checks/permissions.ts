@@ -20,13 +20,14 @@ async function missing(
   needs: readonly Permission[],
   account?: { namespace: string; name: string },
 ): Promise<string> {
-  const lacking: string[] = [];
-  for (const need of needs) {
-    const { verb, resource, subresource } = need;
-    if (!(await isAllowed(client, need, account)))
-      lacking.push(`${verb} ${resource}${subresource ? `/${subresource}` : ''}`);
-  }
-  return lacking.join(', ');
+  const allowed = await Promise.all(needs.map((need) => isAllowed(client, need, account)));
+  return needs
+    .filter((_, index) => !allowed[index])
+    .map(
+      ({ verb, resource, subresource }) =>
+        `${verb} ${resource}${subresource ? `/${subresource}` : ''}`,
+    )
+    .join(', ');
 }
 
 export async function checkYourPermissions(checkup: Checkup): Promise<Finding> {

@@ -1,3 +1,6 @@
+import { Informer } from '../../../../shared/kube/informer.js';
+import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
+import { Wait } from '../../../../shared/kube/wait.js';
 import { forbidsStamp, givesConsent } from '../../../../shared/lease/consent.js';
 import {
   DRY_RUN_REASON,
@@ -12,11 +15,18 @@ import { PRODUCT } from '../../../../shared/product.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
 import { namespaceLabels } from '../../reaping.js';
-import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
+import { APPLY, fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
-/** The leader renews every second, so in this time a live one is seen to. */
+/** A live leader renews every second, so several times in this period. */
 const LEADER_WATCH_MS = 5000;
-const LEADER_POLL_MS = 250;
+
+export function checkInstall(configuration: WebhookConfiguration | undefined): Finding {
+  if (configuration) return ok('the webhook is configured');
+  return fail(
+    `not installed: there is no MutatingWebhookConfiguration ${PRODUCT}. Locks work without it; reaping does not`,
+    APPLY,
+  );
+}
 
 /** The webhook answers a dry run of the probe Lease with a warning that names its version. */
 async function probe(client: Client, namespace: string): Promise<string | undefined> {
@@ -52,14 +62,27 @@ export async function checkLeader(checkup: Checkup): Promise<Finding> {
   const { client, serverNamespace } = checkup;
   const leases = client.leases(serverNamespace);
   const first = await leases.find(LEADER_LEASE);
-  let lease = first;
-  for (let waitedMs = 0; waitedMs < LEADER_WATCH_MS; waitedMs += LEADER_POLL_MS) {
-    await client.clock.sleep(LEADER_POLL_MS);
-    lease = await leases.find(LEADER_LEASE);
-    if (!lease || holderOf(lease) === '' || lease.spec?.renewTime === first?.spec?.renewTime)
-      continue;
-    const text = `${quote(holderOf(lease))} leads`;
-    if (reasonOf(lease) !== DRY_RUN_REASON) return ok(text);
+  const wait = new Wait(client, { waitMs: LEADER_WATCH_MS });
+  const informer = new Informer(leases, {
+    ...wait.handlers,
+    name: LEADER_LEASE,
+    transform: (lease) => lease,
+  });
+  if (first) informer.put(first);
+  void informer.run(wait.signal);
+  let looks = 0;
+  const renewed = await wait.until(async (fresh, call) => {
+    // The first look follows the read above.
+    if (looks++ > 0 && fresh) await informer.refresh(call);
+    const [seen] = informer.values();
+    return seen && holderOf(seen) && seen.spec?.renewTime !== first?.spec?.renewTime
+      ? seen
+      : Infinity;
+  });
+  const lease = renewed ?? informer.values()[0];
+  if (renewed) {
+    const text = `${quote(holderOf(renewed))} leads`;
+    if (reasonOf(renewed) !== DRY_RUN_REASON) return ok(text);
     return {
       grade: 'warn',
       text: `${text}, but deletes nothing`,

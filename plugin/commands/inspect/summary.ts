@@ -1,12 +1,12 @@
 // The sentence that opens `describe`: what is going to happen, and to whom.
 
-import type { KubeObject, Labels } from '../../shared/kube/objects.js';
-import { consentIn, consentOf } from '../../shared/lease/consent.js';
-import { backingOf, isPodBacked, isReleasedHeartbeat } from '../../shared/lease/stamp.js';
-import { statusOf, type ObservedLease } from '../../shared/lease/state.js';
-import { describeExpiry, describeHolding, howToConsent } from '../../shared/store/wording.js';
-import { formatWait } from '../../shared/text/duration.js';
-import type { Now } from '../../shared/time/now.js';
+import type { KubeObject, Labels } from '../../../shared/kube/objects.js';
+import { consentIn, consentOf } from '../../../shared/lease/consent.js';
+import { backingOf, isPodBacked, isReleasedHeartbeat } from '../../../shared/lease/stamp.js';
+import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
+import { describeExpiry, describeHolding, howToConsent } from '../../../shared/store/wording.js';
+import { formatWait } from '../../../shared/text/duration.js';
+import type { Now } from '../../../shared/time/now.js';
 
 export interface PodFacts {
   readonly pod: KubeObject | 'missing' | 'forbidden';

@@ -1,13 +1,16 @@
-// A flag's declaration: how it is written, and how its text becomes a checked value.
+// A flag of the plugin or the server: how it is written, and how its text becomes a checked value.
 
-import { checkTtlSeconds, parseDurationMs } from '../../shared/text/duration.js';
-import { InputError, quote } from '../../shared/text/input-error.js';
+import { checkTtlSeconds, parseDurationMs } from '../text/duration.js';
+import { InputError, quote } from '../text/input-error.js';
 
 export interface Flag<T = unknown> {
   readonly describe: string;
   readonly short?: string | undefined;
   /** What it means with no value. A flag that has this takes a value only after `=`. */
   readonly bare?: string;
+  /** The text that stands in when it is not given. Help shows it. */
+  readonly default?: string;
+  /** For completion. */
   readonly choices?: readonly string[];
   /** Takes every value that was given, in order. */
   parse(texts: readonly string[]): T;
@@ -16,7 +19,7 @@ export interface Flag<T = unknown> {
 export type Flags = Readonly<Record<string, Flag>>;
 export type Values<F extends Flags> = { readonly [Name in keyof F]: ReturnType<F[Name]['parse']> };
 
-/** As in kubectl, the last value wins. */
+/** As in kubectl, the last value wins, so an alias or a kustomize patch can append a flag. */
 export function value<T>(
   describe: string,
   read: (text: string) => T,
@@ -31,6 +34,10 @@ export function value<T>(
 
 export function text(describe: string, short?: string): Flag<string | undefined> {
   return value(describe, (given) => given, short);
+}
+
+export function withDefault<T>(given: string, flag: Flag<T | undefined>): Flag<T> {
+  return { ...flag, default: given } as Flag<T>;
 }
 
 export function repeated<T>(describe: string, parse: (texts: readonly string[]) => T): Flag<T> {

@@ -1,14 +1,14 @@
-import { isPodBacked } from '../../shared/lease/stamp.js';
+import { isPodBacked } from '../../../shared/lease/stamp.js';
 import {
   holderOf,
   reasonOf,
   statusOf,
   type ObservedLease,
   type Status,
-} from '../../shared/lease/state.js';
-import { formatDuration, formatWait } from '../../shared/text/duration.js';
-import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
-import { Table, type Colour } from './table.js';
+} from '../../../shared/lease/state.js';
+import { formatDuration, formatWait } from '../../../shared/text/duration.js';
+import { clusterTimeMs, parseTime, type Now } from '../../../shared/time/now.js';
+import { Table, type Colour } from '../../output/table.js';
 
 export const NONE = '<none>';
 const COLUMNS = ['NAME', 'STATE', 'HOLDER', 'RENEWED', 'EXPIRES', 'POD', 'AGE'];

@@ -1,16 +1,16 @@
-import type { Event } from '../../shared/kube/kinds.js';
-import { liveAmong } from '../../shared/lease/conditions.js';
-import { holderSkewMs } from '../../shared/lease/expiry.js';
-import { slotsOf } from '../../shared/lease/slots.js';
-import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../shared/lease/state.js';
-import { isTicket, queueOf } from '../../shared/lease/tickets.js';
-import { describeHolding } from '../../shared/store/wording.js';
-import { formatDuration } from '../../shared/text/duration.js';
-import type { Now } from '../../shared/time/now.js';
-import { escapeText } from './escape.js';
+import type { Event } from '../../../shared/kube/kinds.js';
+import { liveAmong } from '../../../shared/lease/conditions.js';
+import { holderSkewMs } from '../../../shared/lease/expiry.js';
+import { slotsOf } from '../../../shared/lease/slots.js';
+import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
+import { isTicket, queueOf } from '../../../shared/lease/tickets.js';
+import { describeHolding } from '../../../shared/store/wording.js';
+import { formatDuration } from '../../../shared/text/duration.js';
+import type { Now } from '../../../shared/time/now.js';
+import { escapeText } from '../../output/escape.js';
+import { Table } from '../../output/table.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
 import { summaryOf, type PodFacts } from './summary.js';
-import { Table } from './table.js';
 
 export interface Description {
   readonly seen: ObservedLease;
