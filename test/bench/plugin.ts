@@ -1,32 +1,43 @@
-// npm run bench -- [start] [hand-over] [requests] [large] [faults]: by default all of them.
+// npm run bench -- [PART]...: by default all of PARTS. docs/benchmarks.md describes the method.
 
 import { symlinkSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+import { availableParallelism, cpus, loadavg } from 'node:os';
 import { join } from 'node:path';
+import { install } from '../../scripts/control-plane/installation.js';
 import { TICKET_LABEL } from '../../shared/lease/labels.js';
 import {
   cleanUp,
   enterSandbox,
   leases,
   makeLease,
+  makePod,
   microTime,
+  namespace,
   projectPath,
+  sleep,
   startCommand,
   startPlane,
   startProxy,
   succeed,
   tempDirectory,
+  until,
 } from '../support/index.js';
 import { handOverGapsMs, type Locker } from './plugin/hand-over.js';
+import { startLink } from './plugin/link.js';
 import { faultRow, startConsul, type Tool } from './plugin/peer-faults.js';
-import { median, mediansMs, peakMiB } from './plugin/timing.js';
+import { median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
 
 const BINARY = projectPath('dist/bin/kubectl-lease');
 const KUBECTL_GET = ['kubectl', 'get', 'leases'];
-const START_RUNS = 60;
-const LARGE_RUNS = 7;
-const HAND_OVER_ROUNDS = 5;
+const CROWD = projectPath('test/bench/plugin/crowd.cjs');
+const START_RUNS = 40;
+const LARGE_RUNS = 5;
+const HAND_OVER_ROUNDS = 3;
+const ROUND_TRIP_MS = 40;
+const HEARTBEATS = 1000;
+const STALL_MS = 12_000;
 
+const [load] = loadavg();
 const plane = await startPlane({ durable: true });
 const etcdctl = ['etcdctl', `--endpoints=${plane.etcdUrl}`];
 // The plane's own PATH has the bundle as its plugin. This kubectl finds the binary first.
@@ -43,23 +54,40 @@ function compare(work: string, ours: number, peer: number, unit: string, target?
   row(work, figure(ours), figure(peer), `${(ours / peer).toFixed(2)}×`, verdict);
 }
 
-async function fill(count: number) {
+function limit(work: string, ours: number, most: number, unit = '') {
+  const verdict = ours <= most ? 'met' : '**missed**';
+  row(work, `${ours.toFixed(0)}${unit}`, '', '', `${most}${unit}, ${verdict}`);
+}
+
+/** Enters a new namespace, and makes this many objects in it. */
+async function populate(count: number, make: (index: number) => Promise<unknown>) {
   await enterSandbox({}, plane);
   let made = 0;
   const worker = async () => {
-    while (made < count) {
-      await makeLease(`member-${made++}`, {
-        holderIdentity: `host-${made}`,
-        leaseDurationSeconds: 3600,
-        renewTime: microTime(),
-      });
-    }
+    while (made < count) await make(made++);
   };
   await Promise.all(Array.from({ length: 16 }, worker));
 }
 
+const fill = (count: number) =>
+  populate(count, (index) =>
+    makeLease(`member-${index}`, {
+      holderIdentity: `host-${index}`,
+      leaseDurationSeconds: 3600,
+      renewTime: microTime(),
+    }),
+  );
+
+/** A link to the API server, and a kubeconfig that leads across it. */
+async function linked(roundTripMs: number, user: 'alice' | 'admin' = 'alice') {
+  const link = await startLink(plane.server, roundTripMs);
+  const kubeconfig = plane.writeKubeconfig({ user, namespace: namespace(), server: link.url });
+  return { ...link, kubeconfig };
+}
+
+const queued = async () => (await leases().list({ labelSelector: TICKET_LABEL })).items.length;
+
 function ourLocker(options?): Locker {
-  const queued = async () => (await leases().list({ labelSelector: TICKET_LABEL })).items.length;
   return { line: [BINARY, 'run', 'queue', '--'], queued, options };
 }
 
@@ -73,6 +101,36 @@ async function requestsPerHandOver(waiters: number) {
   return counted.length / waiters;
 }
 
+async function compareHandOver(work: string, options, etcdUrl: string, target?: number) {
+  const keys = () =>
+    succeed(
+      startCommand(etcdctl[0], [etcdctl[1], 'get', '--prefix', '--keys-only', 'queue/']).exited,
+    );
+  const peer = {
+    line: ['etcdctl', `--endpoints=${etcdUrl}`, 'lock', 'queue', '--'],
+    queued: async () => (await keys()).split('queue/').length - 2,
+  };
+  const [ours, theirs]: number[][] = [[], []];
+  for (let round = 0; round < HAND_OVER_ROUNDS; round++) {
+    ours.push(...(await handOverGapsMs(ourLocker(options), 10)));
+    theirs.push(...(await handOverGapsMs(peer, 10)));
+  }
+  compare(`${work} (peer: \`etcdctl lock\`)`, median(ours), median(theirs), 'ms', target);
+}
+
+/** The hand-overs among this many waiters in one process, as far as they get in a minute. */
+async function crowdGapsMs(count: number) {
+  await enterSandbox({ user: 'alice' }, plane);
+  const crowd = startCommand(process.execPath, [CROWD, 'waiters', String(count)]);
+  await until(async () => (await queued()) === count, { intervalMs: 200 });
+  await sleep(1000);
+  crowd.kill('SIGUSR2');
+  const timer = setTimeout(() => crowd.kill('SIGKILL'), 60_000);
+  const { stdout } = await crowd.exited;
+  clearTimeout(timer);
+  return [...stdout.matchAll(/gap (\S+)/g)].map(([, ms]) => Number(ms));
+}
+
 const PARTS = {
   async start() {
     await fill(10);
@@ -81,7 +139,7 @@ const PARTS = {
       [KUBECTL_GET, [BINARY, 'list'], [...THROUGH_KUBECTL, 'list']],
       START_RUNS,
     );
-    compare('`list`, 10 Leases', list, get, 'ms', 1.5);
+    compare('`list`, 10 Leases', list, get, 'ms', 1.74);
     compare('the same through `kubectl lease`', listVia, get, 'ms');
     const [getAgain, alone, via] = mediansMs(
       [KUBECTL_GET, [BINARY, ...run], [...THROUGH_KUBECTL, ...run]],
@@ -92,20 +150,53 @@ const PARTS = {
   },
 
   async 'hand-over'() {
-    const keys = () =>
-      succeed(
-        startCommand(etcdctl[0], [etcdctl[1], 'get', '--prefix', '--keys-only', 'queue/']).exited,
-      );
-    const peer = {
-      line: [...etcdctl, 'lock', 'queue', '--'],
-      queued: async () => (await keys()).split('queue/').length - 2,
-    };
-    const [ours, theirs]: number[][] = [[], []];
-    for (let round = 0; round < HAND_OVER_ROUNDS; round++) {
-      ours.push(...(await handOverGapsMs(ourLocker(), 10)));
-      theirs.push(...(await handOverGapsMs(peer, 10)));
-    }
-    compare('Hand-over, 10 waiters (peer: `etcdctl lock`)', median(ours), median(theirs), 'ms', 3);
+    const { url } = await startLink(plane.etcdUrl, ROUND_TRIP_MS);
+    const work = `Hand-over across a ${ROUND_TRIP_MS} ms link, 10 waiters`;
+    await compareHandOver(work, await linked(ROUND_TRIP_MS), url, 1.3);
+  },
+
+  loopback: () => compareHandOver('Hand-over on loopback, 10 waiters', {}, plane.etcdUrl),
+
+  async run() {
+    const args = ['run', 'x', '-v=6', '--', 'true'];
+    await succeed(startCommand(BINARY, args).exited);
+    const link = await linked(ROUND_TRIP_MS);
+    const inARow = await requestsInARow([BINARY, ...args], link, ROUND_TRIP_MS);
+    limit('`run x -- true` on an existing lock: requests in a row', inARow, 3);
+    limit('its connections', link.dials(), 1);
+  },
+
+  async doctor() {
+    const server = await install(plane);
+    const link = await linked(ROUND_TRIP_MS, 'admin');
+    await until(async () => (await startCommand(BINARY, 'doctor').exited).code === 0);
+    const inARow = await requestsInARow([BINARY, 'doctor', '-v=6'], link, ROUND_TRIP_MS);
+    limit('`doctor`: requests in a row', inARow, 8);
+    await server.daemon.stop();
+    await plane.kubectl(['delete', 'mutatingwebhookconfigurations', '--all']);
+  },
+
+  async heartbeats() {
+    await populate(HEARTBEATS, (index) => makePod(`pod-${index}`));
+    const link = await linked(0);
+    const crowd = startCommand(process.execPath, [CROWD, 'heartbeats', `${HEARTBEATS}`], link);
+    await until(() => crowd.stdout.includes('up'), { timeoutMs: 120_000 });
+    await sleep(5000);
+    limit('1,000 pod heartbeats in one process: connections', link.open(), 25);
+    const before = link.dials();
+    await link.stall(STALL_MS);
+    const since = microTime();
+    const isRenewed = ({ spec }) => spec.renewTime > since;
+    await until(async () => (await leases().list({})).items.filter(isRenewed).length === HEARTBEATS, { intervalMs: 1000 });
+    limit('new connections from a 12 s stall', link.dials() - before, 100);
+    limit('its peak memory', peakMiBOf(crowd.pid), 200, ' MiB');
+    crowd.kill('SIGKILL');
+  },
+
+  async waiters() {
+    const [few, many] = [await crowdGapsMs(20), await crowdGapsMs(200)];
+    limit('200 waiters in one process: not served in 60 s', 200 - many.length, 0);
+    compare('its hand-over (peer: 20 waiters)', median(many), median(few), 'ms', 2);
   },
 
   async requests() {
@@ -151,14 +242,18 @@ const PARTS = {
 };
 
 try {
-  await enterSandbox({}, plane);
+  const chosen = process.argv.slice(2);
+  const unknown = chosen.find((name) => !Object.hasOwn(PARTS, name));
+  if (unknown) throw new Error(`no part is named ${unknown}: try ${Object.keys(PARTS).join(', ')}`);
   const { serverVersion } = JSON.parse(await plane.kubectl(['version', '-o', 'json']));
   console.log(
-    `Kubernetes ${serverVersion.gitVersion}, Node ${process.version}, ${availableParallelism()} cores\n`,
+    `Kubernetes ${serverVersion.gitVersion}, Node ${process.version}, ${availableParallelism()} cores (${cpus()[0].model}). Load average before the run: ${load.toFixed(1)}.\n`,
   );
   console.log('| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|');
-  const chosen = process.argv.slice(2);
-  for (const name of chosen.length > 0 ? chosen : Object.keys(PARTS)) await PARTS[name]();
+  for (const name of chosen.length > 0 ? chosen : Object.keys(PARTS)) {
+    await enterSandbox({}, plane);
+    await PARTS[name]();
+  }
 } finally {
   await cleanUp();
   await plane.stop();

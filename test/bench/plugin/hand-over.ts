@@ -34,7 +34,7 @@ export async function handOverGapsMs(
   await holder.waitFor('up');
   const all = [holder];
   for (let count = 1; count <= waiters; count++) {
-    all.push(start(`${stamp}; sleep 0.1; ${stamp}`));
+    all.push(start(`${stamp}; sleep 0.05; ${stamp}`));
     await until(async () => (await queued()) === count);
   }
   await sleep(SETTLE_MS);
