@@ -180,14 +180,17 @@ const PARTS = {
     await populate(HEARTBEATS, (index) => makePod(`pod-${index}`));
     const link = await linked(0);
     const crowd = startCommand(process.execPath, [CROWD, 'heartbeats', `${HEARTBEATS}`], link);
-    await until(() => crowd.stdout.includes('up'), { timeoutMs: 120_000 });
+    await crowd.waitFor('up', 120_000);
     await sleep(5000);
     limit('1,000 pod heartbeats in one process: connections', link.open(), 25);
     const before = link.dials();
     await link.stall(STALL_MS);
     const since = microTime();
     const isRenewed = ({ spec }) => spec.renewTime > since;
-    await until(async () => (await leases().list({})).items.filter(isRenewed).length === HEARTBEATS, { intervalMs: 1000 });
+    await until(
+      async () => (await leases().list({})).items.filter(isRenewed).length === HEARTBEATS,
+      { intervalMs: 1000 },
+    );
     limit('new connections from a 12 s stall', link.dials() - before, 100);
     limit('its peak memory', peakMiBOf(crowd.pid), 200, ' MiB');
     crowd.kill('SIGKILL');

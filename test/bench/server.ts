@@ -243,7 +243,12 @@ try {
   const table = [
     ['Measure', 'Result', 'Target', 'Verdict'],
     ['---', '---', '---', '---'],
-    ['Expiry to delete request, 10,000 pods', `${lag.whole} (${fixed(lag.ratio, 2)}×)`, "p99 ≤ 2× a plain renewal's", verdict(lag.ratio <= 2)],
+    [
+      'Expiry to delete request, 10,000 pods',
+      `${lag.whole} (${fixed(lag.ratio, 2)}×)`,
+      "p99 ≤ 2× a plain renewal's",
+      verdict(lag.ratio <= 2),
+    ],
     ['Of that, from the deadline that the server saw', lag.own, 'none', ''],
     ['One plain renewal by the load, meanwhile', lag.renewal, 'none', ''],
     ['Peak RSS, 10,000 pods', `${fixed(peakMiB)} MiB`, '≤ 150 MiB', verdict(peakMiB <= 150)],

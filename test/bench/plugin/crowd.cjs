@@ -9,14 +9,16 @@ const { keepHeartbeat, withLock } = require('../../../dist/library.cjs');
 
 /** Prints "up" once all have renewed, and goes on until it is killed. */
 async function heartbeats(count) {
-  for (let index = 0; index < count; index++) {
-    await new Promise((up) => {
-      void keepHeartbeat({ name: `pod-${index}`, pod: true, ttlSeconds: 30 }, ({ signal }) => {
-        up();
-        return once(signal, 'abort');
-      });
+  let started = 0;
+  const start = (up) =>
+    keepHeartbeat({ name: `pod-${started++}`, pod: true, ttlSeconds: 30 }, ({ signal }) => {
+      up();
+      return once(signal, 'abort');
     });
-  }
+  const worker = async () => {
+    while (started < count) await new Promise(start);
+  };
+  await Promise.all(Array.from({ length: 16 }, worker));
   console.log('up');
 }
 

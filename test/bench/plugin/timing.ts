@@ -28,8 +28,15 @@ export function mediansMs(lines: readonly Line[], runs: number) {
 }
 
 /** The longest chain of requests, in the log of `-v`, in which each began after the last had ended. */
-export async function requestsInARow([program, ...args]: Line, options: CommandOptions, roundTripMs: number) {
-  const child = spawn(program, args, { env: environment(options), stdio: ['ignore', 'ignore', 'pipe'] });
+export async function requestsInARow(
+  [program, ...args]: Line,
+  options: CommandOptions,
+  roundTripMs: number,
+) {
+  const child = spawn(program, args, {
+    env: environment(options),
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
   const exited = once(child, 'exit');
   let [count, lastEndMs] = [0, -Infinity];
   for await (const line of createInterface(child.stderr)) {
