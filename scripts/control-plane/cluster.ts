@@ -75,6 +75,9 @@ export class Cluster {
       KUBECONFIG: kubeconfig,
       KUBECACHEDIR: this.file('kubectl-cache'),
       KUBERC: 'off',
+      HELM_CACHE_HOME: this.file('helm'),
+      HELM_CONFIG_HOME: this.file('helm'),
+      HELM_DATA_HOME: this.file('helm'),
     };
   }
 

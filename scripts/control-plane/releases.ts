@@ -1,9 +1,9 @@
-// Downloads the official builds of Kubernetes and etcd, checked against the published sums.
+// Downloads the official builds of Kubernetes, etcd and Helm, checked against the published sums.
 
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { createWriteStream, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { messageOf } from '../../shared/kube/errors.js';
@@ -11,6 +11,7 @@ import { messageOf } from '../../shared/kube/errors.js';
 export const KUBERNETES_VERSION = '1.34.3';
 /** The version that kubeadm installs with this Kubernetes. */
 export const ETCD_VERSION = '3.6.5';
+export const HELM_VERSION = '4.2.0';
 
 const DOWNLOAD_TIMEOUT_MS = 15 * 60_000;
 const KUBERNETES_PROGRAMS = [
@@ -24,6 +25,7 @@ const KUBERNETES_PROGRAMS = [
 export interface ReleaseSites {
   readonly kubernetes: string;
   readonly etcd: string;
+  readonly helm: string;
 }
 
 export interface Download {
@@ -37,6 +39,7 @@ export interface Download {
 export const OFFICIAL_SITES: ReleaseSites = {
   kubernetes: 'https://dl.k8s.io/release',
   etcd: 'https://github.com/etcd-io/etcd/releases/download',
+  helm: 'https://get.helm.sh',
 };
 
 /** Node's name for a processor, as Go writes it. */
@@ -96,8 +99,25 @@ export async function downloadEtcd(
   const sum = (await checksums(`${release}/SHA256SUMS`)).find(([, file]) => file === archive)?.[0];
   const path = join(bin, archive);
   await download(`${release}/${archive}`, sum, path);
-  const members = [`${folder}/etcd`, `${folder}/etcdctl`];
+  await unpack(path, [`${folder}/etcd`, `${folder}/etcdctl`]);
+}
+
+export async function downloadHelm(
+  bin: string,
+  { platform, arch, sites, report }: Download,
+): Promise<void> {
+  const folder = `${platform}-${goArch(arch)}`;
+  const url = `${sites.helm}/helm-v${HELM_VERSION}-${folder}.tar.gz`;
+  report(`Downloading ${url}`);
+  const path = join(bin, 'helm.tar.gz');
+  await download(url, (await checksums(`${url}.sha256sum`))[0]?.[0], path);
+  await unpack(path, [`${folder}/helm`]);
+}
+
+/** Replaces an archive by these members of its one folder. */
+async function unpack(path: string, members: readonly string[]): Promise<void> {
   // macOS's tar is bsdtar, which reads a zip file too.
-  await promisify(execFile)('tar', ['-xf', path, '-C', bin, '--strip-components=1', ...members]);
+  const args = ['-xf', path, '-C', dirname(path), '--strip-components=1', ...members];
+  await promisify(execFile)('tar', args);
   rmSync(path);
 }

@@ -1,4 +1,4 @@
-// Finds the Kubernetes programs and etcd, or installs them into the user's cache.
+// Finds the Kubernetes programs, etcd and Helm, or installs them into the user's cache.
 
 import { accessSync, constants, mkdirSync, renameSync, statSync, symlinkSync } from 'node:fs';
 import { homedir } from 'node:os';
@@ -8,7 +8,9 @@ import { Daemon } from './daemon.js';
 import { scratchDirectory } from './lifeline.js';
 import {
   downloadEtcd,
+  downloadHelm,
   downloadKubernetes,
+  HELM_VERSION,
   KUBERNETES_VERSION,
   OFFICIAL_SITES,
   type Download,
@@ -109,6 +111,29 @@ async function installInto(
   return Object.fromEntries(names.map((name) => [name, join(home, 'bin', name)]));
 }
 
+/** Tries each source in turn. If all fail, it throws their reasons, followed by `advice`. */
+async function installFromFirst(
+  sources: ReadonlyMap<string, Install>,
+  { home, names }: { home: string; names: readonly string[] },
+  announce: (source: string) => void,
+  advice: string,
+): Promise<Tools> {
+  const failures: string[] = [];
+  for (const [source, install] of sources) {
+    announce(source);
+    try {
+      return await installInto(home, names, install);
+    } catch (error) {
+      failures.push(`Installing from ${source} failed: ${messageOf(error)}`);
+    }
+  }
+  throw new Error([...failures, advice].join('\n'));
+}
+
+function cacheOf(env: NodeJS.ProcessEnv): string {
+  return join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-lease');
+}
+
 function inChosenDirectory(directory: string, names: readonly string[]): Tools {
   const tools = allIn([directory], names);
   if (tools) return tools;
@@ -162,21 +187,46 @@ export async function findTools(search: Search = {}): Promise<Tools> {
   const { sites = OFFICIAL_SITES, report = console.error } = search;
   const names = [...PROGRAMS, ...(search.also ?? [])];
   if (env.KUBECTL_LEASE_TOOLS) return inChosenDirectory(env.KUBECTL_LEASE_TOOLS, names);
-  const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-lease');
-  const home = join(cache, `kubernetes-${KUBERNETES_VERSION}`);
+  const home = join(cacheOf(env), `kubernetes-${KUBERNETES_VERSION}`);
   const found = onPath(env, names) ?? allIn([join(home, 'bin')], names);
   if (found) return found;
 
   const download = { platform, arch, sites, report };
-  const failures: string[] = [];
-  for (const [source, install] of sourcesFor(env, download)) {
-    report(`Installing Kubernetes ${KUBERNETES_VERSION} and etcd into ${home} from ${source}`);
-    try {
-      return await installInto(home, names, install);
-    } catch (error) {
-      failures.push(`Installing from ${source} failed: ${messageOf(error)}`);
-    }
+  return installFromFirst(
+    sourcesFor(env, download),
+    { home, names },
+    (source) =>
+      report(`Installing Kubernetes ${KUBERNETES_VERSION} and etcd into ${home} from ${source}`),
+    `The local control plane needs ${names.join(', ')}.\n${adviceFor(download)}`,
+  );
+}
+
+/** Only the tests need Helm, so it is installed apart from the control plane. */
+export async function findHelm(search: Search = {}): Promise<Tools> {
+  const { env = process.env, platform = process.platform, arch = process.arch } = search;
+  const { sites = OFFICIAL_SITES, report = console.error } = search;
+  const names = ['helm'];
+  const home = join(cacheOf(env), `helm-${HELM_VERSION}`);
+  const chosen = env.KUBECTL_LEASE_TOOLS ? [env.KUBECTL_LEASE_TOOLS] : [];
+  const found = allIn([...chosen, ...pathOf(env), join(home, 'bin')], names);
+  if (found) return found;
+
+  const sources = new Map<string, Install>();
+  for (const name of INSTALLERS) {
+    const installer = which(name, pathOf(env));
+    if (!installer) continue;
+    sources.set(`conda-forge, with ${name}`, (staging) =>
+      installFromConda(installer, [`kubernetes-helm=${HELM_VERSION}`], staging, env),
+    );
   }
-  const needs = `The local control plane needs ${names.join(', ')}.`;
-  throw new Error([...failures, needs, adviceFor(download)].join('\n'));
+  sources.set('the official release', async (staging) => {
+    mkdirSync(join(staging, 'bin'));
+    await downloadHelm(join(staging, 'bin'), { platform, arch, sites, report });
+  });
+  return installFromFirst(
+    sources,
+    { home, names },
+    (source) => report(`Installing Helm ${HELM_VERSION} into ${home} from ${source}`),
+    'The tests need helm. Put it on PATH, or install micromamba and try again.',
+  );
 }

@@ -2,6 +2,7 @@
 
 import { join } from 'node:path';
 import { projectPath } from '../../scripts/control-plane/project.js';
+import { findHelm } from '../../scripts/control-plane/tools.js';
 import { start, type ProcessOptions } from './process.js';
 import { sandbox } from './sandbox.js';
 
@@ -40,3 +41,7 @@ export function startLease(args: Args, options?: CommandOptions) {
 
 export const kubectl = (args: Args, options?: CommandOptions) => startKubectl(args, options).exited;
 export const lease = (args: Args, options?: CommandOptions) => startLease(args, options).exited;
+
+export async function helm(args: Args, options?: CommandOptions) {
+  return startCommand((await findHelm()).helm, args, options).exited;
+}

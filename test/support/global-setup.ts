@@ -2,12 +2,13 @@
 
 import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import { install } from '../../scripts/control-plane/installation.js';
+import { findHelm, findTools } from '../../scripts/control-plane/tools.js';
 
 let plane: ControlPlane | undefined;
 
 export async function mochaGlobalSetup() {
   if (process.env.KUBECTL_LEASE_TEST_PLANE) return;
-  plane = await ControlPlane.start();
+  plane = await ControlPlane.start({ tools: { ...(await findTools()), ...(await findHelm()) } });
   try {
     await install(plane);
   } catch (error) {

@@ -5,8 +5,12 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { ETCD_VERSION, KUBERNETES_VERSION } from '../../../scripts/control-plane/releases.js';
-import { findTools } from '../../../scripts/control-plane/tools.js';
+import {
+  ETCD_VERSION,
+  HELM_VERSION,
+  KUBERNETES_VERSION,
+} from '../../../scripts/control-plane/releases.js';
+import { findHelm, findTools } from '../../../scripts/control-plane/tools.js';
 import { afterTest, tempDirectory } from '../../support/index.js';
 
 const KUBERNETES = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
@@ -27,6 +31,7 @@ function installer(name, lacking = 'nothing') {
     case "$*" in *' ${lacking}'*) echo nothing provides ${lacking}; exit 1 ;; esac
     /bin/mkdir -p "$5/bin"
     case "$*" in *' kubernetes-server='*) /bin/cp '${from(KUBERNETES)}'/* "$5/bin" ;; esac
+    case "$*" in *' kubernetes-helm='*) /bin/cp '${from(['helm'])}'/* "$5/bin" ;; esac
     case "$*" in *' etcd'*) /bin/cp '${from(['etcd', 'etcdctl'])}'/* "$5/bin" ;; esac`;
   return programs([name], body);
 }
@@ -52,6 +57,11 @@ async function releaseSite() {
     sums += `${sha256(archive)}  etcd-v${ETCD_VERSION}-${ending}\n`;
   }
   files.set(`/etcd/v${ETCD_VERSION}/SHA256SUMS`, sums);
+  const parent = tempDirectory();
+  programs(['helm'], 'echo released for darwin-amd64', join(parent, 'darwin-amd64'));
+  const helm = execFileSync('tar', ['-czf', '-', '-C', parent, 'darwin-amd64']);
+  const name = `helm-v${HELM_VERSION}-darwin-amd64.tar.gz`;
+  files.set(`/helm/${name}`, helm).set(`/helm/${name}.sha256sum`, `${sha256(helm)}  ${name}\n`);
   const server = createServer(({ url }, response) => {
     response.writeHead(files.has(url) ? 200 : 404).end(files.get(url));
   });
@@ -59,7 +69,11 @@ async function releaseSite() {
   afterTest(() => server.close().closeAllConnections());
   const origin = `http://127.0.0.1:${server.address().port}`;
   const pathOf = (ending) => [...files.keys()].find((path) => path.endsWith(ending));
-  return { files, pathOf, sites: { kubernetes: `${origin}/k8s`, etcd: `${origin}/etcd` } };
+  return {
+    files,
+    pathOf,
+    sites: { kubernetes: `${origin}/k8s`, etcd: `${origin}/etcd`, helm: `${origin}/helm` },
+  };
 }
 
 describe('finding the control plane programs', () => {
@@ -167,5 +181,28 @@ describe('finding the control plane programs', () => {
     const env = { PATH: installer('conda', 'kubernetes-server') };
     const message = await failureOf(find(env, 'darwin', 'x64'));
     expect(message).to.match(/^The local control plane needs .*\n.*darwin on x64\. Use a Linux/);
+  });
+
+  describe('and Helm', () => {
+    const helmOf = async (env = {}) => {
+      const search = { platform: 'darwin', arch: 'x64', sites: site.sites, report() {} };
+      return outputOf((await findHelm({ ...search, env: { XDG_CACHE_HOME: cache, ...env } })).helm);
+    };
+
+    it('takes it from PATH, or else installs it from conda-forge into the cache', async () => {
+      expect(await helmOf({ PATH: programs(['helm'], 'echo own') })).to.equal('own');
+      expect(await helmOf({ PATH: installer('conda') })).to.equal('from conda');
+      expect(await helmOf()).to.equal('from conda');
+    });
+
+    it('downloads its official release with no installer', async () => {
+      expect(await helmOf()).to.equal('released for darwin-amd64');
+    });
+
+    it('keeps nothing when its checksum is wrong, and says what to do', async () => {
+      site.files.set(site.pathOf('darwin-amd64.tar.gz'), 'altered');
+      expect(await failureOf(helmOf())).to.match(/has the checksum .*\nThe tests need helm/);
+      expect(readdirSync(join(cache, 'kubectl-lease'))).to.eql([]);
+    });
   });
 });
