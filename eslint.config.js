@@ -8,6 +8,7 @@ import ts from 'typescript-eslint';
  * file belongs to the longest path that it begins with. test/unit/docs/imports.test.ts finds cycles.
  */
 const SHARED = [
+  ['package.json'],
   ['shared/product', 'shared/time/'],
   ['shared/text/', 'shared/output'],
   ['shared/kube/', 'shared/flags/'],
@@ -19,8 +20,11 @@ const STACKS = [
   [['shared/library/']],
   [['plugin/output/'], ['plugin/cli/'], ['plugin/process/'], ['plugin/commands/'], ['plugin/']],
   [
+    ['webhook/admission/review'],
+    ['webhook/admission/decision'],
     ['webhook/'],
     ['webhook/admission/', 'webhook/certs/', 'webhook/controllers/'],
+    ['webhook/server'],
     ['webhook/main'],
   ],
 ].map((rows) => [...SHARED, ...rows]);

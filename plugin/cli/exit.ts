@@ -35,7 +35,7 @@ function exitCodeOf(error: unknown): number {
 }
 
 export function report(error: unknown, streams: Streams, verbose = false): number {
-  // The reader has had enough, as `head` does. Other programs die of SIGPIPE, without a word.
+  // The reader has closed the pipe, as `head` does. Other programs die silently of SIGPIPE.
   if (error instanceof OutputError && codeOf(error.cause) === 'EPIPE') return EXIT.brokenPipe;
   streams.note(`error: ${messageOf(error)}`);
   for (let cause = error; verbose && cause instanceof Error; cause = cause.cause) {

@@ -44,7 +44,7 @@ export async function labelForReaping(
     }
     const inherited = await namespaceLabels(client, namespace);
     try {
-      // The pod's label overrides the Namespace's, whose respect for disruption budgets must stay.
+      // The pod's label overrides the Namespace's, so it must not turn an eviction into a deletion.
       await setReapLabel(client, metadata, consentIn(inherited) === 'evict' ? 'evict' : 'true');
       return undefined;
     } catch (error) {

@@ -70,7 +70,7 @@ export function changesOnly(streams: Streams): (text: string, key?: string) => v
   };
 }
 
-/** Returns a function that tells of a fault that is being ridden out, unless it told of it last. */
+/** Returns a function that warns of an error that will be retried, unless it is a repeat. */
 export function retryWarnings(streams: Streams): (error: unknown) => void {
   const note = changesOnly(streams);
   return (error) => note(`Warning: ${messageOf(error)}; trying again`);

@@ -5,7 +5,7 @@ import type { Deadline } from './protocol.js';
 /** A process may fork between the look and the kill, so the kill is repeated. */
 const KILL_AGAIN_MS = 20;
 
-/** Ends a family of processes by a deadline: SIGTERM first, then SIGKILL. */
+/** Ends a process tree by a deadline: SIGTERM first, then SIGKILL. */
 export class Enforcer {
   #deadline: Deadline | undefined;
   #stopping = false;
@@ -21,7 +21,7 @@ export class Enforcer {
     return systemClock.monotonicMs() >= (this.#deadline?.stopAtMs ?? Infinity);
   }
 
-  /** Once stopping has begun, nothing takes it back. */
+  /** Once stopping has begun, a later deadline does not cancel it. */
   setDeadline(deadline: Deadline | undefined): void {
     if (this.#stopping || !deadline) return;
     this.#deadline = deadline;
@@ -41,7 +41,7 @@ export class Enforcer {
     this.tree.signal('SIGTERM');
   }
 
-  /** The family has ended. */
+  /** The process tree has ended. */
   finish(): void {
     this.#cancel();
   }

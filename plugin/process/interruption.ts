@@ -33,12 +33,12 @@ export function obeySignalsAsInit(): void {
 
 /** Waits for the last output, but not for long after a signal. */
 export async function dieIfInterrupted(output: Promise<void>): Promise<void> {
-  const patience = async (): Promise<'spent'> => {
+  const timeLimit = async (): Promise<'passed'> => {
     await systemClock.sleep(Infinity, caught.signal);
     await systemClock.sleep(LAST_OUTPUT_MS);
-    return 'spent';
+    return 'passed';
   };
-  if (await Promise.race([output, patience()])) dieOf(caught.signal.reason as NodeJS.Signals);
+  if (await Promise.race([output, timeLimit()])) dieOf(caught.signal.reason as NodeJS.Signals);
 }
 
 /** Turns signals into an abort, so that a command can clean up, or passes them to its child. */

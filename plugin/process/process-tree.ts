@@ -58,7 +58,7 @@ export class ProcessTree {
     return this.launch.terminal ? undefined : this.rootPid;
   }
 
-  /** Knows an orphan of CMD's where CMD has no session of its own to know it by. */
+  /** Recognises CMD's orphans when CMD has no session of its own. */
   #strayTest(table: readonly ProcessEntry[]): (entry: ProcessEntry) => boolean {
     const { terminal, marker, pluginPid } = this.launch;
     const self = table.find(({ pid }) => pid === process.pid);

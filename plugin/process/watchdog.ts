@@ -21,7 +21,7 @@ const SURVIVED: readonly NodeJS.Signals[] = [
   'SIGTTIN',
   'SIGTTOU',
 ];
-/** How far apart our own copy of a signal and the plugin's word of it may come. */
+/** How far apart our own copy of a signal and the plugin's message about it may come. */
 const ECHO_MS = 1000;
 const ECHO_WAIT_MS = 20;
 const MAX_POLL_MS = 100;
@@ -61,7 +61,7 @@ class Run {
   async pass(signal: NodeJS.Signals): Promise<void> {
     const isEnding = !signal.startsWith('SIGUSR');
     this.#interrupted ||= signal === 'SIGINT';
-    // The user was told that only leftovers remain, and has had enough of them.
+    // CMD has ended, so this signal asks us to stop the processes that it left.
     if (this.#lingering && isEnding) return this.enforcer.stop();
     if (this.launch.terminal && (await this.#isEcho(signal))) return;
     if (isEnding) this.#tree.signal(signal);
@@ -76,7 +76,7 @@ class Run {
       await systemClock.sleep(Math.min(pollMs, MAX_POLL_MS));
       if (this.#lingering || systemClock.monotonicMs() - endedMs < LINGER_NOTICE_MS) continue;
       this.#lingering = true;
-      // A shell starts its background jobs deaf to SIGINT.
+      // A shell starts its background jobs with SIGINT ignored.
       if (this.#interrupted) this.#tree.signal('SIGTERM');
       tell({ kind: 'lingering', pids });
     }

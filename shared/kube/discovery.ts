@@ -1,3 +1,4 @@
+import type { V1APIGroupList, V1APIResourceList, V1APIVersions } from '@kubernetes/client-node';
 import { quote } from '../text/input-error.js';
 import type { KubeClient } from './client.js';
 import { ApiError } from './errors.js';
@@ -8,6 +9,7 @@ import type { ResourceType } from './resource.js';
 /** One request a root describes every resource. Served by default since Kubernetes 1.30. */
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
+/** The client library has no model of aggregated discovery. */
 interface DiscoveredGroup {
   readonly metadata?: { readonly name?: string };
   /** The preferred version is first. */
@@ -50,25 +52,9 @@ function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): Candidate[]
 }
 
 /** What `/api` or `/apis` answers: `items` if it is aggregated, or else one of the old forms. */
-interface Root {
-  readonly items?: readonly DiscoveredGroup[];
-  readonly versions?: readonly string[];
-  readonly groups?: readonly {
-    readonly name: string;
-    readonly versions?: readonly { readonly version: string }[];
-    readonly preferredVersion?: { readonly version: string };
-  }[];
-}
-
-interface ResourceList {
-  readonly resources?: readonly {
-    readonly name: string;
-    readonly singularName?: string;
-    readonly shortNames?: readonly string[];
-    readonly namespaced: boolean;
-    readonly kind: string;
-  }[];
-}
+/** `items` in the aggregated form. In the old one, `versions` under /api and `groups` under /apis. */
+type Root = Partial<V1APIVersions & V1APIGroupList & { items: DiscoveredGroup[] }>;
+type ResourceList = Partial<V1APIResourceList>;
 
 /** In the old form, each version of each group takes a request of its own. */
 async function readVersion(

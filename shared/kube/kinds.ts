@@ -1,4 +1,4 @@
-// The client library's models, in their wire form: its Dates are strings in JSON.
+// The kinds that we read or write, besides Leases.
 
 import type {
   CoreV1Event,
@@ -7,16 +7,12 @@ import type {
   V1Pod,
   V1Secret,
 } from '@kubernetes/client-node';
-import type { KubeObject } from './objects.js';
+import type { KubeObject, Wire } from './objects.js';
 
-type Wire<Model> = KubeObject & {
-  readonly [Key in Exclude<keyof Model, keyof KubeObject>]?: NonNullable<Model[Key]> extends Date
-    ? string
-    : Model[Key];
-};
+type Kind<Model> = KubeObject & Partial<Wire<Omit<Model, keyof KubeObject>>>;
 
-export type Pod = Wire<V1Pod>;
-export type Deployment = Wire<V1Deployment>;
-export type Secret = Wire<V1Secret>;
-export type Event = Wire<CoreV1Event>;
-export type WebhookConfiguration = Wire<V1MutatingWebhookConfiguration>;
+export type Pod = Kind<V1Pod>;
+export type Deployment = Kind<V1Deployment>;
+export type Secret = Kind<V1Secret>;
+export type Event = Kind<CoreV1Event>;
+export type WebhookConfiguration = Kind<V1MutatingWebhookConfiguration>;

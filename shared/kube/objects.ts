@@ -1,30 +1,21 @@
-// The wire form of the objects that the rules read. Times are strings, and fields that are not
-// named here pass through untouched.
+// Kubernetes objects as JSON carries them. Fields that we don't know pass through untouched.
+
+import type { V1ManagedFieldsEntry, V1ObjectMeta, V1OwnerReference } from '@kubernetes/client-node';
+
+/** One of the client library's models, with strings in place of its Dates. */
+export type Wire<Model> = {
+  readonly [Key in keyof Model]: NonNullable<Model[Key]> extends Date ? string : Model[Key];
+};
 
 export type Labels = Readonly<Record<string, string>>;
+export type OwnerReference = Wire<V1OwnerReference>;
 
-export interface OwnerReference {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly name: string;
-  readonly uid: string;
-}
-
-export interface ManagedFields {
-  readonly manager?: string;
-  readonly time?: string;
+export interface ManagedFields extends Wire<V1ManagedFieldsEntry> {
   readonly fieldsV1?: { readonly 'f:spec'?: Readonly<Record<string, unknown>> };
 }
 
-export interface Metadata {
+export interface Metadata extends Omit<Wire<V1ObjectMeta>, 'ownerReferences' | 'managedFields'> {
   readonly name: string;
-  readonly namespace?: string;
-  readonly uid?: string;
-  readonly resourceVersion?: string;
-  readonly creationTimestamp?: string;
-  readonly deletionTimestamp?: string;
-  readonly labels?: Labels;
-  readonly annotations?: Labels;
   readonly ownerReferences?: readonly OwnerReference[];
   readonly managedFields?: readonly ManagedFields[];
 }

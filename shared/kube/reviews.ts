@@ -1,26 +1,21 @@
 // What the API server says about the caller. Every authenticated user may ask.
 
+import type {
+  V1ResourceAttributes,
+  V1SelfSubjectReview,
+  V1SubjectAccessReview,
+} from '@kubernetes/client-node';
 import type { KubeClient } from './client.js';
 import type { Call } from './http/transport.js';
+import type { KubeObject } from './objects.js';
 
-export interface Permission {
-  readonly verb: string;
-  readonly group: string;
-  readonly resource: string;
-  readonly subresource?: string;
-  readonly namespace?: string | undefined;
-  readonly name?: string;
-}
-
-interface SelfReview {
-  readonly metadata?: { readonly creationTimestamp?: string };
-  readonly status?: { readonly userInfo?: { readonly username?: string } };
-}
+export type Permission = V1ResourceAttributes;
+type SelfReview = KubeObject & Pick<V1SelfSubjectReview, 'status'>;
 
 /** The reply also tells the API server's own time, and needs no right to write anything. */
 export async function whoAmI(client: KubeClient, call?: Call): Promise<string | undefined> {
   const sentMs = client.clock.monotonicMs();
-  const { metadata, status } = await client.json<SelfReview>({
+  const { metadata, status } = await client.json<Partial<SelfReview>>({
     ...call,
     method: 'POST',
     path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
@@ -45,7 +40,7 @@ export async function isAllowed(
       `system:serviceaccounts:${account.namespace}`,
     ],
   };
-  const review = await client.json<{ status?: { allowed?: boolean } }>({
+  const review = await client.json<V1SubjectAccessReview>({
     method: 'POST',
     path: `/apis/authorization.k8s.io/v1/${kind.toLowerCase()}s`,
     body: { apiVersion: 'authorization.k8s.io/v1', kind, spec: { ...subject, resourceAttributes } },

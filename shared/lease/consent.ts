@@ -3,7 +3,7 @@ import { POD_BACKED_LABEL, REAP_LABEL } from './labels.js';
 
 export type Consent = 'delete' | 'evict' | 'none';
 
-/** What one object's labels say. A value that we don't know is a refusal, not silence. */
+/** What one object's labels say. An unknown value counts as a refusal. */
 export function consentIn(labels: Labels | undefined): Consent | undefined {
   const value = labels?.[REAP_LABEL];
   if (value === undefined) return undefined;
@@ -15,7 +15,7 @@ export function givesConsent(labels: Labels | undefined): boolean {
   return (consentIn(labels) ?? 'none') !== 'none';
 }
 
-/** The Pod's word overrides its Namespace's. */
+/** The Pod's label overrides its Namespace's. */
 export function consentOf(pod: Labels | undefined, namespace: Labels | undefined): Consent {
   return consentIn(pod) ?? consentIn(namespace) ?? 'none';
 }

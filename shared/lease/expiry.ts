@@ -24,7 +24,7 @@ export interface Timing {
   readonly durationMs: number;
   /** The last renewal, on the holder's clock. */
   readonly renewMs: number | undefined;
-  /** The last renewal, on the API server's clock. */
+  /** The last renewal, on the API server's clock: the time in managedFields. */
   readonly writeTimeMs: number | undefined;
   /** Another program wrote the spec, so the deadline that it keeps is unknown. */
   readonly foreign: boolean;
@@ -124,8 +124,8 @@ export function msUntilProven(
   const silenceMs = foreign && purpose === 'take' ? FOREIGN_FACTOR * durationMs : durationMs;
   const observedMs = observation.observedAtMs + silenceMs - now.monotonicMs;
   if (writeTimeMs === undefined || now.serverMs === undefined) return observedMs;
-  // A stamp is made before its write commits, and a client can send back an old one, so the
-  // holder's own word must agree.
+  // The write time is set before the write commits, and a client can send back an old one. So
+  // `renewTime` must show the expiry too.
   const renewedMs = Math.max(writeTimeMs, renewMs ?? writeTimeMs);
   return Math.min(observedMs, renewedMs + silenceMs + ROUNDING_MS + maxSkewMs - now.serverMs);
 }
@@ -141,7 +141,7 @@ export interface Estimate {
 
 function renewedAtMs({ writeTimeMs, renewMs }: Timing): number | undefined {
   if (writeTimeMs === undefined) return renewMs;
-  // A holder whose clock agrees with the stamp supplies the fraction that the stamp lacks.
+  // The write time is in whole seconds. If the holder's clock agrees, `renewTime` is more exact.
   const agrees = renewMs !== undefined && Math.abs(renewMs - writeTimeMs) < ROUNDING_MS;
   return agrees ? Math.max(renewMs, writeTimeMs) : writeTimeMs + ROUNDING_MS;
 }
@@ -161,7 +161,7 @@ export function estimate(lease: Lease, observation: Observation, now: Now): Esti
   };
 }
 
-/** How far the holder's clock is ahead of the API server's; 0 within the stamp's rounding. */
+/** How far the holder's clock is ahead of the API server's; 0 within the write time's rounding. */
 export function holderSkewMs({ writeTimeMs, renewMs }: Timing): number | undefined {
   if (writeTimeMs === undefined || renewMs === undefined) return undefined;
   const skewMs = renewMs - writeTimeMs - ROUNDING_MS / 2;

@@ -1,12 +1,7 @@
-import type { KubeObject } from '../kube/objects.js';
+import type { V1LeaseSpec } from '@kubernetes/client-node';
+import type { KubeObject, Wire } from '../kube/objects.js';
 
-export interface LeaseSpec {
-  readonly holderIdentity?: string;
-  readonly leaseDurationSeconds?: number;
-  readonly acquireTime?: string;
-  readonly renewTime?: string;
-  readonly leaseTransitions?: number;
-}
+export type LeaseSpec = Wire<V1LeaseSpec>;
 
 export interface Lease extends KubeObject {
   readonly spec?: LeaseSpec;

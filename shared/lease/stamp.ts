@@ -37,7 +37,7 @@ export function backingOf({ metadata, spec }: Lease): Backing {
   };
 }
 
-/** Judged from the Lease alone: it has the label, or its owner is the Pod of its name. */
+/** Going by the Lease alone: it has the label, or its owner is the Pod of its name. */
 export function isPodBacked(lease: Lease): boolean {
   const backing = backingOf(lease);
   const isLock = backing.heldByOther || backing.released;

@@ -17,7 +17,7 @@ import { renewed, taken, type LockSpec } from './transitions.js';
 
 const SPENT = 'spent';
 
-export function ticketTtlSeconds(lockTtlSeconds: number): number {
+function ticketTtlSeconds(lockTtlSeconds: number): number {
   return Math.min(Math.max(lockTtlSeconds, MIN_RUN_TTL_SECONDS), RUN_TTL_SECONDS);
 }
 

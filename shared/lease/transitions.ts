@@ -95,7 +95,7 @@ export function isBroken(lease: Lease): boolean {
   return holderOf(lease).startsWith(PLACEHOLDER_PREFIX);
 }
 
-/** Whether `current` is still the tenure that `ours` began: same object, holder and acquisition. */
+/** Whether `current` has the same UID, holder and acquire time as `ours`. */
 export function isSameAcquisition(current: Lease, ours: Lease): boolean {
   return (
     (ours.metadata.uid === undefined || current.metadata.uid === ours.metadata.uid) &&

@@ -72,7 +72,7 @@ export function warnIfNotShortened(
   streams.warn(`the ttl stays ${stored}s, since others may count on it: --force shortens it`);
 }
 
-/** Creates or renews the Lease. Only then is a pod labelled, lest a stale Lease get it reaped. */
+/** Creates or renews the Lease. The pod is labelled afterwards, or a stale Lease could get it reaped. */
 export async function establish(
   { flags, streams, env }: HeartbeatInvocation,
   { client, spec }: Plan,

@@ -58,7 +58,7 @@ export const heartbeat = defineCommand({
   usage: 'NAME|pod/NAME [-- CMD...]',
   summary: 'Keep a Lease, or a pod, alive until stopped',
   details:
-    'It does what "create" does, then renews until it gets a signal or CMD ends. It rides out outages of the API server, and never stops CMD for one. It exits 76 when the pod is gone or replaced, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a pod.',
+    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod is gone or replaced, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a pod.',
   examples: [
     ['Keep pod web for as long as this runs', 'kubectl lease heartbeat pod/web'],
     [

@@ -42,7 +42,7 @@ export const describe = defineCommand({
   usage: 'NAME|pod/NAME',
   summary: 'Explain one Lease, and what will happen next',
   details:
-    "It gives a verdict in one sentence, then the holder, the reason, the owner, how far off the holder's clock is, who is waiting, and events.",
+    "It gives a summary in one sentence, then the holder, the reason, the owner, how far off the holder's clock is, who is waiting, and events.",
   examples: [
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
