@@ -1,5 +1,6 @@
 // The retry policy: which errors are final, and the one loop that tries again.
 
+import { setMaxListeners } from 'node:events';
 import type { Clock } from '../time/clock.js';
 import { childController } from '../time/signals.js';
 import {
@@ -88,6 +89,8 @@ export function retry<T>(
   const endMs = clock.monotonicMs() + withinMs;
   const round = childController(options.signal);
   const { signal } = round;
+  // Each attempt under way listens, and Node warns of a leak from the eleventh on.
+  setMaxListeners(0, signal);
   let [started, running] = [0, 0];
   let cancel = (): void => undefined;
   return new Promise<T>((resolve, reject) => {

@@ -180,20 +180,23 @@ const PARTS = {
     await populate(HEARTBEATS, (index) => makePod(`pod-${index}`));
     const link = await linked(0);
     const crowd = startCommand(process.execPath, [CROWD, 'heartbeats', `${HEARTBEATS}`], link);
-    await crowd.waitFor('up', 120_000);
-    await sleep(5000);
-    limit('1,000 pod heartbeats in one process: connections', link.open(), 25);
-    const before = link.dials();
-    await link.stall(STALL_MS);
-    const since = microTime();
-    const isRenewed = ({ spec }) => spec.renewTime > since;
-    await until(
-      async () => (await leases().list({})).items.filter(isRenewed).length === HEARTBEATS,
-      { intervalMs: 1000 },
-    );
-    limit('new connections from a 12 s stall', link.dials() - before, 100);
-    limit('its peak memory', peakMiBOf(crowd.pid), 200, ' MiB');
-    crowd.kill('SIGKILL');
+    try {
+      await crowd.waitFor('up', 120_000);
+      await sleep(5000);
+      limit('1,000 pod heartbeats in one process: connections', link.open(), 25);
+      const before = link.dials();
+      await link.stall(STALL_MS);
+      const since = microTime();
+      const isRenewed = ({ spec }) => spec.renewTime > since;
+      await until(
+        async () => (await leases().list({})).items.filter(isRenewed).length === HEARTBEATS,
+        { intervalMs: 1000 },
+      );
+      limit('new connections from a 12 s stall', link.dials() - before, 100);
+      limit('its peak memory', peakMiBOf(crowd.pid), 200, ' MiB');
+    } finally {
+      crowd.kill('SIGKILL');
+    }
   },
 
   async waiters() {
@@ -255,7 +258,11 @@ try {
   console.log('| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|');
   for (const name of chosen.length > 0 ? chosen : Object.keys(PARTS)) {
     await enterSandbox({}, plane);
-    await PARTS[name]();
+    await PARTS[name]().catch((error) => {
+      row(name, '', '', '', '**failed**');
+      console.error(error);
+      process.exitCode = 1;
+    });
   }
 } finally {
   await cleanUp();

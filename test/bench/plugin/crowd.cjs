@@ -18,7 +18,7 @@ async function heartbeats(count) {
   const worker = async () => {
     while (started < count) await new Promise(start);
   };
-  await Promise.all(Array.from({ length: 16 }, worker));
+  await Promise.all(Array.from({ length: 4 }, worker));
   console.log('up');
 }
 
