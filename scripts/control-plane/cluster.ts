@@ -61,10 +61,13 @@ export class Cluster {
 
   /** Acts as admin. */
   get client(): Client {
-    this.#client ??= new Client(
-      new Transport(resolveConnection({ kubeconfig: this.kubeconfig }, {})),
-    );
-    return this.#client;
+    return (this.#client ??= this.connect());
+  }
+
+  /** A new client that acts as admin. The caller closes its transport. */
+  connect(server = this.server): Client {
+    const kubeconfig = server === this.server ? this.kubeconfig : this.writeKubeconfig({ server });
+    return new Client(new Transport(resolveConnection({ kubeconfig }, {})));
   }
 
   /** An environment in which `kubectl` and `kubectl lease` reach this cluster and no other. */

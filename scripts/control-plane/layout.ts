@@ -41,8 +41,8 @@ export async function layOut(
   return cluster;
 }
 
-export function apiServerFlags(cluster: Cluster): string[] {
-  const { hostname, port } = new URL(cluster.server);
+export function apiServerFlags(cluster: Cluster, url = cluster.server): string[] {
+  const { hostname, port } = new URL(url);
   return [
     `--etcd-servers=${cluster.etcdUrl}`,
     `--bind-address=${hostname}`,

@@ -1,5 +1,5 @@
 import { Lane, type Setting } from './lane.js';
-import type { Round } from './schedule.js';
+import { SERVER_FAULTS, type Round } from './schedule.js';
 
 export interface Campaign extends Setting {
   /** One lock each, played side by side. */
@@ -15,14 +15,15 @@ export async function runCampaign(rounds: Round[], campaign: Campaign) {
     await lane.play(round);
     campaign.onRound?.(round);
   };
-  const local = rounds.filter(({ fault }) => fault !== 'api-restart');
+  const isLocal = ({ fault }: Round) => !SERVER_FAULTS.some((name) => name === fault);
+  const local = rounds.filter(isLocal);
   await Promise.all(
     lanes.map(async (lane) => {
       for (let round; (round = local.shift());) await play(lane, round);
     }),
   );
-  // A restart strikes every lock, and a contender that starts during one rightly fails at once.
-  for (const [index, round] of rounds.filter(({ fault }) => fault === 'api-restart').entries()) {
+  // These strike every lock, and a contender that starts with no server up rightly fails at once.
+  for (const [index, round] of rounds.filter((round) => !isLocal(round)).entries()) {
     await play(lanes[index % lanes.length], round);
   }
   const verdicts = lanes.map((lane) => lane.verdict());
@@ -30,6 +31,7 @@ export async function runCampaign(rounds: Round[], campaign: Campaign) {
     acquisitions: verdicts.reduce((sum, { acquisitions }) => sum + acquisitions, 0),
     overlaps: verdicts.flatMap(({ overlaps }) => overlaps),
     disorders: verdicts.flatMap(({ disorders }) => disorders),
+    losses: lanes.flatMap(({ losses }) => losses),
     surprises: lanes.flatMap(({ surprises }) => surprises),
     deadWaiterDelaysMs: lanes.flatMap(({ deadWaiterDelaysMs }) => deadWaiterDelaysMs),
   };

@@ -1,7 +1,7 @@
 // One lock, and rounds of contenders for it. In each round a victim holds the lock for longer
 // than its ttl, others queue behind it, and one fault strikes.
 
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import {
@@ -17,15 +17,19 @@ import {
   type CommandOptions,
 } from '../support/index.js';
 import { check } from './checker.js';
-import type { Round } from './schedule.js';
+import { FAILOVERS, type Round } from './schedule.js';
 
 export const TTL_SECONDS = 5;
 /** Of 50 ms each: a victim that nobody stops is still working well after its lock expires. */
 const VICTIM_TICKS = 200;
+/** In a failover the victim works until it is told to finish. */
+const ENDLESS_TICKS = 1e6;
+const EXIT_LOST = 76;
 const HOUR_MS = 3_600_000;
 const PATIENCE = { timeoutMs: 120_000, intervalMs: 20 };
 
 export interface Setting {
+  /** With two API servers. */
   plane: ControlPlane;
   plugin: string;
   waiters: number;
@@ -42,6 +46,8 @@ export class Lane {
   readonly deadWaiterDelaysMs: number[] = [];
   /** Contenders that ended in a way that no fault explains. */
   readonly surprises: string[] = [];
+  /** Holders that lost their lock while a healthy API server could be reached. */
+  readonly losses: string[] = [];
   #rounds = 0;
 
   constructor(
@@ -58,17 +64,23 @@ export class Lane {
 
   async play({ fault, manner, delayMs }: Round) {
     const id = `${this.name}.${this.#rounds++}.${fault}`;
-    const proxy = await startProxy({ user: 'alice' });
-    const { kubeconfig } = proxy;
+    const { plane } = this.setting;
+    const isFailover = FAILOVERS.some((name) => name === fault);
+    const proxy = await startProxy();
+    // In a failover the victims choose their own connections, and begin on the server that fails.
+    const kubeconfig = isFailover ? undefined : proxy.kubeconfig;
+    if (isFailover) plane.balancer.only = 0;
+    const ticks = isFailover ? ENDLESS_TICKS : VICTIM_TICKS;
     const clock = (sign: number) => (fault === 'wrong-clock' ? skewed(sign * HOUR_MS) : {});
     // Every slot is filled, so that the waiters' only way in is through a victim.
     const victims = [];
     for (let slot = 0; slot < this.slots; slot++) {
       victims.push(
-        this.#contend(`${id}.victim${slot}`, manner, VICTIM_TICKS, { kubeconfig, ...clock(-1) }),
+        this.#contend(`${id}.victim${slot}`, manner, ticks, { kubeconfig, ...clock(-1) }),
       );
       await this.#untilRecorded(`${id}.victim${slot} `);
     }
+    if (isFailover) plane.balancer.only = undefined;
     const [victim] = victims;
     const waiter = (index: number) =>
       this.#contend(`${id}.waiter${index}`, 'plain', this.slots, {
@@ -91,22 +103,37 @@ export class Lane {
     if (fault === 'stalled-link') proxy.stall();
     if (fault === 'watchdog-killed') process.kill(await this.#watchdogOf(victim), 'SIGKILL');
     if (fault === 'break') await succeed(lease(['break', this.name]));
-    if (fault === 'api-restart') await this.setting.plane.restartApiServer();
+    if (fault === 'api-restart') await plane.restartApiServer();
+    if (isFailover) await this.#failOver(fault);
     if (fault === 'lost-reply') {
       let writes = 0;
       proxy.dropReply(({ write }) => write && writes++ % 3 === 0);
     }
     if (doomed) await this.#killWaiter(id, doomed, victims);
 
-    for (const { code, stderr } of await Promise.all(waiters.map(({ exited }) => exited))) {
-      if (code !== 0) this.surprises.push(`${id}: a waiter exited ${code}: ${stderr}`);
-    }
+    const waited = await Promise.all(waiters.map(({ exited }) => exited));
     victim.kill('SIGCONT');
     proxy.heal();
-    const [{ code, stderr }] = await Promise.all(victims.map(({ exited }) => exited));
-    if (fault === 'wrong-clock' && code !== 0)
-      this.surprises.push(`${id}: the victim exited ${code}: ${stderr}`);
+    const held = await Promise.all(victims.map(({ exited }) => exited));
+    const unharmed = isFailover || fault === 'wrong-clock' ? [...waited, ...held] : waited;
+    for (const { code, stderr } of unharmed) {
+      const problems = code === EXIT_LOST ? this.losses : this.surprises;
+      if (code !== 0) problems.push(`${id}: a contender exited ${code}: ${stderr}`);
+    }
+    if (fault === 'server-hung') plane.thawApiServer(0);
+    rmSync(`${this.#history}.finish`, { force: true });
     proxy.close();
+  }
+
+  /** The victims hold on for a ttl at least. A hung server stays so through the hand-overs. */
+  async #failOver(fault: Round['fault']) {
+    const { plane } = this.setting;
+    const ttl = sleep(TTL_SECONDS * 1000);
+    if (fault === 'server-hung') plane.freezeApiServer(0);
+    if (fault === 'server-killed') await plane.restartApiServer(0);
+    if (fault === 'servers-rolled') await plane.rollApiServers();
+    await ttl;
+    writeFileSync(`${this.#history}.finish`, '');
   }
 
   #contend(id: string, manner: string, ticks: number, options: CommandOptions) {

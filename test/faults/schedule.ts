@@ -1,10 +1,14 @@
 import fc from 'fast-check';
 
-/** These end the victim's tenure. */
+/** These cost the victim its lock. */
 const FATAL = ['sigkill', 'sigstop', 'stalled-link', 'watchdog-killed', 'break'] as const;
 /** The victim may well ride these out, and nobody may take the lock from it meanwhile. */
-const SURVIVABLE = ['lost-reply', 'wrong-clock', 'api-restart', 'dead-waiter'] as const;
-export const FAULTS = [...FATAL, ...SURVIVABLE];
+const SURVIVABLE = ['lost-reply', 'wrong-clock', 'dead-waiter'] as const;
+/** One of the two API servers is healthy all along, so nobody may lose a lock. */
+export const FAILOVERS = ['server-killed', 'server-hung', 'servers-rolled'] as const;
+/** These strike every lock at once. `api-restart` takes both servers down together. */
+export const SERVER_FAULTS = ['api-restart', ...FAILOVERS] as const;
+export const FAULTS = [...FATAL, ...SURVIVABLE, ...SERVER_FAULTS];
 export const MANNERS = ['plain', 'ignores-sigterm', 'children'] as const;
 
 export interface Round {

@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { PLUGIN, useNamespace, useOwnPlane } from '../support/index.js';
 import { runCampaign } from './campaign.js';
 import { TTL_SECONDS } from './lane.js';
+import { describeOutages } from './outages.js';
 import { FAULTS, scheduleFrom, type Round } from './schedule.js';
 import { buildWithoutWatchdog } from './without-watchdog.js';
 
@@ -10,10 +11,10 @@ const HAND_OVER_MS = 2500;
 
 describe('locks under faults', function () {
   this.timeout(300_000);
-  const own = useOwnPlane();
-  useNamespace({ user: 'alice' });
+  const own = useOwnPlane({ apiServers: 2 });
+  useNamespace();
 
-  it('never overlap, and hand out growing tokens, through one of every fault', async () => {
+  it('never overlap, hand out growing tokens, and outlast the loss of one server, through one of every fault', async () => {
     const rounds = scheduleFrom(1, FAULTS.length);
     const result = await runCampaign(rounds, {
       plane: own.plane,
@@ -21,7 +22,7 @@ describe('locks under faults', function () {
       waiters: 2,
       slotsOfLanes: [1, 1, 2],
     });
-    expect(result).to.deep.include({ overlaps: [], disorders: [], surprises: [] });
+    expect(result).to.deep.include({ overlaps: [], disorders: [], losses: [], surprises: [] });
     expect(result.acquisitions).to.be.at.least(3 * rounds.length);
     expect(result.deadWaiterDelaysMs).to.have.length(1);
     expect(result.deadWaiterDelaysMs[0]).to.be.below(TTL_SECONDS * 1000 + HAND_OVER_MS);
@@ -43,4 +44,6 @@ describe('locks under faults', function () {
     expect(overlaps[0]).to.match(/sigkill.waiter0 began beside .*sigkill.victim0/);
     expect(overlaps[1]).to.match(/sigstop.waiter0 began beside .*sigstop.victim0/);
   });
+
+  describeOutages(own);
 });

@@ -16,7 +16,7 @@ import { BUSYBOX_IMAGE, CLIENT_IMAGE } from './names.js';
 import { runPod } from './workloads.js';
 
 describe('the installed manifests', () => {
-  useNamespace();
+  useNamespace({ user: 'admin' });
 
   it('run two ready replicas where the restricted Pod Security level is enforced', async () => {
     const ready = (await replicas()).map((pod) => pod.status.containerStatuses[0]);

@@ -16,7 +16,7 @@ import { runPod } from './workloads.js';
 
 describe('kubectl delete -k manifests', function () {
   this.timeout(120_000);
-  useNamespace();
+  useNamespace({ user: 'admin' });
 
   it("leaves nothing of ours behind, and deletes no user's pod", async () => {
     const pod = await runPod('web', { image: BUSYBOX_IMAGE });

@@ -272,10 +272,12 @@ export class FaultProxy {
   }
 }
 
-/** A proxy that closes after the test, with a kubeconfig for the test's namespace. */
+/** A proxy that closes after the test, with alice's kubeconfig for the test's namespace. */
 export async function startProxy(options?: KubeconfigOptions) {
   const { cluster, namespace } = sandbox();
   const proxy = await FaultProxy.start(cluster);
   afterTest(() => proxy.close());
-  return Object.assign(proxy, { kubeconfig: proxy.writeKubeconfig({ namespace, ...options }) });
+  return Object.assign(proxy, {
+    kubeconfig: proxy.writeKubeconfig({ user: 'alice', namespace, ...options }),
+  });
 }

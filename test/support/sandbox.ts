@@ -6,7 +6,7 @@ import { afterTest } from './cleanup.js';
 import { cluster } from './planes.js';
 
 export interface SandboxOptions {
-  /** The current context of the kubeconfig. The default is admin. */
+  /** The current context of the kubeconfig. The default is alice: admin skips RBAC and fairness. */
   user?: User;
   labels?: Record<string, string>;
   /** The users who get the built-in `edit` role. The default is alice and bob. */
@@ -17,7 +17,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 
 /** A new namespace, and a kubeconfig whose contexts (admin, alice, bob) all default to it. */
 export async function createSandbox(options: SandboxOptions = {}, where: Cluster = cluster()) {
-  const { user, labels, editors = ['alice', 'bob'] } = options;
+  const { user = 'alice', labels, editors = ['alice', 'bob'] } = options;
   const { client } = where;
   const namespace = `test-${randomBytes(4).toString('hex')}`;
   await client.namespaces().save({ metadata: { name: namespace, labels } });

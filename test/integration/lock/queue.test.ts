@@ -135,8 +135,12 @@ describe('waiting', () => {
   for (const verbs of ['get,update,list,watch', 'get,update']) {
     it(`waits unordered for a caller who may only ${verbs} the one Lease`, async () => {
       await enterSandbox({ editors: ['alice'] });
-      await succeed(kubectl(`create role one --verb ${verbs} --resource leases --resource-name x`));
-      await succeed(kubectl('create rolebinding one --role one --user bob'));
+      await succeed(
+        kubectl(
+          `create role one --verb ${verbs} --resource leases --resource-name x --context admin`,
+        ),
+      );
+      await succeed(kubectl('create rolebinding one --role one --user bob --context admin'));
       const permission = {
         verb: 'update',
         group: 'coordination.k8s.io',

@@ -27,7 +27,7 @@ function startScheduler() {
   const config = {
     apiVersion: 'kubescheduler.config.k8s.io/v1',
     kind: 'KubeSchedulerConfiguration',
-    clientConnection: { kubeconfig: sandbox().kubeconfig },
+    clientConnection: { kubeconfig: sandbox().cluster.kubeconfig },
     // Under the default name it would write to the pods of the tests that run beside this one.
     profiles: [{ schedulerName: namespace() }],
     leaderElection: {

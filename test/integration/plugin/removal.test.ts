@@ -189,7 +189,7 @@ describe('gc', () => {
 });
 
 describe('in a system namespace', () => {
-  useNamespace();
+  useNamespace({ user: 'admin' });
 
   it("changes another program's Lease only with --force", async () => {
     const [name, where] = [namespace(), 'kube-node-lease'];

@@ -32,7 +32,7 @@ import { exits, renewals } from './scenery.js';
 const failures = (report: string) => report.match(/(?<=^FAIL {2})[^:]+/gm) ?? [];
 
 describe('doctor, on a healthy install', () => {
-  useNamespace();
+  useNamespace({ user: 'admin' });
 
   it('passes every check', async () => {
     const report = await succeed(kubectl('lease doctor'));
@@ -68,7 +68,7 @@ describe('doctor, on a healthy install', () => {
   });
 
   it('only warns when the webhook misses one dry run', async () => {
-    const proxy = await startProxy();
+    const proxy = await startProxy({ user: 'admin' });
     const isProbe = ({ query }: Seen) => query.has('dryRun');
     proxy.answer(isProbe, 201, { body: { metadata: { name: PROBE_LEASE } } }).times(1);
     expect((await exits(0, 'doctor', proxy)).stdout).to.include('WARN  webhook: it answered only');

@@ -86,7 +86,7 @@ function makeLeases() {
 
 describe('the plugin of version 0.1.0', () => {
   // -A and impersonation need the admin.
-  useNamespace();
+  useNamespace({ user: 'admin' });
   beforeEach(makeLeases);
 
   const verbOf = ([line]: [string, RegExp]) => line.split(' ')[0];

@@ -82,15 +82,19 @@ describe('the reaper', () => {
 
   it('keeps the pod when somebody who may write only Leases forges an expired one for it', async () => {
     const pod = await makePod('victim');
-    await succeed(kubectl('create role leases --verb=* --resource=leases'));
-    await succeed(kubectl('create rolebinding leases --role=leases --user=mallory'));
+    await succeed(kubectl('create role leases --verb=* --resource=leases --context admin'));
+    await succeed(
+      kubectl('create rolebinding leases --role=leases --user=mallory --context admin'),
+    );
     const input = JSON.stringify({
       apiVersion: 'coordination.k8s.io/v1',
       kind: 'Lease',
       metadata: { name: 'victim', labels: { ...POD_BACKED, ...REAP, ...GC }, ...ownedBy(pod) },
       spec: { leaseDurationSeconds: 1, renewTime: microTime(-3600) },
     });
-    await until(() => succeed(kubectl(`create -f - --as mallory -n ${namespace()}`, { input })));
+    await until(() =>
+      succeed(kubectl(`create -f - --context admin --as mallory -n ${namespace()}`, { input })),
+    );
     await outlast(2);
     await expectPods('victim');
   });

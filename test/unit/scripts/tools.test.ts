@@ -51,7 +51,7 @@ async function releaseSite() {
   for (const ending of ['linux-amd64.tar.gz', 'linux-arm64.tar.gz', 'darwin-arm64.zip']) {
     const [system] = ending.split('.');
     const [parent, folder] = [tempDirectory(), `etcd-v${ETCD_VERSION}-${system}`];
-    programs(['etcd', 'etcdctl'], `echo released for ${system}`, join(parent, folder));
+    programs(['etcd', 'etcdctl', 'etcdutl'], `echo released for ${system}`, join(parent, folder));
     const archive = execFileSync('tar', ['-czf', '-', '-C', parent, folder]);
     files.set(`/etcd/v${ETCD_VERSION}/etcd-v${ETCD_VERSION}-${ending}`, archive);
     sums += `${sha256(archive)}  etcd-v${ETCD_VERSION}-${ending}\n`;
