@@ -1,7 +1,7 @@
 // One lock, and rounds of contenders for it. In each round a victim holds the lock for longer
 // than its ttl, others queue behind it, and one fault strikes.
 
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import {
@@ -17,13 +17,11 @@ import {
   type CommandOptions,
 } from '../support/index.js';
 import { check } from './checker.js';
-import { FAILOVERS, type Round } from './schedule.js';
+import { FAILOVERS, FATAL, type Round } from './schedule.js';
 
 export const TTL_SECONDS = 5;
-/** Of 50 ms each: a victim that nobody stops is still working well after its lock expires. */
-const VICTIM_TICKS = 200;
-/** In a failover the victim works until it is told to finish. */
-const ENDLESS_TICKS = 1e6;
+/** Of 50 ms each. A victim works until it is stopped or told to finish, so this is only a bound. */
+const VICTIM_TICKS = 6000;
 const EXIT_LOST = 76;
 const HOUR_MS = 3_600_000;
 const PATIENCE = { timeoutMs: 120_000, intervalMs: 20 };
@@ -70,13 +68,12 @@ export class Lane {
     // In a failover the victims choose their own connections, and begin on the server that fails.
     const kubeconfig = isFailover ? undefined : proxy.kubeconfig;
     if (isFailover) plane.balancer.only = 0;
-    const ticks = isFailover ? ENDLESS_TICKS : VICTIM_TICKS;
     const clock = (sign: number) => (fault === 'wrong-clock' ? skewed(sign * HOUR_MS) : {});
     // Every slot is filled, so that the waiters' only way in is through a victim.
     const victims = [];
     for (let slot = 0; slot < this.slots; slot++) {
       victims.push(
-        this.#contend(`${id}.victim${slot}`, manner, ticks, { kubeconfig, ...clock(-1) }),
+        this.#contend(`${id}.victim${slot}`, manner, VICTIM_TICKS, { kubeconfig, ...clock(-1) }),
       );
       await this.#untilRecorded(`${id}.victim${slot} `);
     }
@@ -95,23 +92,33 @@ export class Lane {
       PATIENCE,
     );
     await sleep(delayMs);
-    if (!victim.running)
-      this.surprises.push(`${id}: the victim ended before the fault: ${victim.stderr}`);
+    const ended = victims.find(({ running }) => !running);
+    if (ended) throw new Error(`${id}: a victim ended before the fault: ${ended.stderr}`);
 
+    const ttl = sleep(TTL_SECONDS * 1000 + 1000);
     if (fault === 'sigkill') victim.kill('SIGKILL');
     if (fault === 'sigstop') victim.kill('SIGSTOP');
     if (fault === 'stalled-link') proxy.stall();
     if (fault === 'watchdog-killed') process.kill(await this.#watchdogOf(victim), 'SIGKILL');
     if (fault === 'break') await succeed(lease(['break', this.name]));
     if (fault === 'api-restart') await plane.restartApiServer();
-    if (isFailover) await this.#failOver(fault);
+    if (fault === 'server-killed') await plane.restartApiServer(0);
+    if (fault === 'servers-rolled') await plane.rollApiServers();
+    // It stays so through the hand-overs.
+    if (fault === 'server-hung') plane.freezeApiServer(0);
     if (fault === 'lost-reply') {
       let writes = 0;
       proxy.dropReply(({ write }) => write && writes++ % 3 === 0);
     }
     if (doomed) await this.#killWaiter(id, doomed, victims);
 
-    const waited = await Promise.all(waiters.map(({ exited }) => exited));
+    // After a fatal fault, a victim that nobody stops is still working when the waiters get in.
+    // After any other, it holds on for longer than a ttl, and then makes way.
+    const waiting = Promise.all(waiters.map(({ exited }) => exited));
+    await (FATAL.some((name) => name === fault) ? waiting : ttl);
+    for (const slot of victims.keys())
+      writeFileSync(`${this.#history}.${id}.victim${slot}.finish`, '');
+    const waited = await waiting;
     victim.kill('SIGCONT');
     proxy.heal();
     const held = await Promise.all(victims.map(({ exited }) => exited));
@@ -121,19 +128,7 @@ export class Lane {
       if (code !== 0) problems.push(`${id}: a contender exited ${code}: ${stderr}`);
     }
     if (fault === 'server-hung') plane.thawApiServer(0);
-    rmSync(`${this.#history}.finish`, { force: true });
     proxy.close();
-  }
-
-  /** The victims hold on for a ttl at least. A hung server stays so through the hand-overs. */
-  async #failOver(fault: Round['fault']) {
-    const { plane } = this.setting;
-    const ttl = sleep(TTL_SECONDS * 1000);
-    if (fault === 'server-hung') plane.freezeApiServer(0);
-    if (fault === 'server-killed') await plane.restartApiServer(0);
-    if (fault === 'servers-rolled') await plane.rollApiServers();
-    await ttl;
-    writeFileSync(`${this.#history}.finish`, '');
   }
 
   #contend(id: string, manner: string, ticks: number, options: CommandOptions) {

@@ -1,9 +1,16 @@
 import fc from 'fast-check';
 
 /** These cost the victim its lock. */
-const FATAL = ['sigkill', 'sigstop', 'stalled-link', 'watchdog-killed', 'break'] as const;
+export const FATAL = [
+  'sigkill',
+  'sigstop',
+  'stalled-link',
+  'watchdog-killed',
+  'break',
+  'dead-waiter',
+] as const;
 /** The victim may well ride these out, and nobody may take the lock from it meanwhile. */
-const SURVIVABLE = ['lost-reply', 'wrong-clock', 'dead-waiter'] as const;
+const SURVIVABLE = ['lost-reply', 'wrong-clock'] as const;
 /** One of the two API servers is healthy all along, so nobody may lose a lock. */
 export const FAILOVERS = ['server-killed', 'server-hung', 'servers-rolled'] as const;
 /** These strike every lock at once. `api-restart` takes both servers down together. */
