@@ -99,7 +99,10 @@ export async function downloadEtcd(
   const sum = (await checksums(`${release}/SHA256SUMS`)).find(([, file]) => file === archive)?.[0];
   const path = join(bin, archive);
   await download(`${release}/${archive}`, sum, path);
-  await unpack(path, ['etcd', 'etcdctl', 'etcdutl'].map((name) => `${folder}/${name}`));
+  await unpack(
+    path,
+    ['etcd', 'etcdctl', 'etcdutl'].map((name) => `${folder}/${name}`),
+  );
 }
 
 export async function downloadHelm(

@@ -86,11 +86,12 @@ export class Lane {
       });
     const doomed = fault === 'dead-waiter' ? waiter(-1) : undefined;
     await doomed?.waitFor('Waiting', PATIENCE.timeoutMs);
-    const waiters = Array.from({ length: this.setting.waiters }, (_, index) => waiter(index));
-    await until(
-      () => waiters.every(({ stderr, running }) => stderr.includes('Waiting') || !running),
-      PATIENCE,
-    );
+    // One at a time: spawning blocks this process, which is also the proxy and the balancer.
+    const waiters: Background[] = [];
+    for (let index = 0; index < this.setting.waiters; index++) {
+      waiters.push(waiter(index));
+      await waiters[index].waitFor('Waiting', PATIENCE.timeoutMs);
+    }
     await sleep(delayMs);
     const ended = victims.find(({ running }) => !running);
     if (ended) throw new Error(`${id}: a victim ended before the fault: ${ended.stderr}`);

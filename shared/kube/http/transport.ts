@@ -201,7 +201,7 @@ export class Transport {
       };
       const abort = (): void => interrupt(signal?.reason as Error);
       const cancelTimer = this.clock.after(deadlineMs - startMs, () => {
-        const message = `${origin} did not answer within ${timeoutMs / 1000}s`;
+        const message = `${origin} did not answer within ${Math.round(timeoutMs) / 1000}s`;
         interrupt(
           exchange.isSent ? new NetworkError(message, true) : new UnsentError(message, false),
         );
