@@ -1,7 +1,7 @@
 // Bundles the programs: `tsx scripts/build.ts [plugin|webhook|library]...`, by default all.
 
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import type { Metafile } from 'esbuild';
 import ts from 'typescript';
 import { bundle, bundlePlugin, type Bundle } from './bundle.js';
@@ -14,7 +14,9 @@ const PUBLIC_MODULES = [
   'library/types',
   'library/lock',
   'library/heartbeat',
+  'kube/errors',
   'store/errors',
+  'text/input-error',
 ];
 const SHEBANG = '#!/usr/bin/env node\n';
 
@@ -32,14 +34,22 @@ async function emit(name: string, pending: Promise<Bundle>): Promise<Metafile> {
   return metafile;
 }
 
+function flattened(path: string): string {
+  return path.replace('library/', '').replace('/', '-');
+}
+
 /** The library's own declarations, which refer to nothing outside their folder. */
 function emitTypes(): void {
   mkdirSync(join(DIST, 'types'), { recursive: true });
   for (const path of PUBLIC_MODULES) {
-    const name = basename(path);
+    const name = flattened(path);
     const source = readFileSync(projectPath(`shared/${path}.ts`), 'utf8');
     const { outputText } = ts.transpileDeclaration(source, { fileName: `${name}.ts` });
-    replaceFile(`types/${name}.d.ts`, outputText.replaceAll('../store/', './'), 0o644);
+    replaceFile(
+      `types/${name}.d.ts`,
+      outputText.replace(/(?<=')\.\.\/([\w/-]+)/g, (_, other: string) => `./${flattened(other)}`),
+      0o644,
+    );
   }
   // The bundle is CommonJS, and its types must say the same.
   replaceFile('types/package.json', '{ "type": "commonjs" }\n', 0o644);

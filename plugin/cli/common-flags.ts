@@ -33,6 +33,9 @@ export const force = toggle("Change even another program's Lease in a system nam
 export const maxSkew = durationMs('How far apart the clocks of API servers may be (default 2s)');
 export const holder = value('Who holds it', (given) => checkText('holder', given));
 export const reason = value('Why, for others to read', (given) => checkText('reason', given));
+export const key = value('One lock for each text, such as a branch name', (given) =>
+  checkText('key', given),
+);
 export const label = repeated('A key=value label for the Lease; may be repeated', (texts) =>
   checkLabels(parseLabels(texts), [GC_LABEL, POD_BACKED_LABEL]),
 );

@@ -3,6 +3,7 @@
 import { keyOf } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { mayBackItsPod } from '../../shared/lease/stamp.js';
+import { keyedName } from '../../shared/lock/key.js';
 import { Refusal } from '../../shared/store/errors.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
 import { checkName, MAX_NAME_LENGTH } from '../../shared/text/names.js';
@@ -21,7 +22,9 @@ export interface Reference {
   readonly name: string;
 }
 
-export function parseTarget(text = ''): Target {
+/** With a key, the target is that key's lock. */
+export function parseTarget(text = '', key?: string): Target {
+  if (key !== undefined) return { name: keyedName(parseLockName(text), key), forPod: false };
   const slash = text.indexOf('/');
   const kind = slash < 0 ? 'lease' : text.slice(0, slash);
   const forPod = POD_KIND.test(kind);
@@ -29,8 +32,8 @@ export function parseTarget(text = ''): Target {
   throw new InputError(`invalid name ${quote(text)}: write NAME, lease/NAME or pod/NAME`);
 }
 
-export function parseLockName(text?: string): string {
-  const { name, forPod } = parseTarget(text);
+export function parseLockName(text?: string, key?: string): string {
+  const { name, forPod } = parseTarget(text, key);
   if (forPod) throw new InputError("a pod's Lease cannot be a lock: give a NAME without pod/");
   return name;
 }

@@ -41,6 +41,12 @@ export class Enforcer {
     this.tree.signal('SIGTERM');
   }
 
+  killNow(): void {
+    this.#stopping = true;
+    this.#cancel();
+    this.#kill();
+  }
+
   /** The process tree has ended. */
   finish(): void {
     this.#cancel();

@@ -107,3 +107,8 @@ export function environmentHas(pid: number, text: string): boolean {
     return false;
   }
 }
+
+/** Only Linux tells. */
+export function hasTitle(pid: number, title: string): boolean {
+  return readStat(String(pid)).includes(`(${title})`);
+}

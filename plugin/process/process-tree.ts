@@ -1,8 +1,8 @@
 // CMD and the processes that it started. A daemon, which has left both CMD's tree and its session,
 // is not among them.
 
-import { environmentHas, runningProcesses, type ProcessEntry } from './process-table.js';
-import type { Launch } from './protocol.js';
+import { environmentHas, hasTitle, runningProcesses, type ProcessEntry } from './process-table.js';
+import { KILL_NOW_SIGNAL, WATCHDOG_TITLE, type Launch } from './protocol.js';
 
 function send(pid: number, signal: NodeJS.Signals): void {
   try {
@@ -10,6 +10,13 @@ function send(pid: number, signal: NodeJS.Signals): void {
   } catch {
     // It has just ended, or has become another user's.
   }
+}
+
+/** The watchdog of a nested `run` is never killed: only it can find its own CMD's orphans. */
+function sendToMember(pid: number, signal: NodeJS.Signals): void {
+  if (signal !== 'SIGKILL' || !hasTitle(pid, WATCHDOG_TITLE)) return send(pid, signal);
+  send(pid, KILL_NOW_SIGNAL);
+  send(pid, 'SIGCONT');
 }
 
 export class ProcessTree {
@@ -47,7 +54,7 @@ export class ProcessTree {
     const groupRemains =
       !this.#rootEnded || (members?.some((entry) => entry.group === group) ?? true);
     if (group !== undefined && groupRemains) send(-group, signal);
-    for (const entry of members ?? []) if (entry.group !== group) send(entry.pid, signal);
+    for (const entry of members ?? []) if (entry.group !== group) sendToMember(entry.pid, signal);
   }
 
   signalRoot(signal: NodeJS.Signals): void {

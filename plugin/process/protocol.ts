@@ -1,6 +1,9 @@
 // What the plugin and its watchdog say to each other.
 
 export const WATCHDOG_ARGUMENT = '__watchdog';
+export const WATCHDOG_TITLE = 'lease-watchdog';
+/** Has a watchdog kill its CMD at once, and then end. By default it ends any other process too. */
+export const KILL_NOW_SIGNAL = 'SIGALRM';
 /** Marks CMD's processes, so that those whose parent has ended can still be found. */
 export const MARKER_VARIABLE = 'KUBECTL_LEASE_RUN_ID';
 

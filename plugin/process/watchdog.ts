@@ -7,7 +7,14 @@ import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
 import { exitCodeFor } from './interruption.js';
 import { ProcessTree } from './process-tree.js';
-import type { Ending, Launch, Order, Report } from './protocol.js';
+import {
+  KILL_NOW_SIGNAL,
+  WATCHDOG_TITLE,
+  type Ending,
+  type Launch,
+  type Order,
+  type Report,
+} from './protocol.js';
 
 /** In a terminal these reach the whole group. Even Ctrl-Z must leave the watchdog awake. */
 const SURVIVED: readonly NodeJS.Signals[] = [
@@ -119,7 +126,8 @@ function start(launch: Launch): Run | undefined {
 export function runWatchdog(): void {
   let run: Run | undefined;
   // Under another name, so that killing every kubectl-lease spares the one that cleans up.
-  process.title = 'lease-watchdog';
+  process.title = WATCHDOG_TITLE;
+  process.on(KILL_NOW_SIGNAL, () => (run ? run.enforcer.killNow() : process.exit(0)));
   for (const signal of SURVIVED) process.on(signal, () => run?.heard(signal));
   process.on('disconnect', () => (run ? run.enforcer.stop() : process.exit(0)));
   process.on('message', (order: Order) => {

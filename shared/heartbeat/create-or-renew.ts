@@ -9,7 +9,7 @@ import type { Client } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import { checkMayChange } from '../store/guards.js';
 import { AGAIN, withLease } from '../store/update.js';
-import { describeHolding } from '../store/wording.js';
+import { describeHolding, holderFields } from '../store/wording.js';
 
 export interface Renewal {
   readonly lease: Lease;
@@ -54,6 +54,7 @@ export function createOrRenew(
       throw new LeaseError(
         'BUSY',
         `lease ${spec.name} is ${describeHolding(step.seen, client.now())}`,
+        holderFields(step.seen.lease),
       );
     }
     await client.clock.sleep(waitMs, call.signal);

@@ -45,3 +45,13 @@ export function withAnnotation<T extends KubeObject>(object: T, key: string, val
   else annotations[key] = value;
   return withMetadata(object, { annotations });
 }
+
+/** Undefined if the annotation is missing, or is not JSON. */
+export function jsonAnnotation({ metadata }: KubeObject, key: string): unknown {
+  const text = metadata.annotations?.[key];
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

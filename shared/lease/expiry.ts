@@ -5,7 +5,7 @@ import type { ManagedFields } from '../kube/objects.js';
 import { PRODUCT } from '../product.js';
 import { clocksDisagree, clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
 import { DEFAULT_TTL_SECONDS, UNTIMED_ANNOTATION } from './labels.js';
-import type { Lease, LeaseSpec } from './lease.js';
+import { holdNote, type Lease } from './lease.js';
 import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
 
 /** How far the clocks of API server replicas may be apart. */
@@ -58,17 +58,10 @@ export function isForeign(lease: Lease): boolean {
   );
 }
 
-/** The note that says which times of a Lease are ours, in a Lease whose own program writes none. */
-export function untimedNote({ acquireTime, holderIdentity }: LeaseSpec = {}): string {
-  return `${acquireTime} ${holderIdentity}`;
-}
-
 /** Its program has taken it back from us, and has left in place the times that we wrote. */
 function hasLeftoverTimes({ metadata, spec }: Lease): boolean {
   const note = metadata.annotations?.[UNTIMED_ANNOTATION];
-  return (
-    note !== undefined && note.startsWith(`${spec?.acquireTime} `) && note !== untimedNote(spec)
-  );
+  return note !== undefined && note.startsWith(`${spec?.acquireTime} `) && note !== holdNote(spec);
 }
 
 /** Its program writes a holder and no times, as Terraform does, and knows nothing of expiry. */

@@ -14,6 +14,11 @@ export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;
 export const SLOTS_ANNOTATION = `${KEY_PREFIX}slots`;
 export const UNTIMED_ANNOTATION = `${KEY_PREFIX}untimed`;
 export const ARRIVAL_ANNOTATION = `${KEY_PREFIX}arrival`;
+export const KEY_ANNOTATION = `${KEY_PREFIX}key`;
+export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;
+export const HISTORY_ANNOTATION = `${KEY_PREFIX}history`;
+export const STEPS_ANNOTATION = `${KEY_PREFIX}steps`;
+export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
 
 /** The cluster's own Leases live here: they are never stamped, and changing one needs force. */
 export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', 'kube-node-lease'];

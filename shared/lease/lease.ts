@@ -10,3 +10,8 @@ export interface Lease extends KubeObject {
 export function blankLease(namespace: string, name: string): Lease {
   return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name, namespace } };
 }
+
+/** Ties an annotation to one hold. Other programs keep our annotations when they take a Lease. */
+export function holdNote({ acquireTime, holderIdentity }: LeaseSpec = {}): string {
+  return `${acquireTime} ${holderIdentity}`;
+}

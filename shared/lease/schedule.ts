@@ -19,6 +19,6 @@ export interface Schedule {
 export function scheduleFor(ttlSeconds: number, graceMs: number = ttlSeconds * 200): Schedule {
   const ttlMs = ttlSeconds * 1000;
   const killAfterMs = ttlMs * KILL_FRACTION - TIMER_SLACK_MS;
-  const stopAfterMs = killAfterMs - graceMs;
+  const stopAfterMs = killAfterMs - Math.min(graceMs, ttlMs / 2);
   return { renewAfterMs: stopAfterMs / 3, stopAfterMs, killAfterMs };
 }

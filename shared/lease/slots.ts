@@ -1,13 +1,23 @@
 import { withAnnotation, withLabels } from '../kube/objects.js';
 import { MAX_LABEL_LENGTH } from '../text/names.js';
-import { LOCK_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION, TICKET_LABEL } from './labels.js';
-import { blankLease, type Lease } from './lease.js';
+import {
+  EXCLUSIVE_ANNOTATION,
+  LOCK_LABEL,
+  POD_BACKED_LABEL,
+  SLOTS_ANNOTATION,
+  TICKET_LABEL,
+} from './labels.js';
+import { blankLease, holdNote, type Lease } from './lease.js';
 
 export const MAX_SLOTS = 100;
 
 /** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
 export function slotName(lock: string, slot: number): string {
   return slot === 0 ? lock : `${lock}-slot-${slot}`;
+}
+
+export function slotNumberOf(lock: string, { metadata: { name } }: Lease): number {
+  return name === lock ? 0 : Number(name.slice(name.lastIndexOf('-') + 1));
 }
 
 /** The number of slots that the Lease's last holder asked for. */
@@ -17,6 +27,15 @@ export function slotsOf(lease: Lease): number {
 
 export function everHadSlots(lease: Lease): boolean {
   return lease.metadata.annotations?.[SLOTS_ANNOTATION] !== undefined;
+}
+
+/** Its holder keeps out the callers of every slot, who wait for it whatever number they ask for. */
+export function isExclusive(lease: Lease): boolean {
+  return lease.metadata.annotations?.[EXCLUSIVE_ANNOTATION] === holdNote(lease.spec);
+}
+
+export function asExclusive(lease: Lease): Lease {
+  return withAnnotation(lease, EXCLUSIVE_ANNOTATION, holdNote(lease.spec));
 }
 
 /** The annotation is never removed: it tells later holders that other slots may exist. */

@@ -16,6 +16,8 @@ import { statusOf, type ObservedLease } from './state.js';
 import { renewed, taken, type LockSpec } from './transitions.js';
 
 const SPENT = 'spent';
+/** The arrival of a waiter that goes next. It is before every resourceVersion. */
+export const HEAD_OF_QUEUE = 0n;
 
 function ticketTtlSeconds(lockTtlSeconds: number): number {
   return Math.min(Math.max(lockTtlSeconds, MIN_RUN_TTL_SECONDS), RUN_TTL_SECONDS);

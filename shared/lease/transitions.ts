@@ -3,13 +3,22 @@
 
 import { withAnnotation } from '../kube/objects.js';
 import { microTime } from '../time/now.js';
-import { durationMsOf, FOREIGN_FACTOR, isForeign, isUntimed, untimedNote } from './expiry.js';
-import { DEFAULT_TTL_SECONDS, REASON_ANNOTATION, UNTIMED_ANNOTATION } from './labels.js';
-import type { Lease } from './lease.js';
+import { durationMsOf, FOREIGN_FACTOR, isForeign, isUntimed } from './expiry.js';
+import {
+  DEFAULT_TTL_SECONDS,
+  EXCLUSIVE_ANNOTATION,
+  STEPS_ANNOTATION,
+  REASON_ANNOTATION,
+  UNTIMED_ANNOTATION,
+} from './labels.js';
+import { holdNote, type Lease } from './lease.js';
+import { asExclusive, isExclusive } from './slots.js';
 import { isReleasedHeartbeat } from './stamp.js';
 import { holderOf, reasonOf } from './state.js';
+import { longestStepSeconds, stepsOf, withSteps } from './steps.js';
 
-const PLACEHOLDER_PREFIX = 'broken-by:';
+const BROKEN_PREFIX = 'broken-by:';
+const STOPPING_PREFIX = 'released-by:';
 const MAX_INT32 = 2 ** 31 - 1;
 
 export interface LockSpec {
@@ -23,7 +32,8 @@ export interface LockSpec {
 export function renewed(lease: Lease, wallMs: number, ttlSeconds?: number): Lease {
   // Renewing a pod's Lease that was released makes it a heartbeat again.
   const revived = isReleasedHeartbeat(lease) && { holderIdentity: undefined };
-  const leaseDurationSeconds = ttlSeconds ?? storedTtlSeconds(lease);
+  const wanted = ttlSeconds ?? storedTtlSeconds(lease);
+  const leaseDurationSeconds = wanted && Math.max(wanted, longestStepSeconds(lease));
   const spec = { ...lease.spec, ...revived, leaseDurationSeconds, renewTime: microTime(wallMs) };
   return { ...lease, spec };
 }
@@ -48,13 +58,19 @@ export function taken(lease: Lease, lock: LockSpec, wallMs: number): Lease {
     renewTime: microTime(wallMs),
     leaseTransitions: isNew ? 0 : Math.min((lease.spec?.leaseTransitions ?? 0) + 1, MAX_INT32),
   };
-  const note = isUntimed(lease) ? untimedNote(spec) : undefined;
+  const note = isUntimed(lease) ? holdNote(spec) : undefined;
   return annotated({ ...lease, spec }, reason, note);
 }
 
+/** Replaces the annotations that belong to one hold. */
 function annotated(lease: Lease, reason?: string, untimed?: string): Lease {
-  const explained = withAnnotation(lease, REASON_ANNOTATION, reason);
-  return withAnnotation(explained, UNTIMED_ANNOTATION, untimed);
+  const annotations = {
+    [REASON_ANNOTATION]: reason,
+    [UNTIMED_ANNOTATION]: untimed,
+    [EXCLUSIVE_ANNOTATION]: undefined,
+    [STEPS_ANNOTATION]: undefined,
+  };
+  return Object.entries(annotations).reduce((next, pair) => withAnnotation(next, ...pair), lease);
 }
 
 /** Writes "free" as the Lease's own program does. */
@@ -88,11 +104,36 @@ export function broken(
   const factor = isForeign(lease) ? FOREIGN_FACTOR : 1;
   const ttlSeconds =
     stored === undefined ? DEFAULT_TTL_SECONDS : Math.min(stored * factor, MAX_INT32);
-  return taken(lease, { holder: PLACEHOLDER_PREFIX + by, ttlSeconds, reason }, wallMs);
+  return withPlaceholder(lease, { holder: BROKEN_PREFIX + by, ttlSeconds, reason }, wallMs);
+}
+
+/** A placeholder keeps a lock that was released until the steps that ran under it have stopped. */
+export function stopping(lease: Lease, wallMs: number): Lease {
+  const spec = {
+    holder: STOPPING_PREFIX + holderOf(lease),
+    ttlSeconds: longestStepSeconds(lease),
+    reason: 'its steps are stopping',
+  };
+  return withSteps(withPlaceholder(lease, spec, wallMs), stepsOf(lease));
+}
+
+function withPlaceholder(lease: Lease, spec: LockSpec, wallMs: number): Lease {
+  const next = taken(lease, spec, wallMs);
+  return isExclusive(lease) ? asExclusive(next) : next;
+}
+
+/** With `holder`, whether it was that holder who released it. */
+export function isStopping(lease: Lease, holder?: string): boolean {
+  const current = holderOf(lease);
+  return holder ? current === STOPPING_PREFIX + holder : current.startsWith(STOPPING_PREFIX);
+}
+
+export function isPlaceholder(lease: Lease): boolean {
+  return isBroken(lease) || isStopping(lease);
 }
 
 export function isBroken(lease: Lease): boolean {
-  return holderOf(lease).startsWith(PLACEHOLDER_PREFIX);
+  return holderOf(lease).startsWith(BROKEN_PREFIX);
 }
 
 /** Whether `current` has the same UID, holder and acquire time as `ours`. */

@@ -2,7 +2,7 @@
 
 import type { Now } from '../time/now.js';
 import { msUntilProven } from './expiry.js';
-import { slotName, slotsOf } from './slots.js';
+import { isExclusive, slotName, slotsOf } from './slots.js';
 import { holderOf, isFree, statusOf, type ObservedLease } from './state.js';
 import { arrivalOf, isTicket, queueOf } from './tickets.js';
 
@@ -13,6 +13,8 @@ export interface Contender {
   /** The holder was named on purpose, so a Lease in that name is already ours. */
   readonly reentrant: boolean;
   readonly maxSkewMs: number | undefined;
+  /** Wait for the holders of every slot, whatever number they asked for. */
+  readonly exclusive?: boolean | undefined;
 }
 
 export interface Waiting {
@@ -70,8 +72,10 @@ export function decideTurn(
     msUntilAvailable(seen, now, me.maxSkewMs);
 
   const rivals = rivalsOf(me, leases, now);
-  const rival = rivals.find((seen) => statusOf(seen, now).state === 'Live');
-  if (rival) return { kind: 'mismatch', rival };
+  const rival = rivals.find(
+    (seen) => statusOf(seen, now).state === 'Live' && !isExclusive(seen.lease),
+  );
+  if (rival && !me.exclusive) return { kind: 'mismatch', rival };
 
   const own = slots.findIndex((seen) => seen && holderOf(seen.lease) === me.holder);
   if (me.reentrant && own >= 0 && rivals.length === 0) return { kind: 'take', slot: own };

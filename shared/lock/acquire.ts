@@ -4,15 +4,16 @@
 
 import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { withAnnotation } from '../kube/objects.js';
+import { withAnnotation, withLabels } from '../kube/objects.js';
 import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
+import { claimed, renewedByStep, type Step } from '../lease/hold.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { asSlot, everHadSlots, slotName, slotsOf } from '../lease/slots.js';
-import { holderOf, statusOf } from '../lease/state.js';
+import { everHadSlots, slotName, slotNumberOf, slotsOf } from '../lease/slots.js';
+import { statusOf } from '../lease/state.js';
 import { queueOf } from '../lease/tickets.js';
-import { isSameAcquisition, released, taken, type LockSpec } from '../lease/transitions.js';
+import { isSameAcquisition } from '../lease/transitions.js';
 import {
   decideTurn,
   remainderMs,
@@ -23,13 +24,22 @@ import {
 } from '../lease/turn.js';
 import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
-import { checkIsLock, checkMayChange } from '../store/guards.js';
 import { confirmServerTime } from '../store/server-time.js';
-import { describeWaiting } from '../store/wording.js';
+import { describeWaiting, holderFields } from '../store/wording.js';
 import { formatWait } from '../text/duration.js';
 import { childController } from '../time/signals.js';
 import { LockCache } from './cache.js';
-import { releaseLock, type HeldLock } from './session.js';
+import { enclosingHoldOf } from './enclosing.js';
+import { releaseLock } from './release.js';
+import {
+  checkMayUse,
+  checkNotEnclosed,
+  hasSucceeded,
+  hostOf,
+  stepIn,
+  type LockRequest,
+} from './request.js';
+import type { HeldLock } from './session.js';
 import { Ticket } from './ticket.js';
 
 /** While waiting, a write that gets no answer is given up after this long, and made again. */
@@ -40,17 +50,6 @@ const MAX_SLOW_WRITES = 3;
  * watches one ticket, so that a hand-over costs the same however many wait.
  */
 const FRONT = 3;
-
-export interface LockRequest {
-  readonly namespace: string;
-  readonly name: string;
-  readonly spec: LockSpec;
-  readonly slots?: number | undefined;
-  /** The holder was named on purpose, so a Lease in that name is already ours. */
-  readonly reentrant?: boolean | undefined;
-  readonly force?: boolean | undefined;
-  readonly maxSkewMs?: number | undefined;
-}
 
 export interface AcquireOptions extends WaitOptions {
   /** Wait in arrival order. True by default. */
@@ -65,7 +64,12 @@ export interface AcquireOptions extends WaitOptions {
 /** Writes take so long that the holder would have no time to renew. */
 export class TooSlow extends Refusal {}
 
+/** Another holder, or an earlier waiter, was seen in the way for as long as we could wait. */
+export class Contended extends LeaseError {}
+
 type Taken = Omit<HeldLock, 'leftQueue'>;
+/** The request's `once` value has already succeeded. */
+const DONE = { done: true } as const;
 
 class Acquirer {
   readonly #leases: Leases;
@@ -75,6 +79,8 @@ class Acquirer {
   /** Our writes that were, or may have been, applied. */
   #written: Lease[] = [];
   #waiting: Waiting | undefined;
+  /** Set once we may have been listed as a step, in this Lease. */
+  #joined: { readonly lease: Lease; readonly step: Step } | undefined;
   /** While we are far back: the ticket whose end brings us to the front. */
   #marker: { readonly informer: LeaseInformer; readonly watch: AbortController } | undefined;
   #isOrdered: boolean;
@@ -93,27 +99,35 @@ class Acquirer {
     this.#isOrdered = (options.queue ?? true) && !client.dryRun;
   }
 
-  async run(): Promise<HeldLock> {
+  async run(): Promise<HeldLock | undefined> {
     const { waitMs, signal } = this.options;
     try {
       const taken = await this.#wait.until((fresh, call) => this.#look(fresh, call));
       signal?.throwIfAborted();
+      if (taken && 'done' in taken) return this.#giveUp();
       // The holder's work starts first.
       if (taken)
         return { ...taken, leftQueue: this.client.clock.sleep(0).then(() => this.#ticket.leave()) };
       const why = describeWaiting(this.request.name, this.#waiting, this.client.now());
-      throw new LeaseError(
+      throw new (this.#waiting ? Contended : LeaseError)(
         'BUSY',
         waitMs > 0 ? `timed out after ${formatWait(waitMs)}: ${why}` : why,
+        holderFields(this.#waiting?.blocker?.lease),
       );
     } catch (error) {
-      await Promise.all([this.#ticket.leave(), this.#withdraw()]);
+      await this.#giveUp();
       throw error;
     }
   }
 
-  async #look(fresh: boolean, call: Call): Promise<Taken | number> {
-    const { client, options } = this;
+  async #giveUp(): Promise<undefined> {
+    const joined = this.#joined;
+    const leaving = joined && releaseLock(this.#leases, joined.lease, joined);
+    await Promise.allSettled([this.#ticket.leave(), this.#withdraw(), leaving]);
+  }
+
+  async #look(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
+    const { client, options, request } = this;
     if (this.#marker) {
       const [ticket] = queueOf(this.#marker.informer.values(), client.now());
       if (ticket && !fresh) return statusOf(ticket, client.now()).remainingMs;
@@ -122,6 +136,12 @@ class Acquirer {
     if (fresh || this.#marker) await this.#cache.refresh(call, this.request.slots);
     this.#marker = undefined;
     await confirmServerTime(client, this.#cache.all(), call);
+    const slots = this.#cache.slots().map(({ lease }) => lease);
+    for (const lease of slots) checkMayUse(lease, request);
+    // The write that takes the lock is conditional on this same version, so no success is missed.
+    if (hasSucceeded(request, slots)) return DONE;
+    const host = hostOf(request, slots);
+    if (host) return (await this.#join(host, call)) ?? 0;
     const turn = this.#decide();
     if (turn.kind === 'take') return (await this.#take(turn.slot, call)) ?? 0;
     [this.#waiting, this.#attempts] = [turn, 0];
@@ -135,7 +155,8 @@ class Acquirer {
         ? Infinity
         : client.clock.sleep(waitMs, call.signal).then(() => 0);
     }
-    if (this.#isOrdered && this.#ticket.arrival === undefined) {
+    checkNotEnclosed(request, slots);
+    if (this.#isOrdered && !this.#ticket.hasJoined) {
       const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
       if (refusal !== undefined) options.onUnordered?.(refusal);
       this.#isOrdered = refusal === undefined;
@@ -166,21 +187,17 @@ class Acquirer {
   }
 
   #me(): Contender {
-    const { name, spec, slots = 1, maxSkewMs } = this.request;
+    const { name, spec, slots = 1, maxSkewMs, next } = this.request;
     const hasWritten = this.#written.some((ours) => {
       const seen = this.#cache.get(ours.metadata.name);
       return seen && isSameAcquisition(seen.lease, ours);
     });
     const reentrant = this.request.reentrant || hasWritten;
-    return { name, holder: spec.holder, slots, reentrant, maxSkewMs };
+    return { name, holder: spec.holder, slots, reentrant, maxSkewMs, exclusive: next };
   }
 
   #decide(): Exclude<Turn, { kind: 'mismatch' }> {
     const slots = this.#cache.slots();
-    for (const { lease } of slots) {
-      checkIsLock(lease);
-      checkMayChange(lease, this.request.force);
-    }
     const me = this.#me();
     const leases = this.#isOrdered || this.client.dryRun ? this.#cache.all() : slots;
     const turn = decideTurn(me, leases, this.#ticket.arrival, this.client.now());
@@ -192,24 +209,17 @@ class Acquirer {
 
   async #take(slot: number, call: Call): Promise<Taken | undefined> {
     const { clock } = this.client;
-    const { name, spec, slots = 1 } = this.request;
-    const { freshMs = Infinity, waitMs } = this.options;
+    const { request } = this;
+    const { name, spec, slots = 1 } = request;
     const current = this.#cache.get(slotName(name, slot))?.lease;
-    const base = asSlot(current, this.request, slot, slots);
-    // The holder name equals ours, but we did not ask for re-entry: two scripts can share user@host.
-    // Write a new acquisition.
-    const isNamesake = holderOf(base) === spec.holder && !this.#me().reentrant;
-    const next = taken(isNamesake ? released(base, clock.wallMs()) : base, spec, clock.wallMs());
+    const next = claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
     // An acquisition that an earlier command made is not ours to give back.
     const reentered =
       Boolean(current && isSameAcquisition(current, next)) && this.#written.length === 0;
     const sentMs = clock.monotonicMs();
     let lease: Lease;
     try {
-      // No signal: a write that is cut short may be applied with nobody to release it.
-      lease = await this.#leases.save(next, {
-        timeoutMs: waitMs > 0 ? WRITE_TIMEOUT_MS : undefined,
-      });
+      lease = await this.#save(next);
     } catch (error) {
       if (!reentered && isUnknownOutcome(error)) this.#written.push(next);
       if (!isConflict(error)) throw error;
@@ -226,9 +236,59 @@ class Acquirer {
       await this.#withdraw();
       return this.#backOff(call);
     }
-    const tookMs = clock.monotonicMs() - sentMs;
     const token = lease.metadata.resourceVersion ?? '';
-    if (tookMs <= freshMs) return { lease, slot, token, sentMs, reentered };
+    const { ttlSeconds } = spec;
+    return this.#ifFresh({
+      request,
+      lease,
+      slot,
+      token,
+      sentMs,
+      reentered,
+      step: undefined,
+      ttlSeconds,
+    });
+  }
+
+  /** Lists us as a step of the hold that `host` shows, on condition that it still has the lock. */
+  async #join(host: Lease, call: Call): Promise<Taken | undefined> {
+    const { request } = this;
+    const { clock } = this.client;
+    const enclosing = enclosingHoldOf(host, request.enclosing);
+    const step = stepIn(host, request, this.#joined?.step.id ?? clock.randomHex(12));
+    const next = withLabels(renewedByStep(host, step, clock.wallMs()), request.labels ?? {});
+    if (!this.client.dryRun) this.#joined = { lease: next, step };
+    const sentMs = clock.monotonicMs();
+    const lease = await this.#save(next).catch((error: unknown) => {
+      if (!isConflict(error)) throw error;
+    });
+    if (!lease) return this.#backOff(call);
+    // A higher token would fence out the command that we run under.
+    const token = enclosing?.token ?? lease.metadata.resourceVersion ?? '';
+    const slot = slotNumberOf(request.name, lease);
+    const { ttlSeconds } = step;
+    return this.#ifFresh({
+      request,
+      lease,
+      slot,
+      token,
+      sentMs,
+      reentered: true,
+      step,
+      ttlSeconds,
+    });
+  }
+
+  /** No signal: a write that is cut short may be applied with nobody to undo it. */
+  #save(lease: Lease): Promise<Lease> {
+    const timeoutMs = this.options.waitMs > 0 ? WRITE_TIMEOUT_MS : undefined;
+    return this.#leases.save(lease, { timeoutMs });
+  }
+
+  #ifFresh(taken: Taken): Taken | undefined {
+    const { name, spec } = this.request;
+    const tookMs = this.client.clock.monotonicMs() - taken.sentMs;
+    if (tookMs <= (this.options.freshMs ?? Infinity)) return taken;
     if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
     throw new TooSlow(
       `the API server is too slow to keep lock ${name} with a ttl of ${spec.ttlSeconds}s: a write took ${Math.round(tookMs)} ms`,
@@ -259,11 +319,24 @@ class Acquirer {
   }
 }
 
-/** Throws a LeaseError if the lock stays busy, and the signal's reason if it aborts. */
+/**
+ * Throws a LeaseError if the lock stays busy, and the signal's reason if it aborts. It takes nothing,
+ * and gives undefined, if the request's `once` value has succeeded.
+ */
+export function acquire(
+  client: Client,
+  request: LockRequest & { readonly once?: undefined },
+  options: AcquireOptions,
+): Promise<HeldLock>;
 export function acquire(
   client: Client,
   request: LockRequest,
   options: AcquireOptions,
-): Promise<HeldLock> {
+): Promise<HeldLock | undefined>;
+export function acquire(
+  client: Client,
+  request: LockRequest,
+  options: AcquireOptions,
+): Promise<HeldLock | undefined> {
   return new Acquirer(client, request, options).run();
 }

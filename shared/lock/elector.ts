@@ -1,5 +1,6 @@
 import type { Client } from '../store/client.js';
-import { acquire, type LockRequest } from './acquire.js';
+import { acquire } from './acquire.js';
+import type { LockRequest } from './request.js';
 import { LockSession, type SessionOptions } from './session.js';
 
 const PAUSE_MS = 1000;
@@ -19,7 +20,7 @@ export interface ElectorOptions extends SessionOptions {
  */
 export async function runElection(
   client: Client,
-  request: LockRequest,
+  request: Omit<LockRequest, 'once'>,
   options: ElectorOptions,
   lead: (signal: AbortSignal, session: LockSession) => Promise<void> | void,
 ): Promise<void> {

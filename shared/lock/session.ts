@@ -1,23 +1,26 @@
 import { messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { retry } from '../kube/retry.js';
+import type { Ending } from '../lease/history.js';
+import { renewedByStep, type Step } from '../lease/hold.js';
 import type { Lease } from '../lease/lease.js';
 import type { Schedule } from '../lease/schedule.js';
 import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
-import { isSameAcquisition, released, renewed } from '../lease/transitions.js';
+import { isSameAcquisition, isStopping, renewed } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
 import { quote } from '../text/input-error.js';
+import { releaseLock, removeIfUnused } from './release.js';
+import type { LockRequest } from './request.js';
 
 /** Short work is over before the watch opens. It replays what it missed. */
 const WATCH_AFTER_MS = 100;
 const MIN_ATTEMPT_MS = 1000;
 const MAX_ATTEMPT_MS = 10_000;
-const RELEASE_MS = 3000;
 
 export interface HeldLock {
+  readonly request: LockRequest;
   readonly lease: Lease;
   readonly slot: number;
   /** The resourceVersion of the write that acquired the lock. */
@@ -26,6 +29,10 @@ export interface HeldLock {
   readonly sentMs: number;
   /** The holder had the lock already, from an earlier call, and this one only renewed it. */
   readonly reentered: boolean;
+  /** The hold is another's. We renew it while we work, and do not release it. */
+  readonly step: Step | undefined;
+  /** Every deadline must keep within this. A step's may differ from the ttl that it asked for. */
+  readonly ttlSeconds: number;
   /** Resolves when the waiter's ticket is gone. The holder may start its work first. */
   readonly leftQueue: Promise<void>;
 }
@@ -40,30 +47,17 @@ export interface SessionOptions {
   readonly onError?: (error: unknown) => void;
   /** The lock could not be released, and will expire. */
   readonly onReleaseError: (error: unknown) => void;
+  /** A success was not recorded, or the lock was not removed. By default `onReleaseError`. */
+  readonly onWarning?: (warning: Error) => void;
 }
 
 function describeLoss(current: Lease | undefined, ours: Lease): string {
   if (!current) return 'its Lease was deleted';
   if (current.metadata.uid !== ours.metadata.uid) return 'its Lease was replaced';
   if (holderOf(current) === '') return 'it was freed by someone else';
+  if (isStopping(current, holderOf(ours))) return 'the hold that this step ran under was released';
   const reason = reasonOf(current);
   return `it is now held by ${quote(holderOf(current))}${reason ? ` (${reason})` : ''}`;
-}
-
-/** Frees the lock if it is still the acquisition that `ours` records. `ours` may be stale. */
-export function releaseLock(leases: Leases, ours: Lease): Promise<void> {
-  const { clock } = leases.client;
-  const attempt = async (signal: AbortSignal): Promise<void> => {
-    const call = { signal, timeoutMs: RELEASE_MS };
-    const free = async (current: Lease | undefined): Promise<void> => {
-      if (!current || !isSameAcquisition(current, ours)) return;
-      await leases.save(released(current, clock.wallMs()), call);
-    };
-    // Without a UID, `ours` is a creation that got no reply. Writing it could create the Lease.
-    const known = ours.metadata.uid ? ours : await leases.find(ours.metadata.name, call);
-    if (known) await updateLease(leases, known, free, call);
-  };
-  return retry(clock, attempt, { withinMs: RELEASE_MS / 2, hedgeMs: RELEASE_MS / 4 });
 }
 
 /**
@@ -111,15 +105,49 @@ export class LockSession {
     return this.#keepAlive.renewNow();
   }
 
-  /** Runs `work` under the lock, and then releases it. Throws a LeaseError if it was lost. */
-  async run<T>(work: (signal: AbortSignal) => Promise<T> | T, signal?: AbortSignal): Promise<T> {
+  /**
+   * Runs `work` under the lock, and then releases it. Throws a LeaseError if it was lost. The work
+   * has succeeded if it returns, unless `exitCodeOf` makes something other than 0 of its result.
+   */
+  async run<T>(
+    work: (signal: AbortSignal) => Promise<T> | T,
+    signal?: AbortSignal,
+    exitCodeOf?: (result: T) => number,
+  ): Promise<T> {
+    let ending: Ending = { how: 'failed' };
     try {
       // Work that blocked the event loop kept the deadline's timer waiting, so look at the clock.
-      return await this.#keepAlive.during(work, signal, () => this.#checkDeadline());
+      const result = await this.#keepAlive.during(work, signal, () => this.#checkDeadline());
+      ending = { how: 'released', exitCode: exitCodeOf?.(result) };
+      return result;
+    } catch (error) {
+      if (this.isLost || (error instanceof LeaseError && error.code === 'LOST'))
+        ending = { how: 'lost' };
+      throw error;
     } finally {
-      const release = releaseLock(this.#leases, this.#lease).catch(this.options.onReleaseError);
-      await Promise.all([release, this.held.leftQueue]);
+      await Promise.all([this.#release(ending), this.held.leftQueue]);
     }
+  }
+
+  async #release(ending: Ending): Promise<void> {
+    const { step, request } = this.held;
+    const { onReleaseError, onWarning = onReleaseError } = this.options;
+    const warn = (what: string, cause: unknown): void =>
+      onWarning(new Error(`${what}: ${messageOf(cause)}`, { cause }));
+    const success = ending.how === 'released' && !ending.exitCode ? request.once : undefined;
+    try {
+      await releaseLock(this.#leases, this.#lease, { ending, success, step });
+    } catch (error) {
+      if (success === undefined) return onReleaseError(error);
+      return warn(
+        `the success of ${quote(success)} may not be recorded, so it may run again`,
+        error,
+      );
+    }
+    if (!request.remove) return;
+    await removeIfUnused(this.#leases, request.name).catch((error: unknown) =>
+      warn(`lock ${request.name} was released, but not deleted`, error),
+    );
   }
 
   #lose(why: string): void {
@@ -151,11 +179,14 @@ export class LockSession {
 
   async #watch(): Promise<void> {
     const { signal } = this.#keepAlive;
-    const { lease } = this.held;
+    const { lease, step } = this.held;
     await this.client.clock.sleep(WATCH_AFTER_MS, signal);
     const onChange = (_: string, seen: ObservedLease | undefined): void => {
       // Others count by the stored duration, so one that was edited is put back at once.
-      const isEdited = seen?.lease.spec?.leaseDurationSeconds !== lease.spec?.leaseDurationSeconds;
+      const seconds = seen?.lease.spec?.leaseDurationSeconds;
+      const isEdited = step
+        ? (seconds ?? Infinity) < step.ttlSeconds
+        : seconds !== lease.spec?.leaseDurationSeconds;
       if (this.#isOurs(seen?.lease) && isEdited) void this.renewNow();
     };
     await this.#leases.informer({ name: lease.metadata.name, onChange }).put(lease).run(signal);
@@ -165,7 +196,10 @@ export class LockSession {
     const { clock } = this.client;
     if (!this.#isOurs(current) || this.#checkDeadline() <= 0) return;
     const sentMs = clock.monotonicMs();
-    const next = renewed(current, clock.wallMs(), this.held.lease.spec?.leaseDurationSeconds);
+    const { step, lease } = this.held;
+    const next = step
+      ? renewedByStep(current, step, clock.wallMs())
+      : renewed(current, clock.wallMs(), lease.spec?.leaseDurationSeconds);
     this.#lease = await this.#leases.save(next, call);
     // After a freeze the reply can come before the overdue timer. The deadline has still passed.
     if (this.#checkDeadline() <= 0 || this.#keepAlive.signal.aborted) return;

@@ -5,7 +5,7 @@ import { isFinal } from '../kube/retry.js';
 import { durationMsOf } from '../lease/expiry.js';
 import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { arrivalOf, newTicket, spent } from '../lease/tickets.js';
+import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from '../lease/tickets.js';
 import { renewed, type LockSpec } from '../lease/transitions.js';
 import type { Leases } from '../store/client.js';
 import { KeepAlive } from '../store/keep-alive.js';
@@ -24,14 +24,23 @@ export class Ticket {
 
   constructor(
     private readonly leases: Leases,
-    lock: { readonly namespace: string; readonly name: string },
+    lock: {
+      readonly namespace: string;
+      readonly name: string;
+      readonly next?: boolean | undefined;
+    },
     spec: LockSpec,
   ) {
     const { clock } = leases.client;
     this.#lease = this.#blank = newTicket(lock, clock.randomHex(10), spec, clock.wallMs());
+    this.#arrival = lock.next ? HEAD_OF_QUEUE : undefined;
   }
 
-  /** Undefined until the ticket exists. */
+  get hasJoined(): boolean {
+    return this.#keepAlive !== undefined;
+  }
+
+  /** Undefined until the ticket exists, unless it goes to the head of the queue. */
   get arrival(): bigint | undefined {
     return this.#arrival;
   }

@@ -6,12 +6,22 @@ export class Refusal extends Error {
 /** `BUSY`: another holds the Lease. `LOST`: the lock, the Lease or the pod was lost. */
 export class LeaseError extends Error {
   override readonly name = 'LeaseError';
+  /** For `BUSY`, who holds it. Undefined if only earlier waiters, or faults, were in the way. */
+  readonly holder: string | undefined;
+  /** Why that holder has it, if it said. */
+  readonly reason: string | undefined;
 
   constructor(
     readonly code: 'BUSY' | 'LOST',
     message: string,
-    options?: { readonly cause?: unknown },
+    options?: {
+      readonly cause?: unknown;
+      readonly holder?: string | undefined;
+      readonly reason?: string | undefined;
+    },
   ) {
     super(message, options);
+    this.holder = options?.holder;
+    this.reason = options?.reason;
   }
 }

@@ -6,7 +6,7 @@ import type { Lease } from '../lease/lease.js';
 import { MAX_SLOTS, slotName } from '../lease/slots.js';
 import { isPodBacked } from '../lease/stamp.js';
 import { InputError, quote } from '../text/input-error.js';
-import { MAX_NAME_LENGTH } from '../text/names.js';
+import { checkText, MAX_NAME_LENGTH } from '../text/names.js';
 import { Refusal } from './errors.js';
 
 export function checkMayChange(lease: Lease, force: boolean | undefined): void {
@@ -30,4 +30,11 @@ export function checkSlots(lock: string, slots: number): number {
     throw new InputError(`the name ${quote(lock)} is too long to have a slot number added`);
   }
   return slots;
+}
+
+/** Holders of different slots would not wait for each other's success. */
+export function checkOnce(value: string | undefined, slots = 1): string | undefined {
+  if (value === undefined) return undefined;
+  if (slots > 1) throw new InputError('a lock with more than one slot cannot run something once');
+  return checkText('value to run once', value);
 }

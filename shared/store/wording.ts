@@ -1,11 +1,13 @@
 // The phrases about Leases that the plugin, the library and the server share.
 
 import { REAP_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf, statusOf, type ObservedLease } from '../lease/state.js';
 import { msUntilAvailable, type Waiting } from '../lease/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { quote } from '../text/input-error.js';
 import type { Now } from '../time/now.js';
+import type { LeaseError } from './errors.js';
 
 export function describeExpiry(remainingMs: number): string {
   if (remainingMs === Infinity) return 'never expires';
@@ -38,4 +40,9 @@ export function describeWaiting(lock: string, waiting: Waiting | undefined, now:
 
 export function howToConsent(namespace: string, pod: string): string {
   return `kubectl label pod ${pod} -n ${namespace} --overwrite ${REAP_LABEL}=true`;
+}
+
+/** The fields of a `BUSY` error. */
+export function holderFields(lease: Lease | undefined): Pick<LeaseError, 'holder' | 'reason'> {
+  return { holder: (lease && holderOf(lease)) || undefined, reason: lease && reasonOf(lease) };
 }

@@ -1,9 +1,11 @@
-// Deletes the expired Leases that match one label selector. It never deletes a pod-backed one.
+// Deletes the expired Leases that match one label selector. It never deletes a pod-backed one, or
+// one that records a success of `--once`.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { Informer } from '../../shared/kube/informer.js';
 import { byName } from '../../shared/kube/resource.js';
 import type { Lease } from '../../shared/lease/lease.js';
+import { hasSuccesses } from '../../shared/lease/once.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import { isFree } from '../../shared/lease/state.js';
 import { watchOptions } from '../runtime.js';
@@ -31,7 +33,10 @@ export class Collector implements Reconciler {
       labelSelector,
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) =>
-        isPodBacked(lease) || isFree(lease) || lease.metadata.deletionTimestamp
+        isPodBacked(lease) ||
+        isFree(lease) ||
+        hasSuccesses(lease) ||
+        lease.metadata.deletionTimestamp
           ? undefined
           : recordLease(lease, previous, clock.monotonicMs()),
       onChange: (key) => this.#queue.enqueue(key),

@@ -9,7 +9,7 @@ import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
-import { maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { key, maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, forEachReporting } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
@@ -25,6 +25,7 @@ export const deleteLease = defineCommand({
     ['Delete two Leases that are no longer used', 'kubectl lease delete deploy-v1 agent-7'],
   ],
   flags: {
+    key,
     force: toggle('Delete even a live Lease, or a system Lease'),
     'ignore-not-found': toggle('Succeed for a Lease that does not exist'),
     'max-skew': maxSkew,
@@ -34,7 +35,7 @@ export const deleteLease = defineCommand({
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const targets = args.map(parseTarget);
+    const targets = args.map((arg) => parseTarget(arg, flags.key));
     const { client, namespace } = openCluster(invocation);
     const leases = client.leases(namespace);
     const results = new Results(invocation);

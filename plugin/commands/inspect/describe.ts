@@ -10,6 +10,7 @@ import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
+import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { isReaperRunning, namespaceLabels } from '../reaping.js';
@@ -47,11 +48,11 @@ export const describe = defineCommand({
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
   ],
-  flags: {},
+  flags: { key },
   arity: [1, 1],
   completes: ['leases'],
   async run(invocation) {
-    const target = parseTarget(invocation.args[0]);
+    const target = parseTarget(invocation.args[0], invocation.flags.key);
     const { client, namespace } = openCluster(invocation);
     const leases = client.leases(namespace);
     const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));

@@ -1,6 +1,9 @@
 import type { Event } from '../../../shared/kube/kinds.js';
 import { liveAmong } from '../../../shared/lease/conditions.js';
 import { holderSkewMs } from '../../../shared/lease/expiry.js';
+import { recentHoldersOf } from '../../../shared/lease/history.js';
+import { keyTextOf } from '../../../shared/lease/hold.js';
+import { successesOf } from '../../../shared/lease/once.js';
 import { slotsOf } from '../../../shared/lease/slots.js';
 import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { isTicket, queueOf } from '../../../shared/lease/tickets.js';
@@ -37,10 +40,13 @@ function fields(seen: ObservedLease, now: Now): string {
     creationTimestamp,
   } = lease.metadata;
   const status = statusOf(seen, now);
+  const [key, successes] = [keyTextOf(lease), successesOf(lease).join(', ')];
   const guess = status.guess ? " (a guess from the holder's clock)" : '';
   return new Table().render([
     ['Name:', name],
     ['Namespace:', namespace],
+    ...(key === undefined ? [] : [['Key:', key]]),
+    ...(successes ? [['Succeeded once:', successes]] : []),
     ['State:', status.state + (status.state === 'Free' ? '' : guess)],
     ['Holder:', holderOf(lease) || NONE],
     ['Reason:', reasonOf(lease) || NONE],
@@ -81,6 +87,18 @@ function slots({ seen, slotsAndTickets = [] }: Description, now: Now): string {
   return section(`Slots (${slotsOf(seen.lease)})`, ['LEASE', 'STATE'], rows);
 }
 
+function recentHolders({ seen }: Description, now: Now): string {
+  const rows = recentHoldersOf(seen.lease).map((past) => [
+    past.holder,
+    ageText(past.acquireTime, now),
+    ageText(past.endTime, now),
+    past.exitCode === undefined ? past.how : `exit ${past.exitCode}`,
+    past.reason || NONE,
+  ]);
+  const header = ['HOLDER', 'BEGAN', 'ENDED', 'HOW', 'REASON'];
+  return rows.length > 0 ? section('Recent holders', header, rows) : '';
+}
+
 export function formatDescription(description: Description, now: Now): string {
   const { seen, podFacts, slotsAndTickets, events } = description;
   const waiters =
@@ -101,6 +119,7 @@ export function formatDescription(description: Description, now: Now): string {
     fields(seen, now),
     slots(description, now),
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),
+    recentHolders(description, now),
     section('Events', ['REASON', 'AGE', 'MESSAGE'], happenings),
   ].join('');
 }

@@ -14,7 +14,7 @@ import { InputError } from '../../../shared/text/input-error.js';
 import type { Now } from '../../../shared/time/now.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
-import { allNamespaces, selector } from '../../cli/common-flags.js';
+import { key, allNamespaces, selector } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { formatList, formatOne, shown } from '../../output/objects.js';
@@ -23,6 +23,7 @@ import { LeaseTable } from './lease-table.js';
 
 const FLAGS = {
   'all-namespaces': allNamespaces,
+  key,
   selector,
   state: {
     ...repeated(`Only those in this state, or these: ${STATES.join('|')}`, (texts) =>
@@ -72,9 +73,13 @@ async function printOnce(
       else table.add(seen, now);
     }
   };
-  const exitCode = await forEachReporting(args.map(parseTarget), streams, async (target) => {
-    await add([checkTarget(target, await leases.get(target.name))]);
-  });
+  const exitCode = await forEachReporting(
+    args.map((arg) => parseTarget(arg, flags.key)),
+    streams,
+    async (target) => {
+      await add([checkTarget(target, await leases.get(target.name))]);
+    },
+  );
   if (args.length === 0) {
     for await (const page of leases.pages({ labelSelector: withoutTickets(flags.selector) }))
       await add(page.items);
@@ -97,7 +102,7 @@ async function printChanges(
   const format = flags.output === 'wide' ? undefined : flags.output;
   const table = tableFor(invocation);
   let separator = '';
-  const targets = args.map(parseTarget);
+  const targets = args.map((arg) => parseTarget(arg, flags.key));
   const names = targets.map(({ name }) => name);
   const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
   await watchLeases(client, { namespace, names, labelSelector }, streams, async (changes) => {
@@ -135,7 +140,8 @@ export const list = defineCommand({
   completes: ['leases'],
   run(invocation) {
     const { args, flags } = invocation;
-    args.forEach(parseTarget);
+    for (const arg of args) parseTarget(arg, flags.key);
+    if (flags.key && args.length === 0) throw new InputError('--key needs the name of a lock');
     if (args.length > 0 && (flags['all-namespaces'] || flags.selector)) {
       throw new InputError('a name cannot be combined with --all-namespaces or --selector');
     }

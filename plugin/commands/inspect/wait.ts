@@ -12,7 +12,7 @@ import { InputError } from '../../../shared/text/input-error.js';
 import type { Now } from '../../../shared/time/now.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
-import { maxSkew, selector } from '../../cli/common-flags.js';
+import { key, maxSkew, selector } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { checkTarget, parseTarget, type Target } from '../../cli/target.js';
 import { qualifiedName } from '../../output/objects.js';
@@ -32,6 +32,7 @@ const FLAGS = {
     ...value(`${KINDS.join('|')}, or live=N with a selector (default free)`, parseCondition),
     choices: KINDS,
   },
+  key,
   selector,
   timeout: durationMs('Give up after this long, and exit 75; 0 checks once (default: no limit)'),
   'max-skew': maxSkew,
@@ -130,9 +131,10 @@ export const wait = defineCommand({
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const target = args.length > 0 ? parseTarget(args[0]) : undefined;
+    const target = args.length > 0 ? parseTarget(args[0], flags.key) : undefined;
     if (Boolean(target) === Boolean(flags.selector))
       throw new InputError('give either a name or --selector');
+    if (flags.key && !target) throw new InputError('--key needs the name of a lock');
     if (target && flags.for?.kind === 'count')
       throw new InputError('--for live=N needs --selector');
     const cluster = openCluster(invocation);

@@ -1,17 +1,19 @@
 import { durationMs, toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
-import { releaseLock, type HeldLock } from '../../../shared/lock/session.js';
+import { enclosingHolds } from '../../../shared/lock/enclosing.js';
+import { releaseLock } from '../../../shared/lock/release.js';
+import type { HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
-import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Interruption } from '../../process/interruption.js';
 import { resolveHolder } from './holder.js';
-import { takeLock, warnNotReleased } from './take.js';
+import { lockLabels, takeLock, warnNotReleased } from './take.js';
 
 /** A caller who is told of a failure will not release the lock. */
 async function giveBack(client: Client, held: HeldLock, streams: Streams): Promise<void> {
@@ -35,16 +37,19 @@ export const acquire = defineCommand({
       'kubectl lease acquire deploy --holder "$RUN_ID" --ttl 30m --wait',
     ],
     [
-      'Freeze changes for two hours',
-      'kubectl lease acquire deploy --ttl 2h --reason "incident 4711"',
+      'Freeze changes for two hours, once the running deploy has ended',
+      'kubectl lease acquire deploy --next --ttl 2h --reason "incident 4711"',
     ],
   ],
   flags: {
     ttl: ttlSeconds('How long it lasts unless renewed (default 60s)', 1),
+    key,
     ...HOLDER_FLAGS,
     reason,
     wait: toggle('Wait in the queue if it is held'),
+    next: toggle('Wait at the head of the queue, and then keep out the callers of every slot'),
     timeout: durationMs('Wait, but give up after this long'),
+    label: lockLabels,
     force,
     'max-skew': maxSkew,
     ...WRITE_FLAGS,
@@ -53,12 +58,16 @@ export const acquire = defineCommand({
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const name = parseLockName(args[0]);
+    const name = parseLockName(args[0], flags.key);
     const cluster = openCluster(invocation);
     const holder = await resolveHolder(invocation, cluster);
     const request = {
       namespace: cluster.namespace,
       name,
+      key: flags.key,
+      labels: flags.label,
+      next: flags.next,
+      enclosing: enclosingHolds(invocation.env),
       spec: {
         holder: holder.name,
         ttlSeconds: flags.ttl ?? DEFAULT_TTL_SECONDS,
@@ -69,13 +78,10 @@ export const acquire = defineCommand({
       force: flags.force,
       maxSkewMs: flags['max-skew'],
     };
-    const waitMs = flags.timeout ?? (flags.wait ? Infinity : 0);
+    const waitMs =
+      flags.timeout ?? (flags.wait || (flags.next && !flags['dry-run']) ? Infinity : 0);
     const interruption = new Interruption();
-    const held = await takeLock(cluster.client, request, {
-      streams,
-      interruption,
-      waitMs,
-    });
+    const held = await takeLock(cluster.client, request, { streams, interruption, waitMs });
     try {
       await held.leftQueue;
       if (flags.output || flags['dry-run']) printResult(invocation, held.lease, 'acquired');

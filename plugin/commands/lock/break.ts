@@ -3,6 +3,7 @@ import { ApiError, messageOf } from '../../../shared/kube/errors.js';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isUntimed } from '../../../shared/lease/expiry.js';
+import { withEnding } from '../../../shared/lease/history.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, isFree, statusOf } from '../../../shared/lease/state.js';
 import {
@@ -21,7 +22,7 @@ import { formatWait } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
-import { force, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { force, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
@@ -31,6 +32,7 @@ const RECHECK_MS = 2000;
 
 const FLAGS = {
   now: toggle('Free it at once, though the old holder may still be working'),
+  key,
   reason,
   wait: toggle('Return only when it is free, or has a new holder'),
   force,
@@ -69,8 +71,12 @@ function breakSlot(
     }
     victim = lease;
     const now = client.now();
-    const frees = flags.now || msUntilAvailable(seen, now, flags['max-skew']) <= 0;
-    const next = frees ? released(lease, now.wallMs) : broken(lease, who, flags.reason, now.wallMs);
+    const isExpired = msUntilAvailable(seen, now, flags['max-skew']) <= 0;
+    const ended = withEnding(lease, { how: isExpired ? 'expired' : 'broken' }, now.wallMs);
+    const next =
+      flags.now || isExpired
+        ? released(ended, now.wallMs)
+        : broken(ended, who, flags.reason, now.wallMs);
     return { lease: await leases.save(next), victim };
   });
 }
@@ -118,7 +124,7 @@ async function reportBreak(
 
 async function runBreak(invocation: BreakInvocation): Promise<number> {
   const { args, flags } = invocation;
-  const name = parseLockName(args[0]);
+  const name = parseLockName(args[0], flags.key);
   if (flags.now && flags.wait) throw new InputError('give --now or --wait, not both');
   const { client, namespace } = openCluster(invocation);
   const who = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();

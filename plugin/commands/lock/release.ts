@@ -1,13 +1,16 @@
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
+import { givenUp } from '../../../shared/lease/hold.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
-import { released } from '../../../shared/lease/transitions.js';
+import { longestStepSeconds } from '../../../shared/lease/steps.js';
+import { isStopping } from '../../../shared/lease/transitions.js';
 import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
-import { force, HOLDER_FLAGS, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { force, HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
@@ -18,19 +21,28 @@ export const release = defineCommand({
   usage: 'NAME',
   summary: 'Give up a lock that you hold',
   details:
-    "Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. In a clean-up step, name the holder: all of one user's scripts on one host share the default one, and can release each other's lock.",
+    'Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. A "run --reentrant" that still runs under the hold is stopped before the lock passes on. In a clean-up step, name the holder: all of one user\'s scripts on one host share the default one, and can release each other\'s lock.',
   examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$RUN_ID"']],
-  flags: { ...HOLDER_FLAGS, force, ...WRITE_FLAGS },
+  flags: { key, ...HOLDER_FLAGS, force, ...WRITE_FLAGS },
   arity: [1, 1],
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const name = parseLockName(args[0]);
+    const name = parseLockName(args[0], flags.key);
     const cluster = openCluster(invocation);
     const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);
     let wrote = false;
+    const report = (lease: Lease): number => {
+      printResult(invocation, lease, 'released');
+      if (isStopping(lease)) {
+        streams.note(
+          `${name} is free once the steps that run under it have stopped, in ${longestStepSeconds(lease)}s at most.`,
+        );
+      }
+      return EXIT.ok;
+    };
     return withLease(leases, name, async (seen) => {
       if (!seen) {
         streams.note(`lease ${name} does not exist in namespace ${namespace}: nothing to release`);
@@ -38,6 +50,7 @@ export const release = defineCommand({
       }
       checkIsLock(seen.lease);
       const isOurs = holderOf(seen.lease) === holder.name;
+      if (isStopping(seen.lease, holder.name)) return report(seen.lease);
       // After a write that got no reply, another holder means that ours went through.
       if (isFree(seen.lease) || (wrote && !isOurs)) {
         printResult(invocation, seen.lease, wrote ? 'released' : 'is already free');
@@ -51,13 +64,12 @@ export const release = defineCommand({
       }
       checkMayChange(seen.lease, flags.force);
       const lease = await leases
-        .save(released(seen.lease, client.now().wallMs))
+        .save(givenUp(seen.lease, { how: 'released' }, client.now().wallMs))
         .catch((error: unknown) => {
           wrote ||= isUnknownOutcome(error);
           throw error;
         });
-      printResult(invocation, lease, 'released');
-      return EXIT.ok;
+      return report(lease);
     });
   },
 });

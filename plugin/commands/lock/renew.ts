@@ -1,6 +1,7 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { shortensSharedLease } from '../../../shared/lease/guards.js';
 import { holderOf, isFree, isShared } from '../../../shared/lease/state.js';
+import { longestStepSeconds } from '../../../shared/lease/steps.js';
 import { renewed } from '../../../shared/lease/transitions.js';
 import { checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';
@@ -8,7 +9,7 @@ import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
-import { HOLDER_FLAGS, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
@@ -27,6 +28,7 @@ export const renew = defineCommand({
   ],
   flags: {
     ttl: ttlSeconds('A new duration (default: what is stored)', 1),
+    key,
     ...HOLDER_FLAGS,
     force: toggle('Shorten a shared Lease, or change a system Lease'),
     ...WRITE_FLAGS,
@@ -35,7 +37,7 @@ export const renew = defineCommand({
   completes: ['leases', 'pods'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const target = parseTarget(args[0]);
+    const target = parseTarget(args[0], flags.key);
     const { name } = target;
     const cluster = openCluster(invocation);
     const { client, namespace } = cluster;
@@ -61,7 +63,10 @@ export const renew = defineCommand({
       const shortens = flags.ttl && !flags.force && shortensSharedLease(seen, flags.ttl, now);
       return leases.save(renewed(seen.lease, now.wallMs, shortens ? undefined : flags.ttl));
     });
-    warnIfNotShortened(streams, flags.ttl, lease.spec?.leaseDurationSeconds);
+    const stored = lease.spec?.leaseDurationSeconds;
+    if (flags.ttl && flags.ttl < longestStepSeconds(lease))
+      streams.warn(`the ttl is ${stored}s, since a step that runs under this hold counts on it`);
+    else warnIfNotShortened(streams, flags.ttl, stored);
     printResult(invocation, lease, 'renewed');
     return EXIT.ok;
   },

@@ -6,20 +6,29 @@ import {
   wholeNumber,
   type Values,
 } from '../../../shared/flags/flag.js';
+import { messageOf } from '../../../shared/kube/errors.js';
 import {
   MIN_RUN_TTL_SECONDS,
   RUN_TTL_SECONDS,
   scheduleFor,
   type Schedule,
 } from '../../../shared/lease/schedule.js';
+import { Contended } from '../../../shared/lock/acquire.js';
+import {
+  enclosingHolds,
+  formatHolds,
+  holdIdOf,
+  HOLDS_VARIABLE,
+} from '../../../shared/lock/enclosing.js';
 import { uniqueHolder } from '../../../shared/lock/identity.js';
-import { LockSession } from '../../../shared/lock/session.js';
+import { LockSession, type HeldLock } from '../../../shared/lock/session.js';
+import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
-import { checkSlots } from '../../../shared/store/guards.js';
-import { InputError } from '../../../shared/text/input-error.js';
+import { checkOnce, checkSlots } from '../../../shared/store/guards.js';
+import { InputError, quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
-import { force, HOLDER_FLAGS, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
@@ -27,7 +36,12 @@ import { Child } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import type { Deadline } from '../../process/protocol.js';
 import { resolveHolder } from './holder.js';
-import { takeLock, warnNotReleased } from './take.js';
+import { lockLabels, takeLock, warnNotReleased } from './take.js';
+
+function exitCode(given: string): number {
+  if (wholeNumber(given) <= 255) return Number(given);
+  throw new InputError(`${quote(given)} is not an exit code: use 0 to 255`);
+}
 
 const FLAGS = {
   ttl: ttlSeconds(
@@ -40,8 +54,16 @@ const FLAGS = {
     'When the lock is lost, the time from SIGTERM to SIGKILL (default: a fifth of the ttl; at most half)',
   ),
   slots: value('Let this many commands run at once (default 1)', wholeNumber),
+  key,
+  once: value('Skip CMD, and exit 0, if it has already succeeded with this value', checkOnce),
+  reentrant: toggle(
+    'If an enclosing "run", or an "acquire" by the same named holder, has the lock, run under that hold',
+  ),
+  'conflict-exit-code': value('Exit with this in place of 75 when the lock stays taken', exitCode),
+  rm: toggle('Delete the Lease afterwards, unless it is in use or records a success of --once'),
   ...HOLDER_FLAGS,
   reason,
+  label: lockLabels,
   force,
   'max-skew': maxSkew,
   ...WRITE_FLAGS,
@@ -51,12 +73,10 @@ function deadlineFrom(sentMs: number, { stopAfterMs, killAfterMs }: Schedule): D
   return { stopAtMs: sentMs + stopAfterMs, killAtMs: sentMs + killAfterMs };
 }
 
-async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<number> {
-  const { args, flags, command, streams, env } = invocation;
-  const name = parseLockName(args[0]);
-  const slots = checkSlots(name, flags.slots ?? 1);
-  const ttl = flags.ttl ?? RUN_TTL_SECONDS;
-  const schedule = scheduleFor(ttl, flags['kill-after']);
+type RunInvocation = Invocation<Values<typeof FLAGS>>;
+
+function checkFlags({ flags }: RunInvocation, name: string, ttl: number): void {
+  checkOnce(flags.once, checkSlots(name, flags.slots ?? 1));
   if ((flags['kill-after'] ?? 0) > ttl * 500) {
     throw new InputError(
       `the time to stop (${(flags['kill-after'] ?? 0) / 1000}s) must be at most half the ttl (${ttl}s)`,
@@ -64,44 +84,42 @@ async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<
   }
   if (flags['no-wait'] && flags.timeout)
     throw new InputError('give --no-wait or --timeout, not both');
-  const child = flags['dry-run'] ? undefined : new Child(streams, env);
-  const cluster = openCluster(invocation);
-  const { client, namespace } = cluster;
-  const holder = uniqueHolder((await resolveHolder(invocation, cluster)).name, client.clock);
-  const spec = { holder, ttlSeconds: ttl, reason: flags.reason };
-  const request = {
-    namespace,
-    name,
-    spec,
-    slots,
-    force: flags.force,
-    maxSkewMs: flags['max-skew'],
-  };
-  const waitMs = flags['no-wait'] || !child ? 0 : (flags.timeout ?? Infinity);
-  const interruption = new Interruption();
-  const held = await takeLock(client, request, {
-    streams,
-    interruption,
-    waitMs,
-    freshMs: schedule.renewAfterMs,
-  });
-  if (flags.output || !child) printResult(invocation, held.lease, 'acquired');
-  if (!child) return EXIT.ok;
+}
 
+function runUnder(
+  { flags, command, streams, env }: RunInvocation,
+  client: Client,
+  held: HeldLock,
+  child: Child,
+  interruption: Interruption,
+): Promise<number> {
+  const { request, token, ttlSeconds } = held;
+  const { name, namespace, enclosing = [] } = request;
+  const schedule = scheduleFor(ttlSeconds, flags['kill-after']);
   const session = new LockSession(client, held, {
     schedule,
     onRenewed: (sentMs) => child.extend(deadlineFrom(sentMs, schedule)),
-    onReleaseError: warnNotReleased(streams, name),
+    onReleaseError: held.step
+      ? (error) =>
+          streams.warn(
+            `lock ${name} may still list this step, which can delay its release by ${ttlSeconds}s: ${messageOf(error)}`,
+          )
+      : warnNotReleased(streams, name),
+    onWarning: ({ message }) => streams.warn(message),
   });
-  return session.run(async (lost) => {
+  const work = async (lost: AbortSignal): Promise<number> => {
     const { exitCode, overdue } = await child.run({
       argv: command,
       env: {
         ...env,
         KUBECTL_LEASE_NAME: name,
         KUBECTL_LEASE_NAMESPACE: namespace,
-        KUBECTL_LEASE_TOKEN: held.token,
+        KUBECTL_LEASE_TOKEN: token,
         KUBECTL_LEASE_SLOT: String(held.slot),
+        [HOLDS_VARIABLE]: formatHolds([
+          { id: holdIdOf(held.lease), token, ttlSeconds },
+          ...enclosing,
+        ]),
       },
       graceMs: schedule.killAfterMs - schedule.stopAfterMs,
       deadline: deadlineFrom(held.sentMs, schedule),
@@ -110,7 +128,58 @@ async function runLocked(invocation: Invocation<Values<typeof FLAGS>>): Promise<
     });
     if (!overdue) return exitCode;
     throw new LeaseError('LOST', `lost the lock ${name}: it could not be renewed in time`);
-  });
+  };
+  return session.run(work, undefined, (code) => code);
+}
+
+async function runLocked(invocation: RunInvocation): Promise<number> {
+  const { args, flags, streams, env } = invocation;
+  const name = parseLockName(args[0], flags.key);
+  const ttlSeconds = flags.ttl ?? RUN_TTL_SECONDS;
+  checkFlags(invocation, name, ttlSeconds);
+  const child = flags['dry-run'] ? undefined : new Child(streams, env);
+  const cluster = openCluster(invocation);
+  const { client, namespace } = cluster;
+  const holder = await resolveHolder(invocation, cluster);
+  const namedHolder = holder.explicit ? holder.name : undefined;
+  const request = {
+    namespace,
+    name,
+    spec: {
+      holder: uniqueHolder(holder.name, client.clock),
+      ttlSeconds,
+      ttlIsDefault: flags.ttl === undefined,
+      reason: flags.reason,
+    },
+    slots: flags.slots,
+    key: flags.key,
+    labels: flags.label,
+    once: flags.once,
+    remove: flags.rm,
+    enclosing: enclosingHolds(env),
+    asStep: flags.reentrant ? { holder: namedHolder } : undefined,
+    force: flags.force,
+    maxSkewMs: flags['max-skew'],
+  };
+  const waitMs = flags['no-wait'] || !child ? 0 : (flags.timeout ?? Infinity);
+  const freshMs = scheduleFor(ttlSeconds, flags['kill-after']).renewAfterMs;
+  const interruption = new Interruption();
+  let held: HeldLock | undefined;
+  try {
+    held = await takeLock(client, request, { streams, interruption, waitMs, freshMs, namedHolder });
+  } catch (error) {
+    // An outage is not a conflict, and must not pass for a turn that was skipped.
+    const code = error instanceof Contended ? flags['conflict-exit-code'] : undefined;
+    if (code === undefined) throw error;
+    streams.note(`Skipped: ${messageOf(error)}.`);
+    return code;
+  }
+  if (!held) {
+    streams.note(`Skipped: ${quote(flags.once ?? '')} has already succeeded under lock ${name}.`);
+    return EXIT.ok;
+  }
+  if (flags.output || !child) printResult(invocation, held.lease, 'acquired');
+  return child ? runUnder(invocation, client, held, child, interruption) : EXIT.ok;
 }
 
 export const run = defineCommand({
@@ -118,7 +187,7 @@ export const run = defineCommand({
   usage: 'NAME -- CMD...',
   summary: 'Run a command under a lock',
   details:
-    "It waits its turn, runs CMD, releases the lock, and exits with CMD's code. If the lock cannot be renewed, or this process is killed or stopped, CMD and its children are dead before anyone else can take the lock. A lost lock exits 76. CMD gets KUBECTL_LEASE_TOKEN, KUBECTL_LEASE_NAME, KUBECTL_LEASE_NAMESPACE and KUBECTL_LEASE_SLOT.",
+    "It waits its turn, runs CMD, releases the lock, and exits with CMD's code. If the lock cannot be renewed, or this process is killed or stopped, CMD and its children are dead before anyone else can take the lock. A lost lock exits 76. Without --reentrant, it exits 75 rather than wait for a run that it runs under. CMD gets KUBECTL_LEASE_TOKEN, KUBECTL_LEASE_NAME, KUBECTL_LEASE_NAMESPACE and KUBECTL_LEASE_SLOT.",
   examples: [
     [
       'Never let two deploys overlap',
@@ -127,6 +196,14 @@ export const run = defineCommand({
     [
       'Skip this run if the last is still going',
       'kubectl lease run backup --no-wait -- ./backup.sh',
+    ],
+    [
+      'Migrate once, however many replicas start',
+      'kubectl lease run migrate --once v42 -- ./migrate.sh',
+    ],
+    [
+      'One deploy at a time for each branch',
+      'kubectl lease run preview --key "$BRANCH" --rm -- ./deploy.sh',
     ],
     ['Three at a time', 'kubectl lease run e2e --slots 3 -- make e2e'],
   ],

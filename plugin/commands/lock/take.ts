@@ -1,11 +1,15 @@
 // Taking a lock from the command line: what `acquire` and `run` share.
 
+import { repeated } from '../../../shared/flags/flag.js';
 import { messageOf } from '../../../shared/kube/errors.js';
+import { GC_LABEL } from '../../../shared/lease/labels.js';
 import { holderOf } from '../../../shared/lease/state.js';
-import { acquire, type AcquireOptions, type LockRequest } from '../../../shared/lock/acquire.js';
+import { acquire, type AcquireOptions } from '../../../shared/lock/acquire.js';
+import type { LockRequest } from '../../../shared/lock/request.js';
 import type { HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
 import { describeWaiting } from '../../../shared/store/wording.js';
+import { checkLabels, parseLabels } from '../../../shared/text/names.js';
 import { Failure } from '../../cli/exit.js';
 import { changesOnly, retryWarnings, type Streams } from '../../output/streams.js';
 import type { Interruption } from '../../process/interruption.js';
@@ -13,13 +17,30 @@ import type { Interruption } from '../../process/interruption.js';
 export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs'> {
   readonly streams: Streams;
   readonly interruption: Interruption;
+  /** For `run`, the name in which an `acquire` of the same caller would hold the lock. */
+  readonly namedHolder?: string | undefined;
 }
 
+export const lockLabels = repeated('A key=value label for the Lease; may be repeated', (texts) =>
+  checkLabels(parseLabels(texts), [GC_LABEL]),
+);
+
+/** Undefined if the request's `once` value has already succeeded. */
+export function takeLock(
+  client: Client,
+  request: LockRequest & { once?: undefined },
+  taking: Taking,
+): Promise<HeldLock>;
+export function takeLock(
+  client: Client,
+  request: LockRequest,
+  taking: Taking,
+): Promise<HeldLock | undefined>;
 export async function takeLock(
   client: Client,
   request: LockRequest,
-  { streams, interruption, waitMs, freshMs }: Taking,
-): Promise<HeldLock> {
+  { streams, interruption, waitMs, freshMs, namedHolder }: Taking,
+): Promise<HeldLock | undefined> {
   const { name } = request;
   const noteWait = changesOnly(streams);
   let hasSpoken = false;
@@ -34,6 +55,8 @@ export async function takeLock(
       const holder = blocker && (place ?? 1) === 1 ? holderOf(blocker.lease) : '';
       const full = `Waiting: ${describeWaiting(name, waiting, client.now())}.${where}`;
       noteWait(holder || !hasSpoken ? full : where.trim(), holder + where);
+      if (!hasSpoken && blocker && holderOf(blocker.lease) === namedHolder)
+        streams.note('That holder has your name. To run under its hold, add --reentrant.');
       hasSpoken = true;
     },
     onUnordered: (why) => streams.warn(`waiting unordered, with no place in the queue: ${why}`),

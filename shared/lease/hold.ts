@@ -1,0 +1,110 @@
+// The whole of the writes that begin and end a hold: the transition, and the records that go with it.
+
+import { withAnnotation, withLabels, type Labels } from '../kube/objects.js';
+import { withEnding, type Ending } from './history.js';
+import { GC_LABEL, KEY_ANNOTATION } from './labels.js';
+import type { Lease } from './lease.js';
+import { withSuccess } from './once.js';
+import { MIN_RUN_TTL_SECONDS } from './schedule.js';
+import { asExclusive, asSlot } from './slots.js';
+import { holderOf } from './state.js';
+import { stepsOf, withSteps } from './steps.js';
+import {
+  isSameAcquisition,
+  isStopping,
+  released,
+  renewed,
+  stopping,
+  storedTtlSeconds,
+  taken,
+  type LockSpec,
+} from './transitions.js';
+
+export interface Claim {
+  readonly namespace: string;
+  readonly name: string;
+  readonly spec: LockSpec;
+  readonly slots?: number | undefined;
+  /** The text that `name` was made from. */
+  readonly key?: string | undefined;
+  readonly labels?: Labels | undefined;
+  /** Wait at the head of the queue, and then keep out the callers of every slot. */
+  readonly next?: boolean | undefined;
+  /** Delete the lock's Leases afterwards, unless they are still needed. */
+  readonly remove?: boolean | undefined;
+}
+
+export interface Step {
+  readonly id: string;
+  readonly ttlSeconds: number;
+}
+
+/** What a holder has to record when its work has ended. */
+export interface Parting {
+  /** Undefined for a hold that was never used. */
+  readonly ending?: Ending | undefined;
+  /** The `--once` value that has succeeded. */
+  readonly success?: string | undefined;
+  /** The hold is another's, and only this step leaves it. */
+  readonly step?: Step | undefined;
+}
+
+export function keyTextOf(lease: Lease): string | undefined {
+  return lease.metadata.annotations?.[KEY_ANNOTATION];
+}
+
+/** `current` is free, proven expired, or with `isReentry` already held in the claim's name. */
+export function claimed(
+  current: Lease | undefined,
+  claim: Claim,
+  slot: number,
+  isReentry: boolean,
+  wallMs: number,
+): Lease {
+  const { spec, key, slots = 1 } = claim;
+  let lease = asSlot(current, claim, slot, slots);
+  // The server collects the Lease of a holder that dies before it can delete it.
+  if (claim.remove && !current) lease = withLabels(lease, { [GC_LABEL]: 'true' });
+  const hasOurName = holderOf(lease) === spec.holder;
+  if (!hasOurName || !isReentry) lease = withEnding(lease, { how: 'expired' }, wallMs);
+  // The holder name equals ours, but we did not ask for re-entry: two scripts can share user@host.
+  // Write a new acquisition.
+  if (hasOurName && !isReentry) lease = released(lease, wallMs);
+  lease = withLabels(taken(lease, spec, wallMs), claim.labels ?? {});
+  if (key !== undefined) lease = withAnnotation(lease, KEY_ANNOTATION, key);
+  return claim.next ? asExclusive(lease) : lease;
+}
+
+/** A step keeps within the hold's own ttl, so that the two never write different durations. */
+export function stepTtlSeconds(hold: Lease, wantedSeconds: number): number {
+  return Math.max(MIN_RUN_TTL_SECONDS, Math.min(wantedSeconds, storedTtlSeconds(hold) ?? Infinity));
+}
+
+/** Renews another's hold, and lists the step in it. */
+export function renewedByStep(lease: Lease, { id, ttlSeconds }: Step, wallMs: number): Lease {
+  return renewed(withSteps(lease, new Map(stepsOf(lease)).set(id, ttlSeconds)), wallMs);
+}
+
+/** Ends the hold. If steps run under it, the last of them to stop frees the lock. */
+export function givenUp(lease: Lease, ending: Ending | undefined, wallMs: number): Lease {
+  const ended = ending ? withEnding(lease, ending, wallMs) : lease;
+  return stepsOf(lease).size > 0 ? stopping(ended, wallMs) : released(ended, wallMs);
+}
+
+function withoutStep(lease: Lease, { id }: Step, wallMs: number): Lease {
+  const steps = new Map(stepsOf(lease));
+  if (!steps.delete(id)) return lease;
+  return steps.size === 0 && isStopping(lease) ? released(lease, wallMs) : withSteps(lease, steps);
+}
+
+/**
+ * The Lease once the holder of `ours` has left it, or `current` itself if nothing is left to do.
+ * A success is recorded even if the lock has passed on since the work ended.
+ */
+export function parted(current: Lease, ours: Lease, parting: Parting, wallMs: number): Lease {
+  const { ending, success, step } = parting;
+  let lease = current;
+  if (step) lease = withoutStep(current, step, wallMs);
+  else if (isSameAcquisition(current, ours)) lease = givenUp(current, ending, wallMs);
+  return success === undefined ? lease : withSuccess(lease, success);
+}

@@ -1,0 +1,28 @@
+// The values of `--once` whose run has succeeded.
+
+import { jsonAnnotation, withAnnotation, withMetadata } from '../kube/objects.js';
+import { GC_LABEL, ONCE_ANNOTATION } from './labels.js';
+import type { Lease } from './lease.js';
+
+const MAX_VALUES = 10;
+
+/** The latest first. What cannot be read counts as no success, so the work runs again. */
+export function successesOf(lease: Lease): string[] {
+  const values = jsonAnnotation(lease, ONCE_ANNOTATION);
+  return Array.isArray(values) ? values.filter((value) => typeof value === 'string') : [];
+}
+
+/** Such a Lease is deleted only by someone who names it to `delete`. */
+export function hasSuccesses(lease: Lease): boolean {
+  return successesOf(lease).length > 0;
+}
+
+export function withSuccess(lease: Lease, value: string): Lease {
+  const earlier = successesOf(lease);
+  if (earlier.includes(value)) return lease;
+  // A server of version 0.1.0 knows nothing of the record, and goes by this label alone.
+  const labels = { ...lease.metadata.labels };
+  delete labels[GC_LABEL];
+  const values = JSON.stringify([value, ...earlier].slice(0, MAX_VALUES));
+  return withAnnotation(withMetadata(lease, { labels }), ONCE_ANNOTATION, values);
+}
