@@ -1,4 +1,4 @@
-// Makes the webhook's CA and its leaf certificate.
+// Makes a CA and leaf certificates: the webhook's, and those of the local control plane.
 
 // @peculiar/x509 needs this to be loaded first.
 import 'reflect-metadata';
@@ -29,10 +29,10 @@ function toPem(certificate: x509.X509Certificate, key: webcrypto.CryptoKey): Key
   };
 }
 
-export async function issueAuthority(nowMs: number): Promise<KeyPair> {
+export async function issueAuthority(nowMs: number, name = `${PRODUCT}-ca`): Promise<KeyPair> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: `CN=${PRODUCT}-ca`,
+    name: `CN=${name}`,
     notBefore: new Date(nowMs - BACKDATE_MS),
     notAfter: new Date(nowMs + CA_VALIDITY_MS),
     signingAlgorithm: ALGORITHM,
@@ -46,17 +46,21 @@ export async function issueAuthority(nowMs: number): Promise<KeyPair> {
   return toPem(certificate, keys.privateKey);
 }
 
+/** For a server at `hosts`. With `user`, it also lets a client log in under that name. */
 export async function issueLeaf(
   authority: KeyPair,
   hosts: readonly string[],
   nowMs: number,
   validityMs: number,
+  user?: string,
 ): Promise<KeyPair> {
   const keys = await newKeys();
+  const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
+  const names = hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }) as const);
   const issuer = new x509.X509Certificate(authority.cert);
   const issuerKey = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: `CN=${PRODUCT}`,
+    subject: `CN=${user ?? PRODUCT}`,
     issuer: issuer.subjectName,
     notBefore: new Date(nowMs - BACKDATE_MS),
     notAfter: new Date(nowMs + validityMs),
@@ -66,10 +70,8 @@ export async function issueLeaf(
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      new x509.SubjectAlternativeNameExtension(
-        hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })),
-      ),
+      new x509.ExtendedKeyUsageExtension(user ? [serverAuth, clientAuth] : [serverAuth]),
+      ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
       await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
     ],
   });
