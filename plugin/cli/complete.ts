@@ -33,7 +33,8 @@ async function flagValues(
 ): Promise<readonly string[] | undefined> {
   if (name === 'namespace') return namesOf(openCluster(context).client.namespaces());
   if (name === 'context' || name === 'cluster' || name === 'user') {
-    return [...loadKubeconfig(context.flags.kubeconfig, context.env)[`${name}s`].keys()];
+    const entries = loadKubeconfig(context.flags.kubeconfig, context.env)[`${name}s`];
+    return [...new Set(entries.map((entry) => entry.name ?? ''))];
   }
   if (/^(kubeconfig|certificate-authority|client-.*|dir)$/.test(name)) return undefined;
   return flagsOf(command)[name]?.choices ?? [];

@@ -61,6 +61,8 @@ export class KubeClient {
       maxAttempts: MAX_ATTEMPTS,
       maxBackoffMs: 500,
       hedgeMs: isRead ? HEDGE_MS : undefined,
+      // A server that is merely overloaded must not get ever more copies.
+      hedgeGrowth: 2,
       isFinal: (error) =>
         !(error instanceof UnsentError) &&
         !hasStatus(error, 429) &&

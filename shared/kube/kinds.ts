@@ -2,6 +2,7 @@
 
 import type {
   CoreV1Event,
+  User,
   V1Deployment,
   V1MutatingWebhookConfiguration,
   V1Pod,
@@ -16,3 +17,4 @@ export type Deployment = Kind<V1Deployment>;
 export type Secret = Kind<V1Secret>;
 export type Event = Kind<CoreV1Event>;
 export type WebhookConfiguration = Kind<V1MutatingWebhookConfiguration>;
+export type KubeConfigUser = User;

@@ -74,6 +74,8 @@ export interface RetryOptions {
   readonly maxBackoffMs?: number;
   /** Begin another attempt beside one that has gone unanswered this long. The first success wins. */
   readonly hedgeMs?: number;
+  /** The factor by which each attempt under way lengthens that time. */
+  readonly hedgeGrowth?: number;
   readonly isFinal?: (error: unknown) => boolean;
   /** Told of each error that is not thrown. */
   readonly onError?: ((error: unknown) => void) | undefined;
@@ -114,7 +116,7 @@ export function retry<T>(
     const start = (): void => {
       started++;
       running++;
-      if (hedgeMs !== undefined) schedule(hedgeMs);
+      if (hedgeMs !== undefined) schedule(hedgeMs * (options.hedgeGrowth ?? 1) ** (running - 1));
       attempt(signal).then(resolve, fail);
     };
     signal.throwIfAborted();

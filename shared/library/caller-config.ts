@@ -11,34 +11,20 @@ import {
 } from '../kube/config/connection.js';
 import { CredentialCache } from '../kube/config/credential-cache.js';
 import { credentialsFor } from '../kube/config/credentials.js';
-import type { UserEntry } from '../kube/config/kubeconfig.js';
 import { proxyFor } from '../kube/config/proxy.js';
+import type { ExecEntry, UserEntry } from '../kube/config/schema.js';
 import { ConfigError } from '../kube/errors.js';
 import { secureContextFor } from '../kube/http/tls.js';
+import type { KubeConfigUser } from '../kube/kinds.js';
 import type { KubeConfigLike } from './types.js';
 
 /** A KubeConfig does its own caching of tokens, so it can be asked every half of this. */
 const VALID_MS = 20_000;
 
-interface CallerExec {
-  readonly apiVersion?: string;
-  readonly command?: string;
-  readonly args?: readonly string[] | null;
-  readonly env?: readonly { readonly name: string; readonly value: string }[] | null;
-}
-
-interface CallerUser {
-  readonly name?: string;
-  readonly token?: string;
-  readonly username?: string;
-  readonly certFile?: string;
-  readonly certData?: string;
-  readonly impersonateUser?: string;
-  readonly exec?: CallerExec;
-  readonly authProvider?: {
-    readonly config?: { readonly exec?: CallerExec; readonly tokenFile?: string };
-  };
-}
+type CallerUser = Partial<Omit<KubeConfigUser, 'exec' | 'authProvider'>> & {
+  readonly exec?: ExecEntry;
+  readonly authProvider?: { readonly config?: Pick<UserEntry, 'exec' | 'tokenFile'> };
+};
 
 type CallerCluster = NonNullable<ReturnType<KubeConfigLike['getCurrentCluster']>> & {
   readonly caFile?: string;
@@ -82,19 +68,10 @@ function ownLogin(user: CallerUser): UserEntry | undefined {
   const { exec = user.authProvider?.config?.exec, impersonateUser: as } = user;
   const tokenFile = user.authProvider?.config?.tokenFile;
   if (!exec) return tokenFile ? { tokenFile, as } : undefined;
-  return {
-    as,
-    exec: {
-      apiVersion: `client.authentication.k8s.io/${exec.apiVersion?.endsWith('/v1') ? 'v1' : 'v1beta1'}`,
-      anyOutputVersion: true,
-      command: exec.command,
-      args: [...(exec.args ?? [])],
-      env: Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
-      installHint: undefined,
-      interactiveMode: 'Never',
-      provideClusterInfo: false,
-    },
-  };
+  const apiVersion = `client.authentication.k8s.io/${exec.apiVersion?.endsWith('/v1') ? 'v1' : 'v1beta1'}`;
+  const { command, args, env } = structuredClone(exec);
+  const given = { command, args, env, apiVersion };
+  return { as, exec: { ...given, anyOutputVersion: true, interactiveMode: 'Never' } };
 }
 
 /** The KubeConfig's current user. It stays that user whatever becomes of the KubeConfig. */

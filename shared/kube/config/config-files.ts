@@ -32,3 +32,13 @@ export function readCredentialFile(path: string): string {
     throw new ConfigError(`cannot read ${JSON.stringify(path)}: ${messageOf(cause)}`, { cause });
   }
 }
+
+/** A PEM text that a kubeconfig names as a file under `key`, or holds under `key-data`. */
+export function fileOrData<Key extends string>(
+  entry: Partial<Record<Key | `${Key}-data`, string>>,
+  key: Key,
+): string | undefined {
+  const [file, data] = [entry[key], entry[`${key}-data`]];
+  if (file && data) throw new ConfigError(`${key} and ${key}-data are both set`);
+  return file ? readCredentialFile(file) : data;
+}

@@ -3,65 +3,54 @@
 import { existsSync } from 'node:fs';
 import { quote } from '../../text/input-error.js';
 import { ConfigError } from '../errors.js';
-import { readCredentialFile } from './config-files.js';
+import { fileOrData, readCredentialFile } from './config-files.js';
 import type { Connection, Environment } from './connection.js';
 import { credentialsFor } from './credentials.js';
-import { loadKubeconfig, type ClusterEntry, type UserEntry } from './kubeconfig.js';
+import { loadKubeconfig } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
+import type { ClusterEntry, UserEntry } from './schema.js';
 import { systemAuthorities } from './system-authorities.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-/** kubectl's global flags, under their own names. */
-export interface ConnectionFlags {
-  readonly kubeconfig?: string | undefined;
-  readonly context?: string | undefined;
-  readonly cluster?: string | undefined;
-  readonly user?: string | undefined;
-  readonly namespace?: string | undefined;
-  readonly server?: string | undefined;
-  readonly token?: string | undefined;
-  readonly as?: string | undefined;
-  readonly 'as-group'?: readonly string[] | undefined;
-  readonly 'as-uid'?: string | undefined;
-  readonly 'certificate-authority'?: string | undefined;
-  readonly 'client-certificate'?: string | undefined;
-  readonly 'client-key'?: string | undefined;
-  readonly 'insecure-skip-tls-verify'?: boolean | undefined;
-  readonly 'tls-server-name'?: string | undefined;
-}
+/** kubectl's global flags. Most have the name of the kubeconfig field that they override. */
+export type ConnectionFlags = Omit<ClusterEntry & UserEntry, 'as-groups'> &
+  Partial<Record<'kubeconfig' | 'context' | 'cluster' | 'user' | 'namespace', string>> & {
+    readonly 'as-group'?: readonly string[];
+  };
 
-function named<T>(entries: ReadonlyMap<string, T>, what: string, name: string): T {
-  const entry = entries.get(name);
-  if (!entry) throw new ConfigError(`${what} ${quote(name)} does not exist in the kubeconfig`);
-  return entry;
+/** `required`: a name that the caller gave. One that a context gives may be missing. */
+function named<T extends { name?: string }>(
+  entries: T[],
+  what: string,
+  required?: string,
+  other = '',
+): T | undefined {
+  const entry = entries.find(({ name = '' }) => name === (required || other));
+  if (entry || !required) return entry;
+  throw new ConfigError(`${what} ${quote(required)} does not exist in the kubeconfig`);
 }
 
 function overrideCluster(cluster: ClusterEntry, flags: ConnectionFlags): ClusterEntry {
-  const caFile = flags['certificate-authority'];
-  const insecure = flags['insecure-skip-tls-verify'];
+  const { 'certificate-authority': caFile, 'insecure-skip-tls-verify': insecure } = flags;
+  const trust = { 'certificate-authority': caFile, 'insecure-skip-tls-verify': insecure };
   return {
     ...cluster,
-    ...(flags.server && { server: flags.server, serverName: undefined }),
-    ...(flags['tls-server-name'] && { serverName: flags['tls-server-name'] }),
-    ...((caFile || insecure) && { caFile, insecure, caData: undefined }),
+    ...(flags.server && { server: flags.server, 'tls-server-name': undefined }),
+    ...(flags['tls-server-name'] && { 'tls-server-name': flags['tls-server-name'] }),
+    ...((caFile || insecure) && { ...trust, 'certificate-authority-data': undefined }),
   };
 }
 
-function overrideUser(user: UserEntry, flags: ConnectionFlags): UserEntry {
-  return {
-    ...user,
-    // A tokenFile still beats it, as in kubectl.
-    ...(flags.token && { token: flags.token }),
-    ...(flags['client-certificate'] && {
-      certFile: flags['client-certificate'],
-      certData: undefined,
-    }),
-    ...(flags['client-key'] && { keyFile: flags['client-key'], keyData: undefined }),
-    ...(flags.as && { as: flags.as }),
-    ...(flags['as-uid'] && { asUid: flags['as-uid'] }),
-    ...(flags['as-group']?.length && { asGroups: flags['as-group'] }),
-  };
+function overrideUser(given: UserEntry, flags: ConnectionFlags): UserEntry {
+  const user = { ...given };
+  // A tokenFile still beats --token, as in kubectl.
+  for (const key of ['token', 'as', 'as-uid'] as const) user[key] = flags[key] || user[key];
+  for (const key of ['client-certificate', 'client-key'] as const) {
+    if (flags[key]) [user[key], user[`${key}-data`]] = [flags[key], undefined];
+  }
+  if (flags['as-group']?.length) user['as-groups'] = [...flags['as-group']];
+  return user;
 }
 
 function inClusterEntry(env: Environment): ClusterEntry | undefined {
@@ -69,7 +58,7 @@ function inClusterEntry(env: Environment): ClusterEntry | undefined {
   if (!host || !port || !existsSync(`${SERVICE_ACCOUNT}/token`)) return undefined;
   return {
     server: `https://${host.includes(':') ? `[${host}]` : host}:${port}`,
-    caFile: `${SERVICE_ACCOUNT}/ca.crt`,
+    'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt`,
   };
 }
 
@@ -80,8 +69,11 @@ function inClusterNamespace(env: Environment): string | undefined {
 }
 
 function serverUrl(cluster: ClusterEntry, user: UserEntry): URL {
-  const { server = '', caFile, caData, insecure } = cluster;
-  const usesTls = caFile || caData || insecure || user.certFile || user.certData;
+  const { server = '' } = cluster;
+  const isTls = /^(certificate-authority|insecure-skip|client-certificate)/;
+  const usesTls = Object.entries({ ...cluster, ...user }).some(
+    ([key, is]) => is && isTls.test(key),
+  );
   const text = server.includes('://') ? server : `${usesTls ? 'https' : 'http'}://${server}`;
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol === 'https:' || url?.protocol === 'http:') return url;
@@ -89,14 +81,12 @@ function serverUrl(cluster: ClusterEntry, user: UserEntry): URL {
   throw new ConfigError(`the server ${shown} must be an http(s) URL or a host:port pair`);
 }
 
-function certificateAuthority({ caFile, caData, insecure }: ClusterEntry): string | undefined {
-  if (caFile && caData) {
-    throw new ConfigError('certificate-authority and certificate-authority-data are both set');
-  }
-  if (insecure && (caFile || caData)) {
+function certificateAuthority(cluster: ClusterEntry): string | undefined {
+  const isNamed = cluster['certificate-authority'] || cluster['certificate-authority-data'];
+  if (isNamed && cluster['insecure-skip-tls-verify']) {
     throw new ConfigError('a certificate authority cannot be used with insecure-skip-tls-verify');
   }
-  return caFile ? readCredentialFile(caFile) : caData;
+  return fileOrData(cluster, 'certificate-authority');
 }
 
 interface Choice {
@@ -108,15 +98,11 @@ interface Choice {
 
 function choose(flags: ConnectionFlags, env: Environment): Choice {
   const config = loadKubeconfig(flags.kubeconfig, env);
-  const contextName = flags.context || config.currentContext;
-  const context = contextName ? named(config.contexts, 'context', contextName) : {};
-  const cluster = flags.cluster
-    ? named(config.clusters, 'cluster', flags.cluster)
-    : config.clusters.get(context.cluster ?? '');
-  const user = flags.user
-    ? named(config.users, 'user', flags.user)
-    : config.users.get(context.user ?? '');
-  const namespace = flags.namespace || context.namespace || inClusterNamespace(env) || 'default';
+  const contextName = flags.context || config['current-context'];
+  const context = contextName ? named(config.contexts, 'context', contextName)?.context : undefined;
+  const cluster = named(config.clusters, 'cluster', flags.cluster, context?.cluster)?.cluster;
+  const user = named(config.users, 'user', flags.user, context?.user)?.user;
+  const namespace = flags.namespace || context?.namespace || inClusterNamespace(env) || 'default';
   if (cluster?.server || flags.server) {
     const chosen = overrideCluster(cluster ?? {}, flags);
     return { contextName, cluster: chosen, user: overrideUser(user ?? {}, flags), namespace };
@@ -127,7 +113,7 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
     const account = overrideUser({ tokenFile }, flags);
     return { contextName, cluster: overrideCluster(inCluster, flags), user: account, namespace };
   }
-  if (context.cluster && !cluster) named(config.clusters, 'cluster', context.cluster);
+  if (!cluster) named(config.clusters, 'cluster', context?.cluster);
   throw new ConfigError(
     contextName
       ? `context ${quote(contextName)} names no cluster that has a server`
@@ -137,7 +123,7 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
 
 /** The server, and whom the id-token is from, about and for. A refresh changes none of them. */
 function identityOf({ cluster, user }: Choice): string {
-  const { idToken = '', issuer, clientId } = user.authProvider ?? {};
+  const { 'id-token': idToken = '', ...provider } = user['auth-provider']?.config ?? {};
   let claims: unknown[] = [];
   try {
     const payload = Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString();
@@ -146,7 +132,7 @@ function identityOf({ cluster, user }: Choice): string {
   } catch {
     // It is no id-token, so it matches none.
   }
-  return JSON.stringify([cluster.server, issuer, clientId, claims]);
+  return JSON.stringify([cluster.server, provider, claims]);
 }
 
 function rereadUser(first: Choice, flags: ConnectionFlags, env: Environment): UserEntry {
@@ -160,21 +146,22 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
   const { cluster, user, namespace } = choice;
   const firstEnv = { ...env };
   const server = serverUrl(cluster, user);
+  const insecure = cluster['insecure-skip-tls-verify'] ?? false;
   const secure = server.protocol === 'https:';
   const ca = secure ? certificateAuthority(cluster) : undefined;
   return {
     server,
     namespace,
-    ca: ca ?? (secure && !cluster.insecure ? systemAuthorities(env) : undefined),
-    insecure: cluster.insecure ?? false,
-    serverName: cluster.serverName,
-    proxy: proxyFor(server, cluster.proxyUrl, env),
-    compress: !cluster.disableCompression,
+    ca: ca ?? (secure && !insecure ? systemAuthorities(env) : undefined),
+    insecure,
+    serverName: cluster['tls-server-name'],
+    proxy: proxyFor(server, cluster['proxy-url'], env),
+    compress: !cluster['disable-compression'],
     credentials: credentialsFor({
       user,
       rereadUser: () => rereadUser(choice, flags, firstEnv),
       secure,
-      cluster: { ...cluster, caData: ca },
+      cluster: { ...cluster, 'certificate-authority-data': ca },
       env,
     }),
   };

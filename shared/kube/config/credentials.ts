@@ -1,10 +1,10 @@
 import { quote } from '../../text/input-error.js';
 import { ConfigError } from '../errors.js';
 import { secureContextFor } from '../http/tls.js';
-import { readCredentialFile } from './config-files.js';
+import { fileOrData, readCredentialFile } from './config-files.js';
 import type { Credentials, CredentialSource, Environment, Secrets } from './connection.js';
 import { CredentialCache } from './credential-cache.js';
-import type { ClusterEntry, UserEntry } from './kubeconfig.js';
+import type { ClusterEntry, UserEntry } from './schema.js';
 
 /** Files are read again after half of this, to pick up a rotation before any 401. */
 const FILE_VALID_MS = 60_000;
@@ -32,9 +32,9 @@ function impersonationHeaders(user: UserEntry): Credentials['headers'] {
     const present = values.filter((value) => value !== undefined);
     if (present.length > 0) headers[name] = present.map((value) => headerValue(name, value));
   };
-  add('Impersonate-Uid', [user.asUid]);
-  add('Impersonate-Group', user.asGroups ?? []);
-  for (const [key, values] of Object.entries(user.asExtra ?? {})) {
+  add('Impersonate-Uid', [user['as-uid']]);
+  add('Impersonate-Group', user['as-groups'] ?? []);
+  for (const [key, values] of Object.entries(user['as-user-extra'] ?? {})) {
     add(`Impersonate-Extra-${encodeURIComponent(key)}`, values);
   }
   if (!user.as && Object.keys(headers).length > 0) {
@@ -57,32 +57,30 @@ function fileToken({ token, tokenFile }: UserEntry, isRefresh: boolean): string 
   }
 }
 
-async function providerToken({ authProvider }: UserEntry): Promise<string | undefined> {
-  if (authProvider?.name !== 'oidc') {
-    const name = quote(authProvider?.name ?? '');
+async function providerToken({
+  'auth-provider': provider,
+}: UserEntry): Promise<string | undefined> {
+  if (provider?.name !== 'oidc') {
+    const name = quote(provider?.name ?? '');
     throw new ConfigError(`the auth-provider ${name} is not supported: use an exec plugin`);
   }
   const { OpenIDConnectAuth } = await import('@kubernetes/client-node/dist/oidc_auth.js');
   // The refresh token is withheld: using it could void the copy that kubectl keeps on disk.
-  const config = { 'id-token': authProvider.idToken };
+  const config = { 'id-token': provider.config['id-token'] };
   const headers: Record<string, string> = {};
   await new OpenIDConnectAuth()
     .applyAuthentication({ name: '', authProvider: { name: 'oidc', config } }, { headers })
     .catch(() => undefined);
-  if (headers.Authorization) return authProvider.idToken;
+  if (headers.Authorization) return config['id-token'];
   throw new ConfigError('the OIDC id-token has expired: run any kubectl command to refresh it');
 }
 
 async function loadSecrets(login: Login, isRefresh: boolean): Promise<Secrets> {
   const { user, rereadUser, cluster, env } = login;
-  const token = user.authProvider
+  const token = user['auth-provider']
     ? await providerToken(isRefresh && rereadUser ? rereadUser() : user)
     : fileToken(user, isRefresh);
-  if ((user.certData && user.certFile) || (user.keyData && user.keyFile)) {
-    throw new ConfigError('the client certificate or key is set twice: as a file, and as data');
-  }
-  const cert = user.certData ?? (user.certFile && readCredentialFile(user.certFile));
-  const key = user.keyData ?? (user.keyFile && readCredentialFile(user.keyFile));
+  const [cert, key] = [fileOrData(user, 'client-certificate'), fileOrData(user, 'client-key')];
   if (cert && !key) throw new ConfigError('a client certificate is set, but no client key');
   if (!user.exec || token || cert || user.username) {
     return { token, cert, key, validForMs: FILE_VALID_MS };
@@ -102,7 +100,7 @@ function authorization({ username, password }: UserEntry, token?: string): Crede
 function newSource(login: Login): CredentialSource {
   const { user } = login;
   const impersonation = impersonationHeaders(user);
-  const name = user.exec && `the exec plugin ${quote(user.exec.command ?? '')}`;
+  const name = user.exec ? `the exec plugin ${quote(user.exec.command ?? '')}` : undefined;
   return new CredentialCache(async (isRefresh) => {
     // Like kubectl, send no secret over plain HTTP.
     if (!login.secure) return { headers: impersonation, validForMs: Infinity };

@@ -6,8 +6,7 @@ import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
 import type { Environment, Secrets } from './connection.js';
-import { Fields } from './fields.js';
-import type { ClusterEntry, ExecEntry } from './kubeconfig.js';
+import { checked, mapping, text, type ClusterEntry, type ExecEntry } from './schema.js';
 
 const V1 = 'client.authentication.k8s.io/v1';
 const V1BETA1 = 'client.authentication.k8s.io/v1beta1';
@@ -21,6 +20,16 @@ const relayStderr = logWriter(STDERR, () =>
   relayStderr("Warning: some of the exec plugin's messages were dropped\n"),
 );
 
+const CREDENTIAL = mapping({
+  apiVersion: text,
+  status: mapping({
+    token: text,
+    clientCertificateData: text,
+    clientKeyData: text,
+    expirationTimestamp: text,
+  }),
+});
+
 function isInteractive({ apiVersion, interactiveMode }: ExecEntry): boolean {
   const mode = interactiveMode ?? (apiVersion === V1BETA1 ? 'IfAvailable' : undefined);
   if (mode === 'Never') return false;
@@ -32,16 +41,17 @@ function isInteractive({ apiVersion, interactiveMode }: ExecEntry): boolean {
   throw new ConfigError('the exec plugin must prompt, but standard input is not a terminal');
 }
 
-function clusterInfo(cluster: ClusterEntry): object {
-  return {
-    server: cluster.server,
-    'tls-server-name': cluster.serverName,
-    'insecure-skip-tls-verify': cluster.insecure || undefined,
-    'certificate-authority-data': cluster.caData && Buffer.from(cluster.caData).toString('base64'),
-    'proxy-url': cluster.proxyUrl,
-    'disable-compression': cluster.disableCompression || undefined,
-    config: cluster.execConfig ?? null,
-  };
+function clusterInfo({
+  extensions,
+  'certificate-authority-data': ca,
+  ...rest
+}: ClusterEntry): object {
+  const config = extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec');
+  const set = Object.entries(rest).filter(
+    ([key, value]) => value && key !== 'certificate-authority',
+  );
+  const authority = { 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
+  return { ...Object.fromEntries(set), ...authority, config: config?.extension ?? null };
 }
 
 function capture(
@@ -52,7 +62,7 @@ function capture(
 ): Promise<string> {
   const what = `the exec plugin ${quote(exec.command ?? '')}`;
   return new Promise((resolve, reject) => {
-    const child = spawn(exec.command ?? '', exec.args, {
+    const child = spawn(exec.command ?? '', exec.args ?? [], {
       env,
       // Renewals depend on a refresh, so a stderr that nobody reads must not block it.
       stdio: [
@@ -109,18 +119,15 @@ function parseCredential(output: string, { apiVersion, anyOutputVersion }: ExecE
     // No cause: the parser's message would quote the output, which may hold a token.
     throw new ConfigError(`${where} is not JSON`);
   }
-  const credential = new Fields(value, where);
-  if (!anyOutputVersion && credential.text('apiVersion') !== apiVersion) {
+  const { status, ...credential } = checked(CREDENTIAL, value, where);
+  if (!anyOutputVersion && credential.apiVersion !== apiVersion) {
     throw new ConfigError(`${where} must have apiVersion ${apiVersion}, as the kubeconfig says`);
   }
-  const status = credential.child('status');
-  const token = status.text('token');
-  const cert = status.text('clientCertificateData');
-  const key = status.text('clientKeyData');
+  const { token, clientCertificateData: cert, clientKeyData: key } = status;
   if (!token && !(cert && key)) {
     throw new ConfigError(`${where} has neither a token nor a certificate with its key`);
   }
-  const leftMs = Date.parse(status.text('expirationTimestamp') ?? '') - Date.now();
+  const leftMs = Date.parse(status.expirationTimestamp ?? '') - Date.now();
   const validForMs = Number.isNaN(leftMs) ? Infinity : Math.max(leftMs, MIN_VALID_MS);
   return { token, cert, key, validForMs };
 }
@@ -138,11 +145,14 @@ export async function runExecPlugin(
     throw new ConfigError(`the exec plugin's apiVersion must be ${V1} or ${V1BETA1}`);
   }
   const interactive = isInteractive(exec);
+  const own = Object.fromEntries(
+    (exec.env ?? []).map(({ name = '', value = '' }) => [name, value]),
+  );
   const spec = { cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined, interactive };
   const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
   const output = await capture(
     exec,
-    { ...env, ...exec.env, KUBERNETES_EXEC_INFO: info },
+    { ...env, ...own, KUBERNETES_EXEC_INFO: info },
     interactive,
     isRefresh,
   );
