@@ -4,6 +4,7 @@ import { systemClock } from '../../shared/time/clock.js';
 const ENDING: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'];
 /** Only ever passed on. Left alone, SIGUSR1 would open Node's debugger. */
 const PASSED: readonly NodeJS.Signals[] = ['SIGUSR1', 'SIGUSR2'];
+export const HANDLED = [...ENDING, ...PASSED];
 /** How long output may keep a process that was told to end, and has cleaned up. */
 const LAST_OUTPUT_MS = 1000;
 

@@ -37,16 +37,8 @@ function fromProc(pid: string): ProcessEntry[] {
   const [state = '', parent, group, session] = fields;
   // A process whose first thread has ended shows as a zombie while its other threads work.
   if (stat === '' || (/[ZX]/.test(state) && Number(fields[17]) <= 1)) return [];
-  const started = Number(fields[19]);
-  return [
-    {
-      pid: Number(pid),
-      parent: Number(parent),
-      group: Number(group),
-      session: Number(session),
-      started,
-    },
-  ];
+  const ids = { pid: Number(pid), parent: Number(parent), group: Number(group) };
+  return [{ ...ids, session: Number(session), started: Number(fields[19]) }];
 }
 
 export function processesFromPs(): ProcessEntry[] {

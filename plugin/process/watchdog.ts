@@ -5,7 +5,7 @@ import { spawn } from 'node:child_process';
 import { systemClock } from '../../shared/time/clock.js';
 import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
-import { exitCodeFor } from './interruption.js';
+import { exitCodeFor, HANDLED } from './interruption.js';
 import { ProcessTree } from './process-tree.js';
 import {
   KILL_NOW_SIGNAL,
@@ -17,17 +17,7 @@ import {
 } from './protocol.js';
 
 /** In a terminal these reach the whole group. Even Ctrl-Z must leave the watchdog awake. */
-const SURVIVED: readonly NodeJS.Signals[] = [
-  'SIGINT',
-  'SIGTERM',
-  'SIGHUP',
-  'SIGQUIT',
-  'SIGUSR1',
-  'SIGUSR2',
-  'SIGTSTP',
-  'SIGTTIN',
-  'SIGTTOU',
-];
+const SURVIVED: readonly NodeJS.Signals[] = [...HANDLED, 'SIGTSTP', 'SIGTTIN', 'SIGTTOU'];
 /** How far apart our own copy of a signal and the plugin's message about it may come. */
 const ECHO_MS = 1000;
 const ECHO_WAIT_MS = 20;

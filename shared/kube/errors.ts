@@ -1,3 +1,6 @@
+import type { V1Status } from '@kubernetes/client-node';
+import * as v from 'valibot';
+
 export class KubeError extends Error {
   /** The caller has succeeded before in what now failed. The client sets it, and `isFinal` reads it. */
   hasSucceeded = false;
@@ -69,26 +72,19 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined;
 }
 
-interface Status {
-  readonly message?: unknown;
-  readonly details?: { readonly kind?: string };
-}
-
-function parseStatus(body: string): Status {
-  try {
-    return (JSON.parse(body) as Status | null) ?? {};
-  } catch {
-    return {};
-  }
-}
+const STATUS = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.looseObject({ message: v.pipe(v.string(), v.nonEmpty()) }),
+);
 
 /** Turns a Status object, or the text that a load balancer sent in its place, into an error. */
 export function apiErrorFrom(status: number, body: string): ApiError {
   if (status === 401) {
     return new ApiError(status, 'you must be logged in to the server (Unauthorized)');
   }
-  const { message, details } = parseStatus(body);
-  if (typeof message === 'string' && message) return new ApiError(status, message, details?.kind);
+  const { success, output } = v.safeParse(STATUS, body);
+  if (success) return new ApiError(status, output.message, (output as V1Status).details?.kind);
   const excerpt = body.replace(/\s+/g, ' ').trim().slice(0, 200);
   return new ApiError(status, `the server answered ${status}${excerpt && `: ${excerpt}`}`);
 }

@@ -156,12 +156,8 @@ export class Resource<T extends KubeObject> {
       metadata: { name, namespace },
       deleteOptions: this.#deleteOptions(pod, removal),
     };
-    await this.client.send({
-      ...removal,
-      method: 'POST',
-      path: `${this.path(name)}/eviction`,
-      body,
-    });
+    const path = `${this.path(name)}/eviction`;
+    await this.client.send({ ...removal, method: 'POST', path, body });
   }
 
   #deleteOptions({ metadata: { uid, resourceVersion } }: KubeObject, removal?: Removal): object {

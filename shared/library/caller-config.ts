@@ -51,12 +51,8 @@ async function applied(config: KubeConfigLike): Promise<AppliedOptions> {
 }
 
 function choiceOf(config: CallerConfig): string {
-  const user = config.getCurrentUser?.();
-  return JSON.stringify([
-    config.getCurrentContext(),
-    config.getCurrentCluster()?.server,
-    user?.name,
-  ]);
+  const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser?.()];
+  return JSON.stringify([config.getCurrentContext(), cluster?.server, user?.name]);
 }
 
 /**
@@ -90,13 +86,9 @@ class ChosenUser {
     // Shallow, because an auth-provider saves its new refresh token in the caller's object.
     this.#user = { ...config.getCurrentUser?.() };
     this.#login = ownLogin(this.#user);
+    const where = { cluster: { server: cluster.server }, secure: true, env };
     this.credentials = this.#login
-      ? credentialsFor({
-          user: this.#login,
-          cluster: { server: cluster.server },
-          secure: true,
-          env,
-        })
+      ? credentialsFor({ ...where, user: this.#login })
       : new CredentialCache(() => this.#ask(), "the KubeConfig's login");
   }
 

@@ -1,5 +1,6 @@
 // The wire form of an AdmissionReview, and the check that a body is one.
 
+import * as v from 'valibot';
 import type { Lease } from '../../shared/lease/lease.js';
 import { PRODUCT } from '../../shared/product.js';
 
@@ -28,41 +29,32 @@ export interface Answer {
   readonly warnings?: readonly string[];
 }
 
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
+const REVIEW = v.object({
+  apiVersion: v.literal(API_VERSION),
+  kind: v.literal(KIND),
+  request: v.looseObject({ uid: v.pipe(v.string(), v.nonEmpty()) }),
+});
 /** Admission comes before validation, so the name may be missing, as with `generateName`. */
-function isNamedLease(object: unknown): object is Lease {
-  if (!isRecord(object) || object.kind !== 'Lease' || !isRecord(object.metadata)) return false;
-  const { name, labels, ownerReferences: owners } = object.metadata;
-  return (
-    typeof name === 'string' &&
-    isRecord(labels ?? {}) &&
-    (Array.isArray(owners) ? owners.every(isRecord) : (owners ?? null) === null)
-  );
-}
+const NAMED_LEASE = v.object({
+  kind: v.literal('Lease'),
+  metadata: v.object({
+    name: v.string(),
+    labels: v.nullish(v.object({})),
+    ownerReferences: v.nullish(v.array(v.object({}))),
+  }),
+});
 
 /** Undefined if `body` is not an AdmissionReview that holds a request. */
 export function parseReview(body: string): AdmissionRequest | undefined {
-  let review: unknown;
-  try {
-    review = JSON.parse(body);
-  } catch {
-    return undefined;
-  }
-  if (!isRecord(review) || review.apiVersion !== API_VERSION || review.kind !== KIND) {
-    return undefined;
-  }
-  if (!isRecord(review.request)) return undefined;
-  const { uid, namespace, dryRun, operation, object, options } = review.request;
-  if (typeof uid !== 'string' || uid === '') return undefined;
+  const review = v.safeParse(v.pipe(v.string(), v.parseJson(), REVIEW), body);
+  if (!review.success) return undefined;
+  const { uid, namespace, dryRun, operation, object, options } = review.output.request;
   return {
     uid,
     namespace: typeof namespace === 'string' ? namespace : '',
     dryRun: dryRun === true,
-    isOurs: isRecord(options) && options.fieldManager === PRODUCT,
-    lease: operation === 'CREATE' && isNamedLease(object) ? object : undefined,
+    isOurs: v.is(v.object({ fieldManager: v.literal(PRODUCT) }), options),
+    lease: operation === 'CREATE' && v.is(NAMED_LEASE, object) ? (object as Lease) : undefined,
   };
 }
 

@@ -1,6 +1,7 @@
 // Chooses the cluster, user and namespace that kubectl would choose.
 
 import { existsSync } from 'node:fs';
+import * as v from 'valibot';
 import { quote } from '../../text/input-error.js';
 import { ConfigError } from '../errors.js';
 import { fileOrData, readCredentialFile } from './config-files.js';
@@ -121,17 +122,14 @@ function choose(flags: ConnectionFlags, env: Environment): Choice {
   );
 }
 
+const claim = v.optional(v.unknown());
+const CLAIMS = v.pipe(v.string(), v.parseJson(), v.object({ iss: claim, sub: claim, aud: claim }));
+
 /** The server, and whom the id-token is from, about and for. A refresh changes none of them. */
 function identityOf({ cluster, user }: Choice): string {
   const { 'id-token': idToken = '', ...provider } = user['auth-provider']?.config ?? {};
-  let claims: unknown[] = [];
-  try {
-    const payload = Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString();
-    const { iss, sub, aud } = JSON.parse(payload) as Record<string, unknown>;
-    claims = [iss, sub, aud];
-  } catch {
-    // It is no id-token, so it matches none.
-  }
+  const payload = Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString();
+  const claims = v.parse(v.fallback(CLAIMS, {}), payload);
   return JSON.stringify([cluster.server, provider, claims]);
 }
 

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { isatty } from 'node:tty';
+import * as v from 'valibot';
 import { logWriter, STDERR } from '../../output.js';
 import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError } from '../errors.js';
@@ -20,7 +21,7 @@ const relayStderr = logWriter(STDERR, () =>
   relayStderr("Warning: some of the exec plugin's messages were dropped\n"),
 );
 
-const CREDENTIAL = mapping({
+const SHAPE = mapping({
   apiVersion: text,
   status: mapping({
     token: text,
@@ -29,6 +30,9 @@ const CREDENTIAL = mapping({
     expirationTimestamp: text,
   }),
 });
+
+/** The parser's own message would quote the output, which may hold a token. */
+const CREDENTIAL = v.pipe(v.string(), v.parseJson(undefined, 'JSON'), SHAPE);
 
 function isInteractive({ apiVersion, interactiveMode }: ExecEntry): boolean {
   const mode = interactiveMode ?? (apiVersion === V1BETA1 ? 'IfAvailable' : undefined);
@@ -112,14 +116,7 @@ function capture(
 
 function parseCredential(output: string, { apiVersion, anyOutputVersion }: ExecEntry): Secrets {
   const where = "the exec plugin's output";
-  let value: unknown;
-  try {
-    value = JSON.parse(output);
-  } catch {
-    // No cause: the parser's message would quote the output, which may hold a token.
-    throw new ConfigError(`${where} is not JSON`);
-  }
-  const { status, ...credential } = checked(CREDENTIAL, value, where);
+  const { status, ...credential } = checked(CREDENTIAL, output, where);
   if (!anyOutputVersion && credential.apiVersion !== apiVersion) {
     throw new ConfigError(`${where} must have apiVersion ${apiVersion}, as the kubeconfig says`);
   }

@@ -1,16 +1,8 @@
 // Finds, reads and merges kubeconfig files as kubectl does. @kubernetes/client-node's loader lets
 // the last file win, and drops tokenFile, as-groups and contexts without a user.
 
-import { delimiter, dirname, join, resolve } from 'node:path';
-import {
-  CORE_SCHEMA,
-  loadAll,
-  Type,
-  YAMLException,
-  type LoadOptions,
-  type Schema,
-  types,
-} from 'js-yaml';
+import { delimiter, dirname, join } from 'node:path';
+import * as yaml from 'js-yaml';
 import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError, messageOf } from '../errors.js';
 import { MIB, readAtMost } from './config-files.js';
@@ -33,15 +25,15 @@ function decode(bytes: Buffer): string {
 }
 
 /** No timestamps, so that a name such as 2026-01-01 stays text; `<<` merges work. */
-function kubectlSchema(): Schema {
+function kubectlSchema(): yaml.Schema {
   // Python writes bytes as !!binary, and adds tags of its own, which kubectl ignores.
-  const binary = new Type('tag:yaml.org,2002:binary', {
+  const binary = new yaml.Type('tag:yaml.org,2002:binary', {
     kind: 'scalar',
     construct: (data: string | null) => Buffer.from(data ?? '', 'base64').toString(),
   });
   const kinds = ['scalar', 'sequence', 'mapping'] as const;
-  const ignored = kinds.map((kind) => new Type('', { kind, multi: true }));
-  return CORE_SCHEMA.extend({ implicit: [types.merge], explicit: [binary, ...ignored] });
+  const ignored = kinds.map((kind) => new yaml.Type('', { kind, multi: true }));
+  return yaml.CORE_SCHEMA.extend({ implicit: [yaml.types.merge], explicit: [binary, ...ignored] });
 }
 
 /** Adds up the values that it is given, as if aliases were written out, and throws past a limit. */
@@ -64,15 +56,15 @@ function sizeCheck(where: string): (value: unknown) => void {
 function parseYaml(text: string, where: string): unknown {
   const checkAlias = sizeCheck(where);
   // The parser itself writes out the aliases in a key. An alias is a node that has no kind.
-  const listener: LoadOptions['listener'] = (event, { kind, result }) => {
+  const listener: yaml.LoadOptions['listener'] = (event, { kind, result }) => {
     if (event === 'close' && !kind) checkAlias(result);
   };
   try {
-    const [document] = loadAll(text, null, { schema: kubectlSchema(), json: true, listener });
+    const [document] = yaml.loadAll(text, null, { schema: kubectlSchema(), json: true, listener });
     sizeCheck(where)(document);
     return document;
   } catch (error) {
-    if (!(error instanceof YAMLException)) throw error;
+    if (!(error instanceof yaml.YAMLException)) throw error;
     // The parser's own message quotes the lines around the fault, and they may hold a token.
     const reason = error.reason.replace(/\s*["!].*/s, '');
     throw new ConfigError(`${where}: line ${error.mark.line + 1}: ${reason}`);

@@ -93,7 +93,11 @@ type User = KubeconfigFile['users'][number]['user'];
 export type ExecEntry = Partial<NonNullable<User['exec']> & { anyOutputVersion: boolean }>;
 export type UserEntry = Partial<Omit<User, 'exec'> & { exec: ExecEntry | null }>;
 
-export function checked<T>(schema: v.GenericSchema<unknown, T>, value: unknown, where: string): T {
+export function checked<T>(
+  schema: v.BaseSchema<unknown, T, v.BaseIssue<unknown>>,
+  value: unknown,
+  where: string,
+): T {
   const result = v.safeParse(schema, value, { abortEarly: true });
   if (result.success) return result.output;
   const [issue] = result.issues;

@@ -366,7 +366,7 @@ describe('the connection, beside kubectl', () => {
     const faults: Record<string, [() => object, string]> = {
       fails: [() => plugin('echo log in first >&2; exit 3'), 'log in first\nerror: the exec'],
       'is missing': [() => plugin('', { command: './x', installHint: 'Get x.' }), 'found. Get x.'],
-      'prints a bare token': [() => plugin(`echo ${SECRET}`), 'output is not JSON'],
+      'prints a bare token': [() => plugin(`echo ${SECRET}`), 'output: it must be JSON'],
       'prints another version': [() => plugin(asBob(`${apiVersion}beta1`)), 'must have apiVersion'],
       'prints no credential': [() => plugin(answer({})), 'neither a token nor a certificate'],
       'needs a terminal': [() => plugin(asBob(), { interactiveMode: 'Always' }), 'not a terminal'],
