@@ -26,7 +26,7 @@ describe("the library's documented examples", () => {
   useNamespace({ user: 'alice' });
 
   it('are all run here', () => {
-    expect(examples).to.have.length(4);
+    expect(examples).to.have.length(5);
   });
 
   it('run a function under a lock, and leave nothing that keeps the process alive', async () => {
@@ -37,13 +37,17 @@ describe("the library's documented examples", () => {
   });
 
   it("give up on a lock that is taken, with the caller's own KubeConfig", async () => {
-    expect(await succeed(startExample(1).exited)).to.equal('busy\n');
+    expect(await succeed(startExample(1).exited)).to.match(/^held by \S+@\S+_[0-9a-f]+\n$/);
+  });
+
+  it('run something once', async () => {
+    expect(await succeed(startExample(2).exited)).to.equal('seeded\nundefined\n');
   });
 
   it('elect one leader, and hand over on SIGTERM', async () => {
-    const first = startExample(2);
+    const first = startExample(3);
     await first.waitFor('leading');
-    const second = startExample(2);
+    const second = startExample(3);
     first.kill('SIGTERM');
     expect(await succeed(first.exited)).to.equal('leading\nstepping down\n');
     await second.waitFor('leading');
@@ -51,7 +55,7 @@ describe("the library's documented examples", () => {
   });
 
   it('keep a heartbeat', async () => {
-    expect(await succeed(startExample(3).exited)).to.equal('present\n');
+    expect(await succeed(startExample(4).exited)).to.equal('present\n');
     expect(await leases().get('agent-1')).to.nested.include({
       'metadata.labels.app': 'agent',
       'spec.leaseDurationSeconds': 30,
