@@ -1,5 +1,5 @@
 import { Lane, type Setting } from './lane.js';
-import { SERVER_FAULTS, type Round } from './schedule.js';
+import { needsOneSlot, SERVER_FAULTS, type Round } from './schedule.js';
 
 export interface Campaign extends Setting {
   /** One lock each, played side by side. */
@@ -16,15 +16,18 @@ export async function runCampaign(rounds: Round[], campaign: Campaign) {
     campaign.onRound?.(round);
   };
   const isLocal = ({ fault }: Round) => !SERVER_FAULTS.some((name) => name === fault);
+  const fits = (lane: Lane, round: Round) => lane.slots === 1 || !needsOneSlot(round);
   const local = rounds.filter(isLocal);
   await Promise.all(
     lanes.map(async (lane) => {
-      for (let round; (round = local.shift());) await play(lane, round);
+      for (let index; (index = local.findIndex((round) => fits(lane, round))) >= 0;)
+        await play(lane, local.splice(index, 1)[0]);
     }),
   );
   // These strike every lock, and a contender that starts with no server up rightly fails at once.
   for (const [index, round] of rounds.filter((round) => !isLocal(round)).entries()) {
-    await play(lanes[index % lanes.length], round);
+    const fitting = lanes.filter((lane) => fits(lane, round));
+    await play(fitting[index % fitting.length], round);
   }
   const verdicts = lanes.map((lane) => lane.verdict());
   return {

@@ -4,8 +4,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ControlPlane } from '../../scripts/control-plane/control-plane.js';
+import { successesOf } from '../../shared/lease/once.js';
 import {
   lease,
+  leases,
   projectPath,
   sleep,
   startCommand,
@@ -60,7 +62,7 @@ export class Lane {
     return check(readFileSync(this.#history, 'utf8'), this.slots);
   }
 
-  async play({ fault, manner, delayMs }: Round) {
+  async play({ fault, manner, delayMs, way = 'plain' }: Round) {
     const id = `${this.name}.${this.#rounds++}.${fault}`;
     const { plane } = this.setting;
     const isFailover = FAILOVERS.some((name) => name === fault);
@@ -69,18 +71,30 @@ export class Lane {
     const kubeconfig = isFailover ? undefined : proxy.kubeconfig;
     if (isFailover) plane.balancer.only = 0;
     const clock = (sign: number) => (fault === 'wrong-clock' ? skewed(sign * HOUR_MS) : {});
+    const release = () => lease(['release', this.name, `--holder=${id}.victim0`]);
+    if (way === 'step-of-acquire')
+      await succeed(
+        lease(['acquire', this.name, `--holder=${id}.victim0`, `--ttl=${TTL_SECONDS}s`, '--wait']),
+      );
     // Every slot is filled, so that the waiters' only way in is through a victim.
     const victims = [];
     for (let slot = 0; slot < this.slots; slot++) {
       victims.push(
-        this.#contend(`${id}.victim${slot}`, manner, VICTIM_TICKS, { kubeconfig, ...clock(-1) }),
+        this.#contend(`${id}.victim${slot}`, way === 'next' ? 'plain' : way, manner, VICTIM_TICKS, {
+          kubeconfig,
+          ...clock(-1),
+        }),
       );
       await this.#untilRecorded(`${id}.victim${slot} `);
     }
     if (isFailover) plane.balancer.only = undefined;
     const [victim] = victims;
+    // As the last step of a CI job does, whatever became of the one before.
+    const cleanUp = way === 'step-of-acquire' && victim.ended.then(release);
+    const wayOf = (index: number) =>
+      way === 'rm' || way === 'once' || (way === 'next' && index === 1) ? way : 'plain';
     const waiter = (index: number) =>
-      this.#contend(`${id}.waiter${index}`, 'plain', this.slots, {
+      this.#contend(`${id}.waiter${index}`, wayOf(index), 'plain', this.slots, {
         ...(fault === 'lost-reply' && { kubeconfig }),
         ...clock(index % 2 ? -1 : 1),
       });
@@ -102,6 +116,7 @@ export class Lane {
     if (fault === 'stalled-link') proxy.stall();
     if (fault === 'watchdog-killed') process.kill(await this.#watchdogOf(victim), 'SIGKILL');
     if (fault === 'break') await succeed(lease(['break', this.name]));
+    if (fault === 'released') await succeed(release());
     if (fault === 'api-restart') await plane.restartApiServer();
     if (fault === 'server-killed') await plane.restartApiServer(0);
     if (fault === 'servers-rolled') await plane.rollApiServers();
@@ -129,10 +144,18 @@ export class Lane {
       if (code !== 0) problems.push(`${id}: a contender exited ${code}: ${stderr}`);
     }
     if (fault === 'server-hung') plane.thawApiServer(0);
+    await cleanUp;
+    if (way === 'once') {
+      const recorded = successesOf(await leases().get(this.name));
+      for (const [index, { code }] of waited.entries()) {
+        if (code === 0 && !recorded.includes(`${id}.waiter${index}`))
+          this.surprises.push(`${id}: the success of waiter ${index} was not recorded`);
+      }
+    }
     proxy.close();
   }
 
-  #contend(id: string, manner: string, ticks: number, options: CommandOptions) {
+  #contend(id: string, way: Round['way'], manner: string, ticks: number, options: CommandOptions) {
     const section = [
       projectPath('test/faults/critical-section.sh'),
       this.#history,
@@ -140,15 +163,20 @@ export class Lane {
       manner,
       String(ticks),
     ];
-    const run = [
-      'run',
-      this.name,
-      `--ttl=${TTL_SECONDS}s`,
-      `--slots=${this.slots}`,
-      '--',
-      ...section,
-    ];
-    return startCommand(process.execPath, [this.setting.plugin, ...run], options);
+    const plugin = [process.execPath, this.setting.plugin];
+    const run = [...plugin, 'run', this.name, `--ttl=${TTL_SECONDS}s`, `--slots=${this.slots}`];
+    const step = [...run, '--reentrant', `--holder=${id}`, '--', ...section];
+    const job = `"$1" "$2" acquire ${this.name} --next --holder=${id} --ttl=${TTL_SECONDS}s || exit
+      "$@"; code=$?; "$1" "$2" release ${this.name} --holder=${id}; exit $code`;
+    const [program, ...args] = {
+      plain: [...run, '--', ...section],
+      rm: [...run, '--rm', '--', ...section],
+      once: [...run, `--once=${id}`, '--', ...section],
+      next: ['sh', '-c', job, 'sh', ...step],
+      'step-of-run': [...run, '--', ...step],
+      'step-of-acquire': step,
+    }[way];
+    return startCommand(program, args, options);
   }
 
   #untilRecorded(prefix: string) {

@@ -29,9 +29,9 @@ try {
       plugin: values['without-watchdog'] ? await buildWithoutWatchdog() : PLUGIN,
       waiters: 9,
       slotsOfLanes: [1, 1, 3],
-      onRound: ({ fault, manner }) =>
+      onRound: ({ fault, manner, way }) =>
         console.log(
-          `${++played}/${count} at ${Math.round(process.uptime())}s: ${fault}, ${manner}`,
+          `${++played}/${count} at ${Math.round(process.uptime())}s: ${fault}, ${manner}, ${way}`,
         ),
     });
   const problems = [...overlaps, ...disorders, ...losses, ...surprises];
