@@ -30,7 +30,7 @@ export class NetworkError extends KubeError {
     message: string,
     /** The request may have reached the server, so a write may have been applied. */
     readonly sent: boolean,
-    options?: ErrorOptions,
+    options?: { readonly cause?: unknown },
   ) {
     super(message, options);
   }
