@@ -1,12 +1,18 @@
+import { setMaxListeners } from 'node:events';
 import type { Clock } from './clock.js';
 
 /** A controller that also aborts with each parent. Abort it when done, to unhook it from them. */
 export function childController(...parents: (AbortSignal | undefined)[]): AbortController {
   const controller = new AbortController();
+  // Hedged attempts all listen to one signal, and Node would warn on stderr of the eleventh.
+  setMaxListeners(0, controller.signal);
   for (const parent of parents) {
-    const follow = (): void => controller.abort(parent?.reason);
-    if (parent?.aborted) follow();
-    else parent?.addEventListener('abort', follow, { signal: controller.signal });
+    if (!parent || controller.signal.aborted) continue;
+    const follow = (): void => controller.abort(parent.reason);
+    // Not the `signal` option: Node forgets it at a garbage collection, and the listener leaks.
+    controller.signal.addEventListener('abort', () => parent.removeEventListener('abort', follow));
+    if (parent.aborted) follow();
+    else parent.addEventListener('abort', follow);
   }
   return controller;
 }
