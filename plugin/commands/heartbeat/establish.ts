@@ -2,6 +2,7 @@
 
 import { toggle, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
 import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
+import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import type { OwnerReference } from '../../../shared/kube/objects.js';
 import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
@@ -74,9 +75,11 @@ export function warnIfNotShortened(
 
 /** Creates or renews the Lease. The pod is labelled afterwards, or a stale Lease could get it reaped. */
 export async function establish(
-  { flags, streams, env }: HeartbeatInvocation,
-  { client, spec }: Plan,
+  invocation: HeartbeatInvocation,
+  plan: Plan,
+  keepsRenewing = false,
 ): Promise<Renewal> {
+  const [{ flags, streams }, { client, spec }] = [invocation, plan];
   const warnings: string[] = [];
   const result = await createOrRenew(client, spec, { onWarning: (text) => warnings.push(text) });
   const { lease, pod } = result;
@@ -84,6 +87,19 @@ export async function establish(
   // Our webhook's warning asks for the consent that we are about to give.
   for (const text of warnings) if (!pod || !text.includes(REAP_LABEL)) streams.warn(text);
   if (!spec.forPod || flags['no-reap']) return result;
+  const arm = (): Promise<void> => armReaping(invocation, plan, result, warnings);
+  // One of those requests may go unanswered for longer than the ttl. The pod is watched later.
+  if (!keepsRenewing || client.dryRun) await arm();
+  else await withHeartbeat(client, spec, { ...result, pod: undefined }, {}, arm);
+  return result;
+}
+
+async function armReaping(
+  { flags, streams, env }: HeartbeatInvocation,
+  { client, spec }: Plan,
+  { lease, pod }: Renewal,
+  warnings: readonly string[],
+): Promise<void> {
   if (pod) {
     const warning = await labelForReaping(client, pod, flags.force);
     if (warning) streams.warn(warning);
@@ -95,5 +111,4 @@ export async function establish(
     streams.warn(`you may not read pod ${spec.name}, so whether it consents to reaping is unknown`);
   }
   await warnIfNoReaper(client, streams, env);
-  return result;
 }

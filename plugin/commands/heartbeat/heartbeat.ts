@@ -90,7 +90,7 @@ export const heartbeat = defineCommand({
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
     const first = await Promise.race([
-      establish(invocation, { client, namespace, spec }),
+      establish(invocation, { client, namespace, spec }, true),
       giveUpAfter(interruption),
     ]);
     if (flags.output || client.dryRun)

@@ -192,6 +192,15 @@ describe('heartbeat', () => {
       expect(await snapshot()).to.eql(before);
     });
 
+    it('renews while the request that labels the pod goes unanswered', async () => {
+      await makePod('web');
+      const proxy = await startProxy({ user: 'alice' });
+      const labelling = proxy.stall(({ method }) => method === 'PATCH');
+      startLease('heartbeat pod/web --ttl 1s --request-timeout 0', proxy);
+      await until(() => labelling.caught.length);
+      await renewals('web', 2);
+    });
+
     it('respects keep: it neither relabels the pod nor removes it', async () => {
       await makePod('web');
       const beating = await startBeating('pod/web --rm');
