@@ -8,6 +8,7 @@ import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { messageOf } from '../../shared/kube/errors.js';
 
+/** The newest that is tested. KUBECTL_LEASE_KUBERNETES chooses another. */
 export const KUBERNETES_VERSION = '1.34.3';
 /** The version that kubeadm installs with this Kubernetes. */
 export const ETCD_VERSION = '3.6.5';
@@ -79,10 +80,11 @@ async function checksums(url: string): Promise<string[][]> {
 /** Kubernetes publishes its servers for Linux only. */
 export async function downloadKubernetes(
   bin: string,
+  version: string,
   { arch, sites, report }: Download,
 ): Promise<void> {
   for (const name of KUBERNETES_PROGRAMS) {
-    const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${goArch(arch)}/${name}`;
+    const url = `${sites.kubernetes}/v${version}/bin/linux/${goArch(arch)}/${name}`;
     report(`Downloading ${url}`);
     await download(url, (await checksums(`${url}.sha256`))[0]?.[0], join(bin, name));
   }

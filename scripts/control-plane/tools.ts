@@ -4,6 +4,7 @@ import { accessSync, constants, mkdirSync, renameSync, statSync, symlinkSync } f
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { messageOf } from '../../shared/kube/errors.js';
+import { quote } from '../../shared/text/input-error.js';
 import { Daemon } from './daemon.js';
 import { scratchDirectory } from './lifeline.js';
 import {
@@ -25,10 +26,6 @@ const PROGRAMS = [
   'kubectl',
 ];
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
-const CONDA_KUBERNETES = [
-  `kubernetes-server=${KUBERNETES_VERSION}`,
-  `kubernetes-client=${KUBERNETES_VERSION}`,
-];
 
 /** The path of each program, by name. */
 export type Tools = Readonly<Record<string, string>>;
@@ -146,19 +143,24 @@ function inChosenDirectory(directory: string, names: readonly string[]): Tools {
  * needs one from each: only conda-forge builds Kubernetes for it, and only for Apple silicon, for
  * which it has no etcd.
  */
-function sourcesFor(env: NodeJS.ProcessEnv, download: Download): Map<string, Install> {
+function sourcesFor(
+  env: NodeJS.ProcessEnv,
+  version: string,
+  download: Download,
+): Map<string, Install> {
   const { platform, arch } = download;
+  const kubernetes = [`kubernetes-server=${version}`, `kubernetes-client=${version}`];
   const sources = new Map<string, Install>();
   for (const name of INSTALLERS) {
     const installer = which(name, pathOf(env));
     if (!installer) continue;
     if (platform === 'linux') {
       sources.set(`conda-forge, with ${name}`, (staging) =>
-        installFromConda(installer, [...CONDA_KUBERNETES, 'etcd'], staging, env),
+        installFromConda(installer, [...kubernetes, 'etcd'], staging, env),
       );
     } else if (platform === 'darwin' && arch === 'arm64') {
       sources.set(`etcd's release and conda-forge, with ${name}`, async (staging) => {
-        await installFromConda(installer, CONDA_KUBERNETES, staging, env);
+        await installFromConda(installer, kubernetes, staging, env);
         await downloadEtcd(join(staging, 'bin'), download);
       });
     }
@@ -167,7 +169,7 @@ function sourcesFor(env: NodeJS.ProcessEnv, download: Download): Map<string, Ins
     sources.set('the official releases', async (staging) => {
       const bin = join(staging, 'bin');
       mkdirSync(bin);
-      await downloadKubernetes(bin, download);
+      await downloadKubernetes(bin, version, download);
       await downloadEtcd(bin, download);
     });
   }
@@ -187,16 +189,20 @@ export async function findTools(search: Search = {}): Promise<Tools> {
   const { sites = OFFICIAL_SITES, report = console.error } = search;
   const names = [...PROGRAMS, ...(search.also ?? [])];
   if (env.KUBECTL_LEASE_TOOLS) return inChosenDirectory(env.KUBECTL_LEASE_TOOLS, names);
-  const home = join(cacheOf(env), `kubernetes-${KUBERNETES_VERSION}`);
-  const found = onPath(env, names) ?? allIn([join(home, 'bin')], names);
+  const chosen = env.KUBECTL_LEASE_KUBERNETES;
+  const version = chosen || KUBERNETES_VERSION;
+  if (!/^\d+\.\d+\.\d+$/.test(version))
+    throw new Error(`KUBECTL_LEASE_KUBERNETES is ${quote(version)}: give a version such as 1.30.3`);
+  const home = join(cacheOf(env), `kubernetes-${version}`);
+  // What is on PATH may be of any version.
+  const found = (chosen ? undefined : onPath(env, names)) ?? allIn([join(home, 'bin')], names);
   if (found) return found;
 
   const download = { platform, arch, sites, report };
   return installFromFirst(
-    sourcesFor(env, download),
+    sourcesFor(env, version, download),
     { home, names },
-    (source) =>
-      report(`Installing Kubernetes ${KUBERNETES_VERSION} and etcd into ${home} from ${source}`),
+    (source) => report(`Installing Kubernetes ${version} and etcd into ${home} from ${source}`),
     `The local control plane needs ${names.join(', ')}.\n${adviceFor(download)}`,
   );
 }

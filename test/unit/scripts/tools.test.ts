@@ -121,6 +121,16 @@ describe('finding the control plane programs', () => {
     });
   }
 
+  it('takes the version that KUBECTL_LEASE_KUBERNETES names, whatever is on PATH', async () => {
+    const PATH = `${programs(ALL)}:${installer('micromamba', `kubernetes-server=${KUBERNETES_VERSION}`)}`;
+    const tools = await find({ KUBECTL_LEASE_KUBERNETES: '1.30.3', PATH });
+    expect(tools.kubectl).to.equal(join(cache, 'kubectl-lease/kubernetes-1.30.3/bin/kubectl'));
+    expect(await failureOf(find({ KUBECTL_LEASE_KUBERNETES: '1.30.4' }))).to.include('/v1.30.4/');
+    expect(await failureOf(find({ KUBECTL_LEASE_KUBERNETES: '../x' }))).to.include(
+      'give a version',
+    );
+  });
+
   it('lets two installs run at once', async () => {
     const env = { PATH: installer('conda') };
     const [one, other] = await Promise.all([find(env), find(env)]);
