@@ -1,36 +1,41 @@
-// A small model of the API server, for tests on virtual time. It never replaces a real test.
+// A small model of the API server and its garbage collector. It knows no users, admission or
+// finalizers. test/integration/harness/conformance.test.ts holds it to the real one.
 
 import { ApiError } from '../../shared/kube/errors.js';
-import { withMetadata } from '../../shared/kube/objects.js';
 import type { Clock } from '../../shared/time/clock.js';
+import { managedFieldsAfter } from './managed-fields.js';
+import { parsePath, patched, selectorOf } from './requests.js';
 
-const PATH =
-  /^\/apis?(?:\/[^/]+)?\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(\/eviction)?$/;
+/** Of the lists that have further pages, only this many can be continued. */
+const MAX_OPEN_LISTS = 20;
 
-function matches({ metadata }, { labelSelector = '', fieldSelector = '' }) {
-  const all = (selector: string, valueOf) =>
-    selector
-      .split(',')
-      .filter(Boolean)
-      .every((text) => {
-        const [, not, key, operator, wanted] = /^(!?)([^!=]+)(!?=)?(.*)$/.exec(text)!;
-        const value = valueOf(key);
-        return operator
-          ? (value === wanted) === (operator === '=')
-          : (value === undefined) === Boolean(not);
-      });
-  return (
-    all(labelSelector, (key) => metadata.labels?.[key]) &&
-    all(fieldSelector, (key) => metadata[key.replace('metadata.', '')])
-  );
+/** Who sent a request and when, and how far ahead the clock is of the replica that serves it. */
+export interface Origin {
+  sender?: unknown;
+  sentMs?: number;
+  skewMs?: number;
+}
+
+function addTo<T>(index: Map<string, Set<T>>, key: string, item: T) {
+  index.set(key, (index.get(key) ?? new Set<T>()).add(item));
 }
 
 export class ModelApiServer {
-  /** By `plural/namespace/name`. */
+  /** By `plural/namespace/name`. A stored object is never changed. */
   objects = new Map();
-  #revision = 1;
+  revision = 1;
+  /** Told of each change. That of the garbage collector has no origin. */
+  onCommit: ((change) => void) | undefined;
+  collectorDelayMs = () => 10;
+  /** Every change since the last compaction. */
   #log = [];
-  readonly #watches = new Set<(change) => void>();
+  /** By plural, or by key for a watch of one name. */
+  readonly #watches = new Map<string, Set<(change) => void>>();
+  /** By UID, the keys of the objects that ever named it as their owner. */
+  readonly #dependents = new Map<string, Set<string>>();
+  readonly #openLists = new Map();
+  #listCount = 0;
+  #second = { value: NaN, text: '' };
 
   constructor(private readonly clock: Clock) {}
 
@@ -40,83 +45,174 @@ export class ModelApiServer {
 
   /** Returns a function that brings etcd back to this moment. */
   snapshot() {
-    const state = [new Map(this.objects), this.#revision, [...this.#log]] as const;
-    return () => void ([this.objects, this.#revision, this.#log] = state);
+    const state = [new Map(this.objects), this.revision, [...this.#log]] as const;
+    return () => void ([this.objects, this.revision, this.#log] = state);
+  }
+
+  /** From now on, a watch from an earlier revision gets 410. */
+  compact() {
+    this.#log = [];
   }
 
   /** Returns the reply, or throws an ApiError. */
-  handle({ method, path, query = {}, body }) {
-    const time = new Date(this.clock.wallMs()).toISOString().replace(/\.\d+/, '');
-    if (path.endsWith('/selfsubjectreviews')) return { metadata: { creationTimestamp: time } };
-    const [, namespace = '', plural, name = body?.metadata?.name, eviction] = PATH.exec(path)!;
-    if (method === 'GET' && !name) {
-      const inScope = ([key, object]) => this.#selects(key, object, path, query);
-      const items = [...this.objects].filter(inScope).map(([, object]) => object);
-      return { items, metadata: { resourceVersion: String(this.#revision) } };
+  handle(request, origin: Origin = {}) {
+    const { method, path, query = {}, body } = request;
+    if (path.endsWith('/selfsubjectreviews')) {
+      const status = { userInfo: { username: 'alice' } };
+      return { metadata: { creationTimestamp: this.#time(origin) }, status };
     }
+    if (path.endsWith('/selfsubjectaccessreviews')) return { status: { allowed: true } };
+    const { namespace, plural, name = body?.metadata?.name, isEviction } = parsePath(path);
+    if (!name) return this.#list(plural, namespace, query);
     const key = `${plural}/${namespace}/${name}`;
     const current = this.objects.get(key);
-    const creates = method === 'POST' && !eviction;
-    if (creates && current) throw new ApiError(409, `${key} already exists`, plural);
-    if (!creates && !current)
-      throw new ApiError(method === 'PUT' ? 409 : 404, `${key} not found`, plural);
-    if (method === 'GET') return current;
-    const wanted = (body.deleteOptions ?? body).preconditions ?? body.metadata;
-    if (
-      current &&
-      ['uid', 'resourceVersion'].some((id) => wanted[id] && wanted[id] !== current.metadata[id])
-    ) {
-      throw new ApiError(409, `${key} has been modified`, plural);
+    const refuse = (status: number, why: string) => {
+      throw new ApiError(status, `${plural} "${name}" ${why}`, plural);
+    };
+    const removes = method === 'DELETE' || isEviction;
+    const options = removes && (body?.deleteOptions ?? body ?? {});
+    const { uid, resourceVersion } = (options ? options.preconditions : body?.metadata) ?? {};
+    if (!current) {
+      if (method === 'PUT' && uid) refuse(409, 'has another UID');
+      const creates = method === 'POST' ? !removes : method === 'PUT' && plural === 'leases';
+      if (!creates) refuse(404, 'not found');
+      if (namespace && !this.get('namespaces', namespace, ''))
+        throw new ApiError(404, `namespaces "${namespace}" not found`, 'namespaces');
+    } else {
+      if (method === 'GET') return current;
+      if (method === 'POST' && !removes) refuse(409, 'already exists');
+      if (resourceVersion && resourceVersion !== current.metadata.resourceVersion)
+        refuse(409, 'has been modified');
+      if (uid && uid !== current.metadata.uid)
+        refuse(method === 'PATCH' ? 422 : 409, 'has another UID');
+      if (method === 'PUT' && !resourceVersion && plural === 'leases')
+        refuse(422, 'needs a resourceVersion');
     }
-    if (method === 'DELETE' || eviction) return this.#commit(key, undefined);
-    const fieldsV1 = { 'f:spec': { 'f:renewTime': {} } };
-    const metadata = {
-      uid: `uid-${this.#revision}`,
-      creationTimestamp: time,
-      ...body.metadata,
-      namespace: namespace || undefined,
-      resourceVersion: String(this.#revision + 1),
-      managedFields: [{ manager: query.fieldManager, time, fieldsV1 }],
-    };
-    return this.#commit(key, JSON.parse(JSON.stringify({ ...body, metadata })));
+    const isStrategic = Boolean(request.contentType?.includes('strategic'));
+    const wanted = method === 'PATCH' ? patched(current, body, isStrategic) : body;
+    const next = removes ? undefined : this.#stored(current, wanted, namespace, query, origin);
+    if (next !== current && !(options || query).dryRun) this.#commit(key, next, origin);
+    return next ?? {};
   }
 
-  /** Sends events until the returned function is called. */
-  watch({ path, query }, send: (event) => void) {
-    const relay = ({ key, before, after, revision }) => {
-      if (revision <= Number(query.resourceVersion)) return;
-      const [was, is] = [before, after].map(
-        (object) => object && this.#selects(key, object, path, query),
-      );
-      if (is) send({ type: was ? 'MODIFIED' : 'ADDED', object: after });
-      else if (was)
-        send({
-          type: 'DELETED',
-          object: withMetadata(before, { resourceVersion: String(revision) }),
-        });
+  /** Sends events, each as a line of JSON, until the returned function is called. */
+  watch({ path, query }, send: (line: string) => void) {
+    const { namespace, plural } = parsePath(path);
+    const selects = selectorOf(namespace, query);
+    const line = (type: string, object) => `${JSON.stringify({ type, object })}\n`;
+    const from = Number(query.resourceVersion ?? this.revision);
+    const missed = this.revision - from;
+    if (missed > this.#log.length) {
+      send(line('ERROR', { kind: 'Status', code: 410, message: 'too old resource version' }));
+      return () => undefined;
+    }
+    const relay = (change) => {
+      const { before, after, revision } = change;
+      if (revision <= from || change.plural !== plural) return;
+      const was = before && selects(before);
+      if (after && selects(after)) {
+        send(was ? (change.line ??= line('MODIFIED', after)) : line('ADDED', after));
+      } else if (was) {
+        const metadata = { ...before.metadata, resourceVersion: String(revision) };
+        send(line('DELETED', { ...before, metadata }));
+      }
     };
-    this.#log.forEach(relay);
-    this.#watches.add(relay);
-    return () => void this.#watches.delete(relay);
+    if (query.resourceVersion === undefined)
+      for (const object of this.#select(plural, selects)) send(line('ADDED', object));
+    if (missed > 0) this.#log.slice(-missed).forEach(relay);
+    const name = /^metadata\.name=([^,]+)$/.exec(query.fieldSelector ?? '')?.[1];
+    const index = name && namespace ? `${plural}/${namespace}/${name}` : plural;
+    addTo(this.#watches, index, relay);
+    return () => void this.#watches.get(index)!.delete(relay);
   }
 
-  #selects(key: string, object, path: string, query) {
-    const [, namespace, plural] = PATH.exec(path)!;
-    return (
-      key.startsWith(namespace ? `${plural}/${namespace}/` : `${plural}/`) && matches(object, query)
+  #time({ skewMs = 0 }: Origin) {
+    const value = Math.floor((this.clock.wallMs() + skewMs) / 1000);
+    if (value !== this.#second.value)
+      this.#second = { value, text: new Date(value * 1000).toISOString().replace('.000', '') };
+    return this.#second.text;
+  }
+
+  #select(plural: string, selects) {
+    const prefix = `${plural}/`;
+    const keys = [];
+    this.objects.forEach(
+      (object, key) => key.startsWith(prefix) && selects(object) && keys.push(key),
     );
+    return keys.sort().map((key) => this.objects.get(key));
   }
 
-  #commit(key: string, after) {
-    const change = { key, before: this.objects.get(key), after, revision: ++this.#revision };
+  #list(plural: string, namespace: string, query) {
+    const [id = String(++this.#listCount), start = 0] = query.continue?.split(' ') ?? [];
+    const list = query.continue
+      ? this.#openLists.get(id)
+      : { all: this.#select(plural, selectorOf(namespace, query)), revision: this.revision };
+    if (!list) throw new ApiError(410, 'the continue parameter is too old');
+    const end = Number(start) + Number(query.limit ?? Infinity);
+    const hasMore = end < list.all.length;
+    if (hasMore) this.#openLists.set(id, list);
+    if (this.#openLists.size > MAX_OPEN_LISTS)
+      this.#openLists.delete([...this.#openLists.keys()][0]);
+    return {
+      items: list.all.slice(Number(start), end),
+      metadata: {
+        resourceVersion: `${list.revision}`,
+        continue: hasMore ? `${id} ${end}` : undefined,
+      },
+    };
+  }
+
+  /** `current` itself if the write changes nothing. */
+  #stored(current, wanted, namespace: string, query, origin: Origin) {
+    const time = this.#time(origin);
+    const object = JSON.parse(JSON.stringify(wanted));
+    const { metadata } = object;
+    for (const key of ['labels', 'annotations', 'ownerReferences'])
+      if (metadata[key] && Object.keys(metadata[key]).length === 0) metadata[key] = undefined;
+    metadata.managedFields = managedFieldsAfter(current, object, query.fieldManager, time);
+    if (!metadata.managedFields) return current;
+    metadata.namespace = namespace || undefined;
+    metadata.uid =
+      current?.metadata.uid ?? `00000000-0000-4000-8000-${`${this.revision}`.padStart(12, '0')}`;
+    metadata.creationTimestamp = current?.metadata.creationTimestamp ?? time;
+    metadata.resourceVersion = query.dryRun
+      ? current?.metadata.resourceVersion
+      : String(this.revision + 1);
+    return object;
+  }
+
+  #commit(key: string, after, origin?: Origin) {
+    const plural = key.slice(0, key.indexOf('/'));
+    const before = this.objects.get(key);
+    const change = {
+      key,
+      plural,
+      before,
+      after,
+      revision: ++this.revision,
+      origin,
+      line: undefined,
+    };
     if (after) this.objects.set(key, after);
     else this.objects.delete(key);
     this.#log.push(change);
-    for (const relay of this.#watches) relay(change);
-    const isOrphaned = ({ metadata }) =>
-      metadata.ownerReferences?.[0]?.uid === change.before.metadata.uid;
-    for (const [other, object] of after ? [] : this.objects)
-      if (isOrphaned(object)) this.#commit(other, undefined);
-    return after ?? {};
+    this.onCommit?.(change);
+    this.#watches.get(plural)?.forEach((relay) => relay(change));
+    this.#watches.get(key)?.forEach((relay) => relay(change));
+    for (const { uid } of after?.metadata.ownerReferences ?? []) addTo(this.#dependents, uid, key);
+    for (const suspect of after ? [key] : (this.#dependents.get(before.metadata.uid) ?? [])) {
+      if (!this.#isOrphan(suspect)) continue;
+      this.clock.after(this.collectorDelayMs(), () => {
+        if (this.#isOrphan(suspect)) this.#commit(suspect, undefined);
+      });
+    }
+  }
+
+  #isOrphan(key: string) {
+    const { ownerReferences, namespace } = this.objects.get(key)?.metadata ?? {};
+    return ownerReferences?.every(
+      ({ kind, name, uid }) =>
+        this.get(`${kind.toLowerCase()}s`, name, namespace)?.metadata.uid !== uid,
+    );
   }
 }

@@ -108,7 +108,9 @@ describe('the queue, on virtual time', () => {
       for (const [index, { startMs }] of all.slice(1).entries()) {
         expect(startMs - all[index].endMs, `waiter ${index}`).to.be.within(0, gapMs);
       }
-      expect([...server.objects.keys()]).to.eql(['namespaces//ns', 'leases/ns/x']);
+      expect([...server.objects.keys()].filter((key) => key.startsWith('leases/'))).to.eql([
+        'leases/ns/x',
+      ]);
     });
   }
 

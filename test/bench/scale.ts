@@ -1,0 +1,156 @@
+// Measures the built server as it watches as many pods as Kubernetes allows. The model and the load
+// run in this process, and the server in one of its own. Linux only.
+
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Daemon } from '../../scripts/control-plane/daemon.js';
+import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
+import { freePort } from '../../scripts/control-plane/ports.js';
+import { projectPath } from '../../scripts/control-plane/project.js';
+import { until } from '../../scripts/control-plane/until.js';
+import { systemClock } from '../../shared/time/clock.js';
+import { microTime } from '../../shared/time/now.js';
+import { ModelApiServer } from '../virtual/api-server.js';
+import { serveModel } from '../virtual/http.js';
+
+const SIZES = [10_000, 150_000];
+const RENEWALS_PER_SECOND = 2500;
+/** Long enough to renew each of the most Leases once. */
+const WINDOW_MS = 60_000;
+const WARM_UP_MS = 5000;
+const PODS_PER_NAMESPACE = 1000;
+/** So many clients die at the end, to show that the server still reaps. */
+const DEATHS = 3;
+const PATIENTLY = { timeoutMs: 300_000, intervalMs: 3000 };
+const LIMIT_MIB = 512;
+const FLAT = 1.25;
+
+function populate(model: ModelApiServer, count: number) {
+  const write = (method: string, path: string, body) =>
+    model.handle({ method, path, body, query: { fieldManager: 'kubectl-lease' } });
+  const place = (index: number) => ({
+    name: `notebook-${String(index).padStart(21, '0')}`,
+    namespace: `team-${Math.floor(index / PODS_PER_NAMESPACE)}`,
+  });
+  const leases = (namespace: string) =>
+    `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
+  const specFor = (leaseDurationSeconds: number) => ({
+    leaseDurationSeconds,
+    renewTime: microTime(systemClock.wallMs()),
+  });
+  // Each is renewed at a third of its ttl, or more often.
+  const ttlSeconds = Math.max(60, (3 * count) / RENEWALS_PER_SECOND);
+  write('POST', '/api/v1/namespaces', { metadata: { name: 'kubectl-lease' } });
+  for (let index = 0; index < count; index++) {
+    const { name, namespace } = place(index);
+    if (index % PODS_PER_NAMESPACE === 0)
+      write('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
+    const pod = { metadata: { name, labels: { 'kubectl-lease.io/reap': 'true' } } };
+    const { uid } = write('POST', `/api/v1/namespaces/${namespace}/pods`, pod).metadata;
+    const labels = {
+      'kubectl-lease.io/pod-backed': 'true',
+      'app.kubernetes.io/managed-by': 'kubectl-lease',
+    };
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name, uid }];
+    const metadata = { name, labels, ownerReferences };
+    write('POST', leases(namespace), { metadata, spec: specFor(ttlSeconds) });
+  }
+  return (index: number, seconds = ttlSeconds) => {
+    const { name, namespace } = place(index);
+    const lease = model.get('leases', name, namespace);
+    write('PUT', `${leases(namespace)}/${name}`, { ...lease, spec: specFor(seconds) });
+  };
+}
+
+async function startServer(url: string, directory: string) {
+  const kubeconfig = join(directory, 'kubeconfig');
+  const config = {
+    clusters: [{ name: 'model', cluster: { server: url } }],
+    contexts: [{ name: 'model', context: { cluster: 'model' } }],
+    'current-context': 'model',
+  };
+  writeFileSync(kubeconfig, JSON.stringify(config));
+  const port = await freePort();
+  const flags = [`--kubeconfig=${kubeconfig}`, '--host=127.0.0.1', `--metrics-port=${port}`];
+  const args = [projectPath('dist/webhook.cjs'), '--no-webhook', ...flags];
+  const daemon = new Daemon(process.execPath, args, join(directory, 'server.log'));
+  const proc = (file: string) => readFileSync(`/proc/${daemon.pid}/${file}`, 'utf8');
+  return {
+    daemon,
+    peakMiB: () => Number(/VmHWM:\s*(\d+)/.exec(proc('status'))![1]) / 1024,
+    /** User and system time, which Linux gives in hundredths of a second. */
+    cpuMs: () => {
+      const fields = proc('stat').split(') ')[1].split(' ');
+      return 10 * (Number(fields[11]) + Number(fields[12]));
+    },
+    async podsWatched() {
+      const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+      return Number(/^kubectl_lease_pods_watched (\d+)/m.exec(metrics)![1]);
+    },
+  };
+}
+
+async function measure(count: number) {
+  const model = new ModelApiServer(systemClock);
+  const renew = populate(model, count);
+  const http = await serveModel(model);
+  const scratch = scratchDirectory('scale');
+  const server = await startServer(http.url, scratch.path);
+  let [renewals, reaped, podLists] = [0, 0, 0];
+  model.onCommit = ({ plural, after }) => void (reaped += Number(plural === 'pods' && !after));
+  http.server.on(
+    'request',
+    ({ url }) =>
+      (podLists += Number(url!.endsWith('/pods?limit=500&labelSelector=kubectl-lease.io%2Freap'))),
+  );
+  let [owed, lastMs, firstLive] = [0, performance.now(), 0];
+  const load = setInterval(() => {
+    // After a stall it catches up with no more than a second's worth.
+    owed += (Math.min(performance.now() - lastMs, 1000) * RENEWALS_PER_SECOND) / 1000;
+    lastMs = performance.now();
+    for (; owed >= 1; owed--) if (++renewals % count >= firstLive) renew(renewals % count);
+  }, 10);
+  try {
+    await until(async () => (await server.podsWatched()) === count, PATIENTLY);
+    await sleep(WARM_UP_MS);
+    const [startCpuMs, startRenewals] = [server.cpuMs(), renewals];
+    await sleep(WINDOW_MS);
+    const measured = renewals - startRenewals;
+    const microseconds = (1000 * (server.cpuMs() - startCpuMs)) / measured;
+    const steadyMiB = server.peakMiB();
+
+    // A list beside a full cache takes the most memory.
+    const listsBefore = podLists;
+    model.compact();
+    http.server.closeAllConnections();
+    for (; firstLive < DEATHS; firstLive++) renew(firstLive, 3);
+    await until(() => podLists > listsBefore && reaped >= DEATHS, PATIENTLY);
+    await until(async () => (await server.podsWatched()) === count - DEATHS, PATIENTLY);
+    await sleep(WARM_UP_MS);
+    if (reaped !== DEATHS) throw new Error(`${reaped} pods were reaped, and not ${DEATHS}`);
+    return { count, measured, microseconds, steadyMiB, peakMiB: server.peakMiB() };
+  } catch (error) {
+    throw new Error(`the server's log ends:\n${server.daemon.tail()}`, { cause: error });
+  } finally {
+    clearInterval(load);
+    await server.daemon.kill();
+    http.server.close().closeAllConnections();
+    scratch.remove();
+  }
+}
+
+const results = [];
+for (const size of SIZES) {
+  const { count, measured, microseconds, steadyMiB, peakMiB } = await measure(size);
+  results.push({ microseconds, peakMiB });
+  console.log(
+    `${count} pods: ${microseconds.toFixed(0)} µs of CPU for each of ${measured} renewals. Peak RSS ${steadyMiB.toFixed(0)} MiB, and ${peakMiB.toFixed(0)} MiB after listing again.`,
+  );
+}
+const ratio = results[1].microseconds / results[0].microseconds;
+const verdict = (isMet: boolean) => (isMet ? 'met' : ((process.exitCode = 1), 'MISSED'));
+console.log(
+  `CPU per renewal grows ${ratio.toFixed(2)}×, target ${FLAT}×: ${verdict(ratio <= FLAT)}`,
+);
+console.log(`Within the manifests' ${LIMIT_MIB} MiB: ${verdict(results[1].peakMiB <= LIMIT_MIB)}`);

@@ -1,0 +1,194 @@
+// A run in which commands contend for one lock, while others break it and delete it.
+
+import { scheduleFor } from '../../shared/lease/schedule.js';
+import { runElection } from '../../shared/lock/elector.js';
+import { Client } from '../../shared/store/client.js';
+import { MAX_DELAY_MS } from './faults.js';
+import { LockChecker } from './lock-checker.js';
+import type { Process } from './process.js';
+import { deploy } from './server.js';
+import type { World } from './world.js';
+
+const LOCK = 'deploy';
+const FAULTY_MS = 90_000;
+const MAX_TTL_MS = 15_000;
+const MAX_WORK_MS = 20_000;
+/** A freeze, a request that hangs, a late write, and then the ttl of what that wrote. */
+const RECOVERY_MS = 30_000 + 30_000 + MAX_DELAY_MS + 2 * MAX_TTL_MS;
+
+interface Run {
+  flags: string;
+  slots: number;
+  durationMs: number;
+  once?: string;
+  /** That of the hold under which it is a step. */
+  env?: Record<string, string>;
+  onStart?: (env: Record<string, string>) => void;
+}
+
+class Contention {
+  readonly checker: LockChecker;
+  readonly slots: number;
+  readonly #uses: Record<'mixedSlots' | 'once' | 'steps' | 'rm', boolean>;
+  readonly #workMs: () => number;
+
+  constructor(private readonly world: World) {
+    this.checker = new LockChecker(world, LOCK);
+    this.slots = world.pick([1, 1, 2, 3]);
+    const [mixedSlots, once, steps, rm] = [0.3, 0.4, 0.3, 0.3].map((share) => world.chance(share));
+    this.#uses = { mixedSlots, once, steps, rm };
+    const [low, high] = world.pick([
+      [10, 1000],
+      [10, MAX_WORK_MS],
+      [5000, MAX_WORK_MS],
+    ]);
+    this.#workMs = () => world.spread(low, high);
+  }
+
+  get clients() {
+    return [...this.world.processes].filter(({ isServer }) => !isServer);
+  }
+
+  run({ flags, slots, durationMs, once, env, onStart }: Run) {
+    const { world, checker } = this;
+    const work = {
+      durationMs,
+      cleanUpMs: world.pick([1, 500, Infinity, Infinity]),
+      exitCode: once && world.chance(0.5) ? 1 : 0,
+      onStart: (inherited) => {
+        onStart?.(inherited);
+        const [slot, token] = [+inherited.KUBECTL_LEASE_SLOT, +inherited.KUBECTL_LEASE_TOKEN];
+        return checker.begin({ process, slot, slots, token, once, reentrant: Boolean(env) });
+      },
+    };
+    const onExit = (exitCode: number) =>
+      once && exitCode === 0 && checker.checkSuccess(process, once);
+    const all = [flags, env && '--reentrant', once ? `--once ${once}` : `--slots ${slots}`];
+    const words = `run ${LOCK} ${all.filter(Boolean).join(' ')} -- work`;
+    const process: Process = world.type(LOCK, words, { env, work, onExit });
+  }
+
+  anyRun() {
+    const { world } = this;
+    const slots = this.#uses.mixedSlots && world.chance(0.6) ? world.pick([1, 2, 3]) : this.slots;
+    const waiting = world.pick(['', '', '', ' --no-wait', ' --timeout 10s']);
+    const ttl = world.pick(['5s', '5s', '8s --kill-after 4s', '15s']);
+    const flags = `--ttl ${ttl}${waiting}${this.#uses.rm ? ' --rm' : ''}`;
+    // Fewer values than the ten that a lock remembers.
+    const value = `v${Math.floor((6 * world.nowMs) / FAULTY_MS)}`;
+    const once = this.#uses.once && slots === 1 && world.chance(0.5) ? value : undefined;
+    const onStart = (env) => this.#mayStep(slots, env);
+    this.run({ flags, slots, durationMs: this.#workMs(), once, onStart });
+  }
+
+  /** As over ssh, so the step outlives the command that started it. */
+  #mayStep(slots: number, env) {
+    const { world } = this;
+    if (!this.#uses.steps || world.faults.haveStopped || world.chance(0.5)) return;
+    const flags = world.pick(['', '--ttl 5s', '--ttl 15s']);
+    this.run({ flags, slots, durationMs: this.#workMs(), env });
+  }
+
+  /** A script that acquires, works for less than the ttl, and releases. */
+  acquire() {
+    const { world, checker } = this;
+    const waiting = this.slots > 1 ? ' --next' : world.pick(['', ' --wait', ' --next']);
+    const onExit = (exitCode: number, process: Process) => {
+      if (exitCode !== 0) return;
+      const { revision: token, sentMs } = checker.lastWrites.get(process)!;
+      const workMs = Math.min(world.spread(10, 5000), sentMs + 4500 - world.nowMs);
+      if (workMs <= 0) return;
+      const end = checker.begin({ process, slot: 0, slots: 1, token, exclusive: true });
+      const env = { KUBECTL_LEASE_HOLDER: process.name };
+      this.#mayStep(1, env);
+      world.clock.after(workMs, () => {
+        end();
+        world.type(LOCK, `release ${LOCK}`, { env });
+      });
+    };
+    world.type(LOCK, `acquire ${LOCK} --ttl 5s${waiting}`, { onExit });
+  }
+
+  /** A program that uses the library's election, and steps down after a term. */
+  stand() {
+    const { world } = this;
+    world.spawn('elector', LOCK, 'ns', (process) => {
+      const request = {
+        namespace: 'ns',
+        name: LOCK,
+        spec: { holder: process.name, ttlSeconds: 5 },
+      };
+      const schedule = scheduleFor(5);
+      const ignore = () => undefined;
+      const options = {
+        ...{ schedule, freshMs: schedule.renewAfterMs, signal: process.terminated.signal },
+        ...{ onWaitError: ignore, onSetback: ignore, onReleaseError: ignore },
+      };
+      const lead = async (signal, { held }) => {
+        const token = Number(held.token);
+        const end = this.checker.begin({ process, slot: 0, slots: 1, token, inProcess: true });
+        process.crashed.signal.addEventListener('abort', () => end());
+        await process.sleep(this.#workMs(), signal);
+        end();
+      };
+      const client = new Client(process.link as never);
+      return runElection(client, { ...request, reentrant: true }, options, lead);
+    });
+  }
+}
+
+export async function contendForLock(world: World) {
+  const contention = new Contention(world);
+  const { checker, slots } = contention;
+  const crowd = world.pick([2, 3, 3, 4, 4, 8]);
+  const hasServer = world.chance(0.15);
+  if (hasServer) deploy(world, 1);
+  const arrivals = [() => contention.anyRun(), () => contention.anyRun()];
+  if (world.chance(0.3)) arrivals.push(() => contention.acquire());
+  if (slots === 1 && world.chance(0.3)) arrivals.push(() => contention.stand());
+  world.repeat(400, () => contention.clients.length < crowd && world.pick(arrivals)());
+  const anySlot = () => world.pick([LOCK, `${LOCK}-slot-1`].slice(0, slots));
+  const meddlers = [
+    () => world.type(LOCK, `break ${LOCK}${world.pick(['', ' --wait'])}`),
+    () => world.type(LOCK, world.pick(['gc --all --free', `delete ${anySlot()}`])),
+    () => {
+      const words = world.pick([`break ${LOCK} --now`, `delete ${anySlot()} --force`]);
+      checker.forcers.add(world.type(LOCK, words));
+    },
+  ];
+  for (const meddle of meddlers)
+    if (world.chance(0.4)) world.repeat(world.spread(2000, 20_000), meddle);
+  world.faults.start();
+  await world.advance(FAULTY_MS);
+  world.faults.stop();
+
+  const { clients } = contention;
+  const limitMs = RECOVERY_MS + clients.length * (MAX_WORK_MS + 1000);
+  await world.advance(limitMs, () => clients.every(({ isAlive }) => !isAlive));
+  for (const { name, said } of clients.filter(({ isAlive }) => isAlive))
+    world.fail('every waiter is served', LOCK, `${name} still waits, and last said: ${said}`);
+  if (world.chance(0.15)) await serveInOrder(world, contention, hasServer);
+}
+
+/** With no faults any more, whatever they left behind. */
+async function serveInOrder(world: World, contention: Contention, hasServer: boolean) {
+  await world.advance(RECOVERY_MS);
+  const served = [];
+  const count = contention.slots + 5;
+  for (let place = 0; place < count; place++) {
+    const durationMs = place < contention.slots ? 2000 * count : 2000;
+    contention.run({
+      flags: '',
+      slots: contention.slots,
+      durationMs,
+      onStart: () => served.push(place),
+    });
+    await world.advance(2000);
+  }
+  await world.advance(60_000, () => served.length === count);
+  if (served.length < count || served.some((place, index) => place !== index))
+    world.fail('waiters are served in order', LOCK, `of ${count}, these were: ${served}`);
+  await world.advance(5000);
+  const ticket = [...world.server.objects.keys()].find((key) => key.includes('-ticket-'));
+  if (hasServer && ticket) world.fail('what is dead is reaped', LOCK, `${ticket} is left`);
+}

@@ -1,0 +1,93 @@
+// Faults that are put into a copy of the source as it is bundled. The simulation must find each.
+
+export interface PlantedBug {
+  name: string;
+  /** The file, what to find in it, and what to put there. */
+  edits: [string, string | RegExp, string][];
+}
+
+const bug = (name: string, ...edits: PlantedBug['edits']): PlantedBug => ({ name, edits });
+
+export const PLANTED_BUGS = [
+  bug('a delete without its resourceVersion', [
+    'shared/kube/resource.ts',
+    'preconditions: { uid, resourceVersion }',
+    'preconditions: { uid }',
+  ]),
+  bug('a delete without preconditions', [
+    'shared/kube/resource.ts',
+    'preconditions: { uid, resourceVersion },',
+    '',
+  ]),
+  bug('a trusted Date header', [
+    'shared/kube/http/server-clock.ts',
+    'this.#header.observe(',
+    'this.observe(date, sentMs); this.#header.observe(',
+  ]),
+  bug('a deadline counted from the reply', [
+    'shared/lock/session.ts',
+    'Math.max(this.#renewedMs, sentMs)',
+    'clock.monotonicMs()',
+  ]),
+  bug("a trusted holder's clock", [
+    'shared/lease/expiry.ts',
+    'Math.max(writeTimeMs, renewMs ?? writeTimeMs)',
+    '(renewMs ?? writeTimeMs)',
+  ]),
+  bug('no allowance for skew between API servers', [
+    'shared/lease/expiry.ts',
+    ' + ROUNDING_MS + maxSkewMs',
+    '',
+  ]),
+  bug('a break that frees the lock at once', [
+    'plugin/commands/lock/break.ts',
+    'flags.now || isExpired',
+    'true',
+  ]),
+  bug('no second look for holders with another number of slots', [
+    'shared/lock/acquire.ts',
+    /await this\.#hasRival\(call\)/,
+    'false',
+  ]),
+  bug("a release of somebody else's lock", [
+    'shared/lease/hold.ts',
+    'else if (isSameAcquisition(current, ours))',
+    'else',
+  ]),
+  bug('a release that does not wait for a step', [
+    'shared/lease/hold.ts',
+    'stepsOf(lease).size > 0 ?',
+    'false ?',
+  ]),
+  bug('a record of --once that gc deletes', [
+    'shared/lease/once.ts',
+    'successesOf(lease).length > 0',
+    'false',
+  ]),
+  bug('a failure recorded as a success', ['shared/lock/session.ts', ' && !ending.exitCode', '']),
+  bug('a queue that serves the last first', [
+    'shared/lease/turn.ts',
+    'arrivalOf(lease) < arrival',
+    'arrivalOf(lease) > arrival',
+  ]),
+  bug('a ticket that never expires', [
+    'shared/lease/tickets.ts',
+    ".filter((seen) => statusOf(seen, now).state === 'Live')",
+    '',
+  ]),
+  bug('a reap without a fresh read of the Lease', [
+    'webhook/controllers/reaper.ts',
+    /await cache\.leases\.reread\(.*/,
+    '',
+  ]),
+  bug('a heartbeat that does not renew while it labels its pod', [
+    'plugin/commands/heartbeat/establish.ts',
+    '!keepsRenewing ||',
+    'true ||',
+  ]),
+  bug('no ttl anew after an outage', [
+    'webhook/controllers/write-proof.ts',
+    'if (begins) this.#sinceMs = nowMs;',
+    '',
+  ]),
+];

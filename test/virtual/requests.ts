@@ -1,0 +1,53 @@
+// What the model reads from a request: its path, its selectors and its patch.
+
+const PATH =
+  /^\/(?:api|apis\/[^/]+)\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(\/eviction)?$/;
+
+export function parsePath(path: string) {
+  const [, namespace = '', plural, name, eviction] = PATH.exec(path) ?? [];
+  if (!plural) throw new Error(`the model does not serve ${path}`);
+  return { namespace, plural, name, isEviction: Boolean(eviction) };
+}
+
+function termsOf(selector: string, valueOf: (metadata, key: string) => string | undefined) {
+  return (selector ? selector.split(',') : []).map((text) => {
+    const term = /^(!?)([\w./-]+)(?:(!?=)([\w.-]*))?$/.exec(text);
+    if (!term) throw new Error(`the model does not know the selector ${text}`);
+    const [, not, written, operator, wanted] = term;
+    const key = written.replace('metadata.', '');
+    return operator
+      ? (metadata) => (valueOf(metadata, key) === wanted) === (operator === '=')
+      : (metadata) => (valueOf(metadata, key) === undefined) === Boolean(not);
+  });
+}
+
+const compiled = new Map<string, (object) => boolean>();
+
+/** Whether an object is in the namespace, if one is given, and matches both selectors. */
+export function selectorOf(namespace: string, { labelSelector = '', fieldSelector = '' }) {
+  const id = `${namespace} ${labelSelector} ${fieldSelector}`;
+  if (compiled.size > 1000) compiled.clear();
+  if (!compiled.has(id)) {
+    const terms = [
+      (metadata) => !namespace || metadata.namespace === namespace,
+      ...termsOf(labelSelector, (metadata, key) => metadata.labels?.[key]),
+      ...termsOf(fieldSelector, (metadata, key) => metadata[key]),
+    ];
+    compiled.set(id, ({ metadata }) => terms.every((term) => term(metadata)));
+  }
+  return compiled.get(id)!;
+}
+
+/** A merge patch. In a strategic one, owners are merged by their UID. */
+export function patched(target, patch, isStrategic: boolean) {
+  if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
+  const result = { ...target };
+  for (const [key, value] of Object.entries<never>(patch)) {
+    if (value === null) delete result[key];
+    else if (key === 'ownerReferences' && isStrategic) {
+      const owners = new Map([...(result[key] ?? []), ...value].map((owner) => [owner.uid, owner]));
+      result[key] = [...owners.values()].filter((owner) => owner.$patch !== 'delete');
+    } else if (value !== undefined) result[key] = patched(result[key], value, isStrategic);
+  }
+  return result;
+}
