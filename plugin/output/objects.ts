@@ -31,7 +31,7 @@ function quotedStrings(): Type {
   });
 }
 
-function serialise(format: 'json' | 'yaml', object: object): string {
+export function serialise(format: 'json' | 'yaml', object: object): string {
   if (format === 'json') return `${escapeJson(JSON.stringify(object, null, 4))}\n`;
   const style = { sortKeys: true, noArrayIndent: true, noRefs: true, skipInvalid: true };
   const schema = DEFAULT_SCHEMA.extend({ implicit: [quotedStrings()] });
@@ -50,13 +50,11 @@ export function formatOne(format: Format, lease: KubeObject): string {
 
 export function formatList(format: Format, leases: readonly Lease[]): string {
   if (format === 'name') return leases.map((lease) => formatOne(format, lease)).join('');
-  const items = leases.map(shown);
-  return serialise(format, {
-    apiVersion: 'v1',
-    items,
-    kind: 'List',
-    metadata: { resourceVersion: '' },
-  });
+  return serialise(format, listOf(leases.map(shown)));
+}
+
+export function listOf(items: readonly object[]): object {
+  return { apiVersion: 'v1', items, kind: 'List', metadata: { resourceVersion: '' } };
 }
 
 /** `lease.coordination.k8s.io/x created`, or the object if a format was asked for. */

@@ -1,4 +1,4 @@
-import { isatty } from 'node:tty';
+import { isatty, WriteStream } from 'node:tty';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { messageOf } from '../../shared/kube/errors.js';
 import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
@@ -9,6 +9,10 @@ import { escapeText } from './escape.js';
 export interface Streams {
   /** Whether results may be coloured. */
   readonly colour: boolean;
+  /** Whether results go to a terminal. */
+  readonly isTerminal: boolean;
+  /** The terminal's width, or else Infinity. It reopens stdout, so no CMD may inherit that later. */
+  width(): number;
   /** The descriptors above stderr that the caller left open. */
   readonly inherited: readonly number[];
   /** A result, already safe for a terminal. */
@@ -49,6 +53,8 @@ export function openStreams(env: Environment, inherited: readonly number[]): Str
   replaceStream('stderr', log);
   return {
     colour: isatty(STDOUT) && !env.NO_COLOR && env.TERM !== 'dumb',
+    isTerminal: isatty(STDOUT),
+    width: () => (isatty(STDOUT) && new WriteStream(STDOUT).columns) || Infinity,
     inherited,
     write,
     line: (text) => write(`${escapeText(text)}\n`),

@@ -56,6 +56,9 @@ export interface Requester {
 
 /** One kind of object in one namespace, or in all of them. */
 export class Resource<T extends KubeObject> {
+  /** How many objects a list asks for at a time. 0 is all of them. */
+  pageSize = PAGE_SIZE;
+
   constructor(
     readonly client: Requester,
     readonly type: ResourceType,
@@ -91,7 +94,7 @@ export class Resource<T extends KubeObject> {
   /** The pages of one consistent list. The next is fetched while the caller works on this one. */
   async *pages(selection: Selection, call?: Call): AsyncGenerator<Page<T>> {
     const fetchPage = (token?: string): Promise<WireList<T>> => {
-      const query = { limit: PAGE_SIZE, ...selection, continue: token };
+      const query = { limit: this.pageSize, ...selection, continue: token };
       const accept = this.accept('List');
       const page = this.client.json<WireList<T>>({
         ...call,

@@ -8,11 +8,23 @@ import {
 } from '../../../shared/lease/state.js';
 import { formatDuration, formatWait } from '../../../shared/text/duration.js';
 import { clusterTimeMs, parseTime, type Now } from '../../../shared/time/now.js';
+import { qualifiedName } from '../../output/objects.js';
 import { Table, type Colour } from '../../output/table.js';
+import type { Change } from './changes.js';
+import type { WaiterCounts } from './waiters.js';
 
 export const NONE = '<none>';
 const COLUMNS = ['NAME', 'STATE', 'HOLDER', 'RENEWED', 'EXPIRES', 'POD', 'AGE'];
-const WIDE_COLUMNS = ['REASON', 'TTL', 'TRANSITIONS'];
+const WIDE_COLUMNS = ['REASON', 'TTL', 'TRANSITIONS', 'HELD', 'WAITERS'];
+/** What gives way on a narrow terminal, in order. 23 is the length of kube-controller-manager. */
+const CUTS = [
+  ['POD', 6],
+  ['HOLDER', 14],
+  ['NAME', 23],
+  ['HOLDER', 8],
+  ['NAMESPACE', 11],
+  ['NAME', 10],
+] as const;
 const STATE_COLOURS = new Map<string, Colour>([
   ['Live', 'green'],
   ['Expired', 'red'],
@@ -21,8 +33,14 @@ const STATE_COLOURS = new Map<string, Colour>([
 ]);
 
 export interface Layout {
+  readonly events: boolean;
   readonly namespaces: boolean;
-  readonly wide: boolean;
+  readonly kind: boolean;
+  /** What the wide columns need, if they are wanted. */
+  readonly wide: WaiterCounts | undefined;
+  readonly labelColumns: readonly string[];
+  readonly labels: boolean;
+  readonly width: number;
   readonly headers: boolean;
   readonly colour: boolean;
 }
@@ -50,25 +68,54 @@ export function ttlText({ observation: { durationMs } }: ObservedLease): string 
   return durationMs === Infinity ? NONE : formatDuration(durationMs);
 }
 
+/** How long a live Lease has had its holder. It takes only a difference from the holder's clock. */
+export function heldMs({ lease: { spec } }: ObservedLease, status: Status): number | undefined {
+  const [acquiredMs, renewedMs] = [parseTime(spec?.acquireTime), parseTime(spec?.renewTime)];
+  if (status.state !== 'Live' || acquiredMs === undefined || status.silentMs === undefined)
+    return undefined;
+  return Math.max(0, (renewedMs ?? acquiredMs) - acquiredMs + status.silentMs);
+}
+
+function headerOf({ events, namespaces, wide, labelColumns, labels }: Layout): string[] {
+  return [
+    ...(events ? ['EVENT'] : []),
+    ...(namespaces ? ['NAMESPACE'] : []),
+    ...COLUMNS,
+    ...(wide ? WIDE_COLUMNS : []),
+    ...labelColumns.map((label) => label.replace(/.*\//, '').toUpperCase()),
+    ...(labels ? ['LABELS'] : []),
+  ];
+}
+
 /** Keeps the text of each row, and not the Lease, so that a long list stays small. */
 export class LeaseTable {
   readonly #table: Table;
-  #rows: string[][] = [];
-  #started = false;
+  /** The header, until it has been printed. */
+  readonly #header: string[][];
+  readonly #rows: string[][] = [];
 
   constructor(private readonly layout: Layout) {
-    const stateColumn = layout.namespaces ? 2 : 1;
-    this.#table = new Table((text, column) =>
-      layout.colour && column === stateColumn ? STATE_COLOURS.get(text) : undefined,
+    const header = headerOf(layout);
+    const stateColumn = header.indexOf('STATE');
+    const cuts = CUTS.filter(([name]) => header.includes(name)).map(
+      ([name, minimum]) => [header.indexOf(name), minimum] as const,
+    );
+    this.#header = layout.headers ? [header] : [];
+    this.#table = new Table(
+      (text, column) =>
+        layout.colour && column === stateColumn ? STATE_COLOURS.get(text) : undefined,
+      { width: layout.width, cuts },
     );
   }
 
-  add(seen: ObservedLease, now: Now, deleted = false): void {
+  add({ seen, type }: Change, now: Now): void {
+    const { layout } = this;
     const { lease } = seen;
-    const { name, namespace = '', creationTimestamp } = lease.metadata;
+    const { name, namespace = '', creationTimestamp, labels = {} } = lease.metadata;
     const status = statusOf(seen, now);
+    const deleted = type === 'DELETED';
     const row = [
-      name,
+      layout.kind ? qualifiedName(name) : name,
       deleted ? 'Deleted' : status.state,
       holderOf(lease) || NONE,
       renewedText(status),
@@ -76,27 +123,30 @@ export class LeaseTable {
       isPodBacked(lease) ? name : NONE,
       ageText(creationTimestamp, now),
     ];
-    if (this.layout.namespaces) row.unshift(namespace);
-    if (this.layout.wide) {
-      row.push(reasonOf(lease) || NONE, ttlText(seen), String(lease.spec?.leaseTransitions ?? 0));
+    if (layout.namespaces) row.unshift(namespace);
+    if (layout.events) row.unshift(type);
+    if (layout.wide) {
+      const held = deleted ? undefined : heldMs(seen, status);
+      row.push(
+        reasonOf(lease) || NONE,
+        ttlText(seen),
+        String(lease.spec?.leaseTransitions ?? 0),
+        held === undefined ? NONE : formatDuration(held),
+        String(layout.wide.of(lease, now) ?? '<unknown>'),
+      );
+    }
+    for (const label of layout.labelColumns)
+      row.push((Object.hasOwn(labels, label) && labels[label]) || '');
+    if (layout.labels) {
+      const keys = Object.keys(labels).sort();
+      row.push(keys.map((key) => `${key}=${labels[key]}`).join(',') || NONE);
     }
     this.#rows.push(row);
   }
 
   /** The rows added since the last call, under a header the first time. */
   flush(): string {
-    const rows = this.#rows;
-    if (rows.length === 0) return '';
-    const { namespaces, wide, headers } = this.layout;
-    if (headers && !this.#started) {
-      rows.unshift([
-        ...(namespaces ? ['NAMESPACE'] : []),
-        ...COLUMNS,
-        ...(wide ? WIDE_COLUMNS : []),
-      ]);
-    }
-    this.#started = true;
-    this.#rows = [];
-    return this.#table.render(rows);
+    if (this.#rows.length === 0) return '';
+    return this.#table.render(this.#header.splice(0).concat(this.#rows.splice(0)));
   }
 }

@@ -1,124 +1,142 @@
-import { choice, oneOf, repeated, toggle, type Values } from '../../../shared/flags/flag.js';
+import { keyOf } from '../../../shared/kube/objects.js';
 import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import {
-  firstObserved,
-  STATES,
-  statusOf,
-  type ObservedLease,
-} from '../../../shared/lease/state.js';
+import { firstObserved, holderOf, statusOf } from '../../../shared/lease/state.js';
 import { withoutTickets } from '../../../shared/lease/tickets.js';
-import type { Client } from '../../../shared/store/client.js';
+import type { Selection } from '../../../shared/kube/resource.js';
+import type { Client, Leases } from '../../../shared/store/client.js';
 import { settleClocks } from '../../../shared/store/server-time.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import type { Now } from '../../../shared/time/now.js';
 import { openCluster } from '../../cli/cluster.js';
-import { defineCommand, type Invocation } from '../../cli/command.js';
-import { key, allNamespaces, selector } from '../../cli/common-flags.js';
+import { defineCommand } from '../../cli/command.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
-import { checkTarget, parseTarget } from '../../cli/target.js';
-import { formatList, formatOne, shown } from '../../output/objects.js';
-import { watchLeases } from './changes.js';
-import { LeaseTable } from './lease-table.js';
+import { checkTarget, parseTarget, type Target } from '../../cli/target.js';
+import { sortedBy } from '../../output/sorting.js';
+import { watchLeases, type Change } from './changes.js';
+import { isWatch, LIST_FLAGS, outputOf, type ListInvocation, type Output } from './list-flags.js';
+import { printerFor, type Printer } from './printers.js';
+import { WaiterCounts } from './waiters.js';
 
-const FLAGS = {
-  'all-namespaces': allNamespaces,
-  key,
-  selector,
-  state: {
-    ...repeated(`Only those in this state, or these: ${STATES.join('|')}`, (texts) =>
-      texts.flatMap((text) => text.split(',')).map((state) => oneOf(STATES, state)),
-    ),
-    choices: STATES,
-  },
-  watch: toggle('Then print each change, and each expiry', 'w'),
-  'no-headers': toggle('Leave out the header row'),
-  output: choice('The format', ['wide', 'json', 'yaml', 'name'], 'o'),
-};
-
-type ListInvocation = Invocation<Values<typeof FLAGS>>;
-
-function tableFor({ flags, streams }: ListInvocation): LeaseTable {
-  return new LeaseTable({
-    namespaces: flags['all-namespaces'],
-    wide: flags.output === 'wide',
-    headers: !flags['no-headers'],
-    colour: streams.colour,
-  });
+interface Listing {
+  readonly invocation: ListInvocation;
+  readonly client: Client;
+  readonly leases: Leases;
+  readonly targets: readonly Target[];
+  /** Applies when there are no targets. */
+  readonly selection: Selection;
+  readonly output: Output;
+  readonly printer: Printer;
 }
 
-function isWanted({ flags }: ListInvocation, seen: ObservedLease, now: Now): boolean {
+function isWanted({ flags }: ListInvocation, { seen }: Change, now: Now): boolean {
   return flags.state.length === 0 || flags.state.includes(statusOf(seen, now).state);
 }
 
-async function printOnce(
-  invocation: ListInvocation,
-  client: Client,
-  namespace?: string,
-): Promise<number> {
-  const { flags, streams, args } = invocation;
-  const format = flags.output === 'wide' ? undefined : flags.output;
-  const leases = client.leases(namespace);
-  const table = tableFor(invocation);
-  const objects: Lease[] = [];
+async function sorted({ flags, env }: ListInvocation, changes: Change[]): Promise<Change[]> {
+  const path = flags['sort-by'];
+  return path ? sortedBy(path, changes, ({ seen }) => seen.lease, env) : changes;
+}
+
+async function printOnce(listing: Listing): Promise<number> {
+  const { invocation, client, leases, targets, printer } = listing;
+  const { flags, streams } = invocation;
+  // Unless they must be sorted, Leases go to the printer page by page, and are not kept.
+  const unsorted: Change[] = [];
   let count = 0;
   const add = async (items: readonly Lease[]): Promise<void> => {
     await settleClocks(client);
     const now = client.now();
     for (const lease of items) {
-      const seen = firstObserved(lease, now);
-      if (!isWanted(invocation, seen, now)) continue;
+      const change: Change = { seen: firstObserved(lease, now), type: 'ADDED' };
+      if (!isWanted(invocation, change, now)) continue;
       count++;
-      if (format) objects.push(shown(lease));
-      else table.add(seen, now);
+      if (flags['sort-by']) unsorted.push(change);
+      else printer.add(change, now);
     }
   };
-  const exitCode = await forEachReporting(
-    args.map((arg) => parseTarget(arg, flags.key)),
-    streams,
-    async (target) => {
-      await add([checkTarget(target, await leases.get(target.name))]);
-    },
-  );
-  if (args.length === 0) {
-    for await (const page of leases.pages({ labelSelector: withoutTickets(flags.selector) }))
-      await add(page.items);
+  const exitCode = await forEachReporting(targets, streams, async (target) => {
+    const { name } = target;
+    const lease = await (flags['ignore-not-found'] ? leases.find(name) : leases.get(name));
+    if (lease) await add([checkTarget(target, lease)]);
+  });
+  if (targets.length === 0) {
+    for await (const page of leases.pages(listing.selection)) await add(page.items);
   }
-  if (!format) streams.write(table.flush());
-  else if (args.length !== 1) streams.write(formatList(format, objects));
-  else for (const lease of objects) streams.write(formatOne(format, lease));
-  if (count === 0 && !format && exitCode === EXIT.ok) {
+  if (count === 0 && flags['ignore-not-found']) return exitCode;
+  const now = client.now();
+  for (const change of await sorted(invocation, unsorted)) printer.add(change, now);
+  streams.write(await printer.flush());
+  if (count === 0 && listing.output.kind === 'table' && exitCode === EXIT.ok) {
+    const { namespace } = leases;
     streams.note(`No resources found${namespace ? ` in ${namespace} namespace` : ''}.`);
   }
   return exitCode;
 }
 
-async function printChanges(
-  invocation: ListInvocation,
-  client: Client,
-  namespace?: string,
-): Promise<number> {
-  const { flags, streams, args } = invocation;
-  const format = flags.output === 'wide' ? undefined : flags.output;
-  const table = tableFor(invocation);
-  let separator = '';
-  const targets = args.map((arg) => parseTarget(arg, flags.key));
+/** Returns a function that tells whether a Lease's holder or state differs from the last time. */
+function holderChanges(): (change: Change, now: Now) => boolean {
+  const last = new Map<string, string>();
+  return ({ seen, type }, now) => {
+    const key = keyOf(seen.lease);
+    const [before, after] = [last.get(key), `${statusOf(seen, now).state} ${holderOf(seen.lease)}`];
+    if (type === 'DELETED') last.delete(key);
+    else last.set(key, after);
+    return last.get(key) !== before;
+  };
+}
+
+async function printChanges(listing: Listing): Promise<number> {
+  const { invocation, client, leases, targets, selection, printer } = listing;
+  const { flags, streams } = invocation;
+  if (flags['sort-by']) streams.warn('--sort-by orders only the first list of a watch');
+  const isNews = flags['changes-only'] ? holderChanges() : () => true;
   const names = targets.map(({ name }) => name);
-  const labelSelector = names.length === 0 ? withoutTickets(flags.selector) : undefined;
-  await watchLeases(client, { namespace, names, labelSelector }, streams, async (changes) => {
+  const scope = { leases, names, selection, forMs: flags['request-timeout'] || Infinity };
+  await watchLeases(client, scope, streams, async (changes, isFirst) => {
     const now = client.now();
-    for (const { seen, deleted } of changes) {
-      const target = targets.find(({ name }) => name === seen.lease.metadata.name);
-      if (target) checkTarget(target, seen.lease);
-      if (!isWanted(invocation, seen, now)) continue;
-      if (format) streams.write(separator + formatOne(format, seen.lease));
-      else table.add(seen, now, deleted);
-      if (format === 'yaml') separator = '---\n';
+    for (const change of isFirst ? await sorted(invocation, changes) : changes) {
+      const { lease } = change.seen;
+      const target = targets.find(({ name }) => name === lease.metadata.name);
+      if (target) checkTarget(target, lease);
+      if (!isNews(change, now) || (isFirst && flags['watch-only'])) continue;
+      if (isWanted(invocation, change, now)) printer.add(change, now);
     }
-    streams.write(table.flush());
+    streams.write(await printer.flush());
     await streams.flush();
   });
   return EXIT.ok;
+}
+
+async function runList(invocation: ListInvocation): Promise<number> {
+  const { args, flags } = invocation;
+  const targets = args.map((arg) => parseTarget(arg, flags.key));
+  if (flags.key && args.length === 0) throw new InputError('--key needs the name of a lock');
+  if (args.length > 0 && (flags['all-namespaces'] || flags.selector || flags['field-selector'])) {
+    throw new InputError(
+      'a name cannot be combined with --all-namespaces or --selector, or with --field-selector',
+    );
+  }
+  if (flags['output-watch-events'] && !isWatch(invocation))
+    throw new InputError('--output-watch-events needs --watch');
+  const output = outputOf(invocation);
+  const { client, namespace } = openCluster(invocation);
+  const leases = client.leases(flags['all-namespaces'] ? undefined : namespace);
+  leases.pageSize = flags['chunk-size'] ?? leases.pageSize;
+  const selection = {
+    labelSelector: args.length === 0 ? withoutTickets(flags.selector) : undefined,
+    fieldSelector: flags['field-selector'],
+  };
+  const waiters = flags.output === 'wide' ? new WaiterCounts(leases) : undefined;
+  const printer = printerFor(invocation, output, waiters);
+  const listing = { invocation, client, leases, targets, selection, output, printer };
+  const running = new AbortController();
+  try {
+    await waiters?.load(isWatch(invocation) ? running.signal : undefined);
+    return await (isWatch(invocation) ? printChanges(listing) : printOnce(listing));
+  } finally {
+    running.abort('ended');
+  }
 }
 
 export const list = defineCommand({
@@ -126,27 +144,25 @@ export const list = defineCommand({
   aliases: ['get', 'ls'],
   usage: '[NAME...]',
   summary: 'Show Leases, who holds them, and when they expire',
-  details: `Times follow the API server's clock. One marked "~" is a guess from another clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.`,
+  details: `It takes the flags of "kubectl get", and needs kubectl on PATH for templates, custom columns and --sort-by. A watch ends after --request-timeout, if that is given.
+
+Times follow the API server's clock. One marked "~" is a guess from another clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.
+
+On a terminal, long names and holders are cut to fit. "-o wide" cuts nothing, and adds the reason, the ttl, the number of transitions, how long the holder has had it, and how many are waiting.`,
   examples: [
     ['Every Lease in the cluster', 'kubectl lease list -A'],
     [
       'Count the live members of a group',
       'kubectl lease list -l app=agent --state Live -o name | wc -l',
     ],
-    ['Watch a lock change hands, with reasons', 'kubectl lease list deploy -w -o wide'],
+    ['Watch a lock change hands, with reasons', 'kubectl lease list deploy --changes-only -o wide'],
+    [
+      'Print the holder, if the lock is held',
+      "kubectl lease get deploy --state Live -o 'jsonpath={.spec.holderIdentity}'",
+    ],
   ],
-  flags: FLAGS,
+  flags: LIST_FLAGS,
   arity: [0, Infinity],
   completes: ['leases'],
-  run(invocation) {
-    const { args, flags } = invocation;
-    for (const arg of args) parseTarget(arg, flags.key);
-    if (flags.key && args.length === 0) throw new InputError('--key needs the name of a lock');
-    if (args.length > 0 && (flags['all-namespaces'] || flags.selector)) {
-      throw new InputError('a name cannot be combined with --all-namespaces or --selector');
-    }
-    const { client, namespace } = openCluster(invocation);
-    const print = flags.watch ? printChanges : printOnce;
-    return print(invocation, client, flags['all-namespaces'] ? undefined : namespace);
-  },
+  run: runList,
 });

@@ -56,7 +56,7 @@ describe('bad input gets one clear line, and changes nothing', () => {
     [2, ['gc', '-l', ''], 'must not be empty'],
     [2, 'gc', 'either --selector or --all'],
     [2, 'list stale -A', 'cannot be combined'],
-    [2, 'list -o jsonpath={.items}', 'not one of wide, json, yaml, name'],
+    [2, 'list -o xml', 'not one of wide, json, yaml, name'],
     [2, 'wait stale --for live=2', 'needs --selector'],
     [2, 'delete stale --dryrun', 'unknown flag "--dryrun"'],
     [2, 'delete stale --force false', 'write --force=false'],

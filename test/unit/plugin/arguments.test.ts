@@ -102,11 +102,28 @@ describe('help', () => {
     return execFileSync('sh', ['-c', script], { encoding: 'utf8' }).split('\0').slice(0, -1);
   }
 
+  it('puts rare flags last', async () => {
+    const [common, rare] = (await helpFor(list)).split('Less common flags:');
+    expect(common).to.include('--selector').and.not.include('--chunk-size');
+    expect(rare).to.include('--chunk-size').and.not.include('--selector');
+  });
+
+  it('folds a long example so that the shell reads the same words', async () => {
+    const line = `kubectl lease list ${'-l "a in (b, c)" '.repeat(9)}-w`;
+    const help = await helpFor({ ...list, examples: [['Why', line]] });
+    const [folded = ''] = /(?<=# Why\n {2}kubectl lease ).*?-w/s.exec(help) ?? [];
+    expect(folded).to.include('\\\n');
+    const printed = execFileSync('sh', ['-c', `printf '%s,' ${folded}`], { encoding: 'utf8' });
+    expect(printed).to.equal(`${wordsOf(line).join()},`);
+  });
+
   for (const command of [undefined, ...COMMANDS]) {
     it(`for ${command?.name ?? 'the plugin'} has its flags, and examples that parse`, async () => {
       const help = await helpFor(command ?? [...COMMANDS]);
       for (const name of Object.keys(command?.flags ?? {})) expect(help).to.include(`--${name}`);
-      const examples = help.split('Examples:')[1]?.match(/^ {2}(?!#).*kubectl lease .*/gm) ?? [];
+      for (const line of help.split('\n')) expect(line).to.have.length.at.most(80);
+      const joined = help.split('Examples:')[1]?.replaceAll('\\\n', '');
+      const examples = joined?.match(/^ {2}(?!#).*kubectl lease .*/gm) ?? [];
       const names = examples.map((example) => read(wordsOf(example)).command.name);
       expect(names).to.include(command?.name ?? 'list');
     });
