@@ -55,7 +55,12 @@ describe('the library', () => {
 
   it('exports what it promises, and no more', () => {
     expect(Object.keys(library)).to.have.members([
+      'ApiError',
+      'ConfigError',
+      'InputError',
       'LeaseError',
+      'NetworkError',
+      'Refusal',
       'electLeader',
       'keepHeartbeat',
       'withLock',
