@@ -1,4 +1,4 @@
-// `--sort-by`, in kubectl's order, except that a quantity such as 1Gi counts as text.
+// `--sort-by`, in the order of kubectl 1.34, except that a quantity such as 1Gi counts as text.
 
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { quote } from '../../shared/text/input-error.js';

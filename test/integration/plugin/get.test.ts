@@ -30,7 +30,7 @@ const both = (line: string) =>
 
 async function makeThree() {
   const labels = { 'example.com/tier': 'db', app: 'x', v: '1.9' };
-  await makeLive('a10', { holderIdentity: 'n10', leaseDurationSeconds: 900 }, { labels });
+  await makeLive('a10', { holderIdentity: 'zoe', leaseDurationSeconds: 900 }, { labels });
   await makeLive(
     'a2',
     { holderIdentity: 'n9', leaseDurationSeconds: 1000 },
@@ -81,7 +81,7 @@ describe('get, beside kubectl get', () => {
   it('sorts, selects and ignores what is missing in the same way', async () => {
     await makeThree();
     await expectSame(
-      '-o name --sort-by .metadata.name',
+      '-o name --sort-by .spec.holderIdentity',
       '-o name --sort-by {.spec.leaseDurationSeconds}',
       '-o name --sort-by metadata.labels.v',
       '-o name --field-selector metadata.name!=a2',
