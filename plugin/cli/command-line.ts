@@ -1,6 +1,6 @@
 // From the words typed to a checked request. Nothing here reads a kubeconfig or the cluster.
 
-import type { Flags, Values } from '../../shared/flags/flag.js';
+import type { Flag, Flags, Values } from '../../shared/flags/flag.js';
 import { parserFor } from '../../shared/flags/parser.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
 import { flagsOf, resolve, type Command, type Invocation } from './command.js';
@@ -35,6 +35,18 @@ function checkShape(
     throw new InputError(`${quote(mangled)} is not UTF-8, and cannot be passed on unchanged`);
 }
 
+/** Each flag that yargs knows adds to the start-up time, so it is told only of those given. */
+function parseFlags<F extends Flags>(flags: F, options: readonly string[]): Values<F> {
+  const names = new Set(options.map((option) => option.slice(2).split('=', 1)[0]));
+  const given: Record<string, Flag> = {};
+  const defaults: Record<string, unknown> = {};
+  for (const [name, flag] of Object.entries(flags)) {
+    if (names.has(name)) given[name] = flag;
+    else defaults[name] = flag.parse(flag.default === undefined ? [] : [flag.default]);
+  }
+  return { ...defaults, ...parserFor(given).parseSync(options) } as Values<F>;
+}
+
 export function readCommandLine(
   commands: readonly Command[],
   typed: readonly string[],
@@ -44,7 +56,7 @@ export function readCommandLine(
     (before) => flagsOf(resolve(commands, before).command),
   );
   const { command, args, matches } = resolve(commands, words);
-  const flags = parserFor(flagsOf(command)).parseSync(options);
+  const flags = parseFlags(flagsOf(command), options);
   if (!command || words[0] === 'help' || flags.help)
     return { kind: 'help', topic: command ?? matches };
   checkShape(command, args, argv);
