@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import pino, { type Logger } from 'pino';
 import { resolveConnection } from '../shared/kube/config/context.js';
-import { messageOf } from '../shared/kube/errors.js';
+import { hasStatus, messageOf } from '../shared/kube/errors.js';
 import { Transport } from '../shared/kube/http/transport.js';
 import { uniqueHolder } from '../shared/lock/identity.js';
 import { logWriter, outputSettled, replaceStream, STDERR, STDOUT } from '../shared/output.js';
@@ -13,19 +13,52 @@ import { InputError } from '../shared/text/input-error.js';
 import { admitter } from './admission/handler.js';
 import { serveFiles } from './certs/files.js';
 import { SharedSecret } from './certs/shared-secret.js';
-import { campaign } from './controllers/leadership.js';
+import { campaign, observe } from './controllers/leadership.js';
 import { Metrics } from './metrics.js';
 import { Namespaces } from './namespaces.js';
 import { parseOptions, type Options } from './options.js';
+import { RealInstall } from './real-install.js';
 import type { Runtime } from './runtime.js';
 import { Server } from './server.js';
 
+const START_CHECK_MS = 2000;
+
 function connect(options: Options, log: Logger): Runtime {
   const metrics = new Metrics();
+  metrics.dryRun.set(Number(options.dryRun));
   const connection = resolveConnection({ kubeconfig: options.kubeconfig }, process.env);
   const trace = (line: string): void =>
     metrics.apiRequests.inc({ method: line.slice(0, line.indexOf(' ')) });
   return { client: new Client(new Transport(connection, { trace })), log, metrics, options };
+}
+
+/** A server whose own namespace is misspelt could never lead. Any other fault may pass. */
+async function checkNamespaceExists({ client, options }: Runtime): Promise<void> {
+  try {
+    await client.namespaces().get(options.namespace, { once: true, timeoutMs: START_CHECK_MS });
+  } catch (error) {
+    if (!hasStatus(error, 404) || error.kind !== 'namespaces') return;
+    throw new InputError(`--namespace: there is no namespace ${options.namespace}`);
+  }
+}
+
+async function keepCertificate(
+  runtime: Runtime,
+  server: Server,
+  realInstall: RealInstall | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const { tlsFiles, webhook } = runtime.options;
+  if (tlsFiles) return serveFiles(tlsFiles, server.present, runtime.log, signal);
+  if (!webhook?.secret) return;
+  const names = { ...webhook, secret: webhook.secret };
+  const shared = (until: AbortSignal): SharedSecret =>
+    new SharedSecret(runtime, names, server.present, until);
+  if (!realInstall) return shared(signal).run();
+  return realInstall.alternate(
+    { alone: (until) => shared(until).run(), beside: (until) => shared(until).borrow() },
+    signal,
+  );
 }
 
 async function run(runtime: Runtime): Promise<void> {
@@ -46,14 +79,20 @@ async function run(runtime: Runtime): Promise<void> {
     drained.abort();
   }
 
+  await checkNamespaceExists(runtime);
   log.info({ version: VERSION, identity, dryRun: options.dryRun }, 'starting');
   await server.listen();
+  const realInstall = options.dryRun ? new RealInstall(runtime) : undefined;
+  const alone = (until: AbortSignal): Promise<void> =>
+    campaign(runtime, namespaces, identity, until);
+  const beside = (until: AbortSignal): Promise<void> => observe(runtime, namespaces, until);
   await Promise.all([
-    options.tlsFiles
-      ? serveFiles(options.tlsFiles, server.present, log, drained.signal)
-      : new SharedSecret(runtime, server.present, drained.signal).run(),
+    realInstall?.run(drained.signal),
+    keepCertificate(runtime, server, realInstall, drained.signal),
     namespaces.informer.run(drained.signal),
-    campaign(runtime, namespaces, identity, stopping.signal),
+    realInstall
+      ? realInstall.alternate({ alone, beside }, stopping.signal)
+      : alone(stopping.signal),
     shutDown(),
   ]);
   log.info('stopped');

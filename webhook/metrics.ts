@@ -17,6 +17,15 @@ export class Metrics {
   readonly held = this.#gauge('reaping_held', '1 while the leader cannot show that writes work.');
   readonly holds = this.#counter('reaping_holds', 'Times that every pod was given more time.');
   readonly podsWatched = this.#gauge('pods_watched', 'Pods that would be reaped if silent.');
+  readonly podsRefused = this.#gauge('pods_refused', 'Pods whose removal is being refused.');
+  readonly brakeEngaged = this.#gauge('brake_engaged', 'Holds of the brake that are in force.');
+  readonly brakeEngagements = this.#counter('brake_engagements', 'Times that the brake engaged.');
+  readonly paused = this.#gauge('reaping_paused', 'Pauses that are in force.');
+  readonly dryRun = this.#gauge('dry_run', '1 on a replica that was given --dry-run.');
+  readonly problems = this.#gauge(
+    'reaper_problems',
+    'What the leader cannot read, or may not delete.',
+  );
   readonly reaps = this.#counter('reaps', 'Pods reaped.', 'reason', 'action');
   readonly reapFailures = this.#counter('reap_failures', 'Reaps that did not succeed.', 'cause');
   readonly reapLag = this.#histogram('reap_lag', 'Time from a deadline to its delete request.');

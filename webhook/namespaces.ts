@@ -1,8 +1,11 @@
-import { Informer } from '../shared/kube/informer.js';
 import type { KubeObject, Labels } from '../shared/kube/objects.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../shared/lease/labels.js';
-import { watchOptions, type Runtime } from './runtime.js';
+import type { Problem } from '../shared/lease/reaper-report.js';
+import { MultiInformer } from './multi-informer.js';
+import type { Runtime } from './runtime.js';
 
+/** A Role can allow getting its own Namespace, but not watching it. */
+const POLL_MS = 5000;
 const KEYS = [REAP_LABEL, POD_BACKED_LABEL];
 
 function ourLabels(
@@ -15,19 +18,29 @@ function ourLabels(
 
 /** Our labels on every Namespace, as last seen. No deletion rests on this alone. */
 export class Namespaces {
-  readonly informer: Informer<KubeObject, Labels>;
+  readonly informer: MultiInformer<KubeObject, Labels>;
   /** Told whenever our labels on a Namespace change. */
   onChange: ((name: string) => void) | undefined;
 
-  constructor(runtime: Runtime) {
-    this.informer = new Informer(runtime.client.namespaces(), {
-      ...watchOptions(runtime, 'namespaces'),
+  constructor(private readonly runtime: Runtime) {
+    this.informer = new MultiInformer<KubeObject, Labels>(runtime, (name) => ({
+      resource: runtime.client.namespaces(),
+      ...(name !== undefined && { name, pollsOnly: true, resyncMs: POLL_MS }),
       transform: ourLabels,
       onChange: (key) => this.onChange?.(key.slice(1)),
-    });
+    }));
   }
 
   labelsOf(name: string): Labels | undefined {
-    return this.informer.get(`/${name}`);
+    return this.informer.in(name)?.get(`/${name}`);
+  }
+
+  *problems(): Generator<Problem> {
+    yield* this.informer.problems();
+    for (const namespace of this.runtime.options.namespaces ?? []) {
+      if (this.informer.isSynced(namespace) && !this.labelsOf(namespace)) {
+        yield { namespace, text: `namespace ${namespace} does not exist` };
+      }
+    }
   }
 }

@@ -10,15 +10,27 @@ import {
 import { parserFor } from '../shared/flags/parser.js';
 import type { Labels } from '../shared/kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
+import { CERTIFICATE_SECRET } from '../shared/lease/labels.js';
+import type { WebhookNames } from '../shared/lease/reaper-report.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lease/schedule.js';
 import { PRODUCT, VERSION } from '../shared/product.js';
 import { parseDurationMs } from '../shared/text/duration.js';
 import { InputError, quote } from '../shared/text/input-error.js';
-import { checkLabels, checkNamespace, checkSelector, parseLabels } from '../shared/text/names.js';
+import {
+  checkLabels,
+  checkName,
+  checkNamespace,
+  checkSelector,
+  parseLabels,
+} from '../shared/text/names.js';
 
 export interface Options {
   readonly kubeconfig: string | undefined;
   readonly namespace: string;
+  /** Undefined unless the server is confined. */
+  readonly namespaces: readonly string[] | undefined;
+  /** Undefined under --no-webhook. */
+  readonly webhook: WebhookNames | undefined;
   readonly host: string | undefined;
   readonly port: number;
   readonly metricsPort: number;
@@ -30,6 +42,8 @@ export interface Options {
   readonly stampLabels: Labels;
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
+  /** 0 turns the brake off. */
+  readonly massExpiryHoldMs: number;
   readonly gracePeriodSeconds: number | undefined;
   readonly gcSelector: string | undefined;
   readonly dryRun: boolean;
@@ -56,11 +70,27 @@ function seconds(describe: string, min: number): Flag<number | undefined> {
   });
 }
 
+function namespaceList(texts: readonly string[]): string[] | undefined {
+  const names = texts.flatMap((text) => text.split(',')).map(checkNamespace);
+  return names.length > 0 ? [...new Set(names)] : undefined;
+}
+
 const port = between(0, 65_535);
 
 const FLAGS = {
   kubeconfig: value('Kubeconfig file, to run outside a cluster', nonEmpty),
   namespace: withDefault(PRODUCT, value("The server's own namespace", checkNamespace)),
+  namespaces: repeated('Work only in these namespaces: a,b', namespaceList),
+  'no-webhook': toggle('Serve no webhook, and keep no certificate'),
+  'webhook-configuration': withDefault(
+    PRODUCT,
+    value('The configuration whose caBundle it keeps', checkName),
+  ),
+  service: withDefault(PRODUCT, value('The Service that leads to the webhook', checkName)),
+  secret: withDefault(
+    CERTIFICATE_SECRET,
+    value('The Secret that holds its own certificates', checkName),
+  ),
   host: value('Address to listen on, in place of all', nonEmpty),
   port: withDefault('10250', value('HTTPS port of the webhook', port)),
   'metrics-port': withDefault('8080', value('HTTP port of /healthz, /readyz and /metrics', port)),
@@ -84,6 +114,7 @@ const FLAGS = {
     '10m',
     seconds('Time that a labelled pod may go without a Lease', 1),
   ),
+  'mass-expiry-hold': withDefault('15m', seconds('Longest hold of the brake; 0 turns it off', 0)),
   'grace-period': seconds("Time for a reaped pod to stop, in place of the pod's own", 0),
   'gc-selector': value('Also collect expired Leases that match this label selector', checkSelector),
   'max-reaps-per-second': withDefault(
@@ -113,9 +144,14 @@ export function parseOptions(args: readonly string[]): Options | undefined {
   if (flags._.length > 0) throw new InputError(`unexpected argument ${quote(String(flags._[0]))}`);
   const { kubeconfig, namespace, host, port, 'tls-cert': cert, 'tls-key': key } = flags;
   if (!cert !== !key) throw new InputError('--tls-cert and --tls-key must be given together');
+  if (cert && flags['no-webhook']) throw new InputError('--no-webhook has no use for --tls-cert');
+  const { 'webhook-configuration': configuration, service, secret } = flags;
+  const webhook = { configuration, service, secret: cert ? undefined : secret };
   return {
     kubeconfig,
     namespace,
+    namespaces: flags.namespaces,
+    webhook: flags['no-webhook'] ? undefined : webhook,
     host,
     port,
     metricsPort: flags['metrics-port'],
@@ -127,6 +163,7 @@ export function parseOptions(args: readonly string[]): Options | undefined {
     stampLabels: flags['stamp-label'],
     maxSkewMs: flags['max-skew'],
     missingLeaseGraceMs: flags['missing-lease-grace'] * 1000,
+    massExpiryHoldMs: flags['mass-expiry-hold'] * 1000,
     gracePeriodSeconds: flags['grace-period'],
     gcSelector: flags['gc-selector'],
     dryRun: flags['dry-run'],

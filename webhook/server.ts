@@ -55,7 +55,7 @@ export class Server {
       await once(server.listen({ port, host: options.host }), 'listening');
       return (server.address() as AddressInfo).port;
     };
-    const port = await open(this.#webhook, options.port);
+    const port = options.webhook && (await open(this.#webhook, options.port));
     const metricsPort = await open(this.#probes, options.metricsPort);
     log.info({ port, metricsPort }, 'listening');
   }
@@ -73,11 +73,12 @@ export class Server {
   /** Goes unready, and serves on until the Service has had time to stop sending requests here. */
   async drain(): Promise<void> {
     this.#draining = true;
-    await this.runtime.client.clock.sleep(this.runtime.options.drainMs);
+    const { client, options } = this.runtime;
+    if (options.webhook) await client.clock.sleep(options.drainMs);
     const closed = once(this.#webhook.close(), 'close');
     await Promise.race([
       closed,
-      new Promise<void>((resolve) => this.runtime.client.clock.after(LAST_REQUEST_MS, resolve)),
+      new Promise<void>((resolve) => client.clock.after(LAST_REQUEST_MS, resolve)),
     ]);
     this.#webhook.closeAllConnections();
     this.#probes.close().closeAllConnections();
@@ -104,12 +105,13 @@ export class Server {
   }
 
   #probeApp(): Express {
-    const { metrics } = this.runtime;
+    const { metrics, options } = this.runtime;
     // Neither probe asks the API server: a restart would not mend an outage there.
     return newApp()
       .get('/healthz', (_, response) => void response.type('text').send('ok\n'))
       .get('/readyz', (_, response) => {
-        const problem = this.#draining ? 'draining' : !this.#certificate && 'no certificate yet';
+        const lacksCertificate = options.webhook && !this.#certificate;
+        const problem = this.#draining ? 'draining' : lacksCertificate && 'no certificate yet';
         response.status(problem ? 503 : 200);
         response.type('text').send(`${problem || 'ok'}\n`);
       })

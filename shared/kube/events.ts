@@ -11,12 +11,14 @@ export async function recordEvent(
   about: KubeObject,
   reason: string,
   message: string,
+  /** A second Event with the same object name and id is refused with a 409. */
+  id = client.clock.randomHex(16),
 ): Promise<void> {
   const { name, namespace = 'default', uid } = about.metadata;
   const prefix = name.slice(0, MAX_PREFIX_LENGTH).replace(/[-.]+$/, '');
   const time = new Date(clusterTimeMs(client.now())).toISOString();
   await client.events(namespace).save({
-    metadata: { name: `${prefix}.${client.clock.randomHex(16)}`, namespace },
+    metadata: { name: `${prefix}.${id}`, namespace },
     involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
     type: 'Warning',
     reason,

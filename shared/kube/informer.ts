@@ -29,6 +29,8 @@ export interface InformerOptions<T, V> extends Omit<Selection, 'limit'> {
   readonly onRefused?: (error: unknown) => void;
   /** How often `run` reads afresh, in case the watch is silent. By default it does not. */
   readonly resyncMs?: number | undefined;
+  /** For a caller who may only get the object: `run` reads it every `resyncMs`, and never watches. */
+  readonly pollsOnly?: boolean;
   readonly watchSeconds?: number | undefined;
 }
 
@@ -71,6 +73,13 @@ export class Informer<T extends KubeObject, V> {
     const { name, labelSelector, fieldSelector } = options;
     this.#clock = resource.client.clock;
     this.#selection = name === undefined ? { labelSelector, fieldSelector } : byName(name);
+  }
+
+  /** Whether the cache has been filled, and has not since lost its place. */
+  get isSynced(): boolean {
+    return this.options.name === undefined
+      ? this.#position !== undefined
+      : this.#readAtMs > -Infinity;
   }
 
   get(key: string): V | undefined {
@@ -123,7 +132,10 @@ export class Informer<T extends KubeObject, V> {
 
   /** Keeps the cache up to date until `signal` aborts. It never rejects. */
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.#keepWatching(signal), this.#keepReading(signal)]);
+    await Promise.all([
+      this.options.pollsOnly || this.#keepWatching(signal),
+      this.#keepReading(signal),
+    ]);
   }
 
   #entryFor(object: T): Entry<V> {
@@ -162,9 +174,9 @@ export class Informer<T extends KubeObject, V> {
   }
 
   async #keepReading(signal: AbortSignal): Promise<void> {
-    const { resyncMs, onError } = this.options;
+    const { resyncMs, pollsOnly, onError } = this.options;
     if (resyncMs === undefined) return;
-    for (let triedAtMs = this.#clock.monotonicMs(); !signal.aborted;) {
+    for (let triedAtMs = pollsOnly ? -Infinity : this.#clock.monotonicMs(); !signal.aborted;) {
       const everyMs = resyncMs + this.#entries.size * RESYNC_MS_PER_OBJECT;
       const waitMs = Math.max(triedAtMs, this.#readAtMs) + everyMs - this.#clock.monotonicMs();
       if (waitMs > 0) {

@@ -15,9 +15,23 @@ export function givesConsent(labels: Labels | undefined): boolean {
   return (consentIn(labels) ?? 'none') !== 'none';
 }
 
-/** The Pod's label overrides its Namespace's. */
+export type NamespaceConsent = Consent | 'never';
+
+/** A Namespace has one more value than a pod: a veto. */
+export function namespaceConsentIn(labels: Labels | undefined): NamespaceConsent | undefined {
+  return labels?.[REAP_LABEL] === 'never' ? 'never' : consentIn(labels);
+}
+
+/** The Pod's label overrides its Namespace's, unless that is a veto. */
+export function combineConsent(
+  pod: Consent | undefined,
+  namespace: NamespaceConsent | undefined,
+): Consent {
+  return namespace === 'never' ? 'none' : (pod ?? namespace ?? 'none');
+}
+
 export function consentOf(pod: Labels | undefined, namespace: Labels | undefined): Consent {
-  return consentIn(pod) ?? consentIn(namespace) ?? 'none';
+  return combineConsent(consentIn(pod), namespaceConsentIn(namespace));
 }
 
 /** Whether a Lease's or a Namespace's labels forbid stamping. */

@@ -1,6 +1,7 @@
 // What to write so that a Lease says "alive": the decision behind `create` and every heartbeat.
 
 import {
+  withAnnotation,
   withLabels,
   withMetadata,
   type Labels,
@@ -9,7 +10,7 @@ import {
 } from '../kube/objects.js';
 import type { Now } from '../time/now.js';
 import { shortensSharedLease } from './guards.js';
-import { DEFAULT_TTL_SECONDS, POD_BACKED_LABEL } from './labels.js';
+import { DEFAULT_TTL_SECONDS, HEARTBEAT_ANNOTATION, POD_BACKED_LABEL } from './labels.js';
 import { blankLease, type Lease } from './lease.js';
 import { backingOf, isPodBacked, mayBack, stamped } from './stamp.js';
 import { holderOf, type ObservedLease } from './state.js';
@@ -29,6 +30,8 @@ export interface HeartbeatSpec {
   readonly ttlSeconds?: number | undefined;
   readonly labels?: Labels | undefined;
   readonly owner?: OwnerReference | undefined;
+  /** The caller will keep renewing it. */
+  readonly continuous?: boolean | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
 }
@@ -79,7 +82,8 @@ function forPod(
       : withLabels(taken(current, { holder: spec.holder, ttlSeconds }, now.wallMs), {
           [POD_BACKED_LABEL]: 'true',
         });
-  return write(spec, pod?.uid ? stamped(lease, pod.uid) : lease);
+  const marked = spec.continuous ? withAnnotation(lease, HEARTBEAT_ANNOTATION, 'true') : lease;
+  return write(spec, pod?.uid ? stamped(marked, pod.uid) : marked);
 }
 
 function forMember(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now): HeartbeatStep {

@@ -19,12 +19,28 @@ export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;
 export const HISTORY_ANNOTATION = `${KEY_PREFIX}history`;
 export const STEPS_ANNOTATION = `${KEY_PREFIX}steps`;
 export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
+/** On a pod's Lease: a client means to keep renewing it, so the brake counts it from the start. */
+export const HEARTBEAT_ANNOTATION = `${KEY_PREFIX}heartbeat`;
+/** On the leader's Lease: see `ReaperReport`. */
+export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
 
 /** The cluster's own Leases live here: they are never stamped, and changing one needs force. */
 export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', 'kube-node-lease'];
 
 /** The Lease, in the server's namespace, that elects the reaper. */
 export const LEADER_LEASE = 'kubectl-lease-reaper';
+/** The Lease that pauses deletion in its own namespace. */
+export const PAUSE_LEASE = 'kubectl-lease-pause';
+/** The Lease, in the server's namespace, that pauses deletion everywhere. */
+export const PAUSE_ALL_LEASE = 'kubectl-lease-pause-all';
+/** The reasons of the server's Events. */
+export const EVENT_REASONS = {
+  reaped: 'Reaped',
+  collected: 'Collected',
+  dryRun: 'ReapDryRun',
+  held: 'ReapHeld',
+  refused: 'ReapRefused',
+} as const;
 /** The leader's reason, when it deletes nothing. */
 export const DRY_RUN_REASON = 'dry run';
 /** `doctor` creates a Lease of this name, as a dry run, to see whether the webhook answers. */

@@ -20,6 +20,7 @@ export function keepHeartbeat<T>(
       namespace,
       name,
       forPod: pod,
+      continuous: true,
       holder: holder === undefined ? undefined : checkText('holder', holder),
       ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
       labels: checkLabels(labels, [GC_LABEL]),

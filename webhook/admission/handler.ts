@@ -41,6 +41,7 @@ export function admitter({ client, log, options }: Runtime, namespaces: Namespac
       return { outcome: 'probe', warnings: [`${PRODUCT} webhook ${VERSION} answered`] };
     }
     if (!isName(name) || !isNamespace(namespace)) return SKIPPED;
+    if (options.namespaces?.includes(namespace) === false) return SKIPPED;
     if (isExempt(namespace, options.namespace) || backingOf(lease).excluded) return SKIPPED;
     try {
       return await lookUp(lease, namespace, isOurs);

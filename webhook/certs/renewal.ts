@@ -10,9 +10,9 @@ const AUTHORITY_MARGIN_MS = 30 * 86_400_000;
 const RENEW_AT_FRACTION = 2 / 3;
 
 /** The Service's names, and loopback for a server that runs outside the cluster. */
-export function hostsFor(namespace: string): string[] {
-  const service = `${PRODUCT}.${namespace}`;
-  const names = [`${service}.svc`, `${service}.svc.cluster.local`, service, PRODUCT];
+export function hostsFor(namespace: string, name: string = PRODUCT): string[] {
+  const service = `${name}.${namespace}`;
+  const names = [`${service}.svc`, `${service}.svc.cluster.local`, service, name];
   return [...names, 'localhost', '127.0.0.1'];
 }
 

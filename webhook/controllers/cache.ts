@@ -1,12 +1,17 @@
-import { Informer } from '../../shared/kube/informer.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
-import { consentIn, type Consent } from '../../shared/lease/consent.js';
+import { namespaceConsentIn, type NamespaceConsent } from '../../shared/lease/consent.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import type { Namespaces } from '../namespaces.js';
-import { watchOptions } from '../runtime.js';
-import { NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
-import { recordLease, recordPod, type LeaseRecord, type PodRecord } from './records.js';
+import { MultiInformer } from '../multi-informer.js';
+import type { Problem } from '../../shared/lease/reaper-report.js';
+import { keysIn, NOT_NODE_LEASES, type LeaderContext } from './leader-context.js';
+import {
+  recordLease,
+  recordPod,
+  type LeaseRecord,
+  type PodRecord,
+} from '../../shared/lease/records.js';
 
 /**
  * What the leader knows of Leases, of pods that carry the reap label, and of Namespaces. It may be
@@ -14,8 +19,8 @@ import { recordLease, recordPod, type LeaseRecord, type PodRecord } from './reco
  * and of the Pod that shares its name.
  */
 export class Cache {
-  readonly leases: Informer<Lease, LeaseRecord>;
-  readonly pods: Informer<KubeObject, PodRecord>;
+  readonly leases: MultiInformer<Lease, LeaseRecord>;
+  readonly pods: MultiInformer<KubeObject, PodRecord>;
 
   constructor(
     leader: LeaderContext,
@@ -24,19 +29,22 @@ export class Cache {
   ) {
     const { client } = leader;
     // Not `pod-backed=true`: some clients drop the label, and the webhook may have missed one.
-    this.leases = new Informer(client.leases(undefined), {
-      ...watchOptions(leader, 'leases'),
+    this.leases = new MultiInformer<Lease, LeaseRecord>(leader, (namespace) => ({
+      resource: client.leases(namespace),
       labelSelector: `${POD_BACKED_LABEL}!=false`,
       fieldSelector: NOT_NODE_LEASES,
-      transform: (lease, previous) => recordLease(lease, previous, client.clock.monotonicMs()),
+      transform: (lease, previous) => {
+        const { monotonicMs, serverMs } = client.now();
+        return recordLease(lease, previous, monotonicMs, serverMs);
+      },
       onChange: (key, lease) => {
         const pod = this.pods.get(key);
         if (pod && !lease) pod.observedAtMs = client.clock.monotonicMs();
         onChange(key);
       },
-    });
-    this.pods = new Informer(client.pods(undefined), {
-      ...watchOptions(leader, 'pods'),
+    }));
+    this.pods = new MultiInformer<KubeObject, PodRecord>(leader, (namespace) => ({
+      resource: client.pods(namespace),
       labelSelector: REAP_LABEL,
       transform: (pod, previous) => recordPod(pod, previous, client.clock.monotonicMs()),
       onChange: (key, pod) => {
@@ -44,14 +52,25 @@ export class Cache {
         if (!pod && this.leases.get(key)?.backing.excluded) this.leases.forget(key);
         onChange(key);
       },
-    });
+    }));
     namespaces.onChange = (name) => {
-      for (const key of this.keys()) if (key.startsWith(`${name}/`)) onChange(key);
+      for (const key of keysIn(name, this.keys())) onChange(key);
     };
   }
 
-  namespaceConsent(key: string): Consent | undefined {
-    return consentIn(this.namespaces.labelsOf(splitKey(key).namespace));
+  namespaceConsent(namespace: string): NamespaceConsent | undefined {
+    return namespaceConsentIn(this.namespaces.labelsOf(namespace));
+  }
+
+  /** Whether everything in this namespace, or else in all of them, has been listed. */
+  isSynced(namespace: string | undefined): boolean {
+    const parts = [this.leases, this.pods, this.namespaces.informer];
+    return parts.every((part) => part.isSynced(namespace));
+  }
+
+  *problems(): Generator<Problem> {
+    yield* this.leases.problems();
+    yield* this.pods.problems();
   }
 
   *keys(): Generator<string> {

@@ -2,34 +2,38 @@
 // one that records a success of `--once`.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
-import { Informer } from '../../shared/kube/informer.js';
 import { byName } from '../../shared/kube/resource.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { hasSuccesses } from '../../shared/lease/once.js';
 import { isPodBacked } from '../../shared/lease/stamp.js';
 import { isFree } from '../../shared/lease/state.js';
-import { watchOptions } from '../runtime.js';
-import { msUntilCollectable } from './decision.js';
-import { callIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
-import { recordLease, type LeaseRecord } from './records.js';
+import { EVENT_REASONS } from '../../shared/lease/labels.js';
+import { formatDuration } from '../../shared/text/duration.js';
+import { MultiInformer } from '../multi-informer.js';
+import { recordNow } from './notices.js';
+import type { Pauses } from './pauses.js';
+import { msUntilCollectable } from '../../shared/lease/reap.js';
+import { callIn, keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
+import { recordLease, type LeaseRecord } from '../../shared/lease/records.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
 
 export class Collector implements Reconciler {
-  readonly #leases: Informer<Lease, LeaseRecord>;
+  readonly #leases: MultiInformer<Lease, LeaseRecord>;
   /** So that a dry run reports each silence once. */
   readonly #reported = new WeakSet<LeaseRecord>();
   readonly #queue: WorkQueue;
 
   constructor(
     private readonly leader: LeaderContext,
+    private readonly pauses: Pauses,
     private readonly labelSelector: string,
   ) {
     const { clock } = leader.client;
     this.#queue = new WorkQueue(this, PER_SECOND, clock, leader.signal);
-    this.#leases = new Informer(leader.client.leases(undefined), {
-      ...watchOptions(leader, 'leases'),
+    this.#leases = new MultiInformer<Lease, LeaseRecord>(leader, (namespace) => ({
+      resource: leader.client.leases(namespace),
       labelSelector,
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) =>
@@ -40,7 +44,11 @@ export class Collector implements Reconciler {
           ? undefined
           : recordLease(lease, previous, clock.monotonicMs()),
       onChange: (key) => this.#queue.enqueue(key),
-    });
+    }));
+  }
+
+  judgeAgain(namespace: string | undefined): void {
+    for (const key of keysIn(namespace, this.#leases.keys())) this.#queue.enqueue(key);
   }
 
   async run(): Promise<void> {
@@ -50,7 +58,11 @@ export class Collector implements Reconciler {
   dueInMs(key: string, now = this.leader.client.now()): number {
     const lease = this.#leases.get(key);
     if (!lease || this.#reported.has(lease)) return Infinity;
-    return msUntilCollectable(lease, this.leader.writableSinceMs(), this.leader.options, now);
+    const restraints = {
+      writableSinceMs: this.leader.writableSinceMs(),
+      pausedUntilMs: this.pauses.in(splitKey(key).namespace).untilMs,
+    };
+    return msUntilCollectable(lease, restraints, this.leader.options, now);
   }
 
   async reconcile(key: string): Promise<void> {
@@ -63,10 +75,13 @@ export class Collector implements Reconciler {
     const asked = client.now();
     // A list, so that the API server says whether the selector still matches.
     const list = leases.list({ ...byName(name), labelSelector }, callIn(leader));
-    const lease = await this.#leases.reread(
-      key,
-      list.then(({ items }) => items[0]),
-    );
+    const [lease] = await Promise.all([
+      this.#leases.reread(
+        key,
+        list.then(({ items }) => items[0]),
+      ),
+      this.pauses.reread(namespace),
+    ]);
     if (!lease || this.#leases.get(key) !== known || this.dueInMs(key, asked) > 0) return;
 
     if (!options.dryRun) await leases.delete(lease, callIn(leader));
@@ -76,6 +91,11 @@ export class Collector implements Reconciler {
       { namespace, lease: name },
       options.dryRun ? 'would collect a Lease, but this is a dry run' : 'collected a Lease',
     );
+    const why = `because it expired: it was not renewed for ${formatDuration(known.durationMs)}`;
+    const [reason, message] = options.dryRun
+      ? [EVENT_REASONS.dryRun, `Would be deleted ${why}, but the reaper is in a dry run`]
+      : [EVENT_REASONS.collected, `Deleted ${why}`];
+    await recordNow(leader, { about: lease, reason, message, episode: known.fingerprint });
   }
 
   failed(key: string, error: unknown): void {

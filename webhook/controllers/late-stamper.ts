@@ -1,12 +1,16 @@
 // Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
-import { consentOf, forbidsStamp } from '../../shared/lease/consent.js';
+import { combineConsent, consentOf, forbidsStamp } from '../../shared/lease/consent.js';
 import { backingOf, isExempt, mayBack, stamped, type Backing } from '../../shared/lease/stamp.js';
 import type { Cache } from './cache.js';
-import { mayBackPod } from './decision.js';
+import { mayBackPod } from '../../shared/lease/reap.js';
 import { callIn, splitKey, type LeaderContext } from './leader-context.js';
-import { renewedSinceCreation, type LeaseRecord, type PodRecord } from './records.js';
+import {
+  renewedSinceCreation,
+  type LeaseRecord,
+  type PodRecord,
+} from '../../shared/lease/records.js';
 import type { Reconciler } from './work-queue.js';
 
 const FIRST_RECHECK_MS = 1000;
@@ -64,10 +68,11 @@ export class LateStamper implements Reconciler {
 
   #isCandidate(key: string, lease: LeaseRecord): boolean {
     const pod = this.cache.pods.get(key);
+    const { namespace } = splitKey(key);
     return (
-      (pod?.consent ?? this.cache.namespaceConsent(key) ?? 'none') !== 'none' &&
+      combineConsent(pod?.consent, this.cache.namespaceConsent(namespace)) !== 'none' &&
       mayBackPod(lease, pod ?? { uid: lease.backing.podUid, consent: undefined }) &&
-      !isExempt(splitKey(key).namespace, this.leader.options.namespace)
+      !isExempt(namespace, this.leader.options.namespace)
     );
   }
 

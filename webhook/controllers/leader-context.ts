@@ -1,15 +1,23 @@
 import type { Call } from '../../shared/kube/http/transport.js';
+import type { Hold } from '../../shared/lease/brake.js';
+import type { ReaperReport } from '../../shared/lease/reaper-report.js';
 import type { Runtime } from '../runtime.js';
 
 const REQUEST_TIMEOUT_MS = 5000;
 
-/** What the controllers share during one term as leader. Nothing that was observed outlives it. */
+/** What the controllers share during one term as leader. Only the report outlives it. */
 export interface LeaderContext extends Runtime {
   /** Aborts when the term ends. */
   readonly signal: AbortSignal;
+  /** A dry run beside a real install. It leads nothing, and writes nothing. */
+  readonly isObserver: boolean;
+  /** From the last leader's report. */
+  readonly inheritedHolds: readonly Hold[];
+  /** Writes the report on the leader's Lease. */
+  publish(report: Omit<ReaperReport, 'leader'>): Promise<void>;
   /** Renews the leader's Lease, and says whether the API server took that write. */
   proveWritable(): Promise<boolean>;
-  /** See `Facts.writableSinceMs`. */
+  /** See `Restraints.writableSinceMs`. */
   writableSinceMs(): number;
 }
 
@@ -19,8 +27,14 @@ export function callIn({ signal }: LeaderContext): Call {
 }
 
 export function splitKey(key: string): { readonly namespace: string; readonly name: string } {
-  const [namespace = '', name = ''] = key.split('/');
-  return { namespace, name };
+  const slash = key.indexOf('/');
+  return { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+}
+
+/** Those in one namespace, or all of them. */
+export function keysIn(namespace: string | undefined, keys: Iterable<string>): string[] {
+  const prefix = namespace === undefined ? '' : `${namespace}/`;
+  return [...keys].filter((key) => key.startsWith(prefix));
 }
 
 /** Every node renews a Lease there every 10 s, and none of them is our business. */

@@ -2,47 +2,74 @@
 
 import { setMaxListeners } from 'node:events';
 import { messageOf } from '../../shared/kube/errors.js';
-import { DRY_RUN_REASON, GC_LABEL, LEADER_LEASE } from '../../shared/lease/labels.js';
+import { DRY_RUN_REASON, LEADER_LEASE } from '../../shared/lease/labels.js';
+import { holderOf } from '../../shared/lease/state.js';
 import { scheduleFor } from '../../shared/lease/schedule.js';
 import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
 import { LeaseError } from '../../shared/store/errors.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
-import { Cache } from './cache.js';
-import { Collector } from './collector.js';
-import { LateStamper } from './late-stamper.js';
-import type { LeaderContext } from './leader-context.js';
-import { Reaper } from './reaper.js';
-import { WorkQueue } from './work-queue.js';
+import { reportOf, withReport } from '../../shared/lease/reaper-report.js';
+import { isSameAcquisition } from '../../shared/lease/transitions.js';
+import type { LockSession } from '../../shared/lock/session.js';
+import { withLease } from '../../shared/store/update.js';
+import { displaceDryRuns } from '../real-install.js';
+import { callIn, type LeaderContext } from './leader-context.js';
+import { serve } from './serve.js';
 import { RENEW_INTERVAL_MS, WriteProof } from './write-proof.js';
 
-const STAMPS_PER_SECOND = 20;
+/** Judges everything as a leader would, with no election and no write, until `signal` aborts. */
+export function observe(
+  runtime: Runtime,
+  namespaces: Namespaces,
+  signal: AbortSignal,
+): Promise<void> {
+  const startMs = runtime.client.clock.monotonicMs();
+  const observer: LeaderContext = {
+    ...runtime,
+    signal,
+    isObserver: true,
+    inheritedHolds: [],
+    publish: () => Promise.resolve(),
+    proveWritable: () => Promise.resolve(true),
+    writableSinceMs: () => startMs,
+  };
+  return serve(observer, namespaces);
+}
 
-/** Does the leader's work until the term ends. */
-async function serve(leader: LeaderContext, namespaces: Namespaces): Promise<void> {
-  const { client, metrics, options, signal } = leader;
-  const { clock } = client;
-  const cache = new Cache(leader, namespaces, (key) => {
-    reaps.enqueue(key);
-    stamps.enqueue(key);
-  });
-  const reaper = new Reaper(leader, cache);
-  // Each kind of work has its own queue, so that a backlog of chores cannot delay a reap.
-  const reaps = new WorkQueue(reaper, options.maxReapsPerSecond, clock, signal);
-  const stamper = new LateStamper(leader, cache);
-  const stamps = new WorkQueue(stamper, STAMPS_PER_SECOND, clock, signal);
-  const selectors = [`${GC_LABEL}=true`, options.gcSelector].filter((text) => text !== undefined);
-  const collectors = selectors.map((selector) => new Collector(leader, selector));
-
-  metrics.sample(metrics.podsWatched, () => reaper.count(), signal);
-  await Promise.all([
-    cache.run(signal),
-    ...[reaps, stamps, ...collectors].map((part) => part.run()),
-  ]);
+function contextFor(
+  runtime: Runtime,
+  session: LockSession,
+  proof: WriteProof,
+  signal: AbortSignal,
+): LeaderContext {
+  const { client, options } = runtime;
+  const leases = client.leases(options.namespace);
+  const ours = session.held.lease;
+  const leader: LeaderContext = {
+    ...runtime,
+    signal,
+    isObserver: false,
+    inheritedHolds: reportOf(ours)?.holds ?? [],
+    publish: (report) =>
+      withLease(
+        leases,
+        LEADER_LEASE,
+        async (seen) => {
+          if (!seen || !isSameAcquisition(seen.lease, ours)) return;
+          const next = withReport(seen.lease, { leader: holderOf(ours), ...report });
+          await leases.save(next, callIn(leader));
+        },
+        callIn(leader),
+      ),
+    proveWritable: () => session.renewNow(),
+    writableSinceMs: () => proof.sinceMs(client.clock.monotonicMs()),
+  };
+  return leader;
 }
 
 /** Stands for leader, again after each loss, until `stop` aborts. */
-export function campaign(
+export async function campaign(
   runtime: Runtime,
   namespaces: Namespaces,
   identity: string,
@@ -84,16 +111,15 @@ export function campaign(
       warn(error instanceof LeaseError ? 'lost the leadership' : 'cannot stand for leader')(error),
     onReleaseError: warn('could not release the leader Lease, so it will expire'),
   };
-  return runElection(client, request, elector, async (signal, session) => {
+  const election = runElection(client, request, elector, async (signal, session) => {
     setMaxListeners(0, signal);
     proof = new WriteProof();
     proof.succeeded(nowMs());
     log.info('became the leader');
     metrics.sample(metrics.leader, () => 1, signal);
     metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
-    const proveWritable = (): Promise<boolean> => session.renewNow();
-    const writableSinceMs = (): number => proof.sinceMs(nowMs());
-    await serve({ ...runtime, signal, proveWritable, writableSinceMs }, namespaces);
+    await serve(contextFor(runtime, session, proof, signal), namespaces);
     if (!session.isLost) log.info('handed over the leadership');
   });
+  await Promise.all([election, options.dryRun || displaceDryRuns(runtime, request.spec, stop)]);
 }

@@ -1,92 +1,129 @@
-// The only code in the server that deletes a pod. decision.ts decides; this reads and writes.
+// Gathers the facts, and acts on `decideReap` and the brake. pod-removal.ts does the deleting.
 //
 // Not guaranteed: Kubernetes cannot make a Pod's deletion conditional on another object. A renewal,
-// or a Namespace's withdrawal of consent, that lands after the fresh read is too late.
+// a pause, or a Namespace's withdrawal of consent, that lands after the fresh read is too late.
 
-import { hasStatus, isUnknownOutcome, messageOf } from '../../shared/kube/errors.js';
-import { recordEvent } from '../../shared/kube/events.js';
+import { hasStatus, messageOf, type ApiError } from '../../shared/kube/errors.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
-import { consentIn } from '../../shared/lease/consent.js';
+import { namespaceConsentIn } from '../../shared/lease/consent.js';
+import { EVENT_REASONS } from '../../shared/lease/labels.js';
+import { decideReap, type Decision, type Facts, type Reap } from '../../shared/lease/reap.js';
+import { heartbeatOf, recordPod, type PodRecord } from '../../shared/lease/records.js';
 import { formatDuration } from '../../shared/text/duration.js';
+import type { Now } from '../../shared/time/now.js';
+import type { Brake } from './brake.js';
 import type { Cache } from './cache.js';
-import { decideReap, type Decision, type Reap } from './decision.js';
 import { callIn, splitKey, type LeaderContext } from './leader-context.js';
-import { recordPod, type PodRecord } from './records.js';
+import { recordNow, type Notice, type Notices } from './notices.js';
+import type { Pauses } from './pauses.js';
+import { removePod } from './pod-removal.js';
 import type { Reconciler } from './work-queue.js';
 
-function explain({ action, reason, limitMs }: Reap, name: string): string {
-  const done = action === 'evict' ? 'Evicted' : 'Deleted';
+/** While the brake is in doubt, a pod is judged again this often. */
+const DOUBT_MS = 1000;
+
+const HOLDS = {
+  paused: 'Not reaped yet, because reaping is paused',
+  braked: 'Not reaped yet, because many heartbeats fell silent together and the brake is engaged',
+};
+
+function because({ reason, limitMs }: Reap, name: string): string {
   return reason === 'expired'
-    ? `${done} because its Lease ${name} expired: it was not renewed for ${formatDuration(limitMs)}`
-    : `${done} because it asks to be reaped and had no heartbeat for ${formatDuration(limitMs)}`;
+    ? `because its Lease ${name} expired: it was not renewed for ${formatDuration(limitMs)}`
+    : `because it asks to be reaped and had no heartbeat for ${formatDuration(limitMs)}`;
+}
+
+export interface ReaperParts {
+  readonly cache: Cache;
+  readonly pauses: Pauses;
+  readonly brake: Brake;
+  readonly notices: Notices;
 }
 
 export class Reaper implements Reconciler {
   /** By key, the UID of a pod that is dealt with, until its next heartbeat. */
   readonly #settled = new Map<string, string | undefined>();
+  /** By key, when to ask the brake again (monotonic). */
+  readonly #doubts = new Map<string, number>();
+  /** The keys whose last removal was refused. */
+  readonly refused = new Set<string>();
 
   constructor(
     private readonly leader: LeaderContext,
-    private readonly cache: Cache,
+    private readonly parts: ReaperParts,
   ) {}
 
   dueInMs(key: string): number {
-    const decision = this.#forecast(key);
-    if (decision?.kind === 'reap' && this.#isSettled(key)) return Infinity;
-    if (!decision || decision.kind === 'spare') {
-      this.#settled.delete(key);
-      return Infinity;
+    const now = this.leader.client.now();
+    const decision = this.#forecast(key, now);
+    const isExposed = decision !== undefined && decision.kind !== 'spare';
+    if (!isExposed || (decision.kind === 'wait' && decision.why === 'not silent')) this.#reset(key);
+    const counts = isExposed && !this.#isSettled(key);
+    const heartbeat = counts ? heartbeatOf(this.parts.cache.leases.get(key)) : undefined;
+    this.parts.brake.track(splitKey(key).namespace, key, heartbeat);
+    if (!counts) return Infinity;
+    if (decision.kind === 'reap') {
+      return Math.max(decision.remainingMs, (this.#doubts.get(key) ?? -Infinity) - now.monotonicMs);
     }
-    if (decision.kind === 'wait' && decision.why === 'not silent') this.#settled.delete(key);
+    if (decision.why === 'paused' || decision.why === 'braked') {
+      this.refused.delete(key);
+      const notice = this.#notice(key, EVENT_REASONS.held, HOLDS[decision.why], decision.why);
+      this.parts.notices.post(key, notice);
+    }
     return decision.remainingMs;
   }
 
   /** How many pods would be reaped if they fell silent. */
   count(): number {
+    const now = this.leader.client.now();
     let count = 0;
-    for (const key of this.cache.keys()) {
-      if ((this.#forecast(key)?.kind ?? 'spare') !== 'spare') count++;
+    for (const key of this.parts.cache.keys()) {
+      if ((this.#forecast(key, now)?.kind ?? 'spare') !== 'spare') count++;
     }
     return count;
   }
 
   async reconcile(key: string): Promise<void> {
-    const { leader, cache } = this;
+    const { leader } = this;
+    const { cache, pauses, brake } = this.parts;
     const { client } = leader;
     const { namespace, name } = splitKey(key);
     const expected = this.#expectedPod(key);
     const known = cache.leases.get(key);
-    if (!expected || !(await leader.proveWritable())) return;
+    // The brake is blind until the cache holds the other heartbeats.
+    if (!expected || !cache.isSynced(namespace) || !(await leader.proveWritable())) return;
 
-    // 4. A fresh read. The Lease comes last, as it is the one that the delete cannot depend on.
-    const pod = await client.pods(namespace).find(name, callIn(leader));
+    // 4. A fresh read. The Leases come last, as they are what the delete cannot depend on.
+    const [pod, home] = await Promise.all([
+      client.pods(namespace).find(name, callIn(leader)),
+      client.namespaces().get(namespace, callIn(leader)),
+    ]);
     if (!pod || pod.metadata.uid !== expected.uid || pod.metadata.deletionTimestamp) {
       this.#settled.set(key, expected.uid);
       return;
     }
     const record = recordPod(pod, cache.pods.get(key), client.now().monotonicMs);
-    const home = record.consent
-      ? undefined
-      : await client.namespaces().get(namespace, callIn(leader));
-    // The reply shows that the Lease was unchanged when we asked, not when the reply came.
+    // The replies show how things stood when we asked, not when the replies came.
     const asked = client.now();
-    await cache.leases.reread(key, client.leases(namespace).find(name, callIn(leader)));
+    await Promise.all([
+      cache.leases.reread(key, client.leases(namespace).find(name, callIn(leader))),
+      pauses.reread(namespace),
+    ]);
     // A Lease that has changed, or is gone, has only now begun to be observed.
     if (cache.leases.get(key) !== known) return;
 
     // Nothing is awaited between this judgement, which ends with condition 3, and the request.
-    const facts = {
-      pod: record,
-      namespaceConsent: consentIn(home?.metadata.labels),
-      lease: known,
-      writableSinceMs: leader.writableSinceMs(),
-    };
+    const namespaceConsent = namespaceConsentIn(home.metadata.labels);
+    const facts = { ...this.#facts(key, record, asked), namespaceConsent };
     const decision = decideReap(facts, leader.options, asked);
     if (decision.kind !== 'reap') return;
+    const heartbeat = heartbeatOf(known);
+    if (heartbeat && !brake.allows(namespace, heartbeat, asked.monotonicMs)) {
+      this.#doubts.set(key, client.clock.monotonicMs() + DOUBT_MS);
+      return brake.consider(namespace, heartbeat);
+    }
     const lagMs = client.now().monotonicMs - asked.monotonicMs - decision.remainingMs;
-    if (!leader.options.dryRun && !(await this.#remove(pod, decision))) return;
-    this.#settled.set(key, expected.uid);
-    await this.#report(pod, decision, lagMs);
+    await this.#reap(key, pod, decision, lagMs);
   }
 
   failed(key: string, error: unknown): void {
@@ -99,68 +136,89 @@ export class Reaper implements Reconciler {
     );
   }
 
+  #reset(key: string): void {
+    this.#settled.delete(key);
+    this.#doubts.delete(key);
+    this.refused.delete(key);
+    this.parts.notices.withdraw(key);
+  }
+
   #isSettled(key: string): boolean {
     return this.#settled.has(key) && this.#settled.get(key) === this.#expectedPod(key)?.uid;
   }
 
   /** A pod without the label is not watched, so its Lease's owner stands in until it is read. */
   #expectedPod(key: string): PodRecord | undefined {
-    const pod = this.cache.pods.get(key);
-    const uid = this.cache.leases.get(key)?.backing.podUid;
+    const { cache } = this.parts;
+    const pod = cache.pods.get(key);
+    const uid = cache.leases.get(key)?.backing.podUid;
     if (pod || uid === undefined) return pod;
     return { uid, consent: undefined, terminating: false, observedAtMs: Infinity };
   }
 
-  #forecast(key: string): Decision | undefined {
-    const { leader, cache } = this;
-    const pod = this.#expectedPod(key);
-    if (!pod) return undefined;
-    const facts = {
+  #facts(key: string, pod: PodRecord, now: Now): Facts {
+    const { cache, pauses, brake } = this.parts;
+    const { namespace } = splitKey(key);
+    return {
       pod,
-      namespaceConsent: cache.namespaceConsent(key),
+      namespaceConsent: cache.namespaceConsent(namespace),
       lease: cache.leases.get(key),
-      writableSinceMs: leader.writableSinceMs(),
+      writableSinceMs: this.leader.writableSinceMs(),
+      pausedUntilMs: pauses.in(namespace).untilMs,
+      brakedUntilMs: brake.standingIn(namespace, now.monotonicMs).brakedUntilMs,
     };
-    return decideReap(facts, leader.options, leader.client.now());
   }
 
-  /** False if somebody else was first. The request carries the Pod's UID and resourceVersion. */
-  async #remove(pod: KubeObject, { action }: Reap): Promise<boolean> {
+  #forecast(key: string, now: Now): Decision | undefined {
+    const pod = this.#expectedPod(key);
+    return pod && decideReap(this.#facts(key, pod, now), this.leader.options, now);
+  }
+
+  /** An episode is one silence of one pod. */
+  #notice(key: string, reason: string, message: string, variant = ''): Notice {
+    const metadata = { ...splitKey(key), uid: this.#expectedPod(key)?.uid };
+    const episode = `${this.parts.cache.leases.get(key)?.fingerprint}|${variant}`;
+    return { about: { apiVersion: 'v1', kind: 'Pod', metadata }, reason, message, episode };
+  }
+
+  async #reap(key: string, pod: KubeObject, reap: Reap, lagMs: number): Promise<void> {
     const { leader } = this;
-    const { name, namespace, uid } = pod.metadata;
-    const pods = leader.client.pods(namespace);
-    const removal = { ...callIn(leader), gracePeriodSeconds: leader.options.gracePeriodSeconds };
-    try {
-      await (action === 'evict' ? pods.evict(pod, removal) : pods.delete(pod, removal));
-      return true;
-    } catch (error) {
-      if (hasStatus(error, 404)) return false;
-      if (!isUnknownOutcome(error) && !leader.signal.aborted) throw error;
-      leader.log.warn(
-        { namespace, pod: name, uid, error: messageOf(error) },
-        'a request to remove a pod may have been applied',
-      );
-      const current = await pods.find(name, callIn(leader));
-      if (current && current.metadata.uid === uid && !current.metadata.deletionTimestamp)
-        throw error;
-      return true;
-    }
-  }
-
-  async #report({ metadata }: KubeObject, reap: Reap, lagMs: number): Promise<void> {
-    const { client, log, metrics, options } = this.leader;
+    const { log, metrics, options } = leader;
     const { action, reason } = reap;
-    const { namespace, name, uid } = metadata;
+    const { namespace, name, uid } = pod.metadata;
+    const done = action === 'evict' ? 'Evicted' : 'Deleted';
+    // Made now, since the cache forgets a pod that is gone.
+    const notice = this.#notice(key, EVENT_REASONS.reaped, `${done} ${because(reap, name)}`);
+    const removal = options.dryRun ? undefined : await removePod(leader, pod, action);
+    if (removal?.kind === 'refused') return this.#noteRefusal(key, action, removal.error);
+    this.refused.delete(key);
+    if (removal?.kind === 'gone') return;
+    this.#settled.set(key, uid);
     const fields = { namespace, pod: name, uid, action, reason, lagMs: Math.round(lagMs) };
     metrics.reaps.inc({ reason, action: options.dryRun ? 'dry-run' : action });
     metrics.reapLag.observe(lagMs / 1000);
-    if (options.dryRun) return log.info(fields, 'would reap a pod, but this is a dry run');
-    log.info(fields, 'reaped a pod');
-    try {
-      const about = { apiVersion: 'v1', kind: 'Pod', metadata };
-      await recordEvent(client, about, 'Reaped', explain(reap, name));
-    } catch (error) {
-      log.warn({ namespace, pod: name, error: messageOf(error) }, 'could not record an Event');
+    if (removal) {
+      log.info(fields, 'reaped a pod');
+      return recordNow(leader, notice);
     }
+    log.info(fields, 'would reap a pod, but this is a dry run');
+    const message = `Would be ${done.toLowerCase()} ${because(reap, name)}, but the reaper is in a dry run`;
+    this.parts.notices.post(key, { ...notice, reason: EVENT_REASONS.dryRun, message });
+  }
+
+  #noteRefusal(key: string, action: Reap['action'], error: ApiError): void {
+    const { log, metrics } = this.leader;
+    const { namespace, name } = splitKey(key);
+    const isBlocked = error.status === 429 || error.message.includes('PodDisruptionBudget');
+    const cause = isBlocked ? 'blocked' : 'error';
+    metrics.reapFailures.inc({ cause });
+    this.refused.add(key);
+    const message = `The reaper's request to ${action} it was refused: ${error.message}`;
+    const notice = this.#notice(key, EVENT_REASONS.refused, message, String(error.status));
+    if (!this.parts.notices.post(key, notice)) return;
+    log.warn(
+      { namespace, pod: name, action, cause, error: error.message },
+      'a request to remove a pod was refused, and will be tried again',
+    );
   }
 }

@@ -102,9 +102,12 @@ describe('the server, as it is configured', () => {
     ]);
     expect(await metric(server, 'reaps_total{reason="expired",action="dry-run"}')).to.equal(2);
     await expectPods('web', 'later', 'live');
+    await until(async () => (await events()).length >= 3);
     expect(
-      proxy.requests.filter(({ write, path }) => write && path.includes(namespace())),
-    ).to.deep.equal([]);
+      (await events()).map(({ involvedObject, reason }) => `${involvedObject?.name} ${reason}`),
+    ).to.have.members(['member ReapDryRun', 'web ReapDryRun', 'later ReapDryRun']);
+    const writes = proxy.requests.filter(({ write, path }) => write && path.includes(namespace()));
+    expect(writes.filter(({ path }) => !path.endsWith('/events'))).to.deep.equal([]);
   });
 
   it('keeps to --max-reaps-per-second, and spares a pod that is renewed while it waits its turn', async () => {
@@ -172,6 +175,7 @@ describe('the server, as it is configured', () => {
     for (const [flags, code, message] of [
       [['--dryrun'], 2, /Unknown argument: dryrun/],
       [['--gc-selector=a in'], 2, /--gc-selector: invalid selector/],
+      [['--namespace=typo'], 2, /--namespace: there is no namespace typo/],
       [['--kubeconfig=/no/such/file'], 1, /\/no\/such\/file/],
       [['--tls-cert=/no/such/file', '--tls-key=/no/such/file'], 1, /cannot use --tls-cert/],
     ] as const) {

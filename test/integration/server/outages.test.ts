@@ -148,8 +148,8 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
     proxy.stallWatches();
     killClients();
     await expectOnlyTheLiving();
-    const reread = proxy.requests.map(({ path }) => path.split('/leases/')[1]);
-    expect(reread).to.include.members([...clients.keys()]);
+    // To the cache, every client fell silent at once. A fresh list must have shown otherwise.
+    expect(await metric(server, 'brake_engagements_total')).to.equal(0);
   });
 
   it('when the leader is killed', async () => {

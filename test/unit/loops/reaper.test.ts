@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import pino from 'pino';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
@@ -16,6 +17,7 @@ async function startReaper() {
   const { clock, server, connect } = virtualCluster();
   const [reaper, user] = [connect(), connect()];
   const { signal } = new AbortController();
+  setMaxListeners(0, signal);
   const log = pino({ enabled: false });
   const runtime = {
     client: reaper.client,

@@ -5,16 +5,12 @@ import type { Consent } from '../../../shared/lease/consent.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
 import { microTime, type Now } from '../../../shared/time/now.js';
-import {
-  decideReap,
-  msUntilCollectable,
-  type Facts,
-} from '../../../webhook/controllers/decision.js';
+import { decideReap, msUntilCollectable, type Facts } from '../../../shared/lease/reap.js';
 import {
   recordLease,
   renewedSinceCreation,
   type PodRecord,
-} from '../../../webhook/controllers/records.js';
+} from '../../../shared/lease/records.js';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 const HOUR = 3600;
@@ -86,6 +82,19 @@ describe("the reaper's judgement", () => {
       'a pod that overrules its namespace',
       { ...BY_NAMESPACE, pod: pod({ consent: 'none' }) },
       'no consent',
+    ],
+    ['a pod that consents, under a veto', { namespaceConsent: 'never' }, 'vetoed'],
+    ['a pause that ends at 100s', { pausedUntilMs: 100_000 }, 'delete at 130s: expired'],
+    [
+      'a pause, and no Lease',
+      { pausedUntilMs: 700_000, lease: undefined },
+      'delete at 1000s: missing-lease',
+    ],
+    ['a brake that lets go at 100s', { brakedUntilMs: 100_000 }, 'delete at 130s: expired'],
+    [
+      'a brake, and a Lease that nobody was renewing',
+      { brakedUntilMs: 100_000, lease: seen({}, { creationTimestamp: iso(0) }) },
+      'delete at 30s: expired',
     ],
     ['a terminating pod', { pod: pod({ terminating: true }) }, 'terminating'],
     [
@@ -218,9 +227,11 @@ describe("the reaper's judgement", () => {
   it("collects another program's Lease after twice its duration, by either proof", () => {
     const member = (seconds: number) =>
       recordLease(leaseAt(seconds, { holderIdentity: 'x' }, BARE), undefined, 0);
-    expect(msUntilCollectable(member(-50), -1e9, RULES, at(0))).to.equal(13_000);
-    expect(msUntilCollectable(member(0), -1e9, RULES, at(0))).to.equal(60_000);
-    expect(msUntilCollectable(member(-HOUR), -5000, RULES, at(0))).to.equal(25_000);
+    expect(msUntilCollectable(member(-50), FACTS, RULES, at(0))).to.equal(13_000);
+    expect(msUntilCollectable(member(0), FACTS, RULES, at(0))).to.equal(60_000);
+    expect(msUntilCollectable(member(-HOUR), { writableSinceMs: -5000 }, RULES, at(0))).to.equal(
+      25_000,
+    );
   });
 
   it("counts a renewal as the pod's only if it was stamped in a later second than the pod", () => {

@@ -11,6 +11,8 @@ describe("the server's flags", () => {
       missingLeaseGraceMs: 600_000,
       gracePeriodSeconds: undefined,
       gcSelector: undefined,
+      namespaces: undefined,
+      massExpiryHoldMs: 900_000,
     });
   });
 
@@ -24,6 +26,16 @@ describe("the server's flags", () => {
       stampLabels: { a: 'b', c: '1.10', d: '' },
       dryRun: true,
       gracePeriodSeconds: 0,
+    });
+  });
+
+  it('gather every --namespaces, and take --no-webhook as a flag of its own', () => {
+    expect(
+      parse('--namespaces a,b --no-webhook --namespaces=b,c --mass-expiry-hold 0'),
+    ).to.deep.include({
+      namespaces: ['a', 'b', 'c'],
+      webhook: undefined,
+      massExpiryHoldMs: 0,
     });
   });
 
@@ -49,6 +61,13 @@ describe("the server's flags", () => {
     ['--leader-ttl=1s', /5s at least/],
     ['--stamp-label=kubectl-lease.io/gc=true', /reserved/],
     ['--tls-cert=a', /together/],
+    ['--namespaces=', /--namespaces: invalid namespace ""/],
+    ['--namespaces=a,,b', /--namespaces: invalid namespace ""/],
+    ['--namespaces=*', /--namespaces: invalid namespace/],
+    ['--mass-expiry-hold=-1s', /--mass-expiry-hold: .*not a duration/],
+    ['--no-webhook=maybe', /true nor false/],
+    ['--no-webhook --tls-cert=a --tls-key=b', /no use for --tls-cert/],
+    ['--webhook-configuration=a/b', /--webhook-configuration: invalid name/],
   ] as const) {
     it(`refuse ${line}`, () => expect(() => parse(line)).to.throw(InputError, message));
   }

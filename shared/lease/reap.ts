@@ -1,14 +1,14 @@
 // Whether a pod may be reaped, or a Lease collected. Pure.
 //
-// Each is judged twice. The first time is on what the watches have reported, and decides only when
+// The plugin forecasts with the same functions. The server judges each twice. The first time is on what the watches have reported, and decides only when
 // to look again. The second is on a fresh read, which is condition 4, and only that one can delete.
 
-import type { Consent } from '../../shared/lease/consent.js';
-import { msUntilProven } from '../../shared/lease/expiry.js';
-import { REAP_LABEL } from '../../shared/lease/labels.js';
-import { mayBack } from '../../shared/lease/stamp.js';
-import type { Now } from '../../shared/time/now.js';
-import type { LeaseRecord, PodRecord } from './records.js';
+import { combineConsent, type NamespaceConsent } from './consent.js';
+import { msUntilProven } from './expiry.js';
+import { REAP_LABEL } from './labels.js';
+import { mayBack } from './stamp.js';
+import type { Now } from '../time/now.js';
+import { heartbeatOf, type LeaseRecord, type PodRecord } from './records.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
 const MAX_HOLD_MS = 300_000;
@@ -19,13 +19,21 @@ export interface Rules {
   readonly missingLeaseGraceMs: number;
 }
 
-export interface Facts {
+/** What keeps anything from being deleted, however silent. Times are monotonic. */
+export interface Restraints {
+  /** The API server has taken writes without a break since this time. */
+  readonly writableSinceMs: number;
+  /** When the last pause ends, or ended. */
+  readonly pausedUntilMs?: number;
+  /** See `Standing`. */
+  readonly brakedUntilMs?: number;
+}
+
+export interface Facts extends Restraints {
   readonly pod: PodRecord;
-  readonly namespaceConsent: Consent | undefined;
+  readonly namespaceConsent: NamespaceConsent | undefined;
   /** The Lease of the Pod's name, whoever owns it. */
   readonly lease: LeaseRecord | undefined;
-  /** The API server has taken writes without a break since this time (monotonic). */
-  readonly writableSinceMs: number;
 }
 
 interface Silence {
@@ -40,16 +48,25 @@ export interface Reap extends Silence {
   readonly action: 'delete' | 'evict';
 }
 
+export interface Wait {
+  readonly kind: 'wait';
+  /** `held`: it has its ttl again, after an outage, a new leader, a pause or the brake. */
+  readonly why: 'not silent' | 'paused' | 'braked' | 'held';
+  /** Until it is worth asking again. */
+  readonly remainingMs: number;
+}
+
 export type Decision =
-  | { readonly kind: 'spare'; readonly why: 'terminating' | 'no consent' | 'no Lease' }
-  | { readonly kind: 'wait'; readonly why: 'not silent' | 'held'; readonly remainingMs: number }
+  | { readonly kind: 'spare'; readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease' }
+  | Wait
   | Reap;
 
 export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
   if (facts.pod.terminating) return { kind: 'spare', why: 'terminating' };
 
   // 1. Consent. Nothing on a Lease can give it.
-  const action = facts.pod.consent ?? facts.namespaceConsent ?? 'none';
+  if (facts.namespaceConsent === 'never') return { kind: 'spare', why: 'vetoed' };
+  const action = combineConsent(facts.pod.consent, facts.namespaceConsent);
   if (action === 'none') return { kind: 'spare', why: 'no consent' };
 
   // 2. Silence.
@@ -59,10 +76,21 @@ export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
   if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
 
   // 3. The silence is the client's: it has had the time, and a working API server, to renew.
-  const heldMs = msUntilReleased(limitMs, facts.writableSinceMs, now);
-  if (heldMs > 0) return { kind: 'wait', why: 'held', remainingMs: heldMs };
+  const restraints = heartbeatOf(facts.lease) ? facts : { ...facts, brakedUntilMs: undefined };
+  const wait = restraintOn(limitMs, restraints, now);
+  if (wait.remainingMs > 0) return wait;
 
-  return { ...silence, kind: 'reap', action, remainingMs: Math.max(remainingMs, heldMs) };
+  return { ...silence, kind: 'reap', action, remainingMs: Math.max(remainingMs, wait.remainingMs) };
+}
+
+/** For anything that has been silent for its `limitMs`. It may go once `remainingMs` is 0 or less. */
+export function restraintOn(limitMs: number, restraints: Restraints, now: Now): Wait {
+  const { writableSinceMs, pausedUntilMs = -Infinity, brakedUntilMs = -Infinity } = restraints;
+  const [pausedMs, brakedMs] = [pausedUntilMs - now.monotonicMs, brakedUntilMs - now.monotonicMs];
+  if (pausedMs > 0) return { kind: 'wait', why: 'paused', remainingMs: pausedMs };
+  if (brakedMs > 0) return { kind: 'wait', why: 'braked', remainingMs: brakedMs };
+  const sinceMs = Math.max(writableSinceMs, pausedUntilMs, brakedUntilMs);
+  return { kind: 'wait', why: 'held', remainingMs: msUntilReleased(limitMs, sinceMs, now) };
 }
 
 function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | undefined {
@@ -98,12 +126,12 @@ export function mayBackPod(
 /** 0 or less once a held Lease that backs no pod may be deleted. */
 export function msUntilCollectable(
   lease: LeaseRecord,
-  writableSinceMs: number,
+  restraints: Restraints,
   rules: Rules,
   now: Now,
 ): number {
   return Math.max(
     msUntilProven(lease, now, 'take', rules.maxSkewMs),
-    msUntilReleased(lease.durationMs, writableSinceMs, now),
+    restraintOn(lease.durationMs, restraints, now).remainingMs,
   );
 }

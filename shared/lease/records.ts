@@ -1,15 +1,21 @@
 // The little that the reaper keeps of each Lease and Pod. Pure.
 
-import type { KubeObject } from '../../shared/kube/objects.js';
-import { consentIn, type Consent } from '../../shared/lease/consent.js';
-import { newestWriteTimeMs, timingOf, type Observation } from '../../shared/lease/expiry.js';
-import type { Lease } from '../../shared/lease/lease.js';
-import { backingOf, type Backing } from '../../shared/lease/stamp.js';
-import { parseTime } from '../../shared/time/now.js';
+import type { KubeObject } from '../kube/objects.js';
+import type { Heartbeat } from './brake.js';
+import { HEARTBEAT_ANNOTATION } from './labels.js';
+import { consentIn, type Consent } from './consent.js';
+import { newestWriteTimeMs, timingOf, type Observation, type Timing } from './expiry.js';
+import type { Lease } from './lease.js';
+import { backingOf, type Backing } from './stamp.js';
+import { parseTime, ROUNDING_MS } from '../time/now.js';
 
 export interface LeaseRecord extends Observation {
   readonly uid: string | undefined;
   readonly backing: Backing;
+  /** Its last renewal, as well as can be told (monotonic). Only the brake goes by this. */
+  readonly heardMs: number;
+  /** The usual time between two renewals. Undefined if nobody has been renewing it. */
+  readonly intervalMs: number | undefined;
 }
 
 export interface PodRecord {
@@ -29,13 +35,48 @@ function lastWriteMs({ metadata }: Lease): number | undefined {
   ]);
 }
 
+/** The latest that a write with this stamp can have been made, on the monotonic clock. */
+export function writtenAtMs(
+  writeTimeMs: number | undefined,
+  monotonicMs: number,
+  serverMs: number | undefined,
+): number {
+  if (writeTimeMs === undefined || serverMs === undefined) return monotonicMs;
+  return monotonicMs - Math.max(0, serverMs - writeTimeMs - ROUNDING_MS);
+}
+
+/** A third of the duration, as is the custom, unless the client has been seen to take longer. */
+function intervalOf(
+  { metadata }: Lease,
+  { durationMs, renewMs, writeTimeMs }: Timing,
+  heardMs: number,
+  previous: LeaseRecord | undefined,
+): number | undefined {
+  if (durationMs === Infinity) return undefined;
+  const usualMs = durationMs / 3;
+  if (previous && previous.uid === metadata.uid) {
+    if (previous.renewMs === renewMs) return previous.intervalMs && usualMs;
+    const gapMs = heardMs - previous.heardMs;
+    return gapMs < durationMs ? Math.max(gapMs, usualMs) : usualMs;
+  }
+  const wasRenewed = (writeTimeMs ?? -Infinity) > (parseTime(metadata.creationTimestamp) ?? NaN);
+  return wasRenewed || metadata.annotations?.[HEARTBEAT_ANNOTATION] ? usualMs : undefined;
+}
+
+/** Undefined for a Lease that nobody was renewing, which the brake neither counts nor holds. */
+export function heartbeatOf(lease: LeaseRecord | undefined): Heartbeat | undefined {
+  return lease?.intervalMs === undefined ? undefined : (lease as Heartbeat);
+}
+
 /** Returns `previous` itself if nothing that matters has changed. */
 export function recordLease(
   lease: Lease,
   previous: LeaseRecord | undefined,
   monotonicMs: number,
+  serverMs?: number,
 ): LeaseRecord {
-  const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timingOf(lease);
+  const timing = timingOf(lease);
+  const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
   const backing = backingOf(lease);
   if (
     previous?.fingerprint === fingerprint &&
@@ -45,6 +86,7 @@ export function recordLease(
   ) {
     return previous;
   }
+  const heardMs = writtenAtMs(writeTimeMs, monotonicMs, serverMs);
   return {
     uid: lease.metadata.uid,
     backing,
@@ -52,6 +94,8 @@ export function recordLease(
     durationMs,
     renewMs,
     foreign,
+    heardMs,
+    intervalMs: intervalOf(lease, timing, heardMs, previous),
     observedAtMs: monotonicMs,
     // A client can send back an old stamp, but cannot hide a change that we saw. So the API
     // server's clock speaks only for the time before we first saw the Lease.

@@ -1,0 +1,47 @@
+// A pause is a Lease: held, it stops deletion until it expires. Released, it records a resume.
+
+import type { Now } from '../time/now.js';
+import { msUntilProven, observe } from './expiry.js';
+import type { Lease } from './lease.js';
+import { writtenAtMs } from './records.js';
+import { holderOf } from './state.js';
+
+/** Times are monotonic. */
+export interface Pause {
+  /** When it ends, or ended. Everything has its ttl again from then. */
+  readonly untilMs: number;
+  /** The last `reaper resume`, which also lets go of the brake. */
+  readonly resumedMs: number;
+}
+
+export interface PauseRecord extends Pause {
+  readonly fingerprint: string;
+}
+
+export const NO_PAUSE: Pause = { untilMs: -Infinity, resumedMs: -Infinity };
+
+/** Returns `previous` itself if nothing has changed. A pause ends only once its expiry is proven. */
+export function recordPause(
+  lease: Lease,
+  previous: PauseRecord | undefined,
+  now: Now,
+  maxSkewMs: number,
+): PauseRecord {
+  const observation = observe(lease, undefined, now.monotonicMs);
+  const { fingerprint, writeTimeMs } = observation;
+  if (previous?.fingerprint === fingerprint) return previous;
+  if (holderOf(lease) === '') {
+    const resumedMs = writtenAtMs(writeTimeMs, now.monotonicMs, now.serverMs);
+    return { fingerprint, untilMs: resumedMs, resumedMs };
+  }
+  const untilMs = now.monotonicMs + msUntilProven(observation, now, 'reap', maxSkewMs);
+  return { fingerprint, untilMs, resumedMs: previous?.resumedMs ?? -Infinity };
+}
+
+/** A namespace's own pause and the cluster's, taken together. */
+export function combinePauses(own: Pause = NO_PAUSE, all: Pause = NO_PAUSE): Pause {
+  return {
+    untilMs: Math.max(own.untilMs, all.untilMs),
+    resumedMs: Math.max(own.resumedMs, all.resumedMs),
+  };
+}

@@ -1,0 +1,141 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import {
+  decideBrake,
+  haveReturned,
+  isWaived,
+  standingOf,
+  takeCensus,
+  type Heartbeat,
+} from '../../../shared/lease/brake.js';
+import { REPORT_ANNOTATION } from '../../../shared/lease/labels.js';
+import { reportOf, withReport } from '../../../shared/lease/reaper-report.js';
+
+const FREE = standingOf([], -Infinity, 0);
+const beat = (heard: number, ttl = 15) => ({
+  heardMs: heard * 1000,
+  intervalMs: (ttl * 1000) / 3,
+  durationMs: ttl * 1000,
+});
+const many = (count: number, heard: number, ttl?: number) => Array(count).fill(beat(heard, ttl));
+
+/** The verdict on `subject`, at its deadline unless a time is given. */
+function verdict(
+  subject: Heartbeat,
+  others: Heartbeat[],
+  nowMs = subject.heardMs + subject.durationMs,
+) {
+  return decideBrake(
+    takeCensus(subject, [{ heartbeats: [subject, ...others], standing: FREE }], nowMs),
+  );
+}
+
+describe("the brake's rule", () => {
+  const rows: [string, Heartbeat[], string, number?][] = [
+    ['a lone client', [], 'clear'],
+    ['four silent together', many(3, 2), 'clear'],
+    ['five silent together', many(4, 2), 'engage'],
+    ['five silent, and four live', [...many(4, 2), ...many(4, 14)], 'engage'],
+    ['five silent, and five live', [...many(4, 2), ...many(5, 14)], 'clear'],
+    ['one silent, and many that were dead before it', many(50, -20), 'clear'],
+    ['one silent, and many that died after its deadline', many(50, 20), 'clear', 60_000],
+    ['one silent, and many not yet due', many(50, 0, 60), 'clear'],
+    ['two silent, and many not yet due', [beat(1), ...many(50, 0, 60)], 'doubt'],
+    [
+      'two silent, three heard, and many not yet due',
+      [beat(1), ...many(3, 14, 60), ...many(50, 0, 60)],
+      'clear',
+    ],
+    ['two silent, and many that are not due for long', [beat(1), ...many(50, 0, 3600)], 'clear'],
+    ['one silent, and many just late', many(50, -6, 60), 'doubt'],
+  ];
+  for (const [what, others, expected, nowMs] of rows) {
+    it(`${what}: ${expected}`, () => expect(verdict(beat(0), others, nowMs)).to.equal(expected));
+  }
+
+  const phases = (minLength: number) =>
+    fc.array(fc.double({ min: 0, max: 1, noNaN: true }), { minLength, maxLength: 40 });
+  const ttls = fc.integer({ min: 1, max: 7200 });
+
+  it('engages by the first deadline when five or more clients of one ttl stop together', () => {
+    const property = fc.property(ttls, phases(5), (ttl, ages) => {
+      const [first, ...others] = ages
+        .toSorted((a, b) => b - a)
+        .map((age) => beat((-age * ttl) / 3, ttl));
+      expect(verdict(first, others)).to.equal('engage');
+    });
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+
+  it('never delays one dead client among any that renew on time', () => {
+    const others = fc.array(fc.tuple(ttls, fc.double({ min: 0, max: 0.99, noNaN: true })));
+    const property = fc.property(ttls, others, (ttl, live) => {
+      const beats = live.map(([own, age]) => beat(ttl - (age * own) / 3, own));
+      expect(verdict(beat(0, ttl), beats)).to.equal('clear');
+    });
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+
+  it('is never in doubt once every client has been heard or has fallen silent', () => {
+    const count = fc.nat(30);
+    const property = fc.property(count, count, (silent, heard) => {
+      const expected = silent >= 5 && silent > heard ? 'engage' : 'clear';
+      expect(decideBrake({ silent, heard, late: 0, pending: 0 })).to.equal(expected);
+    });
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+});
+
+describe('a hold', () => {
+  const hold = { silent: 5, onsetMs: 0, sinceMs: 15_000, untilMs: 100_000 };
+  const rows = [
+    ['in force', hold, -Infinity, 50, [100_000, false]],
+    ['that has run out', hold, -Infinity, 100, [-Infinity, true]],
+    [
+      'that ended as clients returned',
+      { ...hold, returned: true },
+      -Infinity,
+      101,
+      [100_000, false],
+    ],
+    ['that was resumed', hold, 20_000, 50, [-Infinity, true]],
+    ['that began after the last resume', hold, 10_000, 50, [100_000, false]],
+  ] as const;
+  for (const [what, given, resumedMs, seconds, expected] of rows) {
+    it(`${what} brakes until ${expected[0]}, and ${expected[1] ? 'cannot' : 'can'} be repeated`, () => {
+      const standing = standingOf([undefined, given], resumedMs, seconds * 1000);
+      expect([standing.brakedUntilMs, isWaived(beat(0), standing)]).to.eql(expected);
+    });
+  }
+
+  it('ends once as many have renewed as are still silent, not counting those long dead', () => {
+    const after = (heard: number) => {
+      const heartbeats = [...many(6 - heard, 0), ...many(heard, 49), ...many(9, -60)];
+      return haveReturned(hold, [{ heartbeats, standing: FREE }], 50_000);
+    };
+    expect([0, 2, 3, 6].map(after)).to.eql([false, false, true, true]);
+  });
+
+  it("is read back from the leader's report, and a report of any other shape is ignored", () => {
+    const report = {
+      leader: 'a',
+      maxSkewMs: 0,
+      missingLeaseGraceMs: 1,
+      problems: [],
+      holds: [hold],
+    };
+    expect(reportOf(withReport({ metadata: { name: 'x' } }, report))).to.eql(report);
+    const changes = [
+      { holds: [null] },
+      { holds: [{}] },
+      { namespaces: 'a' },
+      { problems: 1 },
+      { webhook: 1 },
+    ];
+    const texts = changes.map((change) => JSON.stringify({ ...report, ...change }));
+    for (const text of ['', 'null', '{', ...texts]) {
+      const metadata = { name: 'x', annotations: { [REPORT_ANNOTATION]: text } };
+      expect(reportOf({ metadata }), text).to.equal(undefined);
+    }
+  });
+});

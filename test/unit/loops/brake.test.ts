@@ -1,0 +1,302 @@
+import { setMaxListeners } from 'node:events';
+import { expect } from 'chai';
+import pino from 'pino';
+import {
+  HEARTBEAT_ANNOTATION,
+  PAUSE_ALL_LEASE,
+  PAUSE_LEASE,
+  REAP_LABEL,
+} from '../../../shared/lease/labels.js';
+import { blankLease } from '../../../shared/lease/lease.js';
+import { stamped } from '../../../shared/lease/stamp.js';
+import { released, renewed, taken } from '../../../shared/lease/transitions.js';
+import { PRODUCT } from '../../../shared/product.js';
+import { campaign } from '../../../webhook/controllers/leadership.js';
+import { Metrics } from '../../../webhook/metrics.js';
+import { Namespaces } from '../../../webhook/namespaces.js';
+import { parseOptions } from '../../../webhook/options.js';
+import { virtualCluster } from '../../virtual/link.js';
+
+const HOLD_MS = 200_000;
+
+/** A reaper, and clients that write straight to the model, each at its own phase. */
+function world() {
+  const { clock, server, connect } = virtualCluster();
+  const save = (root: string, namespace: string, object) =>
+    server.handle({
+      method: object.metadata.uid ? 'PUT' : 'POST',
+      path: root.replace('NS', namespace),
+      query: { fieldManager: PRODUCT },
+      body: object,
+    });
+  const saveLease = (lease) =>
+    save('/apis/coordination.k8s.io/v1/namespaces/NS/leases', lease.metadata.namespace, lease);
+  save('/api/v1/namespaces', '', { metadata: { name: 'other' } });
+  const metrics = new Metrics();
+  let [made, leaders] = [0, 0];
+
+  function lead(...flags: string[]) {
+    const { client, link } = connect();
+    const options = parseOptions([`--mass-expiry-hold=${HOLD_MS}ms`, ...flags])!;
+    const runtime = { client, log: pino({ enabled: false }), metrics, options };
+    const { signal } = new AbortController();
+    setMaxListeners(0, signal);
+    const namespaces = new Namespaces(runtime);
+    void namespaces.informer.run(signal);
+    void campaign(runtime, namespaces, `leader-${leaders++}`, signal);
+    return link;
+  }
+
+  /** With `every: Infinity`, nobody renews it. */
+  function client(ttl: number, { namespace = 'ns', every = 1 / 3 } = {}) {
+    const name = `pod-${made++}`;
+    const metadata = { name, labels: { [REAP_LABEL]: 'true' } };
+    const pod = save('/api/v1/namespaces/NS/pods', namespace, { metadata });
+    const first = stamped(blankLease(namespace, name), pod.metadata.uid);
+    if (every < 1)
+      Object.assign(first.metadata, { annotations: { [HEARTBEAT_ANNOTATION]: 'true' } });
+    let lease = saveLease(renewed(first, clock.wallMs(), ttl));
+    const self = {
+      isCut: false,
+      heardMs: clock.monotonicMs(),
+      exists: () => Boolean(server.get('pods', name, namespace)),
+    };
+    const beat = () => {
+      if (!self.exists()) return;
+      if (self.isCut) return void clock.after(1000, beat);
+      lease = saveLease(renewed(lease, clock.wallMs()));
+      self.heardMs = clock.monotonicMs();
+      clock.after(ttl * 1000 * every, beat);
+    };
+    clock.after(ttl * 1000 * every * (0.01 + 0.99 * clock.random()), beat);
+    return self;
+  }
+
+  /** With no seconds, it is a resume. */
+  function pause(seconds?: number, namespace = 'ns') {
+    const name = namespace === PRODUCT ? PAUSE_ALL_LEASE : PAUSE_LEASE;
+    const lease = server.get('leases', name, namespace) ?? blankLease(namespace, name);
+    const spec = { holder: 'alice', ttlSeconds: seconds! };
+    saveLease(seconds ? taken(lease, spec, clock.wallMs()) : released(lease, clock.wallMs()));
+  }
+
+  return {
+    clock,
+    lead,
+    pause,
+    fleet: (count: number, ttl: number, options?) =>
+      Array.from({ length: count }, () => client(ttl, options)),
+    pass: (seconds: number) => clock.advance(seconds * 1000),
+    engagements: async () => (await metrics.brakeEngagements.get()).values[0].value,
+    events: () =>
+      [...server.objects]
+        .filter(([key]) => key.startsWith('events/'))
+        .map(([, event]) => event.reason),
+  };
+}
+
+const cut = (clients, isCut = true) => clients.forEach((client) => (client.isCut = isCut));
+const left = (clients) => clients.filter((client) => client.exists()).length;
+
+describe('the brake, on virtual time', () => {
+  const fleets: Record<string, [count: number, ttl: number, options?: object][]> = {
+    'exactly 5 clients': [[5, 15]],
+    '5 clients that renew at half their ttl': [[5, 15, { every: 0.5 }]],
+    'ttls of 15 s and 60 s': [
+      [8, 15],
+      [8, 60],
+    ],
+    'one ttl of 15 s among many of 60 s': [
+      [1, 15],
+      [30, 60],
+    ],
+    'three ttls of 15 s and two of 60 s': [
+      [3, 15],
+      [2, 60],
+    ],
+    '3 clients in each of two namespaces': [
+      [3, 15],
+      [3, 15, { namespace: 'other' }],
+    ],
+  };
+  for (const [title, groups] of Object.entries(fleets)) {
+    it(`costs no live pod when ${title} are cut off, and reaps one that died meanwhile`, async () => {
+      const { lead, fleet, pass } = world();
+      lead();
+      const [dead, ...living] = groups.flatMap((group) => fleet(...group));
+      await pass(21);
+      cut([dead, ...living]);
+      await pass(65);
+      expect(left([dead, ...living])).to.equal(living.length + 1);
+      cut(living, false);
+      await pass(14);
+      expect(dead.exists()).to.equal(true);
+      await pass(5);
+      expect([dead.exists(), left(living)]).to.eql([false, living.length]);
+    });
+  }
+
+  it('holds clients that are cut off before their first renewal', async () => {
+    const { lead, fleet, pass } = world();
+    lead();
+    await pass(1);
+    const clients = fleet(5, 15);
+    cut(clients);
+    await pass(45);
+    expect(left(clients)).to.equal(5);
+  });
+
+  it('holds one namespace, and goes on reaping in another', async () => {
+    const { lead, fleet, pass, events } = world();
+    lead();
+    const [isolated, healthy] = [fleet(6, 15), fleet(20, 15, { namespace: 'other' })];
+    await pass(20);
+    cut([...isolated, healthy[0]]);
+    await pass(16);
+    expect([left(isolated), left(healthy)]).to.eql([6, 19]);
+    await pass(60);
+    expect(events()).to.have.members([...Array(6).fill('ReapHeld'), 'Reaped']);
+  });
+
+  it('neither counts nor holds a Lease that nobody was renewing', async () => {
+    const { lead, fleet, pass, engagements } = world();
+    lead();
+    const [batch, clients] = [fleet(10, 15, { every: Infinity }), fleet(5, 15)];
+    await pass(18);
+    expect([left(batch), await engagements()]).to.eql([0, 0]);
+    cut(clients);
+    await pass(20);
+    const timer = fleet(1, 15, { every: Infinity });
+    await pass(16);
+    expect([left(timer), left(clients)]).to.eql([0, 5]);
+  });
+
+  it('lets dead clients go when the hold ends, which no change of leader moves', async () => {
+    const { clock, lead, fleet, pass, engagements, events } = world();
+    let leader = lead();
+    const clients = fleet(8, 15);
+    await pass(20);
+    cut(clients);
+    const endMs = clock.monotonicMs() + HOLD_MS;
+    for (let i = 0; i < 3; i++) {
+      await pass(50);
+      leader.fault = () => 'refused';
+      leader = lead();
+    }
+    await clock.advance(endMs + 9000 - clock.monotonicMs());
+    expect(left(clients)).to.equal(8);
+    await pass(9);
+    expect([left(clients), await engagements()]).to.eql([0, 1]);
+    expect(events().filter((reason) => reason === 'ReapHeld')).to.have.length(8);
+  });
+
+  it('engages under a leader that never saw a renewal', async () => {
+    const { lead, fleet, pass } = world();
+    const clients = [...fleet(5, 15), ...fleet(5, 60)];
+    await pass(30);
+    cut(clients);
+    await pass(3);
+    lead();
+    await pass(120);
+    expect(left(clients)).to.equal(10);
+  });
+
+  it('engages again when the route fails just after some clients got through', async () => {
+    const { lead, fleet, pass } = world();
+    lead();
+    const clients = fleet(10, 15);
+    await pass(20);
+    cut(clients);
+    await pass(45);
+    cut(clients.slice(4), false);
+    await pass(3);
+    cut(clients);
+    await pass(60);
+    expect(left(clients)).to.equal(10);
+  });
+
+  it('reaps on time under steady turnover, and never engages', async () => {
+    const { clock, lead, fleet, pass, engagements } = world();
+    lead();
+    const [living, dead] = [fleet(12, 15), []];
+    for (let i = 0; i < 40; i++) {
+      await pass(2);
+      living.push(...fleet(1, 15));
+      dead.push(Object.assign(living.shift()!, { isCut: true }));
+      const overdue = dead.filter(({ heardMs }) => clock.monotonicMs() - heardMs > 15_500);
+      expect(left(overdue), `step ${i}`).to.equal(0);
+    }
+    expect(await engagements()).to.equal(0);
+  });
+
+  it('takes no silent watch for a mass silence', async () => {
+    const { lead, fleet, pass, engagements } = world();
+    const link = lead();
+    const [dead, ...living] = fleet(20, 15);
+    await pass(20);
+    link.watchesAreSilent = dead.isCut = true;
+    await pass(40);
+    expect([dead.exists(), left(living), await engagements()]).to.eql([false, 19, 0]);
+  });
+
+  it('is off with --mass-expiry-hold=0', async () => {
+    const { lead, fleet, pass } = world();
+    lead('--mass-expiry-hold=0');
+    const clients = fleet(8, 15);
+    await pass(20);
+    cut(clients);
+    await pass(16);
+    expect(left(clients)).to.equal(0);
+  });
+
+  it('lets go on a resume, after one more ttl, and only where that resume reaches', async () => {
+    const { lead, fleet, pass, pause } = world();
+    lead();
+    const [here, there] = [fleet(8, 15), fleet(8, 15, { namespace: 'other' })];
+    await pass(20);
+    cut([...here, ...there]);
+    await pass(30);
+    pause();
+    await pass(14);
+    expect(left(here)).to.equal(8);
+    await pass(30);
+    expect([left(here), left(there)]).to.eql([0, 8]);
+    pause(undefined, PRODUCT);
+    await pass(17);
+    expect(left(there)).to.equal(0);
+  });
+});
+
+describe('a pause, on virtual time', () => {
+  it('stops deletion in its namespace, ends by itself, and then gives one more ttl', async () => {
+    const { lead, fleet, pass, pause } = world();
+    const leader = lead();
+    const [here, there] = [fleet(1, 15), fleet(1, 15, { namespace: 'other' })];
+    await pass(20);
+    pause(100);
+    cut([...here, ...there]);
+    await pass(50);
+    leader.fault = () => 'refused';
+    lead();
+    await pass(64);
+    expect([left(here), left(there)]).to.eql([1, 0]);
+    await pass(6);
+    expect(left(here)).to.equal(0);
+  });
+
+  for (const [title, namespace] of [
+    ['its namespace', 'ns'],
+    ['the cluster', PRODUCT],
+  ]) {
+    it(`of ${title} is obeyed though no watch has reported it`, async () => {
+      const { lead, fleet, pass, pause } = world();
+      const link = lead();
+      const timer = fleet(1, 15, { every: Infinity });
+      await pass(14.5);
+      link.watchesAreSilent = true;
+      pause(100, namespace);
+      await pass(90);
+      expect(left(timer)).to.equal(1);
+    });
+  }
+});

@@ -1,0 +1,82 @@
+// The Events that tell an object's owner what the server did, or why it did not.
+
+import { createHash } from 'node:crypto';
+import { hasStatus, messageOf } from '../../shared/kube/errors.js';
+import { recordEvent } from '../../shared/kube/events.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
+import { isFinal } from '../../shared/kube/retry.js';
+import type { LeaderContext } from './leader-context.js';
+import { WorkQueue, type Reconciler } from './work-queue.js';
+
+const PER_SECOND = 20;
+
+export interface Notice {
+  readonly about: KubeObject;
+  readonly reason: string;
+  readonly message: string;
+  /** Two notices with the same object, reason and episode are one Event, whichever leader writes it. */
+  readonly episode: string;
+}
+
+async function write(leader: LeaderContext, notice: Notice): Promise<void> {
+  if (leader.isObserver) return;
+  const { about, reason, message, episode } = notice;
+  const identity = [about.metadata.uid, reason, episode].join('|');
+  const id = createHash('sha256').update(identity).digest('hex').slice(0, 16);
+  await recordEvent(leader.client, about, reason, message, id).catch((error: unknown) => {
+    if (!hasStatus(error, 409)) throw error;
+  });
+}
+
+function warn({ log }: LeaderContext, { about }: Notice, error: unknown): void {
+  const { namespace, name } = about.metadata;
+  const object = { [about.kind?.toLowerCase() ?? 'name']: name };
+  log.warn({ namespace, ...object, error: messageOf(error) }, 'could not record an Event');
+}
+
+/** For what has been done. It tries once, and never rejects. */
+export function recordNow(leader: LeaderContext, notice: Notice): Promise<void> {
+  return write(leader, notice).catch((error: unknown) => warn(leader, notice, error));
+}
+
+/** For why something stays. A hold can give thousands of these at once, so they have their own queue. */
+export class Notices implements Reconciler {
+  readonly queue: WorkQueue;
+  /** The latest for each key. */
+  readonly #notices = new Map<string, { readonly notice: Notice; isDone: boolean }>();
+
+  constructor(private readonly leader: LeaderContext) {
+    this.queue = new WorkQueue(this, PER_SECOND, leader.client.clock, leader.signal);
+  }
+
+  /** Returns whether it is news. */
+  post(key: string, notice: Notice): boolean {
+    const known = this.#notices.get(key)?.notice;
+    if (known?.reason === notice.reason && known.episode === notice.episode) return false;
+    this.#notices.set(key, { notice, isDone: false });
+    this.queue.enqueue(key);
+    return true;
+  }
+
+  withdraw(key: string): void {
+    this.#notices.delete(key);
+  }
+
+  dueInMs(key: string): number {
+    return this.#notices.get(key)?.isDone === false ? 0 : Infinity;
+  }
+
+  async reconcile(key: string): Promise<void> {
+    const entry = this.#notices.get(key);
+    if (!entry) return;
+    await write(this.leader, entry.notice);
+    entry.isDone = true;
+  }
+
+  failed(key: string, error: unknown): void {
+    const entry = this.#notices.get(key);
+    if (!entry) return;
+    entry.isDone = isFinal(error);
+    warn(this.leader, entry.notice, error);
+  }
+}

@@ -1,0 +1,94 @@
+// Keeps the leader's report on its Lease up to date: its settings, its problems and the brake's holds.
+
+import { messageOf } from '../../shared/kube/errors.js';
+import { isAllowed, whoAmI } from '../../shared/kube/reviews.js';
+import type { Problem, ReaperReport } from '../../shared/lease/reaper-report.js';
+import { scopesOf } from '../runtime.js';
+import type { Brake } from './brake.js';
+import { callIn, type LeaderContext } from './leader-context.js';
+
+const REPORT_EVERY_MS = 500;
+const CHECK_RIGHTS_EVERY_MS = 30_000;
+/** These keep the report far below the limit on annotations. The next leader finds the other holds again. */
+const [MAX_HOLDS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [500, 50, 500];
+
+export class Reporter {
+  #user: string | undefined;
+  #forbidden: Problem[] = [];
+  #logged = new Set<string>();
+  #published = '';
+
+  constructor(
+    private readonly leader: LeaderContext,
+    private readonly brake: Brake,
+    private readonly sources: readonly { problems(): Iterable<Problem> }[],
+  ) {}
+
+  problems(): Problem[] {
+    return [...this.sources.flatMap((source) => [...source.problems()]), ...this.#forbidden];
+  }
+
+  async run(): Promise<void> {
+    const { client, signal } = this.leader;
+    // Not awaited, so that a review which hangs does not delay the hand-over.
+    void this.#keepCheckingRights();
+    while (!signal.aborted) {
+      this.brake.review();
+      await this.#publish();
+      await client.clock.sleep(REPORT_EVERY_MS, signal);
+    }
+  }
+
+  async #keepCheckingRights(): Promise<void> {
+    const { client, signal } = this.leader;
+    while (!signal.aborted) {
+      // A review that fails shows nothing, and the next one may work.
+      await this.#checkRights().catch(() => undefined);
+      await client.clock.sleep(CHECK_RIGHTS_EVERY_MS, signal);
+    }
+  }
+
+  async #checkRights(): Promise<void> {
+    const { client, options } = this.leader;
+    this.#user ??= await whoAmI(client, callIn(this.leader));
+    const forbidden: Problem[] = [];
+    for (const namespace of options.dryRun ? [] : scopesOf(options)) {
+      const need = { verb: 'delete', group: '', resource: 'pods', namespace };
+      const text = `it may not delete pods${namespace ? ` in namespace ${namespace}` : ''}`;
+      if (!(await isAllowed(client, need))) forbidden.push({ namespace, text });
+    }
+    this.#forbidden = forbidden;
+  }
+
+  async #publish(): Promise<void> {
+    const { leader } = this;
+    const { log, options, signal } = leader;
+    const problems = this.problems();
+    for (const { namespace, text } of problems) {
+      if (!this.#logged.has(text))
+        log.error({ namespace, problem: text }, 'the reaper cannot work');
+    }
+    this.#logged = new Set(problems.map(({ text }) => text));
+    const report: Omit<ReaperReport, 'leader'> = {
+      user: this.#user,
+      namespaces: options.namespaces,
+      webhook: options.webhook,
+      maxSkewMs: options.maxSkewMs,
+      missingLeaseGraceMs: options.missingLeaseGraceMs,
+      problems: problems
+        .slice(0, MAX_PROBLEMS)
+        .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
+      holds: this.brake.holds().slice(0, MAX_HOLDS),
+    };
+    const text = JSON.stringify(report);
+    if (text === this.#published) return;
+    try {
+      // While the leader's own renewals fail, this would fail too.
+      if (!(await leader.proveWritable())) return;
+      await leader.publish(report);
+      this.#published = text;
+    } catch (error) {
+      if (!signal.aborted) log.warn({ error: messageOf(error) }, 'could not write the report');
+    }
+  }
+}
