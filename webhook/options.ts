@@ -10,7 +10,7 @@ import {
 import { parserFor } from '../shared/flags/parser.js';
 import type { Labels } from '../shared/kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
-import { CERTIFICATE_SECRET } from '../shared/lease/labels.js';
+import { CERTIFICATE_SECRET, DEFAULT_MISSING_LEASE_GRACE_MS } from '../shared/lease/labels.js';
 import type { WebhookNames } from '../shared/lease/reaper-report.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lease/schedule.js';
 import { PRODUCT, VERSION } from '../shared/product.js';
@@ -111,7 +111,7 @@ const FLAGS = {
     durationMs("How far API servers' clocks may differ"),
   ),
   'missing-lease-grace': withDefault(
-    '10m',
+    `${DEFAULT_MISSING_LEASE_GRACE_MS / 60_000}m`,
     seconds('Time that a labelled pod may go without a Lease', 1),
   ),
   'mass-expiry-hold': withDefault('15m', seconds('Longest hold of the brake; 0 turns it off', 0)),

@@ -1,25 +1,18 @@
 // What the plugin can tell, and arrange, about a pod's reaping.
 
 import { setReapLabel } from '../../shared/heartbeat/pods.js';
-import type { Environment } from '../../shared/kube/config/connection.js';
 import { hasStatus } from '../../shared/kube/errors.js';
 import type { KubeObject, Labels } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
-import { consentIn, givesConsent } from '../../shared/lease/consent.js';
-import { LEADER_LEASE, REAP_LABEL } from '../../shared/lease/labels.js';
-import { firstObserved, statusOf } from '../../shared/lease/state.js';
-import { PRODUCT } from '../../shared/product.js';
+import { consentIn, givesConsent, namespaceConsentIn } from '../../shared/lease/consent.js';
+import { REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Client } from '../../shared/store/client.js';
-import { confirmServerTime } from '../../shared/store/server-time.js';
+import { Refusal } from '../../shared/store/errors.js';
 import { retryConflicts } from '../../shared/store/update.js';
 import { howToConsent } from '../../shared/store/wording.js';
+import type { Cluster } from '../cli/cluster.js';
 import type { Streams } from '../output/streams.js';
-
-const LOOKUP_TIMEOUT_MS = 2000;
-
-export function serverNamespace(env: Environment): string {
-  return env.KUBECTL_LEASE_SERVER_NAMESPACE || PRODUCT;
-}
+import { describePause, obstacleIn, readOutlook } from './outlook.js';
 
 /** Undefined if the caller may not read the Namespace. */
 export async function namespaceLabels(client: Client, name: string): Promise<Labels | undefined> {
@@ -31,6 +24,7 @@ export async function namespaceLabels(client: Client, name: string): Promise<Lab
 export async function labelForReaping(
   client: Client,
   first: KubeObject,
+  inherited: Labels | undefined,
   force: boolean,
 ): Promise<string | undefined> {
   const { name, namespace = '', uid } = first.metadata;
@@ -42,7 +36,6 @@ export async function labelForReaping(
     if (consentIn(metadata.labels) === 'none' && !force) {
       return `pod ${name} is kept (${REAP_LABEL}=${metadata.labels?.[REAP_LABEL]}), and will not be reaped: --force relabels it`;
     }
-    const inherited = await namespaceLabels(client, namespace);
     try {
       // The pod's label overrides the Namespace's, so it must not turn an eviction into a deletion.
       await setReapLabel(client, metadata, consentIn(inherited) === 'evict' ? 'evict' : 'true');
@@ -58,32 +51,37 @@ export async function labelForReaping(
   });
 }
 
-/** Undefined if the caller cannot tell. */
-export async function isReaperRunning(
-  client: Client,
-  env: Environment,
-): Promise<boolean | undefined> {
-  try {
-    const leases = client.leases(serverNamespace(env));
-    const lease = await leases.find(LEADER_LEASE, { timeoutMs: LOOKUP_TIMEOUT_MS });
-    if (!lease) return false;
-    const seen = firstObserved(lease, client.now());
-    await confirmServerTime(client, [seen]);
-    return statusOf(seen, client.now()).state === 'Live';
-  } catch {
-    return undefined;
-  }
+/** Call this before arming a deletion. It returns the Namespace's labels, if the caller may read them. */
+export async function checkNoVeto(client: Client, namespace: string): Promise<Labels | undefined> {
+  const labels = await namespaceLabels(client, namespace);
+  if (namespaceConsentIn(labels) !== 'never') return labels;
+  throw new Refusal(
+    `namespace ${namespace} is labelled ${REAP_LABEL}=never, so nothing there may be set to be reaped`,
+  );
 }
 
-export async function warnIfNoReaper(
-  client: Client,
+export function warnIfOverruled(
   streams: Streams,
-  env: Environment,
-): Promise<void> {
-  if ((await isReaperRunning(client, env)) !== false) return;
+  namespace: string,
+  labels: Labels | undefined,
+): void {
+  if (namespaceConsentIn(labels) !== 'none') return;
   streams.warn(
-    'no reaper is running, so the pod will outlive its heartbeat: see "kubectl lease doctor"',
+    `namespace ${namespace} is labelled ${REAP_LABEL}=${labels?.[REAP_LABEL]}, but a pod's own label overrides that: only "never" is a veto`,
   );
+}
+
+/** For a pod that has just been armed. It says only what it knows, and a fault is no reason to fail. */
+export async function warnIfNotReaping(
+  { client, namespace }: Cluster,
+  streams: Streams,
+  named: string | undefined,
+): Promise<void> {
+  const place = { namespace, namespaceLabels: undefined };
+  const outlook = await readOutlook(client, named, place).catch(() => undefined);
+  const why = outlook && (obstacleIn(outlook) ?? describePause(outlook, client.now()));
+  if (!why) return;
+  streams.warn(`${why}, so the pod may outlive its heartbeat: see "kubectl lease reaper status"`);
 }
 
 /** For a pod whose Lease has been deleted. */
@@ -92,9 +90,10 @@ export async function warnIfDoomed(
   { metadata }: KubeObject,
   streams: Streams,
 ): Promise<void> {
-  const { name, namespace } = metadata;
+  const { name, namespace = '' } = metadata;
   const pod = await client.pods(namespace).find(name).catch(unlessForbidden);
   if (!givesConsent(pod?.metadata.labels) || pod?.metadata.deletionTimestamp) return;
+  if (namespaceConsentIn(await namespaceLabels(client, namespace)) === 'never') return;
   streams.warn(
     `pod ${name} is labelled for reaping, and will be reaped unless it gets a new Lease: "kubectl lease keep pod/${name}" saves it`,
   );

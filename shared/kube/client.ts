@@ -118,7 +118,7 @@ export class KubeClient {
     return this.resource(SECRET, namespace);
   }
 
-  events(namespace: string): Resource<Event> {
+  events(namespace: string | undefined): Resource<Event> {
     return this.resource(EVENT, namespace);
   }
 

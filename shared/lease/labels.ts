@@ -48,5 +48,6 @@ export const PROBE_LEASE = 'kubectl-lease-doctor';
 /** The Secret, in the server's namespace, that holds the webhook's certificates. */
 export const CERTIFICATE_SECRET = 'kubectl-lease-tls';
 
+export const DEFAULT_MISSING_LEASE_GRACE_MS = 600_000;
 /** Also how long a pod-backed Lease with no duration lasts, which suits KubeSphere's Leases. */
 export const DEFAULT_TTL_SECONDS = 60;

@@ -56,10 +56,12 @@ export interface Wait {
   readonly remainingMs: number;
 }
 
-export type Decision =
-  | { readonly kind: 'spare'; readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease' }
-  | Wait
-  | Reap;
+export interface Spare {
+  readonly kind: 'spare';
+  readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease';
+}
+
+export type Decision = Spare | Wait | Reap;
 
 export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
   if (facts.pod.terminating) return { kind: 'spare', why: 'terminating' };

@@ -14,7 +14,7 @@ export interface WebhookNames {
 }
 
 export interface ReaperReport {
-  /** The holder that wrote it. A leader from before there were reports leaves it in place. */
+  /** The holder that wrote it. The next leader replaces it at once, unless it is too old to report. */
   readonly leader: string;
   /** Whom the API server takes the server for. */
   readonly user?: string | undefined;
@@ -24,6 +24,7 @@ export interface ReaperReport {
   readonly webhook?: WebhookNames | undefined;
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
+  readonly gcSelector?: string | undefined;
   /** Why it cannot do its work. */
   readonly problems: readonly Problem[];
   /** Their times are the API server's. */
@@ -54,8 +55,8 @@ function allFit(values: unknown, shape: Shape): boolean {
 
 function isReport(value: unknown): value is ReaperReport {
   const [string, number, optional] = ['string', 'number', 'string?'] as const;
-  const top = { leader: string, user: optional, maxSkewMs: number, missingLeaseGraceMs: number };
-  if (!fits(value, top)) return false;
+  const rules = { maxSkewMs: number, missingLeaseGraceMs: number, gcSelector: optional };
+  if (!fits(value, { leader: string, user: optional, ...rules })) return false;
   const { namespaces = [], webhook, problems, holds } = value as Record<string, unknown>;
   const times = { onsetMs: number, sinceMs: number, untilMs: number };
   return (

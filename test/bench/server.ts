@@ -229,6 +229,7 @@ try {
   progress(`letting ${DEATHS} clients die`);
   const lag = await measureLag(server);
   const peakMiB = await peakRssMiB(server);
+  const brakes = await metric(server, 'brake_engagements_total');
   progress('handing over to a new leader');
   const takeover = await measureTakeover(server);
 
@@ -251,6 +252,7 @@ try {
     ],
     ['Of that, from the deadline that the server saw', lag.own, 'none', ''],
     ['One plain renewal by the load, meanwhile', lag.renewal, 'none', ''],
+    ['Times that the brake engaged', `${brakes}`, '0', verdict(brakes === 0)],
     ['Peak RSS, 10,000 pods', `${fixed(peakMiB)} MiB`, '≤ 150 MiB', verdict(peakMiB <= 150)],
     [
       'Peak RSS of a new leader that lists them',

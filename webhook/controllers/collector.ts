@@ -93,7 +93,7 @@ export class Collector implements Reconciler {
     );
     const why = `because it expired: it was not renewed for ${formatDuration(known.durationMs)}`;
     const [reason, message] = options.dryRun
-      ? [EVENT_REASONS.dryRun, `Would be deleted ${why}, but the reaper is in a dry run`]
+      ? [EVENT_REASONS.dryRun, `The reaper is in a dry run. It would be deleted ${why}`]
       : [EVENT_REASONS.collected, `Deleted ${why}`];
     await recordNow(leader, { about: lease, reason, message, episode: known.fingerprint });
   }

@@ -9,6 +9,8 @@ import type { LeaderContext } from './leader-context.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
+/** The API server drops an Event after an hour. Until it has, writing it again changes nothing. */
+const REWRITE_MS = 600_000;
 
 export interface Notice {
   readonly about: KubeObject;
@@ -43,7 +45,7 @@ export function recordNow(leader: LeaderContext, notice: Notice): Promise<void> 
 export class Notices implements Reconciler {
   readonly queue: WorkQueue;
   /** The latest for each key. */
-  readonly #notices = new Map<string, { readonly notice: Notice; isDone: boolean }>();
+  readonly #notices = new Map<string, { readonly notice: Notice; dueMs: number }>();
 
   constructor(private readonly leader: LeaderContext) {
     this.queue = new WorkQueue(this, PER_SECOND, leader.client.clock, leader.signal);
@@ -53,7 +55,7 @@ export class Notices implements Reconciler {
   post(key: string, notice: Notice): boolean {
     const known = this.#notices.get(key)?.notice;
     if (known?.reason === notice.reason && known.episode === notice.episode) return false;
-    this.#notices.set(key, { notice, isDone: false });
+    this.#notices.set(key, { notice, dueMs: -Infinity });
     this.queue.enqueue(key);
     return true;
   }
@@ -63,20 +65,20 @@ export class Notices implements Reconciler {
   }
 
   dueInMs(key: string): number {
-    return this.#notices.get(key)?.isDone === false ? 0 : Infinity;
+    return (this.#notices.get(key)?.dueMs ?? Infinity) - this.leader.client.clock.monotonicMs();
   }
 
   async reconcile(key: string): Promise<void> {
     const entry = this.#notices.get(key);
     if (!entry) return;
     await write(this.leader, entry.notice);
-    entry.isDone = true;
+    entry.dueMs = this.leader.client.clock.monotonicMs() + REWRITE_MS;
   }
 
   failed(key: string, error: unknown): void {
     const entry = this.#notices.get(key);
     if (!entry) return;
-    entry.isDone = isFinal(error);
+    if (isFinal(error)) entry.dueMs = this.leader.client.clock.monotonicMs() + REWRITE_MS;
     warn(this.leader, entry.notice, error);
   }
 }

@@ -23,8 +23,8 @@ import type { Reconciler } from './work-queue.js';
 const DOUBT_MS = 1000;
 
 const HOLDS = {
-  paused: 'Not reaped yet, because reaping is paused',
-  braked: 'Not reaped yet, because many heartbeats fell silent together and the brake is engaged',
+  paused: 'Reaping is paused, so it stays for now',
+  braked: 'The brake is engaged, as many heartbeats fell silent together, so it stays for now',
 };
 
 function because({ reason, limitMs }: Reap, name: string): string {
@@ -93,19 +93,18 @@ export class Reaper implements Reconciler {
     // The brake is blind until the cache holds the other heartbeats.
     if (!expected || !cache.isSynced(namespace) || !(await leader.proveWritable())) return;
 
-    // 4. A fresh read. The Leases come last, as they are what the delete cannot depend on.
-    const [pod, home] = await Promise.all([
-      client.pods(namespace).find(name, callIn(leader)),
-      client.namespaces().get(namespace, callIn(leader)),
-    ]);
+    // 4. A fresh read. The pod comes first, as it is the only one that the delete can depend on.
+    const pod = await client.pods(namespace).find(name, callIn(leader));
     if (!pod || pod.metadata.uid !== expected.uid || pod.metadata.deletionTimestamp) {
+      this.#reset(key);
       this.#settled.set(key, expected.uid);
       return;
     }
     const record = recordPod(pod, cache.pods.get(key), client.now().monotonicMs);
     // The replies show how things stood when we asked, not when the replies came.
     const asked = client.now();
-    await Promise.all([
+    const [home] = await Promise.all([
+      client.namespaces().get(namespace, callIn(leader)),
       cache.leases.reread(key, client.leases(namespace).find(name, callIn(leader))),
       pauses.reread(namespace),
     ]);
@@ -191,7 +190,7 @@ export class Reaper implements Reconciler {
     const notice = this.#notice(key, EVENT_REASONS.reaped, `${done} ${because(reap, name)}`);
     const removal = options.dryRun ? undefined : await removePod(leader, pod, action);
     if (removal?.kind === 'refused') return this.#noteRefusal(key, action, removal.error);
-    this.refused.delete(key);
+    this.#reset(key);
     if (removal?.kind === 'gone') return;
     this.#settled.set(key, uid);
     const fields = { namespace, pod: name, uid, action, reason, lagMs: Math.round(lagMs) };
@@ -202,7 +201,7 @@ export class Reaper implements Reconciler {
       return recordNow(leader, notice);
     }
     log.info(fields, 'would reap a pod, but this is a dry run');
-    const message = `Would be ${done.toLowerCase()} ${because(reap, name)}, but the reaper is in a dry run`;
+    const message = `The reaper is in a dry run. It would be ${done.toLowerCase()} ${because(reap, name)}`;
     this.parts.notices.post(key, { ...notice, reason: EVENT_REASONS.dryRun, message });
   }
 

@@ -75,6 +75,7 @@ export class Reporter {
       webhook: options.webhook,
       maxSkewMs: options.maxSkewMs,
       missingLeaseGraceMs: options.missingLeaseGraceMs,
+      gcSelector: options.gcSelector,
       problems: problems
         .slice(0, MAX_PROBLEMS)
         .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),

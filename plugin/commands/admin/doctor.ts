@@ -1,19 +1,17 @@
-import { value } from '../../../shared/flags/flag.js';
 import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
-import { PRODUCT } from '../../../shared/product.js';
-import { checkNamespace } from '../../../shared/text/names.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
 import { escapeText } from '../../output/escape.js';
 import type { Streams } from '../../output/streams.js';
 import { paint } from '../../output/table.js';
-import { serverNamespace } from '../reaping.js';
+import { namedServer, SERVER_FLAGS } from '../outlook.js';
 import { checkCertificate } from './checks/certificate.js';
 import { checkClock, checkVersion } from './checks/cluster.js';
-import { fail, type Checkup, type Finding } from './checks/finding.js';
+import { fail, type Caller, type Finding } from './checks/finding.js';
+import { checkInstall, locate } from './checks/install.js';
 import { checkServerPermissions, checkYourPermissions } from './checks/permissions.js';
-import { checkConsent, checkInstall, checkLeader, checkWebhook } from './checks/server.js';
+import { checkConsent, checkLeader, checkWebhook } from './checks/server.js';
 
 const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red', skip: 'grey' } as const;
 
@@ -41,23 +39,31 @@ function start(checks: Readonly<Record<string, Promise<Finding>>>): Started[] {
 }
 
 /** A check waits for another only if it would mean nothing once that one has failed. */
-async function* examine(checkup: Checkup): AsyncGenerator<Started> {
-  const cluster = settle(checkVersion(checkup));
+async function* examine(caller: Caller, named: string | undefined): AsyncGenerator<Started> {
+  const cluster = settle(checkVersion(caller));
   yield ['cluster', cluster];
   if ((await cluster).grade === 'fail') return;
-  const configuration = checkup.client.webhookConfigurations().find(PRODUCT);
-  const install = settle(configuration.then(checkInstall));
   const started = start({
-    clock: checkClock(checkup),
-    'your permissions': checkYourPermissions(checkup),
+    clock: checkClock(caller),
+    'your permissions': checkYourPermissions(caller),
   });
+  const checkup = await locate(caller, named);
+  const { client, webhook, report } = checkup;
+  const configuration = Promise.resolve(
+    webhook && client.webhookConfigurations().find(webhook.configuration),
+  );
+  const install = settle(configuration.then((found) => checkInstall(checkup, found)));
   started.push(['install', install]);
-  if ((await install).grade === 'fail') return yield* started;
+  const isInstalled = (await install).grade !== 'fail';
+  if (!isInstalled && !report) return yield* started;
   yield* started.concat(
     start({
       "server's permissions": checkServerPermissions(checkup),
-      certificate: configuration.then((found) => checkCertificate(checkup, found)),
-      webhook: checkWebhook(checkup),
+      ...(webhook &&
+        isInstalled && {
+          certificate: configuration.then((found) => checkCertificate(checkup, webhook, found)),
+          webhook: checkWebhook(checkup),
+        }),
       reaper: checkLeader(checkup),
       consent: checkConsent(checkup),
     }),
@@ -71,21 +77,13 @@ export const doctor = defineCommand({
   details:
     "It checks your permissions and the server's, the certificate, the webhook (by a dry run), the reaper's leader, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
   examples: [['Check the install, and your rights in namespace ci', 'kubectl lease doctor -n ci']],
-  flags: {
-    'server-namespace': value(
-      `Where the server runs (default: $KUBECTL_LEASE_SERVER_NAMESPACE, or ${PRODUCT})`,
-      checkNamespace,
-    ),
-  },
+  flags: SERVER_FLAGS,
   arity: [0, 0],
   async run(invocation) {
     const { flags, streams, env } = invocation;
-    const checkup = {
-      ...openCluster(invocation),
-      serverNamespace: flags['server-namespace'] ?? serverNamespace(env),
-    };
+    const named = namedServer(env, flags['server-namespace']);
     let exitCode: number = EXIT.ok;
-    for await (const [subject, pending] of examine(checkup)) {
+    for await (const [subject, pending] of examine(openCluster(invocation), named)) {
       const finding = await pending;
       print(streams, subject, finding);
       if (finding.grade === 'fail') exitCode = EXIT.error;

@@ -4,7 +4,7 @@ import { toggle, ttlSeconds, value, type Values } from '../../../shared/flags/fl
 import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
 import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { findObject } from '../../../shared/kube/discovery.js';
-import type { OwnerReference } from '../../../shared/kube/objects.js';
+import type { Labels, OwnerReference } from '../../../shared/kube/objects.js';
 import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { backingOf } from '../../../shared/lease/stamp.js';
@@ -14,7 +14,8 @@ import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import type { Streams } from '../../output/streams.js';
-import { labelForReaping, warnIfNoReaper } from '../reaping.js';
+import { namedServer } from '../outlook.js';
+import { checkNoVeto, labelForReaping, warnIfNotReaping, warnIfOverruled } from '../reaping.js';
 
 export const HEARTBEAT_FLAGS = {
   ttl: ttlSeconds('How long it lasts unless renewed (default: what is stored, or 60s)', 1),
@@ -80,14 +81,20 @@ export async function establish(
   keepsRenewing = false,
 ): Promise<Renewal> {
   const [{ flags, streams }, { client, spec }] = [invocation, plan];
+  const arms = spec.forPod && !flags['no-reap'];
+  const named = arms ? namedServer(invocation.env) : undefined;
+  const inherited = arms ? await checkNoVeto(client, spec.namespace) : undefined;
   const warnings: string[] = [];
   const result = await createOrRenew(client, spec, { onWarning: (text) => warnings.push(text) });
   const { lease, pod } = result;
   warnIfNotShortened(streams, spec.ttlSeconds, lease.spec?.leaseDurationSeconds);
   // Our webhook's warning asks for the consent that we are about to give.
   for (const text of warnings) if (!pod || !text.includes(REAP_LABEL)) streams.warn(text);
-  if (!spec.forPod || flags['no-reap']) return result;
-  const arm = (): Promise<void> => armReaping(invocation, plan, result, warnings);
+  if (!arms) return result;
+  const arm = async (): Promise<void> => {
+    await armReaping(invocation, plan, result, warnings, inherited);
+    await warnIfNotReaping(plan, streams, named);
+  };
   // One of those requests may go unanswered for longer than the ttl. The pod is watched later.
   if (!keepsRenewing || client.dryRun) await arm();
   else await withHeartbeat(client, spec, { ...result, pod: undefined }, {}, arm);
@@ -95,14 +102,16 @@ export async function establish(
 }
 
 async function armReaping(
-  { flags, streams, env }: HeartbeatInvocation,
-  { client, spec }: Plan,
+  { flags, streams }: HeartbeatInvocation,
+  { client, namespace, spec }: Plan,
   { lease, pod }: Renewal,
   warnings: readonly string[],
+  inherited: Labels | undefined,
 ): Promise<void> {
   if (pod) {
-    const warning = await labelForReaping(client, pod, flags.force);
+    const warning = await labelForReaping(client, pod, inherited, flags.force);
     if (warning) streams.warn(warning);
+    else warnIfOverruled(streams, namespace, inherited);
   } else if (backingOf(lease).podUid === undefined) {
     streams.warn(
       `the Lease is not stamped: pod ${spec.name} may not exist, or the webhook is not running`,
@@ -110,5 +119,4 @@ async function armReaping(
   } else if (warnings.length === 0) {
     streams.warn(`you may not read pod ${spec.name}, so whether it consents to reaping is unknown`);
   }
-  await warnIfNoReaper(client, streams, env);
 }

@@ -84,7 +84,7 @@ export const heartbeat = defineCommand({
     const { client, namespace, spec: asked } = await planHeartbeat(invocation);
     if (flags.interval !== undefined) await checkInterval(client, asked, flags.interval);
     const collectable = flags.rm && !asked.forPod && { [GC_LABEL]: 'true' };
-    const spec = { ...asked, labels: { ...asked.labels, ...collectable } };
+    const spec = { ...asked, continuous: true, labels: { ...asked.labels, ...collectable } };
     // Deleting a pod needs its UID, so find out now whether we may read it.
     if (flags.rm && spec.forPod) await client.pods(namespace).get(spec.name);
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;

@@ -17,7 +17,8 @@ import { CONNECTION_FLAGS } from '../../cli/global-flags.js';
 import { formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { warnIfNoReaper } from '../reaping.js';
+import { namedServer } from '../outlook.js';
+import { checkNoVeto, warnIfNotReaping, warnIfOverruled } from '../reaping.js';
 import { removePod, reportRenewals } from './beating.js';
 import { untilRunning } from './pod-start.js';
 
@@ -62,6 +63,8 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { flags, command, streams, env } = invocation;
   if (!flags.image) throw new InputError('--image is required');
   const { client, namespace } = openCluster(invocation);
+  const named = namedServer(env);
+  warnIfOverruled(streams, namespace, await checkNoVeto(client, namespace));
   const child = client.dryRun ? undefined : new Child(streams, env);
   const interruption = new Interruption();
   const pod = await client.wholePods(namespace).save(shellPod(namespace, flags.image));
@@ -71,11 +74,11 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
   if (!child) return EXIT.ok;
   try {
-    const spec = { namespace, name, forPod: true, ttlSeconds: flags.ttl };
+    const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds: flags.ttl };
     const first = await createOrRenew(client, spec);
     streams.note(`pod/${name} created. It is deleted when you exit.`);
     return await withHeartbeat(client, spec, first, reportRenewals(streams, name), async (lost) => {
-      await warnIfNoReaper(client, streams, env);
+      await warnIfNotReaping({ client, namespace }, streams, named);
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);
       await untilRunning(client, pod, {

@@ -1,6 +1,7 @@
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { givesConsent } from '../../../shared/lease/consent.js';
+import { forecastPod } from '../../../shared/lease/forecast.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { slotsAndTicketsSelector } from '../../../shared/lease/slots.js';
 import { isPodBacked } from '../../../shared/lease/stamp.js';
@@ -8,33 +9,45 @@ import { firstObserved } from '../../../shared/lease/state.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
-import { openCluster } from '../../cli/cluster.js';
+import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
-import { isReaperRunning, namespaceLabels } from '../reaping.js';
+import { namedServer, readOutlook, type Outlook } from '../outlook.js';
+import { namespaceLabels } from '../reaping.js';
 import { formatDescription } from './description.js';
-import type { PodFacts } from './summary.js';
+import { willOrMay, type PodFacts } from './summary.js';
+
+async function outlookIn(client: Client, namespace: string, env: Environment): Promise<Outlook> {
+  const place = { namespace, namespaceLabels: await namespaceLabels(client, namespace) };
+  return readOutlook(client, namedServer(env), place);
+}
 
 async function podFactsOf(client: Client, lease: Lease, env: Environment): Promise<PodFacts> {
   const { name, namespace = '' } = lease.metadata;
-  const pod = await client
-    .pods(namespace)
-    .find(name)
-    .then((found) => found ?? ('missing' as const), unlessForbidden);
-  return {
-    pod: pod ?? 'forbidden',
-    namespaceLabels: await namespaceLabels(client, namespace),
-    reaperRuns: await isReaperRunning(client, env),
-  };
+  const [pod, outlook] = await Promise.all([
+    client
+      .pods(namespace)
+      .find(name)
+      .then((found) => found ?? ('missing' as const), unlessForbidden),
+    outlookIn(client, namespace, env),
+  ]);
+  return { pod: pod ?? 'forbidden', outlook };
 }
 
-async function noLeaseFor(client: Client, namespace: string, name: string): Promise<Error> {
+async function noLeaseFor(
+  { client, namespace }: Cluster,
+  name: string,
+  env: Environment,
+): Promise<Error> {
   const pod = await client.pods(namespace).get(name).catch(unlessForbidden);
-  const danger = givesConsent(pod?.metadata.labels)
-    ? `, but is labelled for reaping, so it will be reaped unless it gets one: "kubectl lease keep pod/${name}" saves it`
-    : '';
+  const outlook =
+    pod && givesConsent(pod.metadata.labels) && (await outlookIn(client, namespace, env));
+  const danger =
+    outlook && forecastPod(pod, undefined, outlook, client.now()).kind === 'due'
+      ? `, but is labelled for reaping, so it ${willOrMay(outlook)} be reaped unless it gets one: "kubectl lease keep pod/${name}" saves it`
+      : '';
   return new Error(`pod ${name} has no Lease${danger}`);
 }
 
@@ -56,7 +69,7 @@ export const describe = defineCommand({
     const { client, namespace } = openCluster(invocation);
     const leases = client.leases(namespace);
     const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
-    if (!found) throw await noLeaseFor(client, namespace, target.name);
+    if (!found) throw await noLeaseFor({ client, namespace }, target.name, invocation.env);
     const lease = checkTarget(target, found);
     const seen = firstObserved(lease, client.now());
     await confirmServerTime(client, [seen]);

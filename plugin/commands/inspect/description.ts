@@ -115,7 +115,7 @@ export function formatDescription(description: Description, now: Now): string {
     ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
     .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
   return [
-    `${escapeText(summaryOf(seen, podFacts, now) + slotsSummary(description, now))}\n\n`,
+    `${escapeText(summaryOf(seen, podFacts, events ?? [], now) + slotsSummary(description, now))}\n\n`,
     fields(seen, now),
     slots(description, now),
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Deployment, WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
-import { PRODUCT } from '../../../../shared/product.js';
+import type { WebhookNames } from '../../../../shared/lease/reaper-report.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
 import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
@@ -22,21 +22,36 @@ function certificatesIn(base64: string | undefined): X509Certificate[] {
 }
 
 /** A server that is given someone else's certificate has it mounted from a Secret. */
-async function servingSecretName({ client, serverNamespace }: Checkup): Promise<string> {
-  const deployment = await client.resource<Deployment>(DEPLOYMENT, serverNamespace).find(PRODUCT);
+async function servingSecretName(
+  { client, serverNamespace }: Checkup,
+  names: WebhookNames,
+): Promise<string> {
+  const deployment = await client
+    .resource<Deployment>(DEPLOYMENT, serverNamespace)
+    .find(names.service);
   const volumes = deployment?.spec?.template.spec?.volumes ?? [];
-  return volumes.find(({ secret }) => secret)?.secret?.secretName ?? CERTIFICATE_SECRET;
+  return (
+    volumes.find(({ secret }) => secret)?.secret?.secretName ?? names.secret ?? CERTIFICATE_SECRET
+  );
 }
 
 export async function checkCertificate(
   checkup: Checkup,
+  names: WebhookNames,
   configuration: WebhookConfiguration | undefined,
 ): Promise<Finding> {
   const { client, serverNamespace } = checkup;
   const restore = `a running server restores it, unless it was given --tls-cert: ${inspectServer(checkup)}`;
-  const authorities = certificatesIn(configuration?.webhooks?.[0]?.clientConfig.caBundle);
+  const { service, caBundle } = configuration?.webhooks?.[0]?.clientConfig ?? {};
+  if (service && (service.name !== names.service || service.namespace !== serverNamespace)) {
+    return fail(
+      `MutatingWebhookConfiguration ${names.configuration} points at Service ${service.namespace}/${service.name}, and the server's is ${serverNamespace}/${names.service}`,
+      "correct the configuration, or the server's --service",
+    );
+  }
+  const authorities = certificatesIn(caBundle);
   if (authorities.length === 0) return fail('wrong caBundle: it holds no certificate', restore);
-  const name = await servingSecretName(checkup);
+  const name = await servingSecretName(checkup, names);
   const secret = await client.secrets(serverNamespace).find(name);
   const chain = certificatesIn(secret?.data?.['tls.crt']);
   const [leaf] = chain;

@@ -2,12 +2,12 @@ import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
 import { clusterTimeMs } from '../../../../shared/time/now.js';
-import { fail, ok, type Checkup, type Finding } from './finding.js';
+import { fail, ok, type Caller, type Finding } from './finding.js';
 
 const OLDEST_MINOR = 30;
 const NOTABLE_SKEW_MS = 2000;
 
-export async function checkVersion({ client }: Checkup): Promise<Finding> {
+export async function checkVersion({ client }: Caller): Promise<Finding> {
   const { transport } = client;
   const { gitVersion = '' } = await client.json<{ gitVersion?: string }>({
     method: 'GET',
@@ -24,7 +24,7 @@ function offBy(skewMs: number): string {
   return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
 }
 
-export async function checkClock({ client }: Checkup): Promise<Finding> {
+export async function checkClock({ client }: Caller): Promise<Finding> {
   await whoAmI(client).catch(unlessForbidden);
   const now = client.now();
   if (now.serverMs === undefined) {

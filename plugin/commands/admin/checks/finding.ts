@@ -1,3 +1,5 @@
+import type { ReaperReport, WebhookNames } from '../../../../shared/lease/reaper-report.js';
+import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
 
 export interface Finding {
@@ -7,11 +9,19 @@ export interface Finding {
   readonly fix?: string;
 }
 
-export interface Checkup {
+export interface Caller {
   readonly client: Client;
-  /** The caller's. */
   readonly namespace: string;
+}
+
+export interface Checkup extends Caller {
   readonly serverNamespace: string;
+  /** What the last leader said of itself, if the caller may read that. */
+  readonly report: ReaperReport | undefined;
+  /** The caller may not look for the server, so the other fields are only the defaults. */
+  readonly isGuess: boolean;
+  /** Undefined for a server that has no webhook. */
+  readonly webhook: WebhookNames | undefined;
 }
 
 export const APPLY = 'kubectl apply -k manifests';
@@ -24,6 +34,14 @@ export function fail(text: string, fix: string): Finding {
   return { grade: 'fail', text, fix };
 }
 
-export function inspectServer({ serverNamespace }: Checkup): string {
-  return `kubectl -n ${serverNamespace} get pods; kubectl -n ${serverNamespace} logs deployment/kubectl-lease`;
+export function accountIn(
+  report: ReaperReport | undefined,
+): { namespace: string; name: string } | undefined {
+  const [, namespace, name] = /^system:serviceaccount:(.+):(.+)$/.exec(report?.user ?? '') ?? [];
+  return namespace && name ? { namespace, name } : undefined;
+}
+
+export function inspectServer({ serverNamespace, webhook, report }: Checkup): string {
+  const name = webhook?.service ?? accountIn(report)?.name ?? PRODUCT;
+  return `kubectl -n ${serverNamespace} get pods; kubectl -n ${serverNamespace} logs deployment/${name}`;
 }

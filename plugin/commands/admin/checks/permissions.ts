@@ -1,11 +1,11 @@
 import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
-import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
-import { APPLY, fail, ok, type Checkup, type Finding } from './finding.js';
+import { accountIn, APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
 const LEASES = { group: 'coordination.k8s.io', resource: 'leases' };
 const PODS = { group: '', resource: 'pods' };
 const EVENTS = { group: '', resource: 'events' };
+const NAMESPACES = { group: '', resource: 'namespaces' };
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',
   resource: 'mutatingwebhookconfigurations',
@@ -16,7 +16,7 @@ function each(verbs: string, on: Omit<Permission, 'verb'>): Permission[] {
 }
 
 async function missing(
-  { client }: Checkup,
+  { client }: Caller,
   needs: readonly Permission[],
   account?: { namespace: string; name: string },
 ): Promise<string> {
@@ -30,7 +30,7 @@ async function missing(
     .join(', ');
 }
 
-export async function checkYourPermissions(checkup: Checkup): Promise<Finding> {
+export async function checkYourPermissions(checkup: Caller): Promise<Finding> {
   const { namespace } = checkup;
   const lacking = await missing(checkup, [
     ...each('get list watch create update delete', { ...LEASES, namespace }),
@@ -44,21 +44,50 @@ export async function checkYourPermissions(checkup: Checkup): Promise<Finding> {
   );
 }
 
-export async function checkServerPermissions(checkup: Checkup): Promise<Finding> {
-  const namespace = checkup.serverNamespace;
-  const secrets = { group: '', resource: 'secrets', namespace };
-  const needs = [
-    ...each('get list watch update delete', LEASES),
-    ...each('create', { ...LEASES, namespace }),
-    ...each('get list watch delete', PODS),
-    ...each('create', { ...PODS, subresource: 'eviction' }),
-    ...each('create', EVENTS),
-    ...each('get list watch', { group: '', resource: 'namespaces' }),
-    ...each('get patch', { ...WEBHOOKS, name: PRODUCT }),
-    ...each('create', secrets),
-    ...each('get update', { ...secrets, name: CERTIFICATE_SECRET }),
+/** In one namespace, or in all of them. */
+function reapingNeeds(namespace: string | undefined): Permission[] {
+  return [
+    ...each('get list watch update delete', { ...LEASES, namespace }),
+    ...each('get list watch delete', { ...PODS, namespace }),
+    ...each('create', { ...PODS, namespace, subresource: 'eviction' }),
+    ...each('create', { ...EVENTS, namespace }),
+    ...each(namespace ? 'get' : 'get list watch', { ...NAMESPACES, namespace, name: namespace }),
   ];
-  const lacking = await missing(checkup, needs, { namespace, name: PRODUCT });
+}
+
+function ownNeeds({ serverNamespace: namespace, webhook, report }: Checkup): Permission[] {
+  const leases = each(report?.namespaces ? 'get list watch create update' : 'create', {
+    ...LEASES,
+    namespace,
+  });
+  if (!webhook?.secret) return leases;
+  const secrets = { group: '', resource: 'secrets', namespace };
+  return [
+    ...leases,
+    ...each('get patch', { ...WEBHOOKS, name: webhook.configuration }),
+    ...each('create', secrets),
+    ...each('get update', { ...secrets, name: webhook.secret }),
+  ];
+}
+
+export async function checkServerPermissions(checkup: Checkup): Promise<Finding> {
+  const { report, serverNamespace, webhook } = checkup;
+  const usual = { namespace: serverNamespace, name: webhook?.service ?? PRODUCT };
+  const account = report?.user ? accountIn(report) : usual;
+  if (!account)
+    return {
+      grade: 'skip',
+      text: `the server runs as ${report?.user}, which is no service account`,
+    };
+  const scopes = (report?.namespaces ?? [undefined]).map(async (namespace) => {
+    const lacking = await missing(checkup, reapingNeeds(namespace), account);
+    return lacking && namespace ? `${lacking} in namespace ${namespace}` : lacking;
+  });
+  const all = await Promise.all([...scopes, missing(checkup, ownNeeds(checkup), account)]);
+  const lacking = all.filter(Boolean).join('; ');
   if (!lacking) return ok("the server's service account has what it needs");
-  return fail(`missing permission: the server may not ${lacking}`, `restore its roles: ${APPLY}`);
+  return fail(
+    `missing permission: the server may not ${lacking}`,
+    `restore its roles: ${APPLY}, or helm upgrade`,
+  );
 }

@@ -1,32 +1,27 @@
 import { Informer } from '../../../../shared/kube/informer.js';
-import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
+import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { Wait } from '../../../../shared/kube/wait.js';
 import { forbidsStamp, givesConsent } from '../../../../shared/lease/consent.js';
 import {
-  DRY_RUN_REASON,
   LEADER_LEASE,
+  PAUSE_ALL_LEASE,
+  PAUSE_LEASE,
   PROBE_LEASE,
   REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
-import { blankLease } from '../../../../shared/lease/lease.js';
+import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
+import { isDryRunLeader, reportOf } from '../../../../shared/lease/reaper-report.js';
 import { isExempt } from '../../../../shared/lease/stamp.js';
-import { holderOf, reasonOf } from '../../../../shared/lease/state.js';
+import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
 import { namespaceLabels } from '../../reaping.js';
-import { APPLY, fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
+import { describeRestraints, restraintsOn } from '../reaper/restraints.js';
+import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
 /** A live leader renews every second, so several times in this period. */
 const LEADER_WATCH_MS = 5000;
-
-export function checkInstall(configuration: WebhookConfiguration | undefined): Finding {
-  if (configuration) return ok('the webhook is configured');
-  return fail(
-    `not installed: there is no MutatingWebhookConfiguration ${PRODUCT}. Locks work without it; reaping does not`,
-    APPLY,
-  );
-}
 
 /** The webhook answers a dry run of the probe Lease with a warning that names its version. */
 async function probe(client: Client, namespace: string): Promise<string | undefined> {
@@ -38,8 +33,12 @@ async function probe(client: Client, namespace: string): Promise<string | undefi
 }
 
 export async function checkWebhook(checkup: Checkup): Promise<Finding> {
-  const { client, serverNamespace } = checkup;
-  const namespace = isExempt(checkup.namespace, serverNamespace) ? 'default' : checkup.namespace;
+  const { client, serverNamespace, report } = checkup;
+  const served = report?.namespaces ?? [checkup.namespace, 'default'];
+  const namespace = [checkup.namespace, ...served].find(
+    (name) => served.includes(name) && !isExempt(name, serverNamespace),
+  );
+  if (!namespace) return { grade: 'skip', text: 'the server works in no namespace that it stamps' };
   if (forbidsStamp(await namespaceLabels(client, namespace))) {
     return {
       grade: 'skip',
@@ -52,16 +51,55 @@ export async function checkWebhook(checkup: Checkup): Promise<Finding> {
     const text = 'it answered only one of two dry runs: a replica is slow, or out of reach';
     return { grade: 'warn', text, fix: inspectServer(checkup) };
   }
+  if (checkup.isGuess) {
+    const text = 'no webhook answered, and you cannot see whether the server is meant to have one';
+    return { grade: 'warn', text, fix: 'ask an admin to run this command' };
+  }
   return fail(
     `webhook unreachable: the API server got no answer from it, so new Leases are not stamped`,
     `if the certificate is sound, see that the pods are ready, and that the control plane may reach their port 10250: ${inspectServer(checkup)}`,
   );
 }
 
+/** For a leader that is renewing its Lease. */
+async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
+  const { client, namespace, serverNamespace } = checkup;
+  const text = `${quote(holderOf(leader))} leads`;
+  const problems = reportOf(leader)?.problems.map((problem) => problem.text) ?? [];
+  if (problems.length > 0) {
+    return fail(
+      `${text}, but ${problems.join('; ')}`,
+      "restore its roles, or correct the server's --namespaces",
+    );
+  }
+  if (isDryRunLeader(leader)) {
+    return {
+      grade: 'warn',
+      text: `${text}, but deletes nothing`,
+      fix: "remove the server's --dry-run",
+    };
+  }
+  const pauses = await Promise.all([
+    client.leases(namespace).find(PAUSE_LEASE).catch(unlessForbidden),
+    client.leases(serverNamespace).find(PAUSE_ALL_LEASE).catch(unlessForbidden),
+  ]);
+  const found = pauses.filter((lease) => lease !== undefined);
+  const restraints = describeRestraints(restraintsOn(undefined, [leader], found, client.now()));
+  if (restraints.length === 0) return ok(text);
+  const fix = 'see "kubectl lease reaper status -A"; "kubectl lease reaper resume" ends it';
+  return { grade: 'warn', text: `${text}, but is ${restraints.join(', and ')}`, fix };
+}
+
 export async function checkLeader(checkup: Checkup): Promise<Finding> {
   const { client, serverNamespace } = checkup;
   const leases = client.leases(serverNamespace);
   const first = await leases.find(LEADER_LEASE);
+  if (!first && checkup.isGuess) {
+    return {
+      grade: 'skip',
+      text: `it is not in namespace ${serverNamespace}, and you may not look elsewhere`,
+    };
+  }
   const wait = new Wait(client, { waitMs: LEADER_WATCH_MS });
   const informer = new Informer(leases, {
     ...wait.handlers,
@@ -80,15 +118,7 @@ export async function checkLeader(checkup: Checkup): Promise<Finding> {
       : Infinity;
   });
   const lease = renewed ?? informer.values()[0];
-  if (renewed) {
-    const text = `${quote(holderOf(renewed))} leads`;
-    if (reasonOf(renewed) !== DRY_RUN_REASON) return ok(text);
-    return {
-      grade: 'warn',
-      text: `${text}, but deletes nothing`,
-      fix: "remove the server's --dry-run",
-    };
-  }
+  if (renewed) return checkWorking(checkup, renewed);
   const why =
     lease && holderOf(lease)
       ? `is not being renewed by ${quote(holderOf(lease))}`
@@ -101,11 +131,12 @@ export async function checkLeader(checkup: Checkup): Promise<Finding> {
   );
 }
 
-export async function checkConsent({ client }: Checkup): Promise<Finding> {
+export async function checkConsent({ client, report }: Checkup): Promise<Finding> {
   const { items } = await client.namespaces().list({ labelSelector: REAP_LABEL });
   const names = items
     .filter(({ metadata }) => givesConsent(metadata.labels))
-    .map(({ metadata }) => metadata.name);
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => report?.namespaces?.includes(name) ?? true);
   if (names.length === 0) return ok('no Namespace consents for all its pods');
   const shown =
     names.slice(0, 10).join(', ') + (names.length > 10 ? `, and ${names.length - 10} more` : '');

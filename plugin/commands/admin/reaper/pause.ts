@@ -1,0 +1,155 @@
+// `reaper pause` and `reaper resume`, which take and release the Lease that is the pause.
+
+import { ttlSeconds, type Values } from '../../../../shared/flags/flag.js';
+import { withLabels } from '../../../../shared/kube/objects.js';
+import { whoAmI } from '../../../../shared/kube/reviews.js';
+import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
+import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
+import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
+import { released, taken } from '../../../../shared/lease/transitions.js';
+import { localIdentity } from '../../../../shared/lock/identity.js';
+import type { Client } from '../../../../shared/store/client.js';
+import { Refusal } from '../../../../shared/store/errors.js';
+import { findServers, reaperFor, type Reaper } from '../../../../shared/store/reapers.js';
+import { withLease } from '../../../../shared/store/update.js';
+import { describeHolding } from '../../../../shared/store/wording.js';
+import { formatDuration } from '../../../../shared/text/duration.js';
+import { InputError } from '../../../../shared/text/input-error.js';
+import { openCluster } from '../../../cli/cluster.js';
+import { defineCommand, type Invocation } from '../../../cli/command.js';
+import { allNamespaces, reason, WRITE_FLAGS } from '../../../cli/common-flags.js';
+import { EXIT } from '../../../cli/exit.js';
+import { formatOne } from '../../../output/objects.js';
+import { describePause, findPauseOfAll, namedServer, SERVER_FLAGS } from '../../outlook.js';
+
+const FLAGS = { 'all-namespaces': allNamespaces, ...SERVER_FLAGS, ...WRITE_FLAGS };
+type Request = Invocation<Values<typeof FLAGS>>;
+
+interface Scope {
+  readonly client: Client;
+  /** For messages. */
+  readonly where: string;
+  readonly reaper: Reaper;
+  readonly name: string;
+  /** The namespaces in which to write the Lease. */
+  readonly homes: readonly string[];
+}
+
+async function scopeOf(request: Request): Promise<Scope> {
+  const { flags, env } = request;
+  const { client, namespace } = openCluster(request);
+  const named = namedServer(env, flags['server-namespace']);
+  const wanted = flags['all-namespaces'] ? undefined : namespace;
+  const survey = await findServers(client, named, wanted);
+  const reaper = reaperFor(survey, wanted);
+  if (wanted) {
+    return { client, reaper, where: `in namespace ${wanted}`, name: PAUSE_LEASE, homes: [wanted] };
+  }
+  // A Lease in a namespace where no server looks would pause nothing.
+  if (reaper.state === 'unknown') {
+    throw new Refusal(
+      "-A needs the right to read and write Leases in the server's namespace: name that with --server-namespace, or leave out -A for one namespace",
+    );
+  }
+  const homes = survey.servers.map((server) => server.namespace);
+  if (homes.length === 0) {
+    throw new Refusal(`no reaper has run in ${named ? `namespace ${named}` : 'this cluster'}`);
+  }
+  return { client, reaper, where: 'in every namespace', name: PAUSE_ALL_LEASE, homes };
+}
+
+/** `change` returns undefined to leave the Lease as it is. */
+function rewrite(
+  { client, name, homes }: Scope,
+  change: (lease: Lease, seen: ObservedLease | undefined) => Lease | undefined,
+): Promise<Lease[]> {
+  const write = (home: string): Promise<Lease> => {
+    const leases = client.leases(home);
+    return withLease(leases, name, async (seen) => {
+      const blank = withLabels(blankLease(home, name), { [POD_BACKED_LABEL]: 'false' });
+      const current = seen?.lease ?? blank;
+      const next = change(current, seen);
+      return next ? leases.save(next) : current;
+    });
+  };
+  return Promise.all(homes.map(write));
+}
+
+function print({ flags, streams }: Request, leases: readonly Lease[], text: string): number {
+  if (!flags.output) streams.line(`${text}${flags['dry-run'] ? ' (server dry run)' : ''}`);
+  else for (const lease of leases) streams.write(formatOne(flags.output, lease));
+  return EXIT.ok;
+}
+
+export const pause = defineCommand({
+  name: 'reaper pause',
+  usage: '--for DURATION',
+  summary: 'Stop all deletion for a while',
+  details:
+    'Once it has succeeded, no deletion that the reaper judges later goes ahead. The pause is a Lease, so it ends by itself, and then everything gets its ttl again, up to 5 minutes. It never shortens a pause that is in force. The edit role suffices for one namespace.',
+  examples: [
+    ['Reap nothing here for two hours', 'kubectl lease reaper pause --for 2h --reason "VPN work"'],
+    ['Reap nothing anywhere', 'kubectl lease reaper pause --for 30m -A'],
+  ],
+  flags: { for: ttlSeconds('How long the pause lasts', 1), reason, ...FLAGS },
+  arity: [0, 0],
+  async run(request) {
+    const { flags, streams } = request;
+    const seconds = flags.for;
+    if (seconds === undefined) throw new InputError('--for is required, such as --for 2h');
+    const scope = await scopeOf(request);
+    const { client, reaper, where } = scope;
+    if (reaper.state === 'running' && reaper.server.isOutdated) {
+      throw new Refusal(
+        `the reaper in namespace ${reaper.server.namespace} is too old to obey a pause: upgrade it, or scale it to zero`,
+      );
+    }
+    const holder = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
+    const spec = { holder, ttlSeconds: seconds, reason: flags.reason };
+    const leases = await rewrite(scope, (lease, seen) => {
+      const now = client.now();
+      const status = seen && statusOf(seen, now);
+      if (!seen || status?.state !== 'Live' || status.remainingMs <= seconds * 1000) {
+        return taken(released(lease, now.wallMs), spec, now.wallMs);
+      }
+      streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
+      return undefined;
+    });
+    if (reaper.state === 'unknown') {
+      streams.warn(
+        'you cannot see the reaper, so whether it is new enough to obey a pause is unknown',
+      );
+    }
+    return print(request, leases, `reaping paused ${where} for ${formatDuration(seconds * 1000)}`);
+  },
+});
+
+export const resume = defineCommand({
+  name: 'reaper resume',
+  usage: '',
+  summary: 'End a pause, and let go of the brake',
+  details:
+    "Everything gets its ttl again, up to 5 minutes, and what is still silent then is deleted. With -A it ends the cluster's pause, and leaves each namespace's own.",
+  examples: [
+    ['Go on reaping here', 'kubectl lease reaper resume'],
+    ['The silent clients really are dead, so let their pods go', 'kubectl lease reaper resume -A'],
+  ],
+  flags: FLAGS,
+  arity: [0, 0],
+  async run(request) {
+    const { flags, streams } = request;
+    const scope = await scopeOf(request);
+    const { client, reaper, where } = scope;
+    const leases = await rewrite(scope, (lease) => released(lease, client.clock.wallMs()));
+    if (reaper.state === 'unknown') {
+      streams.warn('you cannot see whether the whole cluster is paused, which would still apply');
+    } else if (!flags['all-namespaces']) {
+      const still = describePause(
+        { pauses: [await findPauseOfAll(client, reaper.server)] },
+        client.now(),
+      );
+      if (still) streams.warn(`${still} in the whole cluster: -A ends that`);
+    }
+    return print(request, leases, `reaping resumed ${where}`);
+  },
+});

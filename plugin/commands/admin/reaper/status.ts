@@ -1,0 +1,216 @@
+import { choice } from '../../../../shared/flags/flag.js';
+import type { Event } from '../../../../shared/kube/kinds.js';
+import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
+import { unlessForbidden } from '../../../../shared/kube/retry.js';
+import { consentIn } from '../../../../shared/lease/consent.js';
+import { GC_LABEL, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
+import type { Lease } from '../../../../shared/lease/lease.js';
+import { isPodBacked } from '../../../../shared/lease/stamp.js';
+import { isFree } from '../../../../shared/lease/state.js';
+import { isTicket } from '../../../../shared/lease/tickets.js';
+import { PRODUCT } from '../../../../shared/product.js';
+import type { Client } from '../../../../shared/store/client.js';
+import {
+  findServers,
+  reaperFor,
+  type Reaper,
+  type Server,
+  type Survey,
+} from '../../../../shared/store/reapers.js';
+import { settleClocks } from '../../../../shared/store/server-time.js';
+import { formatWait } from '../../../../shared/text/duration.js';
+import { openCluster } from '../../../cli/cluster.js';
+import { defineCommand } from '../../../cli/command.js';
+import { allNamespaces } from '../../../cli/common-flags.js';
+import { EXIT } from '../../../cli/exit.js';
+import { serialise } from '../../../output/objects.js';
+import type { Streams } from '../../../output/streams.js';
+import { Table } from '../../../output/table.js';
+import {
+  findPauseOfAll,
+  leaderOf,
+  namedServer,
+  SERVER_FLAGS,
+  type Outlook,
+} from '../../outlook.js';
+import { describeRestraints, restraintsOn, type Restraints } from './restraints.js';
+import { leaseRow, podRow, type Row } from './rows.js';
+
+interface Status extends Restraints {
+  readonly state: Reaper['state'] | 'paused' | 'braked';
+  readonly serverNamespace: string | undefined;
+  /** Absent unless the server is confined. */
+  readonly namespaces: readonly string[] | undefined;
+  readonly problems: readonly string[];
+  readonly items: readonly Row[];
+}
+
+async function readNamespaces(
+  client: Client,
+  wanted: string | undefined,
+): Promise<readonly KubeObject[]> {
+  const namespaces = client.namespaces();
+  return wanted ? [await namespaces.get(wanted)] : (await namespaces.list({})).items;
+}
+
+/** The held Leases that the server collects once they expire. Tickets come and go too fast to show. */
+async function readCollectable(
+  client: Client,
+  wanted: string | undefined,
+  all: readonly Lease[],
+  { server }: Reaper,
+): Promise<Lease[]> {
+  const labelSelector = server?.report?.gcSelector;
+  const selected = labelSelector ? (await client.leases(wanted).list({ labelSelector })).items : [];
+  const keys = new Set(selected.map(keyOf));
+  return all
+    .filter((lease) => lease.metadata.labels?.[GC_LABEL] === 'true' || keys.has(keyOf(lease)))
+    .filter((lease) => lease.metadata.namespace !== 'kube-node-lease')
+    .filter((lease) => !isPodBacked(lease) && !isFree(lease) && !isTicket(lease));
+}
+
+function byObject(events: readonly Event[]): Map<string | undefined, Event[]> {
+  const groups = new Map<string | undefined, Event[]>();
+  for (const event of events) {
+    const uid = event.involvedObject?.uid;
+    groups.set(uid, [...(groups.get(uid) ?? []), event]);
+  }
+  return groups;
+}
+
+async function readStatus(
+  client: Client,
+  survey: Survey,
+  wanted: string | undefined,
+): Promise<Status> {
+  const reaper = reaperFor(survey, wanted);
+  const servers: readonly (Server | undefined)[] = wanted ? [reaper.server] : survey.servers;
+  const [leases, pods, namespaces, events, pausesOfAll] = await Promise.all([
+    client.leases(wanted).list({}),
+    client.pods(wanted).list({}),
+    readNamespaces(client, wanted),
+    client
+      .events(wanted)
+      .list({ fieldSelector: `source=${PRODUCT}` })
+      .catch(unlessForbidden),
+    Promise.all(servers.map((server) => findPauseOfAll(client, server))),
+  ]);
+  const collectable = await readCollectable(client, wanted, leases.items, reaper);
+  await settleClocks(client);
+  const now = client.now();
+  const leaseAt = new Map(leases.items.map((lease) => [keyOf(lease), lease]));
+  const labelsOf = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
+  const outlookFor = ({ metadata: { namespace = '' } }: KubeObject): Outlook => {
+    const own = reaperFor(survey, namespace);
+    const pauses = [
+      leaseAt.get(`${namespace}/${PAUSE_LEASE}`),
+      pausesOfAll[servers.indexOf(own.server)],
+    ];
+    return {
+      namespace,
+      namespaceLabels: labelsOf.get(namespace),
+      reaper: own,
+      leader: leaderOf(own),
+      pauses,
+    };
+  };
+  const eventsOn = byObject(events?.items ?? []);
+  const podRows = pods.items.flatMap((pod) => {
+    const lease = leaseAt.get(keyOf(pod));
+    if (!consentIn(pod.metadata.labels) && !(lease && isPodBacked(lease))) return [];
+    return podRow(pod, lease, eventsOn.get(pod.metadata.uid) ?? [], outlookFor(pod), now);
+  });
+  const items = [
+    ...podRows,
+    ...collectable.map((lease) => leaseRow(lease, outlookFor(lease), now)),
+  ];
+
+  const live =
+    reaper.state === 'absent'
+      ? []
+      : servers
+          .filter((server) => server?.state !== 'absent')
+          .filter((server) => server !== undefined);
+  const ownPauses = leases.items.filter(({ metadata }) => metadata.name === PAUSE_LEASE);
+  const pauseLeases = [...ownPauses, ...pausesOfAll.filter((lease) => lease !== undefined)];
+  const restraints = restraintsOn(
+    wanted,
+    live.map(({ leader }) => leader),
+    pauseLeases,
+    now,
+  );
+  const problems = live
+    .flatMap(({ report }) => report?.problems ?? [])
+    .filter(({ namespace }) => wanted === undefined || (namespace ?? wanted) === wanted);
+  return {
+    state: stateOf(reaper, restraints, wanted),
+    serverNamespace: reaper.server?.namespace,
+    namespaces: reaper.server?.report?.namespaces,
+    ...restraints,
+    problems: problems.map(({ text }) => text),
+    items: items.sort(
+      (a, b) => (a.inSeconds ?? Number.MAX_VALUE) - (b.inSeconds ?? Number.MAX_VALUE),
+    ),
+  };
+}
+
+function stateOf(
+  { state }: Reaper,
+  { pauses, holds }: Restraints,
+  wanted: string | undefined,
+): Status['state'] {
+  if (state === 'absent' || state === 'dry run') return state;
+  if (pauses.some(({ namespace }) => (namespace ?? wanted) === wanted)) return 'paused';
+  return holds.length > 0 ? 'braked' : state;
+}
+
+function print(streams: Streams, status: Status, isWide: boolean): void {
+  const { state, serverNamespace, namespaces, problems, items } = status;
+  const notes = [
+    serverNamespace &&
+      `the server is in namespace ${serverNamespace}${namespaces ? `, and works only in ${namespaces.join(', ')}` : ''}`,
+    !serverNamespace &&
+      state !== 'absent' &&
+      'you cannot read its Lease, so you cannot see whether it runs, is a dry run, is braked, or is paused for the whole cluster; the rows assume that it runs',
+    ...describeRestraints(status),
+    ...problems.map((text) => `it cannot work: ${text}`),
+  ];
+  streams.line(`Reaper: ${state}`);
+  for (const note of notes) if (note) streams.line(`  ${note}`);
+  if (items.length === 0) return streams.note('Nothing here is set to be deleted.');
+  const rows = items.map(({ namespace, kind, name, action, inSeconds, why }) => {
+    const when =
+      inSeconds === null ? '-' : inSeconds === 0 ? 'now' : `in ${formatWait(inSeconds * 1000)}`;
+    return [namespace, `${kind.toLowerCase()}/${name}`, action, when, why];
+  });
+  const table = [['NAMESPACE', 'NAME', 'ACTION', 'WHEN', 'WHY'], ...rows];
+  streams.write(`\n${new Table().render(table.map((row) => row.slice(isWide ? 0 : 1)))}`);
+}
+
+export const status = defineCommand({
+  name: 'reaper status',
+  usage: '',
+  summary: 'Show what the reaper would delete, and when',
+  details:
+    "It gives the reaper's state: running, dry run, paused, braked, absent, or unknown to you. Then comes a row for each pod that is labelled or has a Lease, and each Lease that is collected, by the reaper's own rules. For a pod with no Lease, the time is the earliest possible.",
+  examples: [
+    ['What is about to go here?', 'kubectl lease reaper status'],
+    ['The same for the whole cluster, for a script', 'kubectl lease reaper status -A -o json'],
+  ],
+  flags: {
+    'all-namespaces': allNamespaces,
+    output: choice('Print it for a program', ['json', 'yaml'], 'o'),
+    ...SERVER_FLAGS,
+  },
+  arity: [0, 0],
+  async run(invocation) {
+    const { flags, streams, env } = invocation;
+    const { client, namespace } = openCluster(invocation);
+    const wanted = flags['all-namespaces'] ? undefined : namespace;
+    const survey = await findServers(client, namedServer(env, flags['server-namespace']), wanted);
+    const found = await readStatus(client, survey, wanted);
+    if (flags.output) streams.write(serialise(flags.output, found));
+    else print(streams, found, wanted === undefined);
+    return EXIT.ok;
+  },
+});

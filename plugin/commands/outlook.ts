@@ -1,0 +1,116 @@
+// What the caller can see of the reaper in one namespace, and the phrases that say so.
+
+import type { Environment } from '../../shared/kube/config/connection.js';
+import type { Event } from '../../shared/kube/kinds.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
+import { unlessForbidden } from '../../shared/kube/retry.js';
+import { value } from '../../shared/flags/flag.js';
+import { timingOf } from '../../shared/lease/expiry.js';
+import { pauseFrom, type Due, type Surroundings } from '../../shared/lease/forecast.js';
+import { EVENT_REASONS, PAUSE_ALL_LEASE, PAUSE_LEASE } from '../../shared/lease/labels.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import type { Client } from '../../shared/store/client.js';
+import {
+  findServers,
+  LOOKUP,
+  reaperFor,
+  type Reaper,
+  type Server,
+} from '../../shared/store/reapers.js';
+import { formatWait } from '../../shared/text/duration.js';
+import { InputError } from '../../shared/text/input-error.js';
+import { checkNamespace, isNamespace } from '../../shared/text/names.js';
+import { parseTime, type Now } from '../../shared/time/now.js';
+
+export const UNKNOWN_REAPER = 'you cannot see whether a reaper is running';
+
+export const SERVER_FLAGS = {
+  'server-namespace': value(
+    'Where the server runs (default: $KUBECTL_LEASE_SERVER_NAMESPACE, or wherever it is found)',
+    checkNamespace,
+  ),
+};
+
+export interface Outlook extends Surroundings {
+  readonly reaper: Reaper;
+}
+
+/** Undefined unless the user has said where the server runs. */
+export function namedServer(env: Environment, flag?: string): string | undefined {
+  const name = flag ?? (env.KUBECTL_LEASE_SERVER_NAMESPACE || undefined);
+  if (name === undefined || isNamespace(name)) return name;
+  throw new InputError('KUBECTL_LEASE_SERVER_NAMESPACE is not the name of a namespace');
+}
+
+export function leaderOf({ state, server }: Reaper): Lease | undefined {
+  return state === 'absent' ? undefined : server?.leader;
+}
+
+export async function findPauseOfAll(
+  client: Client,
+  server: Server | undefined,
+): Promise<Lease | undefined> {
+  return (
+    server && client.leases(server.namespace).find(PAUSE_ALL_LEASE, LOOKUP).catch(unlessForbidden)
+  );
+}
+
+export async function readOutlook(
+  client: Client,
+  named: string | undefined,
+  { namespace, namespaceLabels }: Pick<Surroundings, 'namespace' | 'namespaceLabels'>,
+): Promise<Outlook> {
+  const [survey, own] = await Promise.all([
+    findServers(client, named, namespace),
+    client.leases(namespace).find(PAUSE_LEASE, LOOKUP).catch(unlessForbidden),
+  ]);
+  const reaper = reaperFor(survey, namespace);
+  const pauses = [own, await findPauseOfAll(client, reaper.server)];
+  return { namespace, namespaceLabels, reaper, leader: leaderOf(reaper), pauses };
+}
+
+/** Why the reaper will delete nothing here, however long one waits. */
+export function obstacleIn({
+  reaper,
+  namespace,
+}: Pick<Outlook, 'reaper' | 'namespace'>): string | undefined {
+  if (reaper.state === 'dry run') return 'the reaper is in a dry run';
+  if (reaper.state === 'absent') {
+    return `no reaper is running${reaper.server ? ` for namespace ${namespace}` : ''}`;
+  }
+  const problems = reaper.server?.report?.problems ?? [];
+  const problem = problems.find((found) => (found.namespace ?? namespace) === namespace);
+  return problem && `the reaper cannot work: ${problem.text}`;
+}
+
+export function describePause({ pauses }: Pick<Outlook, 'pauses'>, now: Now): string | undefined {
+  const leftMs = pauseFrom(pauses, now).untilMs - now.monotonicMs;
+  if (leftMs <= 0) return undefined;
+  return `reaping is paused ${leftMs === Infinity ? 'until resumed' : `for another ${formatWait(leftMs)}`}`;
+}
+
+export function describeDelay({ delay }: Due, outlook: Outlook, now: Now): string | undefined {
+  if (delay === 'paused') return describePause(outlook, now);
+  return delay && 'the brake is engaged, as many heartbeats fell silent together';
+}
+
+/** What the reaper has itself said of an overdue object since its last renewal. */
+export function lastWordOn(
+  object: KubeObject,
+  lease: Lease | undefined,
+  events: readonly Event[],
+  { state }: Reaper,
+): string | undefined {
+  const { refused, held, dryRun } = EVENT_REASONS;
+  // A caller who can see the reaper knows better than an Event whether it holds, or is a dry run.
+  const reasons: string[] = state === 'unknown' ? [refused, held, dryRun] : [refused];
+  const renewedMs = (lease && timingOf(lease).writeTimeMs) ?? -Infinity;
+  const timeOf = (event: Event): number => parseTime(event.lastTimestamp) ?? -Infinity;
+  const { message } =
+    events
+      .filter(({ involvedObject }) => involvedObject?.uid === object.metadata.uid)
+      .filter((event) => reasons.includes(event.reason ?? '') && timeOf(event) >= renewedMs)
+      .sort((a, b) => timeOf(a) - timeOf(b))
+      .at(-1) ?? {};
+  return message?.replace(/^./, (first) => first.toLowerCase());
+}

@@ -1,0 +1,143 @@
+// Heartbeating pods in a namespace of their own, and the ways in which their clients get cut off.
+
+import { setMaxListeners } from 'node:events';
+import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { resolveConnection } from '../../../shared/kube/config/context.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
+import { Client } from '../../../shared/store/client.js';
+import {
+  afterTest,
+  cluster,
+  createSandbox,
+  FaultProxy,
+  sleep,
+  until,
+} from '../../support/index.js';
+import { REAP } from './scene.js';
+
+export const PATIENCE = { timeoutMs: 90_000, intervalMs: 500 };
+
+/** Its clients are alice's, who has `edit` there, and reach the API server through a proxy. */
+export class Fleet {
+  readonly clients = new Map<string, { stop: AbortController; renewedMs: number }>();
+  #made = 0;
+
+  private constructor(
+    readonly namespace: string,
+    readonly kubeconfig: string,
+    readonly proxy: FaultProxy,
+  ) {}
+
+  static async create() {
+    setMaxListeners(0);
+    const { namespace, kubeconfig } = await createSandbox({ user: 'alice' });
+    const fleet = new Fleet(namespace, kubeconfig, await FaultProxy.start(cluster()));
+    afterTest(() => {
+      fleet.kill(Infinity);
+      fleet.proxy.close();
+    });
+    return fleet;
+  }
+
+  async add(count: number, ttlSeconds: number) {
+    const { namespace } = this;
+    const kubeconfig = this.proxy.writeKubeconfig({ user: 'alice' });
+    const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
+    const start = async (name: string) => {
+      const containers = [{ name: 'main', image: 'busybox' }];
+      await client
+        .wholePods(namespace)
+        .save({ metadata: { name, labels: REAP }, spec: { containers } });
+      const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds };
+      const first = await createOrRenew(client, spec);
+      const state = { stop: new AbortController(), renewedMs: performance.now() };
+      this.clients.set(name, state);
+      const options = {
+        signal: state.stop.signal,
+        onRenewed: () => (state.renewedMs = performance.now()),
+      };
+      // A client whose pod was reaped ends here, and `podNames` shows it.
+      withHeartbeat(client, spec, first, options, (signal) => sleep(Infinity, signal)).catch(
+        () => undefined,
+      );
+    };
+    for (let left = count; left > 0; left -= 5) {
+      await Promise.all(
+        Array.from({ length: Math.min(left, 5) }, () => start(`pod-${this.#made++}`)),
+      );
+    }
+    return this;
+  }
+
+  /** The oldest clients die. */
+  kill(count: number) {
+    for (const [name, { stop }] of [...this.clients].slice(0, count)) {
+      stop.abort();
+      this.clients.delete(name);
+    }
+  }
+
+  async podNames() {
+    const { items } = await cluster().client.pods(this.namespace).list({});
+    return items.map(({ metadata }) => metadata.name);
+  }
+
+  /** Waits for the pods of the dead to go, and for each of the others to renew. Returns those. */
+  async survivors() {
+    const sinceMs = performance.now();
+    const hasRenewed = (name: string) => this.clients.get(name)?.renewedMs > sinceMs;
+    await until(async () => (await this.podNames()).every(hasRenewed), PATIENCE);
+    return this.podNames();
+  }
+}
+
+function refusingPolicy(namespace: string) {
+  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: namespace } };
+  const rule = {
+    apiGroups: ['*'],
+    apiVersions: ['*'],
+    resources: ['leases'],
+    operations: ['UPDATE'],
+  };
+  const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': namespace } };
+  const matchConstraints = { namespaceSelector, resourceRules: [rule] };
+  const items = [
+    {
+      ...common,
+      kind: 'ValidatingAdmissionPolicy',
+      spec: { matchConstraints, validations: [{ expression: 'false' }] },
+    },
+    {
+      ...common,
+      kind: 'ValidatingAdmissionPolicyBinding',
+      spec: { policyName: namespace, validationActions: ['Deny'] },
+    },
+  ];
+  return JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+}
+
+/** Each begins a fault that the reaper's own route does not share, and returns what ends it. */
+export const FAULTS: Record<string, (fleet: Fleet) => Promise<() => unknown>> = {
+  async 'a balancer is down'({ proxy }) {
+    proxy.cut();
+    proxy.cutConnections();
+    return () => proxy.heal();
+  },
+  async 'a RoleBinding is removed'({ namespace }) {
+    const path = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`;
+    const { client } = cluster();
+    const binding = await client.json<object>({ method: 'GET', path: `${path}/editors` });
+    await client.send({ method: 'DELETE', path: `${path}/editors` });
+    return () =>
+      client.send({ method: 'POST', path, body: { ...binding, metadata: { name: 'editors' } } });
+  },
+  async 'a policy refuses updates'({ namespace }) {
+    await cluster().kubectl(['create', '-f', '-'], refusingPolicy(namespace));
+    return () => cluster().kubectl(['delete', '-f', '-'], refusingPolicy(namespace));
+  },
+  async 'clients are throttled'({ proxy }) {
+    proxy.answer(() => true, 429, { headers: { 'retry-after': '1' } });
+    return () => proxy.heal();
+  },
+};
