@@ -19,6 +19,7 @@ import {
 } from '../../../../shared/store/reapers.js';
 import { settleClocks } from '../../../../shared/store/server-time.js';
 import { formatWait } from '../../../../shared/text/duration.js';
+import type { Now } from '../../../../shared/time/now.js';
 import { openCluster } from '../../../cli/cluster.js';
 import { defineCommand } from '../../../cli/command.js';
 import { allNamespaces } from '../../../cli/common-flags.js';
@@ -125,20 +126,25 @@ async function readStatus(
     ...collectable.map((lease) => leaseRow(lease, outlookFor(lease), now)),
   ];
 
-  const live =
-    reaper.state === 'absent'
-      ? []
-      : servers
-          .filter((server) => server?.state !== 'absent')
-          .filter((server) => server !== undefined);
   const ownPauses = leases.items.filter(({ metadata }) => metadata.name === PAUSE_LEASE);
   const pauseLeases = [...ownPauses, ...pausesOfAll.filter((lease) => lease !== undefined)];
-  const restraints = restraintsOn(
-    wanted,
-    live.map(({ leader }) => leader),
-    pauseLeases,
-    now,
+  const soonest = ({ inSeconds }: Row): number => inSeconds ?? Number.MAX_VALUE;
+  items.sort((a, b) => soonest(a) - soonest(b));
+  return { ...summarise(survey, wanted, pauseLeases, now), items };
+}
+
+function summarise(
+  survey: Survey,
+  wanted: string | undefined,
+  pauseLeases: readonly Lease[],
+  now: Now,
+): Omit<Status, 'items'> {
+  const reaper = reaperFor(survey, wanted);
+  const live = survey.servers.filter((server) =>
+    wanted ? server.leader === leaderOf(reaper) : server.state !== 'absent',
   );
+  const leaders = live.map(({ leader }) => leader);
+  const restraints = restraintsOn(wanted, leaders, pauseLeases, now);
   const problems = live
     .flatMap(({ report }) => report?.problems ?? [])
     .filter(({ namespace }) => wanted === undefined || (namespace ?? wanted) === wanted);
@@ -148,9 +154,6 @@ async function readStatus(
     namespaces: reaper.server?.report?.namespaces,
     ...restraints,
     problems: problems.map(({ text }) => text),
-    items: items.sort(
-      (a, b) => (a.inSeconds ?? Number.MAX_VALUE) - (b.inSeconds ?? Number.MAX_VALUE),
-    ),
   };
 }
 
