@@ -1,6 +1,6 @@
 // A pause is a Lease: held, it stops deletion until it expires. Released, it records a resume.
 
-import type { Now } from '../time/now.js';
+import { clusterTimeMs, type Now } from '../time/now.js';
 import { msUntilProven, observe } from './expiry.js';
 import type { Lease } from './lease.js';
 import { writtenAtMs } from './records.js';
@@ -28,10 +28,12 @@ export function recordPause(
   maxSkewMs: number,
 ): PauseRecord {
   const observation = observe(lease, undefined, now.monotonicMs);
-  const { fingerprint, writeTimeMs } = observation;
+  const { fingerprint, renewMs, writeTimeMs } = observation;
   if (previous?.fingerprint === fingerprint) return previous;
   if (holderOf(lease) === '') {
-    const resumedMs = writtenAtMs(writeTimeMs, now.monotonicMs, now.serverMs);
+    // An install may make the Lease empty. Taken for a resume, it would let go of the brake.
+    if (renewMs === undefined) return { ...NO_PAUSE, fingerprint };
+    const resumedMs = writtenAtMs(writeTimeMs ?? renewMs, now.monotonicMs, clusterTimeMs(now));
     return { fingerprint, untilMs: resumedMs, resumedMs };
   }
   const untilMs = now.monotonicMs + msUntilProven(observation, now, 'reap', maxSkewMs);

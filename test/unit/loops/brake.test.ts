@@ -32,6 +32,8 @@ function world() {
   const saveLease = (lease) =>
     save('/apis/coordination.k8s.io/v1/namespaces/NS/leases', lease.metadata.namespace, lease);
   save('/api/v1/namespaces', '', { metadata: { name: 'other' } });
+  // An install may make this Lease empty, which is no resume.
+  saveLease(blankLease(PRODUCT, PAUSE_ALL_LEASE));
   const metrics = new Metrics();
   let [made, leaders] = [0, 0];
 

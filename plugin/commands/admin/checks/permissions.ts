@@ -1,4 +1,5 @@
 import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
+import { LEADER_LEASE } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { accountIn, APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
@@ -56,10 +57,10 @@ function reapingNeeds(namespace: string | undefined): Permission[] {
 }
 
 function ownNeeds({ serverNamespace: namespace, webhook, report }: Checkup): Permission[] {
-  const leases = each(report?.namespaces ? 'get list watch create update' : 'create', {
-    ...LEASES,
-    namespace,
-  });
+  const leases = [
+    ...each(report?.namespaces ? 'get list watch create' : 'create', { ...LEASES, namespace }),
+    ...(report?.namespaces ? each('update', { ...LEASES, namespace, name: LEADER_LEASE }) : []),
+  ];
   if (!webhook?.secret) return leases;
   const secrets = { group: '', resource: 'secrets', namespace };
   return [
