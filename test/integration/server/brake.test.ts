@@ -14,7 +14,7 @@ async function heldEvents({ namespace }: Fleet) {
 describe('the brake', function () {
   this.timeout(180_000);
   const { launch, launchLeader } = useReplicas();
-  useNamespace();
+  useNamespace({ user: 'admin' });
   const fleetOf = async (count: number, ttl = TTL) => (await Fleet.create()).add(count, ttl);
 
   it('costs no live pod under each fault, among healthy namespaces, though the leader is killed', async () => {

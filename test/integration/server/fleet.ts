@@ -46,8 +46,8 @@ export class Fleet {
     const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
     const start = async (name: string) => {
       const containers = [{ name: 'main', image: 'busybox' }];
-      await client
-        .wholePods(namespace)
+      await cluster()
+        .client.wholePods(namespace)
         .save({ metadata: { name, labels: REAP }, spec: { containers } });
       const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds };
       const first = await createOrRenew(client, spec);

@@ -31,7 +31,8 @@ import {
   useEmptyNamespace,
 } from './scene.js';
 
-const said = async (args: string, code = 0) => (await exits(code, args)).stdout;
+const said = async (args: string, code = 0) =>
+  (await exits(code, `--context admin ${args}`)).stdout;
 const summary = async (args: string) => (await said(`describe ${args}`)).split('\n')[0];
 
 describe('a server in another namespace, with only Roles and no webhook', function () {
@@ -39,11 +40,11 @@ describe('a server in another namespace, with only Roles and no webhook', functi
   const own = useOwnPlane();
 
   it('is found by the plugin, reaps only in its namespaces, passes doctor, and can be paused', async () => {
-    const outside = await enterSandbox();
+    const outside = await enterSandbox({ user: 'admin' });
     await leasedPod('web', 1);
-    const b = await enterSandbox();
+    const b = await enterSandbox({ user: 'admin' });
     await leasedPod('web', 1);
-    await enterSandbox();
+    await enterSandbox({ user: 'admin' });
     const { home, launch } = await confine(own.plane, [namespace(), b.namespace]);
     const server = await launch();
     await untilLogged(server, 'reaped a pod');
@@ -73,9 +74,9 @@ describe('a server in another namespace, with only Roles and no webhook', functi
   });
 
   it('says what it cannot list and may not delete, and goes on in its other namespaces', async () => {
-    const readable = await enterSandbox();
+    const readable = await enterSandbox({ user: 'admin' });
     await leasedPod('web', 1);
-    await enterSandbox();
+    await enterSandbox({ user: 'admin' });
     await leasedPod('web', 1);
     const { grant, launch } = await confine(own.plane, [namespace()]);
     await grant(readable.namespace, READING);
@@ -114,7 +115,7 @@ describe('a second server', function () {
     const [seen, unseen, created] = await Promise.all([
       summary('pod/web'),
       until(async () => /.*dry run.*/.exec(await summary('pod/web --context alice'))?.[0]),
-      exits(0, 'create pod/db --ttl 1h'),
+      exits(0, 'create pod/db --ttl 1h --context admin'),
     ]);
     for (const text of [seen, unseen, created.stderr])
       expect(text).to.include('the reaper is in a dry run');
