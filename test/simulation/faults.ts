@@ -30,6 +30,8 @@ export interface Outage {
 
 export class Faults {
   haveStopped = false;
+  /** Clients then meet few faults of their own, so that an outage finds them all on time. */
+  sparesClients = false;
   /** Past ones too. */
   readonly outages: Outage[] = [];
   #open: Outage[] = [];
@@ -67,7 +69,8 @@ export class Faults {
     const { world } = this;
     const { server } = world;
     server.collectorDelayMs = () => world.spread(1, this.haveStopped ? 10 : this.#longestMs);
-    const isExposed = ({ isServer }: Process) => !isServer || !this.#sparesServers;
+    const isExposed = ({ isServer }: Process) =>
+      !(isServer ? this.#sparesServers : this.sparesClients);
     const sometimes = (everyMs: number, action: () => void) =>
       world.chance(0.6) && world.repeat(everyMs * world.spread(0.5, 4), action);
     const strike = (kind: string, everyMs: number, action: (process: Process) => string) =>
@@ -120,7 +123,8 @@ export class Faults {
     const { world } = this;
     const { link } = process;
     this.#subjects.set(process, subject);
-    const rate = this.#rate * world.pick([0.1, 0.6, 1, 1, 1.3]);
+    const isSpared = this.sparesClients && !process.isServer;
+    const rate = isSpared ? 0.01 : this.#rate * world.pick([0.1, 0.6, 1, 1, 1.3]);
     const strikes = () => !this.haveStopped && world.chance(rate);
     if (!this.haveStopped && world.chance(this.#wrongClocks)) {
       process.rate = 1 + world.between(-MAX_DRIFT, MAX_DRIFT);

@@ -1,124 +1,71 @@
-// A run in which pods live by their heartbeats, and people replace them, keep them and relabel them.
+// Runs in which pods and other objects live by their heartbeats.
 
 import { REAP, ReapChecker } from './reap-checker.js';
-import { deploy, MISSING_LEASE_GRACE_MS } from './server.js';
-import type { World } from './world.js';
+import { BRAKE_HOLD_MS, deploy, MISSING_LEASE_GRACE_MS } from './server.js';
+import { Dependent, PodTenant, type Tenant } from './tenants.js';
+import { ALL, type World } from './world.js';
 
-const FAULTY_MS = 180_000;
+const FAULTY_MS = 150_000;
 const NAMESPACES = ['ns', 'other'];
-/** A freeze or a silent watch, an election, the reaper's longest back-off, and the longest silence. */
-const RECOVERY_MS = 35_000 + 20_000 + 30_000 + 2 * MISSING_LEASE_GRACE_MS;
+const PAUSE_MS = 20_000;
+/** A freeze or a silent watch, an election, the longest back-off, and each reason to wait in turn. */
+const RECOVERY_MS =
+  35_000 + 20_000 + 30_000 + PAUSE_MS + BRAKE_HOLD_MS + 2 * MISSING_LEASE_GRACE_MS;
+const HAS_DEPENDENTS = false;
 
-/** A name, under which one pod follows another. */
-class Tenant {
-  readonly ttlSeconds: number;
+function setUp(world: World, homes: string[], ttls: number[], isPlain: boolean) {
+  const checker = new ReapChecker(world);
+  world.kubectl('POST', '/api/v1/namespaces', { metadata: { name: 'other' } });
+  deploy(world, world.pick([1, 1, 2]), (server) => checker.history.follow(server));
+  const share = world.pick([0, 0.3, 0.7]);
+  return homes.map((home, index): Tenant => {
+    const [Kind, kind] =
+      world.chance(share) && HAS_DEPENDENTS ? [Dependent, 'env'] : [PodTenant, 'pod'];
+    return new Kind(world, checker, `${kind}-${index}`, home, world.pick(ttls), isPlain);
+  });
+}
 
-  constructor(
-    private readonly world: World,
-    private readonly checker: ReapChecker,
-    readonly name: string,
-    readonly namespace: string,
-  ) {
-    this.ttlSeconds = world.pick([3, 6, 6, 15]);
-  }
+function pauseOrResume(world: World) {
+  const verb = world.pick(['pause --for 5s', `pause --for ${PAUSE_MS}ms`, 'resume']);
+  const words = `reaper ${verb}${world.chance(0.3) ? ' -A' : ''}`;
+  const onExit = (exitCode: number) => exitCode === 0 && verb !== 'resume' && world.count('pauses');
+  world.type(ALL, words, { namespace: world.pick(NAMESPACES), onExit });
+}
 
-  get pod() {
-    return this.world.server.get('pods', this.name, this.namespace);
-  }
-
-  get clients() {
-    return (this.checker.heartbeats.get(this.pod?.metadata.uid) ?? []).filter(
-      ({ isAlive }) => isAlive,
-    );
-  }
-
-  get isDoomed() {
-    const { world, pod, name, namespace } = this;
-    if (!pod || this.clients.length > 0) return false;
-    const hasLease = world.server.get('leases', name, namespace);
-    const home = hasLease && world.server.get('namespaces', namespace, '');
-    return ['true', 'evict'].includes(
-      pod.metadata.labels?.[REAP] ?? home?.metadata?.labels?.[REAP],
-    );
-  }
-
-  replace() {
-    const { world, name } = this;
-    const path = `/api/v1/namespaces/${this.namespace}/pods`;
-    if (this.pod) world.kubectl('DELETE', `${path}/${name}`);
-    const labels = { [REAP]: world.pick([undefined, undefined, 'true', 'evict']) };
-    world.kubectl('POST', path, { metadata: { name, labels } });
-    if (world.chance(0.9)) this.beat();
-  }
-
-  beat() {
-    const { world, name, checker } = this;
-    const verb = world.chance(0.9) ? 'heartbeat' : 'create';
-    const flags = `--ttl ${this.ttlSeconds}s${world.chance(0.3) ? ' --no-reap' : ''}`;
-    const process = this.#type(`${verb} pod/${name} ${flags}`);
-    // It begins to beat once its first write is answered. That write says for which pod.
-    let uid: string | undefined;
-    process.onWrite = ({ after }) => (uid = after?.metadata.ownerReferences?.[0].uid);
-    process.link.onReply = ({ method }, _, isSuccess) => {
-      if (!uid || method === 'GET' || !isSuccess || verb === 'create') return;
-      process.onWrite = process.link.onReply = undefined;
-      process.troubledUntilMs = world.nowMs;
-      checker.heartbeats.set(uid, [...(checker.heartbeats.get(uid) ?? []), process]);
-    };
-  }
-
-  keep() {
-    let uid = this.pod?.metadata.uid;
-    const onExit = (exitCode: number) => {
-      if (exitCode !== 0) return;
-      this.world.count('pods kept');
-      // It says "kept" of the pod that had the name when it looked.
-      if (uid === this.pod?.metadata.uid) this.checker.kept.add(uid);
-    };
-    this.#type(`keep pod/${this.name}`, onExit).onWrite = ({ plural, after }) => {
-      if (plural === 'pods') uid = after.metadata.uid;
-    };
-  }
-
-  relabel() {
-    const labels = { [REAP]: this.world.pick([null, 'false', 'maybe']) };
-    const path = `/api/v1/namespaces/${this.namespace}/pods/${this.name}`;
-    if (this.pod && !this.checker.kept.has(this.pod.metadata.uid))
-      this.world.kubectl('PATCH', path, { metadata: { labels } });
-  }
-
-  deleteLease() {
-    this.#type(`delete ${this.name} --force`);
-  }
-
-  #type(words: string, onExit?) {
-    return this.world.type(this.name, words, { namespace: this.namespace, onExit });
+async function runToTheEnd(world: World, tenants: Tenant[]) {
+  world.faults.start();
+  await world.advance(FAULTY_MS);
+  world.faults.stop();
+  // A command that was under way may yet end, or arm a deletion.
+  await world.advance(world.chance(0.1) ? 60_000 : 0);
+  let doomed = tenants;
+  for (const endMs = world.nowMs + RECOVERY_MS; !world.violation; await world.advance(2000)) {
+    const [first] = (doomed = doomed.filter(({ isDoomed }) => isDoomed));
+    if (!first) return;
+    if (world.nowMs > endMs) world.fail('what is dead is reaped', first.name, 'it is still there');
   }
 }
 
-export async function keepPodsAlive(world: World) {
-  const checker = new ReapChecker(world);
-  world.kubectl('POST', '/api/v1/namespaces', { metadata: { name: 'other' } });
+/** Clients come and go, while people replace, keep and relabel their objects, and pause the reaper. */
+export function churn(world: World) {
+  const homes = Array.from({ length: world.pick([3, 4, 8]) }, () => world.pick(NAMESPACES));
+  const tenants = setUp(world, homes, [3, 6, 6, 15], false);
+  const anyone = () => world.pick(tenants);
+  world.repeat(4000 / tenants.length, () => {
+    const tenant = anyone();
+    const { clients } = tenant;
+    const isSpared = clients.length === 0 && !tenant.isDoomed;
+    if (!tenant.object || (isSpared && world.chance(0.3))) tenant.replace();
+    else if (clients.length === 0) return world.chance(0.2) && tenant.beat();
+    else if (world.chance(0.15)) for (const client of clients) client.terminate();
+  });
   const relabelNamespace = () => {
-    const labels = { [REAP]: world.pick([null, 'true', 'true', 'evict', 'false']) };
+    const labels = { [REAP]: world.pick([null, 'true', 'true', 'evict', 'false', 'never']) };
     world.kubectl('PATCH', `/api/v1/namespaces/${world.pick(NAMESPACES)}`, {
       metadata: { labels },
     });
   };
   relabelNamespace();
-  deploy(world, world.pick([1, 1, 2]), (server) => checker.follow(server));
-  const tenants = Array.from(
-    { length: world.pick([3, 4, 8]) },
-    (_, index) => new Tenant(world, checker, `pod-${index}`, world.pick(NAMESPACES)),
-  );
-  const anyone = () => world.pick(tenants);
-  world.repeat(4000 / tenants.length, () => {
-    const tenant = anyone();
-    const isSpared = tenant.clients.length === 0 && !tenant.isDoomed;
-    if (!tenant.pod || (isSpared && world.chance(0.3))) tenant.replace();
-    else if (world.chance(0.15)) tenant.clients.forEach((client) => client.terminate());
-    else if (tenant.clients.length === 0 && world.chance(0.2)) tenant.beat();
-  });
   const meddlers = [
     () => anyone().replace(),
     () => anyone().keep(),
@@ -128,21 +75,34 @@ export async function keepPodsAlive(world: World) {
   ];
   for (const meddle of meddlers)
     if (world.chance(0.6)) world.repeat(world.spread(2000, 20_000), meddle);
-  world.faults.start();
-  await world.advance(FAULTY_MS);
-  world.faults.stop();
+  if (world.chance(0.4)) world.repeat(25_000, () => pauseOrResume(world));
+  return runToTheEnd(world, tenants);
+}
 
-  // A command that was under way may yet end, or arm a deletion.
-  await world.advance(world.chance(0.2) ? 60_000 : 0);
-  const doomed = tenants.filter(({ isDoomed }) => isDoomed);
-  for (
-    let waitedMs = 0;
-    doomed.some(({ isDoomed }) => isDoomed) && !world.violation;
-    waitedMs += 5000
-  ) {
-    const { name } = doomed.find(({ isDoomed }) => isDoomed)!;
-    if (waitedMs > RECOVERY_MS)
-      world.fail('what is dead is reaped', name, `${name} is still there`);
-    await world.advance(5000);
-  }
+/** Enough steady clients for the brake to see, whose route fails in one namespace or in all. */
+export function failingRoute(world: World) {
+  const [here, elsewhere] = world.pick([
+    [5, 0],
+    [6, 2],
+    [3, 3],
+    [6, 6],
+  ]);
+  const homes = [...Array(here).fill('ns'), ...Array(elsewhere).fill('other')];
+  const tenants = setUp(world, homes, world.pick([[6], [15], [6, 24]]), true);
+  world.faults.sparesClients = true;
+  world.repeat(2000, () => {
+    for (const tenant of tenants) if (!tenant.object) tenant.replace();
+  });
+  world.repeat(40_000, () => {
+    const home = world.pick(['ns', undefined]);
+    const cuts = ({ isServer, namespace }) => !isServer && namespace === (home ?? namespace);
+    world.faults.cut(
+      `the clients in ${home ?? 'all namespaces'}`,
+      cuts,
+      world.between(8000, 40_000),
+    );
+  });
+  if (world.chance(0.5)) world.repeat(30_000, () => world.pick(tenants).clients[0]?.crash());
+  if (world.chance(0.2)) world.repeat(50_000, () => pauseOrResume(world));
+  return runToTheEnd(world, tenants);
 }

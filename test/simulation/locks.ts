@@ -189,6 +189,6 @@ async function serveInOrder(world: World, contention: Contention, hasServer: boo
   if (served.length < count || served.some((place, index) => place !== index))
     world.fail('waiters are served in order', LOCK, `of ${count}, these were: ${served}`);
   await world.advance(5000);
-  const ticket = [...world.server.objects.keys()].find((key) => key.includes('-ticket-'));
+  const ticket = [...world.server.objects.keys()].find((key) => /^leases.*-ticket-/.test(key));
   if (hasServer && ticket) world.fail('what is dead is reaped', LOCK, `${ticket} is left`);
 }

@@ -35,6 +35,8 @@ const { seed, faults = Infinity, runs = flags.faults ? Infinity : 1000, lines, p
 const plan = { seed, runs, faults, lines };
 
 if (planted === undefined) {
+  // Ctrl-C reaches the simulation too, which then sums up what it has done.
+  process.once('SIGINT', () => undefined);
   const { code, stdout, stderr } = await simulate(plan);
   process.stdout.write(stdout);
   process.stderr.write(stderr);

@@ -77,13 +77,19 @@ export const PLANTED_BUGS = [
   ]),
   bug('a reap without a fresh read of the Lease', [
     'webhook/controllers/reaper.ts',
-    /await cache\.leases\.reread\(.*/,
+    /cache\.leases\.reread\(.*\),/,
     '',
   ]),
   bug('a heartbeat that does not renew while it labels its pod', [
     'plugin/commands/heartbeat/establish.ts',
     '!keepsRenewing ||',
     'true ||',
+  ]),
+  bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
+  bug('a reap without a fresh read of the pauses', [
+    'webhook/controllers/reaper.ts',
+    /pauses\.reread\(\w+\)/,
+    'undefined',
   ]),
   bug('no ttl anew after an outage', [
     'webhook/controllers/write-proof.ts',

@@ -1,7 +1,7 @@
 // The entry point of the bundle. Importing it changes this process for good.
 
 import { seconds } from './faults.js';
-import { keepPodsAlive } from './heartbeats.js';
+import { churn, failingRoute } from './heartbeats.js';
 import { contendForLock } from './locks.js';
 import { ALL, World, type Tally } from './world.js';
 
@@ -22,11 +22,14 @@ const listed = (tally: Tally) =>
     .map((key) => `${key} ${figure(tally[key])}`)
     .join(', ');
 
+const WORKLOADS = [...Array(5).fill(contendForLock), churn, churn, churn, failingRoute];
+
 let world: World;
+let isInterrupted = false;
 
 async function runOnce(seed: number, tally, trace?) {
   world = new World(seed, tally, trace);
-  await (world.chance(0.6) ? contendForLock : keepPodsAlive)(world);
+  await world.pick(WORKLOADS)(world);
   return world;
 }
 
@@ -45,7 +48,7 @@ async function explain(seed: number, lines: number) {
 async function simulate({ seed, runs, faults, lines }: Plan) {
   const tally = { faults: {}, events: {} };
   let [done, digest, virtualMs] = [0, 0, 0];
-  for (; done < runs && sum(tally.faults) < faults; done++) {
+  for (; !isInterrupted && done < runs && sum(tally.faults) < faults; done++) {
     const outcome = await runOnce(seed + done, tally);
     if (outcome.violation) return explain(seed + done, lines).then(() => 1);
     digest = Math.imul(digest, 0x01000193) ^ outcome.digest;
@@ -62,6 +65,7 @@ async function simulate({ seed, runs, faults, lines }: Plan) {
 const plan: Plan = JSON.parse(process.argv[2], (_, value) => value ?? Infinity);
 // Each fault makes an error, and stack traces would take most of the time.
 Error.stackTraceLimit = plan.runs === 1 ? 10 : 0;
+process.on('SIGINT', () => (isInterrupted = true));
 process.on('unhandledRejection', (error: Error) =>
   world.fail('no program crashes', ALL, error?.stack ?? String(error)),
 );

@@ -7,8 +7,13 @@ import type { Process } from './process.js';
 import { ALL, type World } from './world.js';
 
 export const MISSING_LEASE_GRACE_MS = 60_000;
+/** Longer than any outage. */
+export const BRAKE_HOLD_MS = 60_000;
 
-const OPTIONS = parseOptions([`--missing-lease-grace=${MISSING_LEASE_GRACE_MS}ms`]);
+const OPTIONS = parseOptions([
+  `--missing-lease-grace=${MISSING_LEASE_GRACE_MS}ms`,
+  `--mass-expiry-hold=${BRAKE_HOLD_MS}ms`,
+]);
 
 /** Keeps replicas of the server running, as a Deployment does. They serve no webhook. */
 export function deploy(world: World, replicas: number, onStart?: (process: Process) => void) {

@@ -122,7 +122,7 @@ export class World {
 
   /** Runs `kubectl lease` with these words. */
   type(subject: string, words: string, { namespace = 'ns', work, env, onExit }: Launch = {}) {
-    const text = subject ? words.replace(subject, 'NAME') : words;
+    const text = subject ? words.replaceAll(subject, 'NAME') : words;
     if (!parsed.has(text)) parsed.set(text, readCommandLine(COMMANDS, text.split(' ')));
     const { command, flags, argv } = parsed.get(text);
     const args = parsed.get(text).args.map((arg: string) => arg.replace('NAME', subject));

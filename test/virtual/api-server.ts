@@ -4,7 +4,7 @@
 import { ApiError } from '../../shared/kube/errors.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { managedFieldsAfter } from './managed-fields.js';
-import { parsePath, patched, selectorOf } from './requests.js';
+import { DISCOVERY, parsePath, patched, selectorOf } from './requests.js';
 
 /** Of the lists that have further pages, only this many can be continued. */
 const MAX_OPEN_LISTS = 20;
@@ -61,6 +61,7 @@ export class ModelApiServer {
       const status = { userInfo: { username: 'alice' } };
       return { metadata: { creationTimestamp: this.#time(origin) }, status };
     }
+    if (path in DISCOVERY) return DISCOVERY[path];
     if (path.endsWith('/selfsubjectaccessreviews')) return { status: { allowed: true } };
     const { namespace, plural, name = body?.metadata?.name, isEviction } = parsePath(path);
     if (!name) return this.#list(plural, namespace, query);
@@ -212,7 +213,8 @@ export class ModelApiServer {
     const { ownerReferences, namespace } = this.objects.get(key)?.metadata ?? {};
     return ownerReferences?.every(
       ({ kind, name, uid }) =>
-        this.get(`${kind.toLowerCase()}s`, name, namespace)?.metadata.uid !== uid,
+        this.get(`${kind.toLowerCase()}s`, name, kind === 'Namespace' ? '' : namespace)?.metadata
+          .uid !== uid,
     );
   }
 }

@@ -3,6 +3,22 @@
 const PATH =
   /^\/(?:api|apis\/[^/]+)\/v1(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(\/eviction)?$/;
 
+function group(name: string | undefined, ...kinds: string[]) {
+  const verbs = ['create', 'delete', 'get', 'list', 'patch', 'update', 'watch'];
+  const resources = kinds.map((kind) => ({
+    resource: `${kind.toLowerCase()}s`,
+    responseKind: { kind },
+    scope: kind === 'Namespace' ? 'Cluster' : 'Namespaced',
+    verbs,
+  }));
+  return { items: [{ metadata: { name }, versions: [{ version: 'v1', resources }] }] };
+}
+
+export const DISCOVERY = {
+  '/api': group(undefined, 'Namespace', 'Pod', 'Secret'),
+  '/apis': group('coordination.k8s.io', 'Lease'),
+};
+
 export function parsePath(path: string) {
   const [, namespace = '', plural, name, eviction] = PATH.exec(path) ?? [];
   if (!plural) throw new Error(`the model does not serve ${path}`);

@@ -1,0 +1,150 @@
+// What lives by a heartbeat. Each tenant is a name, under which one object follows another.
+
+import type { Process } from './process.js';
+import { consents, REAP, type ReapChecker } from './reap-checker.js';
+import type { World } from './world.js';
+
+export abstract class Tenant {
+  protected abstract readonly plural: string;
+
+  constructor(
+    protected readonly world: World,
+    protected readonly checker: ReapChecker,
+    readonly name: string,
+    readonly namespace: string,
+    protected readonly ttlSeconds: number,
+    /** It always has consent. */
+    protected readonly isPlain: boolean,
+  ) {}
+
+  get object() {
+    return this.world.server.get(this.plural, this.name, this.namespace);
+  }
+
+  /** Its heartbeats that are alive. */
+  abstract get clients(): Process[];
+
+  /** Nothing keeps it alive, and it may be reaped. */
+  get isDoomed() {
+    const home = this.world.server.get('namespaces', this.namespace, '').metadata.labels?.[REAP];
+    return (
+      Boolean(this.object) && this.clients.length === 0 && home !== 'never' && this.isArmed(home)
+    );
+  }
+
+  protected abstract isArmed(byNamespace: string | undefined): boolean;
+  abstract beat(): void;
+  abstract relabel(): void;
+
+  replace(labels = {}) {
+    const { world, name } = this;
+    if (this.object) world.kubectl('DELETE', `${this.path}/${name}`);
+    world.kubectl('POST', this.path, { metadata: { name, labels } });
+    if (this.isPlain || world.chance(0.9)) this.beat();
+  }
+
+  keep() {
+    let uid: string | undefined;
+    const onExit = (exitCode: number) => {
+      if (exitCode !== 0 || !uid) return;
+      this.world.count('objects kept');
+      this.checker.kept.add(uid);
+    };
+    const process = this.type(`keep ${this.plural.slice(0, -1)}/${this.name}`, onExit);
+    process.onWrite = ({ plural, after }) => plural === this.plural && (uid = after.metadata.uid);
+  }
+
+  deleteLease() {
+    this.type(`delete ${this.name} --force`);
+  }
+
+  protected get lease() {
+    return this.world.server.get('leases', this.name, this.namespace);
+  }
+
+  protected get path() {
+    return `/api/v1/namespaces/${this.namespace}/${this.plural}`;
+  }
+
+  protected type(words: string, onExit?) {
+    return this.world.type(this.name, words, { namespace: this.namespace, onExit });
+  }
+
+  /** A heartbeat begins once its first write is answered. That write says what it is for. */
+  protected register(process: Process, uidOf: (lease) => string | undefined, onBegin = () => {}) {
+    const { heartbeats } = this.checker;
+    let uid: string | undefined;
+    process.onWrite = ({ after }) => (uid = after && uidOf(after));
+    process.link.onReply = ({ method, path }, _, isSuccess) => {
+      if (!uid || method === 'GET' || !isSuccess || !path.includes('/leases')) return;
+      process.onWrite = process.link.onReply = undefined;
+      process.troubledUntilMs = this.world.nowMs;
+      heartbeats.set(uid, [...(heartbeats.get(uid) ?? []), process]);
+      onBegin();
+    };
+  }
+}
+
+export class PodTenant extends Tenant {
+  protected readonly plural = 'pods';
+
+  get clients() {
+    const all = this.checker.heartbeats.get(this.object?.metadata.uid) ?? [];
+    return all.filter(({ isAlive }) => isAlive);
+  }
+
+  protected isArmed(byNamespace: string | undefined) {
+    return consents(this.object.metadata.labels?.[REAP] ?? (this.lease && byNamespace));
+  }
+
+  override replace() {
+    const label = this.isPlain ? 'true' : this.world.pick([undefined, undefined, 'true', 'evict']);
+    super.replace({ [REAP]: label });
+  }
+
+  beat() {
+    const { world } = this;
+    const words = `pod/${this.name} --ttl ${this.ttlSeconds}s${world.chance(0.3) ? ' --no-reap' : ''}`;
+    if (!this.isPlain && world.chance(0.1)) return void this.type(`create ${words}`);
+    this.register(
+      this.type(`heartbeat ${words}`),
+      (lease) => lease.metadata.ownerReferences?.[0].uid,
+    );
+  }
+
+  relabel() {
+    const { world, object } = this;
+    const labels = { [REAP]: world.pick([null, 'false', 'maybe']) };
+    if (object && object.metadata.labels?.[REAP] !== 'false')
+      world.kubectl('PATCH', `${this.path}/${this.name}`, { metadata: { labels } });
+  }
+}
+
+/** A Secret that a Lease of the same name adopts. */
+export class Dependent extends Tenant {
+  protected readonly plural = 'secrets';
+  #clients: Process[] = [];
+
+  get clients() {
+    return (this.#clients = this.#clients.filter(({ isAlive }) => isAlive));
+  }
+
+  protected isArmed() {
+    return Boolean(this.object.metadata.ownerReferences);
+  }
+
+  beat() {
+    if (this.clients.length > 0) return this.relabel();
+    const process = this.type(`heartbeat ${this.name} --ttl ${this.ttlSeconds}s`);
+    this.#clients.push(process);
+    this.register(
+      process,
+      (lease) => lease.metadata.uid,
+      () => this.relabel(),
+    );
+  }
+
+  relabel() {
+    this.type(`adopt ${this.name} secret/${this.name}`);
+  }
+}
