@@ -3,7 +3,7 @@ const process = require('node:process');
 // Mocha adds `spec` to the files on its command line, so the default applies only without any.
 const chosen = process.argv.slice(2).filter((word) => /(^|\/)test(\/|$)|\.test\.ts$/.test(word));
 const needsPlane =
-  chosen.length === 0 || chosen.some((path) => !/(^|\/)test\/(unit|node)(\/|$)/.test(path));
+  chosen.length === 0 || chosen.some((path) => !/(^|\/)test\/(unit|node|alerts)(\/|$)/.test(path));
 const oneFile = chosen.length === 1 && /^[^*]*\.ts$/.test(chosen[0]);
 
 module.exports = {

@@ -13,14 +13,4 @@ labels:
 
 resources:
   - namespace.yaml
-  - service-account.yaml
-  - cluster-role.yaml
-  - cluster-role-binding.yaml
-  - role.yaml
-  - role-binding.yaml
-  - user-cluster-role.yaml
-  - view-cluster-role.yaml
-  - service.yaml
-  - deployment.yaml
-  - pod-disruption-budget.yaml
-  - webhook-configuration.yaml
+  - base

@@ -2,6 +2,6 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 
+# They are kept in the chart, because Helm reads no file outside it.
 resources:
-  - service-monitor.yaml
-  - prometheus-rule.yaml
+  - ../../chart/alerts

@@ -8,6 +8,20 @@ resources:
   - ca-issuer.yaml
   - serving-certificate.yaml
 
+configurations:
+  - references.yaml
+
+# kustomize calls vars deprecated, but only they are filled in after an overlay's namePrefix and
+# namespace. A replacement here would run before those, and copy the old names.
+vars:
+  - name: LEASE_SERVICE
+    objref: { apiVersion: v1, kind: Service, name: kubectl-lease }
+  - name: LEASE_NAMESPACE
+    objref: { apiVersion: v1, kind: Service, name: kubectl-lease }
+    fieldref: { fieldPath: metadata.namespace }
+  - name: LEASE_CERTIFICATE
+    objref: { apiVersion: cert-manager.io/v1, kind: Certificate, name: kubectl-lease-serving }
+
 patches:
   - target:
       kind: MutatingWebhookConfiguration
@@ -18,7 +32,7 @@ patches:
       metadata:
         name: kubectl-lease
         annotations:
-          cert-manager.io/inject-ca-from: kubectl-lease/kubectl-lease-serving
+          cert-manager.io/inject-ca-from: $(LEASE_NAMESPACE)/$(LEASE_CERTIFICATE)
   - target:
       kind: Deployment
       name: kubectl-lease

@@ -5,7 +5,7 @@ metadata:
   namespace: kubectl-lease
 spec:
   dnsNames:
-    - kubectl-lease.kubectl-lease.svc
+    - $(LEASE_SERVICE).$(LEASE_NAMESPACE).svc
   secretName: kubectl-lease-serving
   privateKey:
     algorithm: ECDSA

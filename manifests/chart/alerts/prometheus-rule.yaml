@@ -1,4 +1,4 @@
-# None of these is an emergency: when the server fails, pods stay and Leases are still created.
+# When the server fails, pods stay and Leases are still created. Only the brake has a deadline.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -8,6 +8,45 @@ spec:
   groups:
     - name: kubectl-lease
       rules:
+        - alert: KubectlLeaseBrakeEngaged
+          expr: max(kubectl_lease_brake_engaged) > 0
+          labels:
+            severity: critical
+          annotations:
+            summary: Many heartbeats fell silent together, and their pods go when the hold ends.
+            description: Fix the clients' route to the API server. "kubectl lease reaper status -A" shows the time left, and "kubectl lease reaper pause" gives you more.
+        - alert: KubectlLeaseReaperImpaired
+          expr: max(kubectl_lease_reaper_problems) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The reaper cannot list or delete what it must.
+            description: '"kubectl lease doctor" names the missing right or namespace.'
+        - alert: KubectlLeaseReapsRefused
+          expr: max(kubectl_lease_pods_refused) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The API server refuses to remove a pod.
+            description: The pod's Events give the reason, such as a disruption budget.
+        - alert: KubectlLeaseReapingPaused
+          expr: max(kubectl_lease_reaping_paused) > 0
+          for: 24h
+          labels:
+            severity: info
+          annotations:
+            summary: Reaping has been paused for a day.
+            description: '"kubectl lease reaper status -A" says by whom, and until when.'
+        - alert: KubectlLeaseDryRun
+          expr: max(kubectl_lease_dry_run) == 1
+          for: 24h
+          labels:
+            severity: info
+          annotations:
+            summary: A server has run with --dry-run for a day.
+            description: It deletes nothing until that flag is removed.
         - alert: KubectlLeaseNoLeader
           expr: absent(kubectl_lease_leader == 1)
           for: 5m

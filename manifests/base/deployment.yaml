@@ -38,6 +38,11 @@ spec:
           image: kubectl-lease
           args:
             - --namespace=$(POD_NAMESPACE)
+            # Each name is a word of its own, so that kustomize can rename it.
+            - --service
+            - kubectl-lease
+            - --webhook-configuration
+            - kubectl-lease
           env:
             - name: POD_NAME
               valueFrom:

@@ -1,0 +1,104 @@
+// Needs promtool on PATH, so `npm test` leaves this folder out, and .ci/run runs it.
+
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { load } from 'js-yaml';
+import { projectPath, run, succeed, tempDirectory } from '../support/index.js';
+
+const { spec } = load(
+  readFileSync(projectPath('manifests/chart/alerts/prometheus-rule.yaml'), 'utf8'),
+);
+const DAY = 24 * 60;
+
+/** Each series has a sample a minute. `FROM+STEPxCOUNT` is promtool's notation. */
+const steady = (value: number) => `${value}+0x${2 * DAY}`;
+const rising = (step: number) => `0+${step}x${2 * DAY}`;
+
+/** A working leader and its standby, with a certificate that lasts a year. */
+const HEALTHY = {
+  'leader{pod="a"}': steady(1),
+  'leader{pod="b"}': steady(0),
+  ...Object.fromEntries(
+    [
+      'brake_engaged',
+      'reaper_problems',
+      'pods_refused',
+      'reaping_paused',
+      'dry_run',
+      'reaping_held',
+    ]
+      .flatMap((name) => [`${name}{pod="a"}`, `${name}{pod="b"}`])
+      .map((series) => [series, steady(0)]),
+  ),
+  reaping_holds_total: steady(3),
+  'reap_failures_total{cause="error"}': steady(3),
+  'reap_failures_total{cause="conflict"}': rising(1),
+  'reap_lag_seconds_bucket{le="10"}': rising(5),
+  'reap_lag_seconds_bucket{le="60"}': rising(5),
+  'reap_lag_seconds_bucket{le="+Inf"}': rising(5),
+  'watch_failures_total{resource="pods"}': rising(1),
+  'admissions_total{outcome="error"}': steady(3),
+  'admissions_total{outcome="stamped"}': rising(100),
+  certificate_expiry_timestamp_seconds: steady(365 * 86400),
+};
+
+/** The alert, what differs from health, the last minute of quiet, and the first of firing. */
+const FAULTS = [
+  ['BrakeEngaged', { 'brake_engaged{pod="a"}': '0 0 2' }, 1, 2],
+  ['ReaperImpaired', { 'reaper_problems{pod="a"}': steady(1) }, 4, 5],
+  ['ReapsRefused', { 'pods_refused{pod="a"}': steady(3) }, 14, 15],
+  ['ReapingPaused', { 'reaping_paused{pod="a"}': steady(2) }, DAY - 1, DAY],
+  ['DryRun', { 'dry_run{pod="b"}': steady(1) }, DAY - 1, DAY],
+  ['NoLeader', { 'leader{pod="a"}': steady(0) }, 4, 5],
+  ['ReapingHeld', { 'reaping_held{pod="a"}': steady(1) }, 14, 15],
+  ['ReapingHeld', { reaping_holds_total: rising(1) }, 15, 16],
+  ['ReapsFailing', { 'reap_failures_total{cause="error"}': rising(1) }, 15, 16],
+  ['ReapsLate', { 'reap_lag_seconds_bucket{le="10"}': steady(0) }, 15, 16],
+  ['WatchesFailing', { 'watch_failures_total{resource="pods"}': rising(10) }, 15, 16],
+  ['AdmissionsFailing', { 'admissions_total{outcome="error"}': rising(1) }, 15, 16],
+  ['CertificateExpiring', { certificate_expiry_timestamp_seconds: steady(86400) }, 59, 60],
+];
+
+/** Has promtool check that exactly these alerts fire at each of these minutes. */
+async function expectFiring(changes, moments: [minute: number, alerts: string[]][]) {
+  const cwd = tempDirectory();
+  const test = {
+    interval: '1m',
+    input_series: Object.entries({ ...HEALTHY, ...changes }).map(([name, values]) => ({
+      series: `kubectl_lease_${name}`,
+      values,
+    })),
+    promql_expr_test: moments.map(([minute, alerts]) => ({
+      expr: 'count by (alertname) (ALERTS{alertstate="firing"})',
+      eval_time: `${minute}m`,
+      exp_samples: alerts.map((name) => ({ labels: `{alertname="${name}"}`, value: 1 })),
+    })),
+  };
+  writeFileSync(join(cwd, 'rules.json'), JSON.stringify(spec));
+  writeFileSync(
+    join(cwd, 'test.json'),
+    JSON.stringify({ rule_files: ['rules.json'], tests: [test] }),
+  );
+  await succeed(run('promtool', ['test', 'rules', 'test.json'], { cwd }));
+}
+
+describe('the alert rules', () => {
+  it('stay quiet for a healthy install', () => expectFiring({}, [[DAY + 60, []]]));
+
+  it('stay quiet with no webhook, and so no certificate', () =>
+    expectFiring({ certificate_expiry_timestamp_seconds: steady(0) }, [[120, []]]));
+
+  for (const [name, changes, quietMinute, firingMinute] of FAULTS) {
+    it(`fire ${name} alone, after ${firingMinute} minutes, on ${Object.keys(changes)}`, () =>
+      expectFiring(changes, [
+        [quietMinute, []],
+        [firingMinute, [`KubectlLease${name}`]],
+      ]));
+  }
+
+  it('each have a case above', () => {
+    const alerts = spec.groups.flatMap(({ rules }) => rules.map(({ alert }) => alert));
+    expect(FAULTS.map(([name]) => `KubectlLease${name}`)).to.include.members(alerts);
+  });
+});
