@@ -6,7 +6,7 @@ import type { Metafile } from 'esbuild';
 import ts from 'typescript';
 import { bundle, bundlePlugin, type Bundle } from './bundle.js';
 import { projectPath } from './control-plane/project.js';
-import { noticesFor } from './notices.js';
+import { bundledPackages, noticesFor, sbomFor } from './notices.js';
 
 const DIST = projectPath('dist');
 const PUBLIC_MODULES = [
@@ -74,5 +74,8 @@ const metafiles = await Promise.all(
     return target();
   }),
 );
-if (chosen.length === 0)
-  replaceFile('THIRD-PARTY-NOTICES.txt', noticesFor(projectPath(), metafiles), 0o644);
+if (chosen.length === 0) {
+  const packages = bundledPackages(projectPath(), metafiles);
+  replaceFile('THIRD-PARTY-NOTICES.txt', noticesFor(packages), 0o644);
+  replaceFile('sbom.cdx.json', sbomFor(packages), 0o644);
+}

@@ -1,12 +1,14 @@
 // Makes the files of a release. A binary can be made only on its own platform, so that is one
 // step, run on each, and what describes all of them is another.
 
-import { mkdirSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { copyFileSync, mkdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../shared/kube/errors.js';
+import { projectPath } from './control-plane/project.js';
 import { chosenNode } from './embedded-node.js';
 import { archivesIn, makeArchive } from './release/archives.js';
+import { writeChart } from './release/chart.js';
 import { writeChecksums } from './release/checksums.js';
 import { writeInstallManifest } from './release/install-manifest.js';
 import { writeKrewManifest } from './release/krew.js';
@@ -38,11 +40,15 @@ async function release(): Promise<string[]> {
   if (!IMAGE_NAME.test(image)) throw new Error('--image must be a lower-case name with no tag');
   const archives = archivesIn(out);
   if (archives.length === 0) throw new Error(`${out} has no archive: run the binary step first`);
-  const manifests = [
+  const sbom = join(out, 'sbom.cdx.json');
+  copyFileSync(projectPath('dist/sbom.cdx.json'), sbom);
+  const files = [
     writeInstallManifest(out, image),
+    writeChart(out, image),
     writeKrewManifest(out, repository.replace(/\/+$/, ''), archives),
+    sbom,
   ];
-  return [...manifests, writeChecksums(out, [...archives.map(({ path }) => path), ...manifests])];
+  return [...files, writeChecksums(out, [...archives.map(({ path }) => path), ...files])];
 }
 
 try {

@@ -49,15 +49,19 @@ jobs:
       - run: npm run release -- binary
       - name: Name the image
         run: echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
-      - name: Make the checksums, the krew manifest and install.yaml
+      - uses: azure/setup-helm@v4
+      - name: Make the chart, install.yaml, the krew manifest and the checksums
         run: npm run release -- assemble --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --image "$IMAGE"
       - uses: docker/setup-buildx-action@v3
-      - name: Build and push the image
+      - name: Build and push the images
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx build --push --platform linux/amd64,linux/arm64 \
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
-            --tag "$IMAGE:${GITHUB_REF_NAME#v}" .
+          scripts/release/push-image.sh "$IMAGE" --platform linux/amd64,linux/arm64 .
+          scripts/release/push-image.sh "$IMAGE/plugin" --platform linux/amd64 --file Dockerfile.plugin dist/release
+      - name: Push the chart
+        run: |
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push dist/release/*.tgz "oci://$IMAGE/charts"
       - name: Publish the release
         run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/release/*
 
@@ -68,6 +72,7 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: write
+      packages: write
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
@@ -82,6 +87,14 @@ jobs:
           path: dist/release
       - name: Fetch the published archives, which must not change
         run: gh release download "$GITHUB_REF_NAME" --pattern '*.tar.gz' --dir dist/release --clobber
+      - uses: azure/setup-helm@v4
       - name: Make the checksums and the krew manifest again
         run: npm run release -- assemble --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --image "ghcr.io/${GITHUB_REPOSITORY,,}"
       - run: gh release upload "$GITHUB_REF_NAME" --clobber dist/release/*
+      - uses: docker/setup-buildx-action@v3
+      - name: Add arm64 to the plugin's image
+        if: hashFiles('dist/release/*_linux_arm64.tar.gz') != ''
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          scripts/release/push-image.sh "ghcr.io/${GITHUB_REPOSITORY,,}/plugin" \
+            --platform linux/amd64,linux/arm64 --file Dockerfile.plugin dist/release

@@ -7,6 +7,7 @@ import { chosenNode, licenceOf, whyNotEmbeddable } from '../../../scripts/embedd
 import { VERSION } from '../../../shared/product.js';
 import {
   cluster,
+  helm,
   kubectl,
   makeLease,
   projectPath,
@@ -51,9 +52,10 @@ describe('the release script', function () {
     expect(listing).to.match(/^x +Free/m);
   });
 
-  it('makes checksums, a krew manifest and an install.yaml for whichever archives there are', async () => {
+  it('makes checksums, a krew manifest, an install.yaml, a chart and an SBOM for whichever archives there are', async () => {
     const out = tempDirectory();
     const read = (name) => readFileSync(join(out, name), 'utf8');
+    const chart = `kubectl-lease-${VERSION}.tgz`;
     const foreign = `kubectl-lease_${VERSION}_plan9_mips.tar.gz`;
     copyFileSync(projectPath('README.md'), join(out, archive));
     await succeed(release('assemble', '--out', out, ...TARGET));
@@ -63,7 +65,9 @@ describe('the release script', function () {
 
     const checked = await succeed(run('shasum', ['-a', '256', '-c', 'SHA256SUMS'], { cwd: out }));
     expect(checked.trim().split('\n')).to.have.members(
-      [archive, foreign, 'install.yaml', 'lease.yaml'].map((name) => `${name}: OK`),
+      [archive, foreign, 'install.yaml', 'lease.yaml', chart, 'sbom.cdx.json'].map(
+        (name) => `${name}: OK`,
+      ),
     );
 
     const { platforms } = load(read('lease.yaml')).spec;
@@ -81,6 +85,16 @@ describe('the release script', function () {
       `${out}/install.yaml`,
     ]);
     expect(applied).to.contain('deployment.apps/kubectl-lease configured');
+
+    const rendered = await succeed(helm(['template', join(out, chart)]));
+    expect(rendered).to.contain(`image: "${IMAGE}:${VERSION}"`);
+    const urls = JSON.parse(read('sbom.cdx.json'))
+      .components.map(({ purl }) => purl)
+      .join();
+    expect(urls)
+      .to.match(/pkg:npm\/pino@\d/)
+      .and.match(/pkg:npm\/%40peculiar\/x509@\d/)
+      .and.not.match(/mocha/);
   });
 
   it('refuses to assemble with no archive, no repository or a tagged image', async () => {
