@@ -24,3 +24,13 @@ export async function untilRolledOut() {
   }
   await until(async () => (await replicas()).length === 2, { timeoutMs: 60_000 });
 }
+
+/** The kind, namespace and name of everything in the cluster. */
+export async function everyObject() {
+  const kinds = await cluster().kubectl(['api-resources', '--verbs=list', '--output=name']);
+  // Events are history, and expire by themselves.
+  const lasting = kinds.match(/^(?!events|componentstatuses).+/gm)!;
+  const columns = 'custom-columns=:.kind,:.metadata.namespace,:.metadata.name';
+  const table = await cluster().kubectl(['get', lasting.join(), '-A', '-o', columns]);
+  return table.trim().replace(/ +/g, ' ').split('\n');
+}

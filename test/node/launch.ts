@@ -1,4 +1,4 @@
-// `npm run test:node`: builds the image, boots a node, and runs this folder's tests in the node's
+// `npm run test:node`: builds the images, boots a node, and runs this folder's tests in the node's
 // network. Any arguments go to mocha.
 
 import { execFileSync, spawn } from 'node:child_process';
@@ -7,7 +7,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { killGroupWhenWeDie, scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { projectPath } from '../../scripts/control-plane/project.js';
-import { findTools } from '../../scripts/control-plane/tools.js';
+import { findHelm, findTools } from '../../scripts/control-plane/tools.js';
 import { buildImages } from './images.js';
 import { bootMachine } from './machine.js';
 import { obstacles } from './requirements.js';
@@ -19,14 +19,16 @@ if (problems.length > 0) {
 }
 
 const tools = await findTools({ also: ['kubelet'] });
+// Nothing can be downloaded from inside the node's network.
+await findHelm();
 const nodePath = process.env.KUBECTL_LEASE_IMAGE_NODE || process.execPath;
 const nodeVersion = execFileSync(nodePath, ['--version'], { encoding: 'utf8' }).trim();
 // Every user can reach /tmp, which is not so of $TMPDIR.
 const home = scratchDirectory('node', '/tmp');
 
-console.error(`Building the Dockerfile on Node ${nodeVersion}`);
+console.error(`Building the images, the server's on Node ${nodeVersion}`);
 const workspace = scratchDirectory('images');
-buildImages(workspace.path, join(home.path, 'images'), nodePath);
+await buildImages(workspace.path, join(home.path, 'images'), nodePath);
 workspace.remove();
 
 console.error('Booting the node');

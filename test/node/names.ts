@@ -8,5 +8,12 @@ export const POD_RANGE = '10.244.0.0/24';
 
 /** Sleeps unless told otherwise, so it also serves as every pod's pause container. */
 export const BUSYBOX_IMAGE = 'localhost/busybox:test';
+
+/** These have the names that the docs use. */
+export const SERVER_REPOSITORY = 'registry.example.com/kubectl-lease';
+export const SERVER_IMAGE = `${SERVER_REPOSITORY}:0.1.0`;
+export const PLUGIN_IMAGE = `${SERVER_REPOSITORY}/plugin:0.1.0`;
+export const SHOP_IMAGE = 'registry.example.com/shop:4.2';
+export const REPORT_IMAGE = 'registry.example.com/report:1.0';
 /** busybox, Node and the plugin. */
 export const CLIENT_IMAGE = 'localhost/client:test';

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { which } from '../../scripts/control-plane/tools.js';
+import { chosenNode, NODE_VARIABLE, whyNotEmbeddable } from '../../scripts/embedded-node.js';
 
 /** Each program, and the Debian package that has it. */
 const PACKAGES = {
@@ -31,6 +32,8 @@ export function obstacles() {
     .filter(([program]) => !which(program))
     .map(([program, name]) => `${program} is not on PATH (Debian package ${name})`);
   if (!cniDirectory()) found.push('no CNI plugins (Debian package containernetworking-plugins)');
+  const unfit = whyNotEmbeddable(chosenNode());
+  if (unfit) found.push(`${unfit}: name another in ${NODE_VARIABLE}`);
   if (!cgroupRoot()) found.push('no writable cgroup2 file system is mounted');
   if (process.getuid?.() !== 0) {
     found.push('it needs root, to hand a cgroup and a range of user ids to the node');

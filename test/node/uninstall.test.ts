@@ -1,4 +1,4 @@
-// Mocha takes the files in alphabetical order, and this one must be last.
+// Mocha takes the files in alphabetical order, and those before this one need the install.
 
 import { expect } from 'chai';
 import {
@@ -10,7 +10,7 @@ import {
   succeed,
   useNamespace,
 } from '../support/index.js';
-import { MANIFESTS } from './deployment.js';
+import { everyObject, MANIFESTS } from './deployment.js';
 import { BUSYBOX_IMAGE } from './names.js';
 import { runPod } from './workloads.js';
 
@@ -24,13 +24,9 @@ describe('kubectl delete -k manifests', function () {
 
     await succeed(kubectl(['delete', '-k', MANIFESTS], { kubeconfig: cluster().kubeconfig }));
 
-    const kinds = (await succeed(kubectl('api-resources --verbs list -o name'))).trim().split('\n');
-    // Events are history, and expire by themselves.
-    const lasting = kinds.filter((kind) => !/^(events|componentstatuses)/.test(kind));
-    const columns = 'custom-columns=:.kind,:.metadata.namespace,:.metadata.name';
-    const everything = await succeed(kubectl(['get', lasting.join(), '-A', '-o', columns]));
-    expect(everything).to.match(/^Lease .* web$/m);
-    expect(everything.split('\n').filter((row) => row.includes('kubectl-lease'))).to.eql([]);
+    const everything = await everyObject();
+    expect(everything.join('\n')).to.match(/^Lease .* web$/m);
+    expect(everything.filter((row) => row.includes('kubectl-lease'))).to.eql([]);
 
     const { metadata, status } = await pods().get('web');
     expect(metadata)
