@@ -17,6 +17,9 @@ export interface Invocation<V = unknown> {
   readonly env: Environment;
 }
 
+/** `objects` is KIND/NAME, of any namespaced kind. */
+export type Completion = 'leases' | 'pods' | 'objects';
+
 export interface Command<F extends Flags = Flags> {
   /** A verb, or a verb and its sub-verb with a space between. */
   readonly name: string;
@@ -33,7 +36,9 @@ export interface Command<F extends Flags = Flags> {
   /** The fewest and the most arguments. */
   readonly arity: readonly [number, number];
   /** What its arguments complete to. */
-  readonly completes?: readonly ('leases' | 'pods')[];
+  readonly completes?: readonly Completion[];
+  /** What those after the first complete to, if that is different. */
+  readonly completesRest?: readonly Completion[];
   /** Whether it takes a command after `--`. */
   readonly runs?: 'always' | 'optionally';
   /** Returns the exit code. */

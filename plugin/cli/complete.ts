@@ -2,17 +2,22 @@
 
 import { parserFor } from '../../shared/flags/parser.js';
 import { loadKubeconfig } from '../../shared/kube/config/kubeconfig.js';
+import { Discovery } from '../../shared/kube/discovery.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource, Selection } from '../../shared/kube/resource.js';
+import { isLeaseType } from '../../shared/lease/ownership.js';
 import { withoutTickets } from '../../shared/lease/tickets.js';
 import { openCluster } from './cluster.js';
-import { flagsOf, resolve, type Command, type Invocation } from './command.js';
+import { flagsOf, resolve, type Command, type Completion, type Invocation } from './command.js';
 import { GLOBAL_FLAGS } from './global-flags.js';
 import { normalise } from './normalise.js';
+import { namesAnObject } from './target.js';
 
 /** Cobra's directives: let the shell complete file names, or don't. */
 const FILES = ':0';
 const NO_FILES = ':4';
+/** Nor add a space, since a name follows `KIND/`. */
+const NO_SPACE = ':6';
 const TIMEOUT_MS = 3000;
 
 type Context = Omit<Invocation, 'args' | 'command'>;
@@ -36,18 +41,24 @@ async function flagValues(
     const entries = loadKubeconfig(context.flags.kubeconfig, context.env)[`${name}s`];
     return [...new Set(entries.map((entry) => entry.name ?? ''))];
   }
-  if (/^(kubeconfig|certificate-authority|client-.*|dir)$/.test(name)) return undefined;
+  if (/^(kubeconfig|certificate-authority|client-.*|dir|filename)$/.test(name)) return undefined;
   return flagsOf(command)[name]?.choices ?? [];
 }
 
 async function objectNames(
-  { completes = [] }: Command,
+  completes: readonly Completion[],
   word: string,
   context: Context,
 ): Promise<string[]> {
   if (completes.length === 0) return [];
   const { client, namespace } = openCluster(context);
   const prefix = word.slice(0, word.indexOf('/') + 1);
+  const discovery = new Discovery(client, { timeoutMs: TIMEOUT_MS });
+  if (prefix && namesAnObject(word)) {
+    const type = completes.includes('objects') && (await discovery.find(prefix.slice(0, -1)));
+    const names = type && type.namespaced ? await namesOf(client.resource(type, namespace)) : [];
+    return names.map((name) => prefix + name);
+  }
   const isPod = prefix.startsWith('po');
   const pods =
     isPod || (!prefix && completes.includes('pods'))
@@ -58,7 +69,20 @@ async function objectNames(
     !isPod && completes.includes('leases')
       ? await namesOf(client.leases(namespace), selection)
       : [];
-  return [...leases.map((name) => prefix + name), ...pods.map((name) => (prefix || 'pod/') + name)];
+  const names = [
+    ...leases.map((name) => prefix + name),
+    ...pods.map((name) => (prefix || 'pod/') + name),
+  ];
+  // There are dozens of kinds, so they are offered only when no name fits.
+  if (
+    prefix ||
+    !word ||
+    !completes.includes('objects') ||
+    names.some((name) => name.startsWith(word))
+  )
+    return names;
+  const types = (await discovery.all()).filter((type) => type.namespaced && !isLeaseType(type));
+  return [...new Set(types.map(({ kind }) => `${kind.toLowerCase()}/`))];
 }
 
 async function candidates(
@@ -82,7 +106,11 @@ async function candidates(
   else if (word.startsWith('-')) found = Object.keys(flagsOf(command)).map((name) => `--${name}`);
   else if (!command) found = [...new Set(matches.map(({ name }) => name.split(' ')[depth] ?? ''))];
   else if (words[0] !== 'help' && args.length < command.arity[1])
-    found = await objectNames(command, word, context);
+    found = await objectNames(
+      (args.length > 0 ? command.completesRest : undefined) ?? command.completes ?? [],
+      word,
+      context,
+    );
   return found?.filter((candidate) => candidate.startsWith(word));
 }
 
@@ -93,5 +121,6 @@ export async function complete(
 ): Promise<void> {
   // An error would land in the middle of the user's command line.
   const found = await candidates(commands, typed, host).catch(() => []);
-  for (const line of [...(found ?? []), found ? NO_FILES : FILES]) host.streams.line(line);
+  const ending = found?.some((word) => word.endsWith('/')) ? NO_SPACE : NO_FILES;
+  for (const line of [...(found ?? []), found ? ending : FILES]) host.streams.line(line);
 }

@@ -9,7 +9,7 @@ import { InputError, quote } from '../../shared/text/input-error.js';
 import { checkName, MAX_NAME_LENGTH } from '../../shared/text/names.js';
 
 const LEASE_KIND = /^leases?((\.v1)?\.coordination\.k8s\.io)?$/i;
-const POD_KIND = /^(po|pods?)$/i;
+const POD_KIND = /^(po|pods?)(\.|\.v1\.)?$/i;
 
 export interface Target {
   readonly name: string;
@@ -30,6 +30,12 @@ export function parseTarget(text = '', key?: string): Target {
   const forPod = POD_KIND.test(kind);
   if (forPod || LEASE_KIND.test(kind)) return { name: checkName(text.slice(slash + 1)), forPod };
   throw new InputError(`invalid name ${quote(text)}: write NAME, lease/NAME or pod/NAME`);
+}
+
+/** Whether it is KIND/NAME, of a kind other than Lease and Pod. */
+export function namesAnObject(text = ''): boolean {
+  const kind = /^([a-z][-a-z0-9.]*)\//i.exec(text)?.[1];
+  return kind !== undefined && !LEASE_KIND.test(kind) && !POD_KIND.test(kind);
 }
 
 export function parseLockName(text?: string, key?: string): string {

@@ -1,13 +1,23 @@
 // What the caller can see of the reaper in one namespace, and the phrases that say so.
 
+import { value } from '../../shared/flags/flag.js';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import type { Event } from '../../shared/kube/kinds.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
-import { value } from '../../shared/flags/flag.js';
 import { timingOf } from '../../shared/lease/expiry.js';
-import { pauseFrom, type Due, type Surroundings } from '../../shared/lease/forecast.js';
-import { EVENT_REASONS, PAUSE_ALL_LEASE, PAUSE_LEASE } from '../../shared/lease/labels.js';
+import {
+  pauseFrom,
+  type Due,
+  type Spared,
+  type Surroundings,
+} from '../../shared/lease/forecast.js';
+import {
+  EVENT_REASONS,
+  PAUSE_ALL_LEASE,
+  PAUSE_LEASE,
+  REAP_LABEL,
+} from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import type { Client } from '../../shared/store/client.js';
 import {
@@ -23,6 +33,14 @@ import { checkNamespace, isNamespace } from '../../shared/text/names.js';
 import { parseTime, type Now } from '../../shared/time/now.js';
 
 export const UNKNOWN_REAPER = 'you cannot see whether a reaper is running';
+
+export const SPARED: Record<Spared['why'], string> = {
+  terminating: 'it is terminating',
+  vetoed: `its namespace is labelled ${REAP_LABEL}=never`,
+  'no consent': 'it does not consent',
+  'no Lease': 'it has no Lease of its own',
+  'paused for ever': 'reaping is paused until resumed',
+};
 
 export const SERVER_FLAGS = {
   'server-namespace': value(

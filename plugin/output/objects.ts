@@ -3,6 +3,7 @@
 import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
 import { withMetadata, type KubeObject } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { escapeJson, escapeText } from './escape.js';
 import type { Streams } from './streams.js';
 
@@ -26,13 +27,23 @@ function quotedStrings(): Type {
     kind: 'scalar',
     resolve: () => false,
     predicate: (value: unknown) =>
-      typeof value === 'string' && (NUMBER_LIKE.test(value) || escapeText(value) !== value),
-    represent: (value) => escapeJson(JSON.stringify(value)),
+      typeof value === 'bigint' ||
+      (typeof value === 'string' && (NUMBER_LIKE.test(value) || escapeText(value) !== value)),
+    represent: (value) =>
+      typeof value === 'bigint' ? String(value) : escapeJson(JSON.stringify(value)),
   });
 }
 
+/** JSON.stringify refuses a manifest's 64-bit integers, so they pass through it as marked text. */
+function toJson(object: object): string {
+  const mark = systemClock.randomHex(16);
+  const marked = (_: string, value: unknown): unknown =>
+    typeof value === 'bigint' ? mark + value : value;
+  return JSON.stringify(object, marked, 4).replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+}
+
 export function serialise(format: 'json' | 'yaml', object: object): string {
-  if (format === 'json') return `${escapeJson(JSON.stringify(object, null, 4))}\n`;
+  if (format === 'json') return `${escapeJson(toJson(object))}\n`;
   const style = { sortKeys: true, noArrayIndent: true, noRefs: true, skipInvalid: true };
   const schema = DEFAULT_SCHEMA.extend({ implicit: [quotedStrings()] });
   return dump(object, { ...style, schema, lineWidth: -1, quotingType: '"' });
@@ -55,6 +66,13 @@ export function formatList(format: Format, leases: readonly Lease[]): string {
 
 export function listOf(items: readonly object[]): object {
   return { apiVersion: 'v1', items, kind: 'List', metadata: { resourceVersion: '' } };
+}
+
+/** Objects of any kind, in a form that `kubectl apply` reads. */
+export function formatManifests(format: 'json' | 'yaml', objects: readonly KubeObject[]): string {
+  if (format === 'yaml' || objects.length === 1)
+    return objects.map((object) => serialise(format, object)).join('---\n');
+  return serialise(format, listOf(objects));
 }
 
 /** `lease.coordination.k8s.io/x created`, or the object if a format was asked for. */

@@ -3,6 +3,7 @@ import type { KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { decideHeartbeat, type HeartbeatSpec } from '../lease/heartbeat.js';
 import type { Lease } from '../lease/lease.js';
+import { isOwning } from '../lease/stamp.js';
 import { holderOf, type ObservedLease } from '../lease/state.js';
 import { remainderMs } from '../lease/turn.js';
 import type { Client } from '../store/client.js';
@@ -10,6 +11,7 @@ import { LeaseError, Refusal } from '../store/errors.js';
 import { checkMayChange } from '../store/guards.js';
 import { AGAIN, withLease } from '../store/update.js';
 import { describeHolding, holderFields } from '../store/wording.js';
+import { checkMayOwn } from './owner.js';
 
 export interface Renewal {
   readonly lease: Lease;
@@ -29,6 +31,7 @@ export function createOrRenew(
   const leases = client.leases(spec.namespace);
   const attempt = async (seen: ObservedLease | undefined): Promise<Renewal | typeof AGAIN> => {
     if (seen) checkMayChange(seen.lease, spec.force);
+    if (seen && spec.owns) checkMayOwn(seen.lease);
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
     const pod = spec.forPod
       ? await client.pods(spec.namespace).get(spec.name, call).catch(unlessForbidden)
@@ -47,6 +50,11 @@ export function createOrRenew(
     if (step.kind === 'unrelated') {
       throw new Refusal(
         `lease ${spec.namespace}/${spec.name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+      );
+    }
+    if (step.kind === 'owning') {
+      throw new Refusal(
+        `lease ${spec.namespace}/${spec.name} owns objects, so it cannot change its holder`,
       );
     }
     const waitMs = remainderMs(step.seen, client.now(), spec.maxSkewMs);
@@ -68,6 +76,8 @@ export function deleteOwnLease(client: Client, ours: Lease, call: Call): Promise
   const leases = client.leases(ours.metadata.namespace);
   const attempt = async (seen: ObservedLease | undefined): Promise<boolean> => {
     if (!seen || holderOf(seen.lease) !== holderOf(ours)) return false;
+    // A later Lease of this name has another client's dependents.
+    if (isOwning(seen.lease) && seen.lease.metadata.uid !== ours.metadata.uid) return false;
     await leases.delete(seen.lease, call);
     return true;
   };

@@ -11,7 +11,7 @@ import { forbidsStamp } from '../lease/consent.js';
 import { durationMsOf } from '../lease/expiry.js';
 import { decideHeartbeat, type HeartbeatSpec, type KnownPod } from '../lease/heartbeat.js';
 import type { Lease } from '../lease/lease.js';
-import { backingOf, isPodBacked } from '../lease/stamp.js';
+import { backingOf, isOwning, isPodBacked } from '../lease/stamp.js';
 import { firstObserved, holderOf, isFree, isShared } from '../lease/state.js';
 import { storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
@@ -31,6 +31,12 @@ export interface BeatOptions {
   readonly signal?: AbortSignal | undefined;
   /** By default a third of the stored duration. */
   readonly intervalMs?: number | undefined;
+  /** Watch the Lease, to learn between two beats that it has dependents, or is gone. */
+  readonly watch?: boolean | undefined;
+  /** Aborts, with a LeaseError, when there is nothing left to renew for. */
+  readonly ended?: AbortSignal | undefined;
+  /** Whether the caller has made the Lease with this UID an owner. */
+  readonly madeOwner?: ((uid: string | undefined) => boolean) | undefined;
   readonly onRenewed?: ((lease: Lease) => void) | undefined;
   readonly onError?: ((error: unknown) => void) | undefined;
 }
@@ -47,6 +53,8 @@ class HeartbeatLoop {
   #owner: OwnerReference | undefined;
   /** The Lease was missing at the last beat too. */
   #vanished = false;
+  /** The UID under which the watch saw the Lease own objects. */
+  #owningUid: string | undefined;
 
   constructor(
     private readonly client: Client,
@@ -67,6 +75,31 @@ class HeartbeatLoop {
       onError: options.onError,
     });
     if (first.pod) this.#watchPod(first.pod);
+    if (options.watch) this.#watchLease();
+    const { ended } = options;
+    ended?.addEventListener('abort', () => this.keepAlive.lose(ended.reason as LeaseError));
+  }
+
+  #watchLease(): void {
+    const informer = new Informer(this.#leases, {
+      name: this.spec.name,
+      watchSeconds: POD_WATCH_SECONDS,
+      transform: (lease) => (isOwning(lease) ? lease.metadata.uid : ''),
+      onChange: (_, uid, previous) => {
+        if (previous) void this.keepAlive.renewNow();
+        else this.#owningUid = uid || this.#owningUid;
+      },
+    });
+    void informer.put(this.#lease).run(this.keepAlive.signal);
+  }
+
+  /** Its dependents went with it, and a Lease that was made again would not bring them back. */
+  #checkDependents(current: Lease | undefined): void {
+    const { uid } = this.#lease.metadata;
+    const owns = isOwning(this.#lease) || uid === this.#owningUid || this.options.madeOwner?.(uid);
+    if (!owns || (current && current.metadata.uid === uid && !current.metadata.deletionTimestamp))
+      return;
+    throw lost(`lease ${this.spec.name} was deleted, and whatever it owned goes with it`);
   }
 
   #intervalMs(): number {
@@ -91,6 +124,7 @@ class HeartbeatLoop {
 
   async #write(current: Lease | undefined, call: Call): Promise<void> {
     const { spec } = this;
+    this.#checkDependents(current);
     if (spec.forPod) await this.#checkPod(current, call);
     else if (!isPodBacked(current ?? this.#lease)) this.#checkHolder(current);
     if (current) checkMayChange(current, spec.force);

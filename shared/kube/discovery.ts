@@ -19,13 +19,15 @@ interface DiscoveredGroup {
       readonly resource: string;
       readonly singularResource?: string;
       readonly shortNames?: readonly string[];
+      readonly verbs?: readonly string[];
       readonly scope: 'Namespaced' | 'Cluster';
       readonly responseKind?: { readonly kind: string };
     }[];
   }[];
 }
 
-interface Candidate extends ResourceType {
+export interface DiscoveredType extends ResourceType {
+  readonly verbs: readonly string[];
   readonly namespaced: boolean;
   readonly qualifiers: readonly string[];
   readonly names: readonly (string | undefined)[];
@@ -36,22 +38,24 @@ function qualifiersOf(group: string, version: string): string[] {
   return ['', group, `${version}.${group}`];
 }
 
-function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): Candidate[] {
+function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): DiscoveredType[] {
   const group = metadata?.name ?? '';
   return versions.flatMap(({ version, resources = [] }) =>
-    resources.map(({ resource, singularResource, shortNames = [], scope, responseKind }) => ({
-      apiVersion: group ? `${group}/${version}` : version,
-      kind: responseKind?.kind ?? '',
-      plural: resource,
-      metadataOnly: true,
-      namespaced: scope === 'Namespaced',
-      qualifiers: qualifiersOf(group, version),
-      names: [resource, singularResource, responseKind?.kind.toLowerCase(), ...shortNames],
-    })),
+    resources.map(
+      ({ resource, singularResource, shortNames = [], verbs = [], scope, responseKind }) => ({
+        verbs,
+        apiVersion: group ? `${group}/${version}` : version,
+        kind: responseKind?.kind ?? '',
+        plural: resource,
+        metadataOnly: true,
+        namespaced: scope === 'Namespaced',
+        qualifiers: qualifiersOf(group, version),
+        names: [resource, singularResource, responseKind?.kind.toLowerCase(), ...shortNames],
+      }),
+    ),
   );
 }
 
-/** What `/api` or `/apis` answers: `items` if it is aggregated, or else one of the old forms. */
 /** `items` in the aggregated form. In the old one, `versions` under /api and `groups` under /apis. */
 type Root = Partial<V1APIVersions & V1APIGroupList & { items: DiscoveredGroup[] }>;
 type ResourceList = Partial<V1APIResourceList>;
@@ -73,7 +77,8 @@ async function readVersion(
     });
   const resources = (list.resources ?? [])
     .filter(({ name }) => !name.includes('/'))
-    .map(({ name, singularName, shortNames, namespaced, kind }) => ({
+    .map(({ name, singularName, shortNames, verbs, namespaced, kind }) => ({
+      verbs,
       resource: name,
       singularResource: singularName,
       shortNames,
@@ -86,12 +91,10 @@ async function readVersion(
 /** The groups in the server's order, each with its preferred version first. */
 async function* groupsUnder(
   client: KubeClient,
-  path: string,
+  root: Root,
   qualifier: string,
   call: Call | undefined,
 ): AsyncGenerator<DiscoveredGroup> {
-  const accept = `${AGGREGATED},application/json`;
-  const root = await client.json<Root>({ ...call, method: 'GET', path, accept });
   yield* root.items ?? [];
   const core = (root.versions ?? []).map((version) => ['', version] as const);
   const named = (root.groups ?? []).flatMap(({ name, versions = [], preferredVersion }) => {
@@ -104,18 +107,83 @@ async function* groupsUnder(
   }
 }
 
-async function findType(client: KubeClient, text: string, call?: Call): Promise<Candidate> {
-  const [name = '', ...rest] = text.toLowerCase().split('.');
-  const qualifier = rest.join('.');
-  for (const path of ['/api', '/apis']) {
-    for await (const group of groupsUnder(client, path, qualifier, call)) {
-      const found = candidatesIn(group).find(
-        (type) => type.names.includes(name) && type.qualifiers.includes(qualifier),
-      );
-      if (found) return found;
+/** A kind as kubectl prints it, and as `Discovery` takes it: `deployment.apps`, `secret`. */
+export function kindOf({
+  apiVersion = '',
+  kind = '',
+}: Pick<KubeObject, 'apiVersion' | 'kind'>): string {
+  const group = apiVersion.includes('/') ? `.${apiVersion.split('/')[0]}` : '';
+  return kind.toLowerCase() + group;
+}
+
+/** The kinds that the server has. It asks once, so it is for one command, not for a loop. */
+export class Discovery {
+  readonly #roots = new Map<string, Root>();
+  readonly #found = new Map<string, DiscoveredType | undefined>();
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly call?: Call,
+  ) {}
+
+  /** `text` is written as kubectl takes it: `deploy`, `jobs.batch`. */
+  async lookUp(text: string): Promise<DiscoveredType | undefined> {
+    if (!this.#found.has(text)) this.#found.set(text, await this.#search(text));
+    return this.#found.get(text);
+  }
+
+  async find(text: string): Promise<DiscoveredType> {
+    const type = await this.lookUp(text);
+    if (type) return type;
+    throw new ApiError(404, `the server doesn't have a resource type ${quote(text)}`);
+  }
+
+  /** For a manifest or an owner reference, whose kind and group are exact. */
+  async lookUpExactly(
+    object: Pick<KubeObject, 'apiVersion' | 'kind'>,
+  ): Promise<DiscoveredType | undefined> {
+    const type = await this.lookUp(kindOf(object));
+    return type && kindOf(type) === kindOf(object) ? type : undefined;
+  }
+
+  async findExactly(object: Pick<KubeObject, 'apiVersion' | 'kind'>): Promise<DiscoveredType> {
+    const type = await this.lookUpExactly(object);
+    if (type) return type;
+    throw new ApiError(
+      404,
+      `the server has no kind ${quote(object.kind ?? '')} in ${quote(object.apiVersion ?? '')}`,
+    );
+  }
+
+  /** Each kind once, in its preferred version. */
+  async all(): Promise<DiscoveredType[]> {
+    const types = new Map<string, DiscoveredType>();
+    for await (const type of this.#types(''))
+      if (!types.has(kindOf(type))) types.set(kindOf(type), type);
+    return [...types.values()];
+  }
+
+  async #search(text: string): Promise<DiscoveredType | undefined> {
+    const [name = '', ...rest] = text.toLowerCase().split('.');
+    const qualifier = rest.join('.');
+    for await (const type of this.#types(qualifier)) {
+      if (type.names.includes(name) && type.qualifiers.includes(qualifier)) return type;
+    }
+    return undefined;
+  }
+
+  async *#types(qualifier: string): AsyncGenerator<DiscoveredType> {
+    const { client, call } = this;
+    const accept = `${AGGREGATED},application/json`;
+    for (const path of ['/api', '/apis']) {
+      const root =
+        this.#roots.get(path) ??
+        (await client.json<Root>({ ...call, method: 'GET', path, accept }));
+      this.#roots.set(path, root);
+      for await (const group of groupsUnder(client, root, qualifier, call))
+        yield* candidatesIn(group);
     }
   }
-  throw new ApiError(404, `the server doesn't have a resource type ${quote(text)}`);
 }
 
 /** Reads an object's metadata, with its kind written as kubectl takes it: `deploy`, `jobs.batch`. */
@@ -126,7 +194,7 @@ export async function findObject(
   name: string,
   call?: Call,
 ): Promise<Required<KubeObject>> {
-  const type = await findType(client, kindText, call);
+  const type = await new Discovery(client, call).find(kindText);
   const { metadata } = await client
     .resource(type, type.namespaced ? namespace : undefined)
     .get(name, call);

@@ -144,6 +144,11 @@ export class Resource<T extends KubeObject> {
     return this.#write('PATCH', name, changes, { ...call, contentType });
   }
 
+  /** A JSON merge patch, which custom resources take too. It replaces a list whole. */
+  mergePatch(name: string, changes: object): Promise<T> {
+    return this.#write('PATCH', name, changes, { contentType: 'application/merge-patch+json' });
+  }
+
   async delete(object: KubeObject, removal?: Removal): Promise<void> {
     const path = this.path(object.metadata.name);
     const body = this.#deleteOptions(object, removal);

@@ -8,7 +8,16 @@ import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from './expiry.js';
 import { DEFAULT_MISSING_LEASE_GRACE_MS } from './labels.js';
 import type { Lease } from './lease.js';
 import { combinePauses, recordPause, type Pause } from './pause.js';
-import { decideReap, restraintOn, type Reap, type Restraints, type Spare } from './reap.js';
+import {
+  decideOwnerReap,
+  decideReap,
+  restraintOn,
+  type Decision,
+  type Reap,
+  type Restraints,
+  type Rules,
+  type Spare,
+} from './reap.js';
 import { reportOf, shifted } from './reaper-report.js';
 import { recordLease, recordPod, type LeaseRecord } from './records.js';
 import { firstObserved, statusOf } from './state.js';
@@ -85,7 +94,14 @@ function restraintsIn(
   });
 }
 
-/** Follows the decisions from one wait to the next. It cannot foresee the brake engaging. */
+function rulesOf(leader: Lease | undefined): Rules {
+  const defaults = {
+    maxSkewMs: DEFAULT_MAX_SKEW_MS,
+    missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
+  };
+  return (leader && reportOf(leader)) ?? defaults;
+}
+
 export function forecastPod(
   pod: KubeObject,
   lease: Lease | undefined,
@@ -93,10 +109,7 @@ export function forecastPod(
   now: Now,
 ): Forecast {
   const { leader, namespaceLabels } = surroundings;
-  const rules = (leader && reportOf(leader)) ?? {
-    maxSkewMs: DEFAULT_MAX_SKEW_MS,
-    missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
-  };
+  const rules = rulesOf(leader);
   const restraintsAt = restraintsIn(surroundings, now);
   // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
   const sinceMs = Math.max(
@@ -108,10 +121,26 @@ export function forecastPod(
     namespaceConsent: namespaceConsentIn(namespaceLabels),
     lease: lease && asWatched(lease, now),
   };
+  return follow((at) => decideReap({ ...facts, ...restraintsAt(at) }, rules, at), now);
+}
+
+/** For a Lease that owns objects. */
+export function forecastOwner(lease: Lease, surroundings: Surroundings, now: Now): Forecast {
+  if (lease.metadata.deletionTimestamp) return { kind: 'spare', why: 'terminating' };
+  const rules = rulesOf(surroundings.leader);
+  const restraintsAt = restraintsIn(surroundings, now);
+  const facts = {
+    namespaceConsent: namespaceConsentIn(surroundings.namespaceLabels),
+    lease: asWatched(lease, now),
+  };
+  return follow((at) => decideOwnerReap({ ...facts, ...restraintsAt(at) }, rules, at), now);
+}
+
+/** Follows the decisions from one wait to the next. It cannot foresee the brake engaging. */
+function follow(decide: (at: Now) => Decision, now: Now): Forecast {
   let delay: Due['delay'];
   for (let inMs = 0; ;) {
-    const at = estimated(now, inMs);
-    const decision = decideReap({ ...facts, ...restraintsAt(at) }, rules, at);
+    const decision = decide(estimated(now, inMs));
     if (decision.kind === 'spare') return decision;
     if (decision.kind === 'reap') return { ...decision, kind: 'due', inMs, delay };
     if (decision.why === 'paused' || decision.why === 'braked') delay ??= decision.why;

@@ -3,7 +3,7 @@
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
 import { hasSuccesses } from './once.js';
-import { isPodBacked } from './stamp.js';
+import { isOwning, isPodBacked } from './stamp.js';
 import { statusOf, type ObservedLease } from './state.js';
 
 export interface Sweep {
@@ -15,7 +15,8 @@ export interface Sweep {
 export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now: Now): boolean {
   const { lease, observation } = seen;
   const { state, silentMs } = statusOf(seen, now);
-  if (state === 'Live' || isPodBacked(lease) || hasSuccesses(lease)) return false;
+  if (state === 'Live' || isPodBacked(lease) || isOwning(lease) || hasSuccesses(lease))
+    return false;
   const nowMs = clusterTimeMs(now);
   const idleMs = silentMs ?? nowMs - (parseTime(lease.metadata.creationTimestamp) ?? nowMs);
   if (olderThanMs > 0 && idleMs < olderThanMs) return false;

@@ -12,7 +12,8 @@ import type { Now } from '../time/now.js';
 import { shortensSharedLease } from './guards.js';
 import { DEFAULT_TTL_SECONDS, HEARTBEAT_ANNOTATION, POD_BACKED_LABEL } from './labels.js';
 import { blankLease, type Lease } from './lease.js';
-import { backingOf, isPodBacked, mayBack, stamped } from './stamp.js';
+import { owning, type Ownership } from './ownership.js';
+import { backingOf, isOwning, isPodBacked, mayBack, stamped } from './stamp.js';
 import { holderOf, type ObservedLease } from './state.js';
 import { renewed, storedTtlSeconds, taken } from './transitions.js';
 import { msUntilAvailable } from './turn.js';
@@ -32,6 +33,8 @@ export interface HeartbeatSpec {
   readonly owner?: OwnerReference | undefined;
   /** The caller will keep renewing it. */
   readonly continuous?: boolean | undefined;
+  /** The Lease is to own objects. */
+  readonly owns?: Ownership | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
 }
@@ -42,6 +45,8 @@ export type HeartbeatStep =
   | { readonly kind: 'other-pod'; readonly seen: ObservedLease }
   /** It has the pod's name, but is somebody's lock, or has another owner. */
   | { readonly kind: 'unrelated' }
+  /** It owns objects, and is held in another name than the caller's. */
+  | { readonly kind: 'owning' }
   | { readonly kind: 'held'; readonly seen: ObservedLease };
 
 /** Undefined where the caller may not read the pod. */
@@ -57,9 +62,12 @@ function ttlFor(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now):
 function write(spec: HeartbeatSpec, lease: Lease): HeartbeatStep {
   const labelled = withLabels(lease, spec.labels ?? {});
   const owned = spec.owner && !lease.metadata.ownerReferences?.length;
+  const next = owned ? withMetadata(labelled, { ownerReferences: [spec.owner] }) : labelled;
+  const marked = spec.owns ? owning(next, spec.owns) : next;
+  const isBeating = spec.continuous && isOwning(marked);
   return {
     kind: 'write',
-    lease: owned ? withMetadata(labelled, { ownerReferences: [spec.owner] }) : labelled,
+    lease: isBeating ? withAnnotation(marked, HEARTBEAT_ANNOTATION, 'true') : marked,
   };
 }
 
@@ -93,6 +101,8 @@ function forMember(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: No
   if (isPodBacked(current) || holderOf(current) === holder) {
     return write(spec, renewed(current, now.wallMs, ttlFor(spec, seen, now)));
   }
+  // A new holder would inherit the dependents, and the power to delete them.
+  if (isOwning(current)) return { kind: 'owning' };
   if (seen && msUntilAvailable(seen, now, spec.maxSkewMs) > 0) return { kind: 'held', seen };
   const ttlSeconds = spec.ttlSeconds ?? DEFAULT_TTL_SECONDS;
   return write(spec, taken(current, { holder, ttlSeconds }, now.wallMs));

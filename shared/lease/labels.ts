@@ -8,6 +8,10 @@ export const GC_LABEL = `${KEY_PREFIX}gc`;
 /** On tickets and extra slots: the lock that they belong to. */
 export const LOCK_LABEL = `${KEY_PREFIX}lock`;
 export const TICKET_LABEL = `${KEY_PREFIX}ticket`;
+/** On a Lease that owns other objects, so that deleting it deletes them. */
+export const OWNER_LABEL = `${KEY_PREFIX}owns-objects`;
+/** On such a Lease: the kinds of its dependents, with commas between. */
+export const KINDS_ANNOTATION = `${KEY_PREFIX}dependent-kinds`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;

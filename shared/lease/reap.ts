@@ -3,12 +3,12 @@
 // The plugin forecasts with the same functions. The server judges each twice. The first time is on what the watches have reported, and decides only when
 // to look again. The second is on a fresh read, which is condition 4, and only that one can delete.
 
+import type { Now } from '../time/now.js';
 import { combineConsent, type NamespaceConsent } from './consent.js';
 import { msUntilProven } from './expiry.js';
 import { REAP_LABEL } from './labels.js';
-import { mayBack } from './stamp.js';
-import type { Now } from '../time/now.js';
 import { heartbeatOf, type LeaseRecord, type PodRecord } from './records.js';
+import { mayBack } from './stamp.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
 const MAX_HOLD_MS = 300_000;
@@ -74,6 +74,24 @@ export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
   // 2. Silence.
   const silence = silenceOf(facts, rules, now);
   if (!silence) return { kind: 'spare', why: 'no Lease' };
+  return decideOnSilence(silence, action, facts, now);
+}
+
+/** For a Lease that owns objects. Each of them consented, by naming it as its owner. */
+export function decideOwnerReap(facts: Omit<Facts, 'pod'>, rules: Rules, now: Now): Decision {
+  const { lease, namespaceConsent } = facts;
+  if (namespaceConsent === 'never') return { kind: 'spare', why: 'vetoed' };
+  if (!lease?.isOwner || !Number.isFinite(lease.durationMs))
+    return { kind: 'spare', why: 'no consent' };
+  return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);
+}
+
+function decideOnSilence(
+  silence: Silence,
+  action: Reap['action'],
+  facts: Omit<Facts, 'pod'>,
+  now: Now,
+): Decision {
   const { remainingMs, limitMs } = silence;
   if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
 
@@ -95,15 +113,19 @@ export function restraintOn(limitMs: number, restraints: Restraints, now: Now): 
   return { kind: 'wait', why: 'held', remainingMs: msUntilReleased(limitMs, sinceMs, now) };
 }
 
+function expiryOf(lease: LeaseRecord, rules: Rules, now: Now): Silence {
+  const remainingMs = Math.max(
+    msUntilProven(lease, now, 'reap', rules.maxSkewMs),
+    // The API server's clock can jump too, so it never spares us the first minutes of watching.
+    msUntilReleased(lease.durationMs, lease.observedAtMs, now),
+  );
+  return { reason: 'expired', limitMs: lease.durationMs, remainingMs };
+}
+
 function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | undefined {
   const expires = lease !== undefined && Number.isFinite(lease.durationMs);
   if (expires && lease.backing.podUid !== undefined && mayBackPod(lease, pod)) {
-    const remainingMs = Math.max(
-      msUntilProven(lease, now, 'reap', rules.maxSkewMs),
-      // The API server's clock can jump too, so it never spares us the first minutes of watching.
-      msUntilReleased(lease.durationMs, lease.observedAtMs, now),
-    );
-    return { reason: 'expired', limitMs: lease.durationMs, remainingMs };
+    return expiryOf(lease, rules, now);
   }
   // A Namespace's consent reaches only the pods that have a Lease of their own.
   if (pod.consent === undefined) return undefined;

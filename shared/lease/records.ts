@@ -1,17 +1,19 @@
 // The little that the reaper keeps of each Lease and Pod. Pure.
 
 import type { KubeObject } from '../kube/objects.js';
+import { parseTime, ROUNDING_MS } from '../time/now.js';
 import type { Heartbeat } from './brake.js';
-import { HEARTBEAT_ANNOTATION } from './labels.js';
 import { consentIn, type Consent } from './consent.js';
 import { newestWriteTimeMs, timingOf, type Observation, type Timing } from './expiry.js';
+import { HEARTBEAT_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
-import { backingOf, type Backing } from './stamp.js';
-import { parseTime, ROUNDING_MS } from '../time/now.js';
+import { backingOf, isOwning, type Backing } from './stamp.js';
 
 export interface LeaseRecord extends Observation {
   readonly uid: string | undefined;
   readonly backing: Backing;
+  /** It owns objects, and is itself what the reaper deletes. */
+  readonly isOwner: boolean;
   /** Its last renewal, as well as can be told (monotonic). Only the brake goes by this. */
   readonly heardMs: number;
   /** The usual time between two renewals. Undefined if nobody has been renewing it. */
@@ -68,6 +70,12 @@ export function heartbeatOf(lease: LeaseRecord | undefined): Heartbeat | undefin
   return lease?.intervalMs === undefined ? undefined : (lease as Heartbeat);
 }
 
+/** The label alone must not get somebody's lock deleted, so it has to be a heartbeat too. */
+function isReapableOwner(lease: Lease): boolean {
+  const { name, deletionTimestamp } = lease.metadata;
+  return isOwning(lease) && lease.spec?.holderIdentity === name && !deletionTimestamp;
+}
+
 /** Returns `previous` itself if nothing that matters has changed. */
 export function recordLease(
   lease: Lease,
@@ -78,8 +86,10 @@ export function recordLease(
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
   const backing = backingOf(lease);
+  const isOwner = isReapableOwner(lease);
   if (
     previous?.fingerprint === fingerprint &&
+    previous.isOwner === isOwner &&
     previous.backing.podUid === backing.podUid &&
     previous.backing.labelled === backing.labelled &&
     previous.backing.excluded === backing.excluded
@@ -90,6 +100,7 @@ export function recordLease(
   return {
     uid: lease.metadata.uid,
     backing,
+    isOwner,
     fingerprint,
     durationMs,
     renewMs,

@@ -1,14 +1,14 @@
 import { withMetadata, type Labels, type Metadata } from '../kube/objects.js';
 import { PRODUCT } from '../product.js';
 import { forbidsStamp, givesConsent } from './consent.js';
-import { MANAGED_BY_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from './labels.js';
+import { MANAGED_BY_LABEL, OWNER_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from './labels.js';
 import type { Lease } from './lease.js';
 
 /** What a Lease says about itself that bears on backing a pod. */
 export interface Backing {
   /** Labelled `pod-backed=true`. */
   readonly labelled: boolean;
-  /** Labelled `pod-backed=false`, or owned by something other than a Pod of its name. */
+  /** Labelled `pod-backed=false`, an owner of objects, or owned by something other than a Pod of its name. */
   readonly excluded: boolean;
   /** Held in a name other than its own, so it may be somebody's lock. */
   readonly heldByOther: boolean;
@@ -18,7 +18,13 @@ export interface Backing {
   readonly podUid: string | undefined;
 }
 
-export function backingOf({ metadata, spec }: Lease): Backing {
+/** Deleting it deletes other objects. It backs no pod, whatever else it says: see ownership.ts. */
+export function isOwning({ metadata }: Lease): boolean {
+  return metadata.labels?.[OWNER_LABEL] === 'true';
+}
+
+export function backingOf(lease: Lease): Backing {
+  const { metadata, spec } = lease;
   const owners = metadata.ownerReferences ?? [];
   const [owner] = owners;
   const ownedByPod =
@@ -27,8 +33,9 @@ export function backingOf({ metadata, spec }: Lease): Backing {
     owner.kind === 'Pod' &&
     owner.name === metadata.name;
   return {
-    labelled: metadata.labels?.[POD_BACKED_LABEL] === 'true',
-    excluded: forbidsStamp(metadata.labels) || (owners.length > 0 && !ownedByPod),
+    labelled: metadata.labels?.[POD_BACKED_LABEL] === 'true' && !isOwning(lease),
+    excluded:
+      forbidsStamp(metadata.labels) || isOwning(lease) || (owners.length > 0 && !ownedByPod),
     heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== metadata.name,
     released:
       (spec?.holderIdentity === '' || (!spec?.holderIdentity && !spec?.renewTime)) &&

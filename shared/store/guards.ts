@@ -4,7 +4,7 @@ import { keyOf } from '../kube/objects.js';
 import { isSystemLease } from '../lease/guards.js';
 import type { Lease } from '../lease/lease.js';
 import { MAX_SLOTS, slotName } from '../lease/slots.js';
-import { isPodBacked } from '../lease/stamp.js';
+import { isOwning, isPodBacked } from '../lease/stamp.js';
 import { InputError, quote } from '../text/input-error.js';
 import { checkText, MAX_NAME_LENGTH } from '../text/names.js';
 import { Refusal } from './errors.js';
@@ -18,6 +18,11 @@ export function checkMayChange(lease: Lease, force: boolean | undefined): void {
 
 /** A pod-backed Lease is deleted with its pod, and anyone may renew it, so it excludes nobody. */
 export function checkIsLock(lease: Lease): void {
+  if (isOwning(lease)) {
+    throw new Refusal(
+      `lease ${keyOf(lease)} owns objects, so it cannot be a lock: use another name`,
+    );
+  }
   if (!isPodBacked(lease)) return;
   throw new Refusal(`lease ${keyOf(lease)} backs a pod, so it cannot be a lock: use another name`);
 }

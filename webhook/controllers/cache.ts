@@ -2,16 +2,27 @@ import type { KubeObject } from '../../shared/kube/objects.js';
 import { namespaceConsentIn, type NamespaceConsent } from '../../shared/lease/consent.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import type { Namespaces } from '../namespaces.js';
-import { MultiInformer } from '../multi-informer.js';
 import type { Problem } from '../../shared/lease/reaper-report.js';
-import { keysIn, NOT_NODE_LEASES, type LeaderContext } from './leader-context.js';
 import {
   recordLease,
   recordPod,
   type LeaseRecord,
   type PodRecord,
 } from '../../shared/lease/records.js';
+import { MultiInformer } from '../multi-informer.js';
+import type { Namespaces } from '../namespaces.js';
+import { keysIn, NOT_NODE_LEASES, type LeaderContext } from './leader-context.js';
+
+/** A Lease that owns objects has a second key, since a pod of its name is judged apart from it. */
+const OWNER_SUFFIX = '/owner';
+
+export function isOwnerKey(key: string): boolean {
+  return key.endsWith(OWNER_SUFFIX) && key.indexOf('/') < key.length - OWNER_SUFFIX.length;
+}
+
+export function leaseKeyOf(key: string): string {
+  return isOwnerKey(key) ? key.slice(0, -OWNER_SUFFIX.length) : key;
+}
 
 /**
  * What the leader knows of Leases, of pods that carry the reap label, and of Namespaces. It may be
@@ -37,7 +48,8 @@ export class Cache {
         const { monotonicMs, serverMs } = client.now();
         return recordLease(lease, previous, monotonicMs, serverMs);
       },
-      onChange: (key, lease) => {
+      onChange: (key, lease, previous) => {
+        if (lease?.isOwner || previous?.isOwner) onChange(key + OWNER_SUFFIX);
         const pod = this.pods.get(key);
         if (pod && !lease) pod.observedAtMs = client.clock.monotonicMs();
         onChange(key);
@@ -74,7 +86,10 @@ export class Cache {
   }
 
   *keys(): Generator<string> {
-    yield* this.leases.keys();
+    for (const key of this.leases.keys()) {
+      yield key;
+      if (this.leases.get(key)?.isOwner) yield key + OWNER_SUFFIX;
+    }
     for (const key of this.pods.keys()) if (!this.leases.get(key)) yield key;
   }
 

@@ -3,18 +3,18 @@
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { byName } from '../../shared/kube/resource.js';
+import { EVENT_REASONS } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { hasSuccesses } from '../../shared/lease/once.js';
-import { isPodBacked } from '../../shared/lease/stamp.js';
+import { msUntilCollectable } from '../../shared/lease/reap.js';
+import { recordLease, type LeaseRecord } from '../../shared/lease/records.js';
+import { isOwning, isPodBacked } from '../../shared/lease/stamp.js';
 import { isFree } from '../../shared/lease/state.js';
-import { EVENT_REASONS } from '../../shared/lease/labels.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import { MultiInformer } from '../multi-informer.js';
+import { callIn, keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
 import { recordNow } from './notices.js';
 import type { Pauses } from './pauses.js';
-import { msUntilCollectable } from '../../shared/lease/reap.js';
-import { callIn, keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
-import { recordLease, type LeaseRecord } from '../../shared/lease/records.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
@@ -38,6 +38,7 @@ export class Collector implements Reconciler {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) =>
         isPodBacked(lease) ||
+        isOwning(lease) ||
         isFree(lease) ||
         hasSuccesses(lease) ||
         lease.metadata.deletionTimestamp

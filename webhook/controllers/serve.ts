@@ -3,7 +3,7 @@
 import { GC_LABEL } from '../../shared/lease/labels.js';
 import type { Namespaces } from '../namespaces.js';
 import { Brake } from './brake.js';
-import { Cache } from './cache.js';
+import { Cache, isOwnerKey } from './cache.js';
 import { Collector } from './collector.js';
 import { LateStamper } from './late-stamper.js';
 import { keysIn, type LeaderContext } from './leader-context.js';
@@ -21,7 +21,7 @@ export async function serve(leader: LeaderContext, namespaces: Namespaces): Prom
   const { clock } = client;
   const cache = new Cache(leader, namespaces, (key) => {
     reaps.enqueue(key);
-    if (!leader.isObserver) stamps.enqueue(key);
+    if (!leader.isObserver && !isOwnerKey(key)) stamps.enqueue(key);
   });
   const judgeAgain = (namespace: string | undefined): void => {
     for (const key of keysIn(namespace, cache.keys())) reaps.enqueue(key);

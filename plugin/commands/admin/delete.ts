@@ -1,9 +1,10 @@
 import { toggle } from '../../../shared/flags/flag.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../shared/lease/stamp.js';
 import { statusOf } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
+import { Refusal } from '../../../shared/store/errors.js';
 import { checkMayChange } from '../../../shared/store/guards.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
@@ -26,7 +27,7 @@ export const deleteLease = defineCommand({
   ],
   flags: {
     key,
-    force: toggle('Delete even a live Lease, or a system Lease'),
+    force: toggle('Delete even a live Lease, one that owns objects, or a system Lease'),
     'ignore-not-found': toggle('Succeed for a Lease that does not exist'),
     'max-skew': maxSkew,
     ...WRITE_FLAGS,
@@ -46,6 +47,11 @@ export const deleteLease = defineCommand({
         found = checkTarget(target, seen.lease);
         checkMayChange(found, flags.force);
         if (flags.force) return leases.delete(found);
+        if (isOwning(found)) {
+          throw new Refusal(
+            `lease ${target.name} owns objects, which would be deleted with it: that needs --force, and "kubectl lease keep ${target.name}" saves them`,
+          );
+        }
         const outcome = await collect(leases, seen, flags['max-skew']);
         if (outcome !== 'unproven') return outcome === 'changed' ? AGAIN : undefined;
         const now = client.now();

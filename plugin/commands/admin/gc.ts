@@ -18,7 +18,7 @@ export const gc = defineCommand({
   usage: '-l SELECTOR|--all',
   summary: 'Delete expired Leases',
   details:
-    "It deletes a Lease only when its expiry is proven, and only if nobody renews it first. It leaves alone pods' Leases, locks that record a success of --once, and held Leases with no duration, such as Terraform's state locks.",
+    "It deletes a Lease only when its expiry is proven, and only if nobody renews it first. It leaves alone pods' Leases, those that own objects, locks that record a success of --once, and held Leases with no duration, such as Terraform's state locks.",
   examples: [
     ['Remove the members that have died', 'kubectl lease gc -l app=agent'],
     [

@@ -6,17 +6,18 @@ import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
 
 export const create = defineCommand({
   name: 'create',
-  usage: 'NAME|pod/NAME',
+  usage: 'NAME|KIND/NAME',
   summary: 'Create a Lease, or renew it if it exists',
   details:
-    'It exits 75 if another holder has the Lease live. For pod/NAME it makes the pod the owner of the Lease and labels the pod for reaping: unless the Lease is renewed within its ttl, the pod is deleted.',
+    'It exits 75 if another holder has the Lease live. For pod/NAME it makes the pod the owner of the Lease and labels the pod for reaping: unless the Lease is renewed within its ttl, the pod is deleted. For any other KIND/NAME it makes a Lease that owns the object, which is deleted likewise.',
   examples: [
     ['Give pod debug two hours to live', 'kubectl lease create pod/debug --ttl 2h'],
+    ['The same for a Job, with its pods', 'kubectl lease create job/backfill --ttl 2h'],
     ['Say that a member is alive', 'kubectl lease create agent-1 --ttl 30s --label app=agent'],
   ],
   flags: { ...HEARTBEAT_FLAGS, ...WRITE_FLAGS },
   arity: [1, 1],
-  completes: ['leases', 'pods'],
+  completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
     const { lease, created } = await establish(invocation, await planHeartbeat(invocation));
     printResult(invocation, lease, created ? 'created' : 'renewed');

@@ -12,10 +12,11 @@ import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
-import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
+import { namesAnObject, parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import type { Streams } from '../../output/streams.js';
 import { namedServer } from '../outlook.js';
 import { checkNoVeto, labelForReaping, warnIfNotReaping, warnIfOverruled } from '../reaping.js';
+import { planTie, tieObject, warnIfControlled, type Tie } from './tie.js';
 
 export const HEARTBEAT_FLAGS = {
   ttl: ttlSeconds('How long it lasts unless renewed (default: what is stored, or 60s)', 1),
@@ -31,6 +32,8 @@ type HeartbeatInvocation = Invocation<Values<typeof HEARTBEAT_FLAGS>>;
 
 export interface Plan extends Cluster {
   readonly spec: HeartbeatSpec;
+  /** For KIND/NAME, of a kind other than Pod. */
+  readonly tie?: Tie | undefined;
 }
 
 async function ownerReference(
@@ -43,7 +46,10 @@ async function ownerReference(
 
 export async function planHeartbeat(invocation: HeartbeatInvocation): Promise<Plan> {
   const { flags, args } = invocation;
-  const target = parseTarget(args[0]);
+  const reference = namesAnObject(args[0]) ? parseReference(args[0] ?? '') : undefined;
+  if (reference && (flags.holder ?? flags.owner))
+    throw new InputError("--holder and --owner cannot be set on an object's Lease");
+  const target = reference ? { name: '', forPod: false } : parseTarget(args[0]);
   if (target.forPod && flags.owner)
     throw new InputError("--owner: a pod's Lease is owned by the pod");
   if (target.forPod && POD_BACKED_LABEL in flags.label) {
@@ -51,8 +57,10 @@ export async function planHeartbeat(invocation: HeartbeatInvocation): Promise<Pl
   }
   if (!target.forPod && flags['no-reap']) throw new InputError('--no-reap needs pod/NAME');
   const cluster = openCluster(invocation);
+  const tie = reference && (await planTie(cluster, reference, flags.force));
   const spec = {
     ...target,
+    ...tie?.spec,
     namespace: cluster.namespace,
     holder: flags.holder,
     lockHolder: invocation.env.KUBECTL_LEASE_HOLDER,
@@ -62,7 +70,7 @@ export async function planHeartbeat(invocation: HeartbeatInvocation): Promise<Pl
     force: flags.force,
     maxSkewMs: flags['max-skew'],
   };
-  return { ...cluster, spec };
+  return { ...cluster, spec, tie };
 }
 
 export function warnIfNotShortened(
@@ -80,9 +88,9 @@ export async function establish(
   plan: Plan,
   keepsRenewing = false,
 ): Promise<Renewal> {
-  const [{ flags, streams }, { client, spec }] = [invocation, plan];
+  const [{ flags, streams }, { client, spec, tie }] = [invocation, plan];
   const arms = spec.forPod && !flags['no-reap'];
-  const named = arms ? namedServer(invocation.env) : undefined;
+  const named = arms || tie ? namedServer(invocation.env) : undefined;
   const inherited = arms ? await checkNoVeto(client, spec.namespace) : undefined;
   const warnings: string[] = [];
   const result = await createOrRenew(client, spec, { onWarning: (text) => warnings.push(text) });
@@ -90,8 +98,10 @@ export async function establish(
   warnIfNotShortened(streams, spec.ttlSeconds, lease.spec?.leaseDurationSeconds);
   // Our webhook's warning asks for the consent that we are about to give.
   for (const text of warnings) if (!pod || !text.includes(REAP_LABEL)) streams.warn(text);
-  if (!arms) return result;
+  if (!arms && !tie) return result;
   const arm = async (): Promise<void> => {
+    if (tie) return tieObject(invocation, tie, lease);
+    if (pod) await warnIfControlled(plan, pod, streams);
     await armReaping(invocation, plan, result, warnings, inherited);
     await warnIfNotReaping(plan, streams, named);
   };

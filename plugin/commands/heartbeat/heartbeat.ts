@@ -1,6 +1,6 @@
 import { durationMs, toggle } from '../../../shared/flags/flag.js';
 import { deleteOwnLease, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat, type BeatOptions } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
 import { DEFAULT_TTL_SECONDS, GC_LABEL } from '../../../shared/lease/labels.js';
@@ -18,6 +18,7 @@ import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import { CLEAN_UP, removePod, reportRenewals } from './beating.js';
 import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
+import { heartbeatVariable, watchObject } from './owning.js';
 
 const MIN_INTERVAL_MS = 100;
 
@@ -55,15 +56,19 @@ async function remove(client: Client, { lease, pod }: Renewal, streams: Streams)
 
 export const heartbeat = defineCommand({
   name: 'heartbeat',
-  usage: 'NAME|pod/NAME [-- CMD...]',
-  summary: 'Keep a Lease, or a pod, alive until stopped',
+  usage: 'NAME|KIND/NAME [-- CMD...]',
+  summary: 'Keep a Lease, a pod or another object alive until stopped',
   details:
-    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod is gone or replaced, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a pod.',
+    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod or object is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease.',
   examples: [
     ['Keep pod web for as long as this runs', 'kubectl lease heartbeat pod/web'],
     [
       'Tie a pod to a session, and delete it afterwards',
       'kubectl lease heartbeat pod/debug --rm -- kubectl exec -it debug -- sh',
+    ],
+    [
+      'Delete whatever a script adopts, however it ends',
+      'kubectl lease heartbeat pr-42 --rm -- ./e2e.sh',
     ],
     [
       'Be counted as a member while a program runs',
@@ -73,15 +78,15 @@ export const heartbeat = defineCommand({
   flags: {
     ...HEARTBEAT_FLAGS,
     interval: durationMs('How often to renew (default: a third of the ttl)'),
-    rm: toggle('On exit delete the Lease, or for pod/NAME the pod'),
+    rm: toggle('On exit delete the Lease and what it owns, or for pod/NAME the pod'),
     ...WRITE_FLAGS,
   },
   arity: [1, 1],
-  completes: ['leases', 'pods'],
+  completes: ['leases', 'pods', 'objects'],
   runs: 'optionally',
   async run(invocation) {
     const { flags, command, streams, env } = invocation;
-    const { client, namespace, spec: asked } = await planHeartbeat(invocation);
+    const { client, namespace, spec: asked, tie } = await planHeartbeat(invocation);
     if (flags.interval !== undefined) await checkInterval(client, asked, flags.interval);
     const collectable = flags.rm && !asked.forPod && { [GC_LABEL]: 'true' };
     const spec = { ...asked, continuous: true, labels: { ...asked.labels, ...collectable } };
@@ -90,20 +95,36 @@ export const heartbeat = defineCommand({
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
     const first = await Promise.race([
-      establish(invocation, { client, namespace, spec }, true),
+      establish(invocation, { client, namespace, spec, tie }, true),
       giveUpAfter(interruption),
     ]);
     if (flags.output || client.dryRun)
       printResult(invocation, first.lease, first.created ? 'created' : 'renewed');
     if (client.dryRun) return EXIT.ok;
     if (!child) streams.note(`Renewing ${qualifiedName(spec.name)} until stopped.`);
-    const beating = { ...reportRenewals(streams, spec.name), intervalMs: flags.interval };
+    const done = new AbortController();
+    const reports = reportRenewals(streams, spec.name);
+    let { lease } = first;
+    const beating: BeatOptions = {
+      ...reports,
+      intervalMs: flags.interval,
+      watch: !spec.forPod,
+      ended: tie && watchObject(tie.scope, tie.object, done.signal),
+      onRenewed: (renewed) => reports.onRenewed?.((lease = renewed)),
+    };
+    const childEnv = spec.forPod ? env : { ...env, ...heartbeatVariable(lease) };
     let isLost = false;
     try {
       return await withHeartbeat(client, spec, first, beating, async (lost) => {
         if (child) {
           return (
-            await child.run({ argv: command, env, graceMs: DEFAULT_GRACE_MS, interruption, lost })
+            await child.run({
+              argv: command,
+              env: childEnv,
+              graceMs: DEFAULT_GRACE_MS,
+              interruption,
+              lost,
+            })
           ).exitCode;
         }
         const stopped = AbortSignal.any([lost, interruption.signal]);
@@ -115,7 +136,8 @@ export const heartbeat = defineCommand({
       isLost = error instanceof LeaseError;
       throw error;
     } finally {
-      if (flags.rm && !isLost) await remove(client, first, streams);
+      done.abort();
+      if (flags.rm && !isLost) await remove(client, { ...first, lease }, streams);
     }
   },
 });

@@ -1,31 +1,102 @@
+import { findDependents, inBatches, titleOf } from '../../../shared/heartbeat/dependents.js';
+import { checkOwnersStay, keepObject } from '../../../shared/heartbeat/keeping.js';
+import { nameOf, stillExists } from '../../../shared/heartbeat/owner.js';
 import { setReapLabel } from '../../../shared/heartbeat/pods.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isSystemLease } from '../../../shared/lease/guards.js';
-import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../shared/lease/stamp.js';
+import { renewed } from '../../../shared/lease/transitions.js';
+import { Refusal } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
-import { defineCommand } from '../../cli/command.js';
+import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, WRITE_FLAGS } from '../../cli/common-flags.js';
-import { EXIT, Failure } from '../../cli/exit.js';
-import { parseTarget } from '../../cli/target.js';
-import { formatOne } from '../../output/objects.js';
+import { EXIT, Failure, report } from '../../cli/exit.js';
+import { namesAnObject, parseReference, parseTarget, type Reference } from '../../cli/target.js';
+import { formatOne, type Printing } from '../../output/objects.js';
+import { changeEach, readObject, scopeOf } from './owning.js';
+
+type KeepInvocation = Invocation<Printing['flags']>;
+
+async function keepOne(invocation: KeepInvocation, reference: Reference): Promise<number> {
+  const scope = scopeOf(openCluster(invocation));
+  const object = await readObject(scope, reference);
+  if (!object.type.namespaced)
+    throw new Refusal(`${titleOf(object)} is cluster-scoped, so no Lease owns it`);
+  await checkOwnersStay(scope, object);
+  await changeEach(invocation, scope, [object], 'kept', (one) => keepObject(scope, one));
+  return EXIT.ok;
+}
+
+/** The Lease stays: deleting it would stop its heartbeat's CMD, and take whatever is adopted meanwhile. */
+async function keepAll(invocation: KeepInvocation, name: string): Promise<number> {
+  const scope = scopeOf(openCluster(invocation));
+  const { client, namespace } = scope;
+  const leases = client.leases(namespace);
+  const lease = await withLease(leases, name, async (seen) => {
+    const hint = `To keep a pod, name it as pod/${name}`;
+    if (!seen)
+      throw new Failure(
+        EXIT.lost,
+        `lease ${name} does not exist in namespace ${namespace}. ${hint}`,
+      );
+    if (!isOwning(seen.lease)) throw new InputError(`lease ${name} owns no objects. ${hint}`);
+    // This leaves a whole ttl to finish in.
+    const saved = await leases
+      .save(renewed(seen.lease, client.now().wallMs))
+      .catch(unlessForbidden);
+    return saved ?? seen.lease;
+  });
+  const { dependents, unread } = await findDependents(scope, [lease], true);
+  const objects = dependents.get(lease.metadata.uid) ?? [];
+  const faults = [...unread].map(
+    ([kind, why]) => new Error(`no ${kind} was kept: ${why}`) as unknown,
+  );
+  const kept = await inBatches(objects, (object) =>
+    keepObject(scope, object).catch((error: unknown) => void faults.push(error)),
+  );
+  await changeEach(
+    invocation,
+    scope,
+    kept.filter((one) => one !== undefined),
+    'kept',
+    (one) => Promise.resolve(one),
+  );
+  // The search finds nothing that Kubernetes has already deleted.
+  if (!(await stillExists(client, nameOf(lease)))) {
+    faults.unshift(
+      new Failure(
+        EXIT.lost,
+        `lease ${name} was deleted meanwhile, and took what was not kept by then`,
+      ),
+    );
+  }
+  if (objects.length + faults.length === 0) invocation.streams.note(`lease ${name} owns nothing.`);
+  return faults.map((error) => report(error, invocation.streams))[0] ?? EXIT.ok;
+}
 
 export const keep = defineCommand({
   name: 'keep',
-  usage: 'pod/NAME',
-  summary: 'Save a pod from reaping',
+  usage: 'NAME|KIND/NAME',
+  summary: 'Save a pod, another object, or all that a Lease owns',
   details:
-    "It labels the pod kubectl-lease.io/reap=false, which also overrides its Namespace, and then deletes the pod's Lease. Once it has succeeded, the reaper cannot delete the pod. It exits 76 if it came too late.",
-  examples: [['Keep pod debug, whatever becomes of its heartbeat', 'kubectl lease keep pod/debug']],
+    "It labels the object kubectl-lease.io/reap=false, which also overrides its Namespace, and takes it from the Lease that owns it. A pod's own Lease is deleted. For NAME it does this to every object that the Lease owns, and the heartbeat goes on. Once it has succeeded, no heartbeat's end deletes them. It exits 76 if it came too late.",
+  examples: [
+    ['Keep pod debug, whatever becomes of its heartbeat', 'kubectl lease keep pod/debug'],
+    ['Keep a whole test environment, to look into a failure', 'kubectl lease keep pr-42'],
+  ],
   flags: { force, ...WRITE_FLAGS },
   arity: [1, 1],
-  completes: ['pods'],
+  completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
+    if (namesAnObject(args[0])) return keepOne(invocation, parseReference(args[0] ?? ''));
     const { name, forPod } = parseTarget(args[0]);
-    if (!forPod) throw new InputError(`name the pod as pod/${name}`);
-    const { client, namespace } = openCluster(invocation);
+    if (!forPod) return keepAll(invocation, name);
+    const scope = scopeOf(openCluster(invocation));
+    const { client, namespace } = scope;
     const pods = client.pods(namespace);
     const { metadata } = await pods.get(name);
     // Whatever else has changed in the pod, keeping it is safe.
@@ -41,6 +112,10 @@ export const keep = defineCommand({
     });
     if (pod.metadata.deletionTimestamp)
       throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
+    if (pod.metadata.ownerReferences?.length) {
+      const object = await readObject(scope, { kind: 'pod', name });
+      await checkOwnersStay(scope, await keepObject(scope, object));
+    }
     const leases = client.leases(namespace);
     const lease = await withLease(leases, name, async (seen) => {
       if (!seen || !isPodBacked(seen.lease)) return undefined;

@@ -1,13 +1,10 @@
 import { isatty } from 'node:tty';
-import { durationMs, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
+import { durationMs, toggle, ttlSeconds, type Values } from '../../../shared/flags/flag.js';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
 import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
-import { MANAGED_BY_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { PRODUCT } from '../../../shared/product.js';
 import { InputError } from '../../../shared/text/input-error.js';
-import { checkText } from '../../../shared/text/names.js';
 import { systemClock } from '../../../shared/time/clock.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type GlobalValues, type Invocation } from '../../cli/command.js';
@@ -21,33 +18,21 @@ import { namedServer } from '../outlook.js';
 import { checkNoVeto, warnIfNotReaping, warnIfOverruled } from '../reaping.js';
 import { removePod, reportRenewals } from './beating.js';
 import { untilRunning } from './pod-start.js';
+import { CONTAINER, POD_FLAGS, shellPod, withRemedy } from './shell-pod.js';
 
-const CONTAINER = 'shell';
 const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];
 const START_TIMEOUT_MS = 120_000;
 
 const FLAGS = {
-  image: value('The image to run, which must have sh', (given) => checkText('image', given)),
+  ...POD_FLAGS,
+  stdin: toggle('Accepted, as for kubectl run: stdin is always passed on', 'i'),
+  tty: toggle('Accepted: it opens a terminal whenever it is run in one', 't'),
+  rm: toggle('Accepted: the pod is always deleted'),
   ttl: ttlSeconds('How long the pod outlives a client that dies (default 60s)', 1),
   timeout: durationMs('How long to wait for the pod to start (default 2m)'),
   'dry-run': WRITE_FLAGS['dry-run'],
   output: { ...WRITE_FLAGS.output, describe: 'Print the pod: json|yaml|name' },
 };
-
-/** `sh` idles on its open stdin. The user's command comes by exec, so none of its output is missed. */
-function shellPod(namespace: string, image: string): Pod {
-  const name = `lease-shell-${systemClock.randomHex(8)}`;
-  return {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata: { name, namespace, labels: { [REAP_LABEL]: 'true', [MANAGED_BY_LABEL]: PRODUCT } },
-    spec: {
-      restartPolicy: 'Never',
-      terminationGracePeriodSeconds: 1,
-      containers: [{ name: CONTAINER, image, command: ['sh'], stdin: true }],
-    },
-  };
-}
 
 function execCommand(flags: GlobalValues, { metadata }: Pod, command: readonly string[]): string[] {
   const chosen = { ...flags, namespace: metadata.namespace };
@@ -63,11 +48,12 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { flags, command, streams, env } = invocation;
   if (!flags.image) throw new InputError('--image is required');
   const { client, namespace } = openCluster(invocation);
+  const wanted = shellPod(namespace, `lease-shell-${systemClock.randomHex(8)}`, flags);
   const named = namedServer(env);
   warnIfOverruled(streams, namespace, await checkNoVeto(client, namespace));
   const child = client.dryRun ? undefined : new Child(streams, env);
   const interruption = new Interruption();
-  const pod = await client.wholePods(namespace).save(shellPod(namespace, flags.image));
+  const pod = await client.wholePods(namespace).save(wanted).catch(withRemedy);
   const { name } = pod.metadata;
   if (flags.output)
     streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));
@@ -105,6 +91,10 @@ export const shell = defineCommand({
     "It starts a pod, keeps it alive by heartbeat, and runs CMD in it through kubectl: by default bash, or else sh. It exits with CMD's code. The pod is deleted on exit, and reaped if this process dies.",
   examples: [
     ['Look around from inside the cluster', 'kubectl lease shell --image busybox'],
+    [
+      'In a restricted namespace that has a quota',
+      'kubectl lease shell --image busybox --profile restricted --requests cpu=100m',
+    ],
     ['Run one command there', 'kubectl lease shell --image postgres:17 -- psql -h db'],
   ],
   flags: FLAGS,

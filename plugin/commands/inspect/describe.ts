@@ -4,19 +4,21 @@ import { givesConsent } from '../../../shared/lease/consent.js';
 import { forecastPod } from '../../../shared/lease/forecast.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { slotsAndTicketsSelector } from '../../../shared/lease/slots.js';
-import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../shared/lease/stamp.js';
 import { firstObserved } from '../../../shared/lease/state.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
-import { openCluster, type Cluster } from '../../cli/cluster.js';
+import type { Cluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
-import { checkTarget, parseTarget } from '../../cli/target.js';
+import { checkTarget } from '../../cli/target.js';
+import { openTarget } from '../heartbeat/owning.js';
 import { namedServer, readOutlook, type Outlook } from '../outlook.js';
 import { namespaceLabels } from '../reaping.js';
 import { formatDescription } from './description.js';
+import { readOwned } from './owned.js';
 import { willOrMay, type PodFacts } from './summary.js';
 
 async function outlookIn(client: Client, namespace: string, env: Environment): Promise<Outlook> {
@@ -53,20 +55,19 @@ async function noLeaseFor(
 
 export const describe = defineCommand({
   name: 'describe',
-  usage: 'NAME|pod/NAME',
+  usage: 'NAME|KIND/NAME',
   summary: 'Explain one Lease, and what will happen next',
   details:
-    "It gives a summary in one sentence, then the holder, the reason, the owner, how far off the holder's clock is, who is waiting, and events.",
+    "It gives a summary in one sentence, then the holder, the reason, the owner, the dependents, how far off the holder's clock is, who is waiting, and events.",
   examples: [
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
   ],
   flags: { key },
   arity: [1, 1],
-  completes: ['leases'],
+  completes: ['leases', 'objects'],
   async run(invocation) {
-    const target = parseTarget(invocation.args[0], invocation.flags.key);
-    const { client, namespace } = openCluster(invocation);
+    const [target, { client, namespace }] = await openTarget(invocation, invocation.flags.key);
     const leases = client.leases(namespace);
     const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
     if (!found) throw await noLeaseFor({ client, namespace }, target.name, invocation.env);
@@ -76,6 +77,10 @@ export const describe = defineCommand({
     const podFacts = isPodBacked(lease)
       ? await podFactsOf(client, lease, invocation.env)
       : undefined;
+    const owned = isOwning(lease) && (await readOwned(client, [lease])).get(lease);
+    const ownerFacts = owned
+      ? { owned, outlook: await outlookIn(client, namespace, invocation.env) }
+      : undefined;
     const labelSelector = slotsAndTicketsSelector(target.name);
     const slotsAndTickets = await leases.list({ labelSelector }).catch(unlessForbidden);
     const fieldSelector = `involvedObject.name=${target.name}`;
@@ -84,6 +89,7 @@ export const describe = defineCommand({
     const description = {
       seen,
       podFacts,
+      ownerFacts,
       slotsAndTickets: slotsAndTickets?.items.map((item) => firstObserved(item, now)),
       events: events?.items.filter(
         ({ involvedObject, source }) =>

@@ -12,11 +12,14 @@ import { formatDuration } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
 import { escapeText } from '../../output/escape.js';
 import { Table } from '../../output/table.js';
+import type { Outlook } from '../outlook.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
+import { ownedTitles, ownerSummary, type Owned } from './owned.js';
 import { summaryOf, type PodFacts } from './summary.js';
 
 export interface Description {
   readonly seen: ObservedLease;
+  readonly ownerFacts?: { readonly owned: Owned; readonly outlook: Outlook } | undefined;
   readonly podFacts: PodFacts | undefined;
   /** The lock's other slots and its tickets. Undefined if the caller may not list them. */
   readonly slotsAndTickets: readonly ObservedLease[] | undefined;
@@ -100,7 +103,7 @@ function recentHolders({ seen }: Description, now: Now): string {
 }
 
 export function formatDescription(description: Description, now: Now): string {
-  const { seen, podFacts, slotsAndTickets, events } = description;
+  const { seen, podFacts, ownerFacts, slotsAndTickets, events } = description;
   const waiters =
     slotsAndTickets &&
     queueOf(slotsAndTickets, now).map(({ lease }, index) => [
@@ -115,9 +118,16 @@ export function formatDescription(description: Description, now: Now): string {
     ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
     .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
   return [
-    `${escapeText(summaryOf(seen, podFacts, events ?? [], now) + slotsSummary(description, now))}\n\n`,
+    `${escapeText((ownerFacts ? ownerSummary(seen, ownerFacts, events ?? [], now) : summaryOf(seen, podFacts, events ?? [], now)) + slotsSummary(description, now))}\n\n`,
     fields(seen, now),
     slots(description, now),
+    ownerFacts
+      ? section(
+          'Dependents',
+          ['NAME'],
+          ownedTitles(ownerFacts.owned).map((title) => [title]),
+        )
+      : '',
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),
     recentHolders(description, now),
     section('Events', ['REASON', 'AGE', 'MESSAGE'], happenings),

@@ -7,21 +7,21 @@ import { checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
-import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { checkTarget, parseTarget } from '../../cli/target.js';
+import { checkTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
 import { warnIfNotShortened } from '../heartbeat/establish.js';
+import { openTarget } from '../heartbeat/owning.js';
 import { resolveHolder } from './holder.js';
 
 export const renew = defineCommand({
   name: 'renew',
-  usage: 'NAME|pod/NAME',
+  usage: 'NAME|KIND/NAME',
   summary: 'Renew a Lease once',
   details:
-    "Only its holder may renew a lock. Anyone may renew a pod's Lease, or one that is held in its own name. It exits 75 if another holds the Lease, and 76 if it is free or gone.",
+    "Only its holder may renew a lock. Anyone may renew a pod's Lease, or one that is held in its own name. KIND/NAME renews the Lease that owns the object, and so all that it owns. It exits 75 if another holds the Lease, and 76 if it is free or gone.",
   examples: [
     ['Extend a lock between two CI steps', 'kubectl lease renew deploy --holder "$RUN_ID"'],
     ['Give a pod one more hour', 'kubectl lease renew pod/debug --ttl 1h'],
@@ -34,12 +34,11 @@ export const renew = defineCommand({
     ...WRITE_FLAGS,
   },
   arity: [1, 1],
-  completes: ['leases', 'pods'],
+  completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
-    const { args, flags, streams } = invocation;
-    const target = parseTarget(args[0], flags.key);
+    const { flags, streams } = invocation;
+    const [target, cluster] = await openTarget(invocation, flags.key);
     const { name } = target;
-    const cluster = openCluster(invocation);
     const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);

@@ -4,15 +4,16 @@ import type { Event } from '../../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../../shared/kube/objects.js';
 import {
   forecastCollection,
+  forecastOwner,
   forecastPod,
   type Due,
   type Forecast,
-  type Spared,
 } from '../../../../shared/lease/forecast.js';
-import { REAP_LABEL } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import type { Now } from '../../../../shared/time/now.js';
-import { describeDelay, lastWordOn, obstacleIn, type Outlook } from '../../outlook.js';
+import { listTitles } from '../../heartbeat/owning.js';
+import { ownedTitles, type Owned } from '../../inspect/owned.js';
+import { describeDelay, lastWordOn, obstacleIn, SPARED, type Outlook } from '../../outlook.js';
 
 export interface Row {
   readonly namespace: string;
@@ -22,15 +23,9 @@ export interface Row {
   /** Unless it is renewed. 0 if it is overdue, and null if it is not going to happen. */
   readonly inSeconds: number | null;
   readonly why: string;
+  /** For a Lease that owns objects: what goes with it. */
+  readonly dependents?: readonly string[];
 }
-
-const SPARED: Record<Spared['why'], string> = {
-  terminating: 'it is terminating',
-  vetoed: `its namespace is labelled ${REAP_LABEL}=never`,
-  'no consent': 'it does not consent',
-  'no Lease': 'it has no Lease of its own',
-  'paused for ever': 'reaping is paused until resumed',
-};
 
 interface Subject {
   readonly kind: Row['kind'];
@@ -78,4 +73,17 @@ export function podRow(
 export function leaseRow(lease: Lease, outlook: Outlook, now: Now): Row {
   const subject = { kind: 'Lease', object: lease, lease, events: [] } as const;
   return rowFor(subject, forecastCollection(lease, outlook, now), outlook, now);
+}
+
+export function ownerRow(
+  lease: Lease,
+  owned: Owned,
+  events: readonly Event[],
+  outlook: Outlook,
+  now: Now,
+): Row {
+  const subject = { kind: 'Lease', object: lease, lease, events } as const;
+  const row = rowFor(subject, forecastOwner(lease, outlook, now), outlook, now);
+  const dependents = ownedTitles(owned);
+  return { ...row, dependents, why: `${row.why}; it owns ${listTitles(dependents) || 'nothing'}` };
 }

@@ -5,7 +5,7 @@ import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { consentIn } from '../../../../shared/lease/consent.js';
 import { GC_LABEL, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
-import { isPodBacked } from '../../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../../shared/lease/stamp.js';
 import { isFree } from '../../../../shared/lease/state.js';
 import { isTicket } from '../../../../shared/lease/tickets.js';
 import { PRODUCT } from '../../../../shared/product.js';
@@ -27,6 +27,7 @@ import { EXIT } from '../../../cli/exit.js';
 import { serialise } from '../../../output/objects.js';
 import type { Streams } from '../../../output/streams.js';
 import { Table } from '../../../output/table.js';
+import { readOwned } from '../../inspect/owned.js';
 import {
   findPauseOfAll,
   leaderOf,
@@ -35,7 +36,7 @@ import {
   type Outlook,
 } from '../../outlook.js';
 import { describeRestraints, restraintsOn, type Restraints } from './restraints.js';
-import { leaseRow, podRow, type Row } from './rows.js';
+import { leaseRow, ownerRow, podRow, type Row } from './rows.js';
 
 interface Status extends Restraints {
   readonly state: Reaper['state'] | 'paused' | 'braked';
@@ -67,7 +68,9 @@ async function readCollectable(
   return all
     .filter((lease) => lease.metadata.labels?.[GC_LABEL] === 'true' || keys.has(keyOf(lease)))
     .filter((lease) => lease.metadata.namespace !== 'kube-node-lease')
-    .filter((lease) => !isPodBacked(lease) && !isFree(lease) && !isTicket(lease));
+    .filter(
+      (lease) => !isPodBacked(lease) && !isOwning(lease) && !isFree(lease) && !isTicket(lease),
+    );
 }
 
 function byObject(events: readonly Event[]): Map<string | undefined, Event[]> {
@@ -97,6 +100,7 @@ async function readStatus(
     Promise.all(servers.map((server) => findPauseOfAll(client, server))),
   ]);
   const collectable = await readCollectable(client, wanted, leases.items, reaper);
+  const owners = await readOwned(client, leases.items.filter(isOwning));
   await settleClocks(client);
   const now = client.now();
   const leaseAt = new Map(leases.items.map((lease) => [keyOf(lease), lease]));
@@ -123,6 +127,9 @@ async function readStatus(
   });
   const items = [
     ...podRows,
+    ...[...owners].map(([lease, owned]) =>
+      ownerRow(lease, owned, eventsOn.get(lease.metadata.uid) ?? [], outlookFor(lease), now),
+    ),
     ...collectable.map((lease) => leaseRow(lease, outlookFor(lease), now)),
   ];
 
@@ -195,7 +202,7 @@ export const status = defineCommand({
   usage: '',
   summary: 'Show what the reaper would delete, and when',
   details:
-    "It gives the reaper's state: running, dry run, paused, braked, absent, or unknown to you. Then comes a row for each pod that is labelled or has a Lease, and each Lease that is collected, by the reaper's own rules. For a pod with no Lease, the time is the earliest possible.",
+    "It gives the reaper's state: running, dry run, paused, braked, absent, or unknown to you. Then comes a row for each pod that is labelled or has a Lease, and each Lease that owns objects or is collected, by the reaper's own rules. For a pod with no Lease, the time is the earliest possible.",
   examples: [
     ['What is about to go here?', 'kubectl lease reaper status'],
     ['The same for the whole cluster, for a script', 'kubectl lease reaper status -A -o json'],

@@ -1,4 +1,4 @@
-// The only code in the server that deletes a pod. It decides nothing.
+// The only code in the server that deletes a pod, or a Lease that owns objects. It decides nothing.
 
 import { ApiError, hasStatus, isUnknownOutcome, messageOf } from '../../shared/kube/errors.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
@@ -12,17 +12,18 @@ export type Removal =
   /** The API server said no: a role, a policy or a disruption budget is in the way. */
   | { readonly kind: 'refused'; readonly error: ApiError };
 
-/** The request is sent once, with the Pod's UID and resourceVersion. A conflict is thrown. */
-export async function removePod(
+/** The request is sent once, with the object's UID and resourceVersion. A conflict is thrown. */
+export async function remove(
   leader: LeaderContext,
-  pod: KubeObject,
+  noun: 'pod' | 'lease',
+  object: KubeObject,
   action: Reap['action'],
 ): Promise<Removal> {
-  const { name, namespace, uid } = pod.metadata;
-  const pods = leader.client.pods(namespace);
+  const { name, namespace, uid } = object.metadata;
+  const resource = noun === 'pod' ? leader.client.pods(namespace) : leader.client.leases(namespace);
   const removal = { ...callIn(leader), gracePeriodSeconds: leader.options.gracePeriodSeconds };
   try {
-    await (action === 'evict' ? pods.evict(pod, removal) : pods.delete(pod, removal));
+    await (action === 'evict' ? resource.evict(object, removal) : resource.delete(object, removal));
     return { kind: 'removed' };
   } catch (error) {
     if (hasStatus(error, 404)) return { kind: 'gone' };
@@ -32,10 +33,10 @@ export async function removePod(
     if (!isUnknown) throw error;
     const warn = (): void =>
       leader.log.warn(
-        { namespace, pod: name, uid, error: messageOf(error) },
-        'a request to remove a pod may have been applied',
+        { namespace, [noun]: name, uid, error: messageOf(error) },
+        `a request to remove a ${noun} may have been applied`,
       );
-    const current = await pods.find(name, callIn(leader)).catch((fault: unknown) => {
+    const current = await resource.find(name, callIn(leader)).catch((fault: unknown) => {
       warn();
       throw fault;
     });

@@ -1,0 +1,126 @@
+// Reads what `-f` names. Every value keeps the meaning that kubectl would give it.
+
+import { createReadStream } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { FAILSAFE_SCHEMA, Type, type Schema } from 'js-yaml';
+import { MIB } from '../../../shared/kube/config/config-files.js';
+import {
+  decode,
+  kubectlSchema,
+  MAX_FILE_BYTES,
+  parseYaml,
+} from '../../../shared/kube/config/yaml.js';
+import { messageOf } from '../../../shared/kube/errors.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
+import { InputError, quote } from '../../../shared/text/input-error.js';
+
+export const MANIFEST_LIMIT = `${MAX_FILE_BYTES / MIB} MiB`;
+
+function scalar(tag: string, pattern: RegExp, construct: (text: string) => unknown): Type {
+  const resolve = (text: string | null): boolean => pattern.test(text ?? '');
+  return new Type(`tag:yaml.org,2002:${tag}`, { kind: 'scalar', resolve, construct });
+}
+
+function integer(text: string): number | bigint {
+  const size = BigInt(text.replace(/^[-+]|_/g, '').replace(/^0(?=\d)/, '0o'));
+  const value = text.startsWith('-') ? -size : size;
+  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+}
+
+/** kubectl reads YAML 1.1 as Go does: unquoted, `yes` is true and `0755` is 493. */
+function manifestSchema(): Schema {
+  const implicit = [
+    scalar('null', /^(~|null|Null|NULL|)$/, () => null),
+    scalar(
+      'bool',
+      /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE|n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/,
+      (text) => /^(y|on|t)/i.test(text),
+    ),
+    scalar(
+      'int',
+      /^[-+]?(0[0-7_]*|[1-9][\d_]*|0x[\da-f][\da-f_]*|0o[0-7][0-7_]*|0b[01][01_]*)$/i,
+      integer,
+    ),
+    // An exponent of three digits may overflow, as in a commit's hash, and then it is text.
+    scalar('float', /^[-+]?(\.\d+|\d[\d_]*(\.[\d_]*)?)(e[-+]?0*[12]?\d{1,2})?$/i, (text) =>
+      Number(text.replaceAll('_', '')),
+    ),
+  ];
+  return kubectlSchema(FAILSAFE_SCHEMA.extend({ implicit }));
+}
+
+function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function objectsIn(document: unknown, where: string): KubeObject[] {
+  if (document === null || document === undefined) return [];
+  const bad = (why: string): InputError => new InputError(`${where}: ${why}`);
+  if (!isMap(document)) throw bad('it is not a Kubernetes object');
+  const { apiVersion, kind, metadata, items } = document;
+  if (typeof kind !== 'string' || typeof apiVersion !== 'string')
+    throw bad('it needs apiVersion and kind');
+  if (kind.endsWith('List') && (Array.isArray(items) || items === null)) {
+    return (items ?? []).flatMap((item, index) => objectsIn(item, `${where}, item ${index + 1}`));
+  }
+  const name = isMap(metadata) && (metadata.name ?? metadata.generateName);
+  if (!isMap(metadata) || typeof name !== 'string' || !name)
+    throw bad('it needs a metadata.name that is text');
+  if (/[/%]|^\.\.?$/.test(name)) throw bad(`${quote(name)} is not a valid name`);
+  if (typeof (metadata.namespace ?? '') !== 'string')
+    throw bad('metadata.namespace must be text: quote it');
+  const owners = metadata.ownerReferences ?? [];
+  const isOwner = (owner: unknown): boolean =>
+    isMap(owner) &&
+    ['apiVersion', 'kind', 'name', 'uid'].every((key) => typeof owner[key] === 'string');
+  if (!Array.isArray(owners) || !owners.every(isOwner))
+    throw bad('metadata.ownerReferences is malformed');
+  return [document as unknown as KubeObject];
+}
+
+export function parseManifests(bytes: Buffer, source: string): KubeObject[] {
+  const text = decode(bytes);
+  if (text.includes('\ufffd') && !bytes.includes('\ufffd'))
+    throw new InputError(`${source} is not UTF-8`);
+  // jq writes JSON objects one after another.
+  const parted = /^\s*\{/.test(text) ? text.replace(/\}\s*\n\{/g, '}\n---\n{') : text;
+  try {
+    return parseYaml(parted, source, manifestSchema()).flatMap((document, index) =>
+      objectsIn(document, `${source}, document ${index + 1}`),
+    );
+  } catch (error) {
+    throw new InputError(messageOf(error), { cause: error });
+  }
+}
+
+async function filesIn(path: string): Promise<string[]> {
+  if (path === '-' || !(await stat(path)).isDirectory()) return [path];
+  const names = (await readdir(path)).filter((name) => /\.(json|ya?ml)$/.test(name));
+  return names.sort().map((name) => join(path, name));
+}
+
+/** Each path is a file, a folder, or `-` for stdin. */
+export async function readManifests(paths: readonly string[]): Promise<KubeObject[]> {
+  let total = 0;
+  const read = async (file: string): Promise<KubeObject[]> => {
+    const chunks: Buffer[] = [];
+    for await (const chunk of file === '-' ? process.stdin : createReadStream(file)) {
+      chunks.push(chunk as Buffer);
+      total += (chunk as Buffer).length;
+      if (total > MAX_FILE_BYTES)
+        throw new InputError(`the manifests are over the limit of ${MANIFEST_LIMIT}`);
+    }
+    return parseManifests(Buffer.concat(chunks), file === '-' ? 'stdin' : quote(file));
+  };
+  const objects: KubeObject[][] = [];
+  for (const path of paths) {
+    try {
+      for (const file of await filesIn(path)) objects.push(await read(file));
+    } catch (cause) {
+      if (cause instanceof InputError) throw cause;
+      throw new InputError(`cannot read ${quote(path)}: ${messageOf(cause)}`, { cause });
+    }
+  }
+  return objects.flat();
+}

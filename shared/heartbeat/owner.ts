@@ -1,0 +1,107 @@
+// The Lease's side of adoption: finding it, and making it an owner.
+
+import { createHash } from 'node:crypto';
+import { kindOf, type DiscoveredType } from '../kube/discovery.js';
+import type { Call } from '../kube/http/transport.js';
+import { keyOf, type KubeObject } from '../kube/objects.js';
+import { REAP_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { owning, whyUnfitToOwn, type Ownership, type Unfit } from '../lease/ownership.js';
+import { statusOf, type ObservedLease } from '../lease/state.js';
+import { renewed } from '../lease/transitions.js';
+import type { Client } from '../store/client.js';
+import { LeaseError, Refusal } from '../store/errors.js';
+import { withLease } from '../store/update.js';
+import { describeExpiry } from '../store/wording.js';
+import { isName } from '../text/names.js';
+
+const UNFIT: Record<Unfit, string> = {
+  terminating: 'it is being deleted',
+  'pod-backed': "it is a pod's Lease, and goes with that pod",
+  lock: 'it is a lock, or is not held in its own name',
+  foreign: 'another program renews it',
+};
+
+/** The Lease of one object, such as `deployment.apps.web`. No two objects share one. */
+export function leaseNameFor(type: DiscoveredType, name: string): string {
+  const plain = `${kindOf(type)}.${name}`;
+  if (isName(plain) && !name.includes('.')) return plain;
+  const hash = createHash('sha256')
+    .update(`${kindOf(type)}/${name}`)
+    .digest('hex');
+  return `${plain
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 200)}-${hash.slice(0, 16)}`;
+}
+
+export function checkMayOwn(lease: Lease): void {
+  const unfit = whyUnfitToOwn(lease);
+  if (unfit) throw new Refusal(`lease ${keyOf(lease)} cannot own objects: ${UNFIT[unfit]}`);
+}
+
+/** Reads the Namespace, and refuses if it forbids reaping. */
+export async function readHome(client: Client, name: string, call?: Call): Promise<KubeObject> {
+  const home = await client.namespaces().get(name, call);
+  if (home.metadata.labels?.[REAP_LABEL] !== 'never') return home;
+  throw new Refusal(
+    `namespace ${name} is labelled ${REAP_LABEL}=never, so nothing in it may be tied to a heartbeat`,
+  );
+}
+
+export function ownershipIn({ metadata }: KubeObject, kinds: readonly string[]): Ownership {
+  return { namespaceUid: metadata.uid ?? '', kinds };
+}
+
+export interface OwnerName {
+  readonly namespace: string;
+  readonly name: string;
+  /** Only the Lease with this UID will do. */
+  readonly uid?: string | undefined;
+}
+
+function checkLive(client: Client, wanted: OwnerName, seen: ObservedLease | undefined): Lease {
+  const { namespace, name, uid } = wanted;
+  const lost = (why: string): LeaseError => new LeaseError('LOST', `lease ${name} ${why}`);
+  if (!seen) throw lost(`does not exist in namespace ${namespace}`);
+  if (uid && uid !== seen.lease.metadata.uid) throw lost('was replaced by another of its name');
+  checkMayOwn(seen.lease);
+  const { state, remainingMs } = statusOf(seen, client.now());
+  if (state !== 'Live') throw lost(`${describeExpiry(remainingMs)}: renew it first`);
+  return seen.lease;
+}
+
+/** Reads a Lease that is live and fit to own objects. */
+export function readOwner(client: Client, wanted: OwnerName): Promise<Lease> {
+  return withLease(client.leases(wanted.namespace), wanted.name, (seen) =>
+    Promise.resolve(checkLive(client, wanted, seen)),
+  );
+}
+
+/**
+ * Labels the Lease before anything depends on it. The write is conditional, so whoever has judged
+ * the Lease without its label cannot delete it. It also renews, which leaves a ttl to finish in.
+ */
+export function makeOwner(
+  client: Client,
+  wanted: OwnerName,
+  ownership: Ownership,
+  call?: Call,
+): Promise<Lease> {
+  const leases = client.leases(wanted.namespace);
+  const attempt = (seen: ObservedLease | undefined): Promise<Lease> => {
+    const lease = renewed(checkLive(client, wanted, seen), client.now().wallMs);
+    return leases.save(owning(lease, ownership), call);
+  };
+  return withLease(leases, wanted.name, attempt, call);
+}
+
+/** Whether this very Lease still stands, so that Kubernetes cannot have begun on its dependents. */
+export async function stillExists(client: Client, wanted: OwnerName): Promise<boolean> {
+  const found = await client.leases(wanted.namespace).find(wanted.name);
+  return Boolean(found && found.metadata.uid === wanted.uid && !found.metadata.deletionTimestamp);
+}
+
+export function nameOf({ metadata: { namespace = '', name, uid } }: Lease): OwnerName {
+  return { namespace, name, uid };
+}

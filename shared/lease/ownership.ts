@@ -1,0 +1,62 @@
+// A Lease as the owner of other objects, which Kubernetes deletes when the Lease goes. Pure.
+
+import {
+  withAnnotation,
+  withLabels,
+  withMetadata,
+  type KubeObject,
+  type OwnerReference,
+} from '../kube/objects.js';
+import { forbidsStamp } from './consent.js';
+import { isForeign } from './expiry.js';
+import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from './labels.js';
+import type { Lease } from './lease.js';
+import { backingOf, isOwning, isPodBacked } from './stamp.js';
+import { holderOf } from './state.js';
+
+export interface Ownership {
+  readonly namespaceUid: string;
+  /** The kinds of the new dependents, each as `deployment.apps`. */
+  readonly kinds: readonly string[];
+}
+
+export type Unfit = 'terminating' | 'pod-backed' | 'lock' | 'foreign';
+
+/** Why a Lease must not be given dependents. Whoever deletes these does not expect to delete more. */
+export function whyUnfitToOwn(lease: Lease): Unfit | undefined {
+  if (lease.metadata.deletionTimestamp) return 'terminating';
+  if (isOwning(lease)) return undefined;
+  if (isPodBacked(lease) || backingOf(lease).podUid !== undefined) return 'pod-backed';
+  if (forbidsStamp(lease.metadata.labels) || holderOf(lease) !== lease.metadata.name) return 'lock';
+  return isForeign(lease) ? 'foreign' : undefined;
+}
+
+/** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
+export function dependentKindsOf(lease: Lease): string[] {
+  return lease.metadata.annotations?.[KINDS_ANNOTATION]?.split(',').filter(Boolean) ?? [];
+}
+
+/**
+ * Two parts of this form are for version 0.1.0, which knows nothing of dependents. It never collects
+ * or locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
+ */
+export function owning(lease: Lease, { namespaceUid, kinds }: Ownership): Lease {
+  const { namespace = '', ownerReferences } = lease.metadata;
+  const home = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
+  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [home] });
+  const labelled = withLabels(owned, { [OWNER_LABEL]: 'true', [POD_BACKED_LABEL]: 'true' });
+  const all = [...new Set([...dependentKindsOf(lease), ...kinds])].sort();
+  return withAnnotation(labelled, KINDS_ANNOTATION, all.join(','));
+}
+
+export function referenceTo({ metadata: { name, uid = '' } }: Lease): OwnerReference {
+  return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', name, uid };
+}
+
+export function isLeaseType(type: Pick<KubeObject, 'apiVersion' | 'kind'>): boolean {
+  return type.kind === 'Lease' && /^coordination\.k8s\.io\//.test(type.apiVersion ?? '');
+}
+
+export function isDependent({ metadata }: KubeObject, lease: Lease): boolean {
+  return (metadata.ownerReferences ?? []).some(({ uid }) => uid === lease.metadata.uid);
+}
