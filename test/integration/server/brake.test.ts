@@ -43,8 +43,10 @@ describe('the brake', function () {
     expect(await heldEvents(fleets[0])).to.have.members(await fleets[0].podNames());
 
     await Promise.all(heals.map((heal) => heal()));
-    for (const names of await Promise.all(fleets.map((fleet) => fleet.survivors()))) {
-      expect(names).to.have.members(['pod-1', 'pod-2', 'pod-3', 'pod-4']);
+    for (const fleet of fleets) {
+      expect(await fleet.survivors())
+        .to.have.members([...fleet.clients.keys()])
+        .and.have.length(4);
     }
     expect(await metric(next, 'brake_engaged')).to.equal(0);
   });

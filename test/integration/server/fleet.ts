@@ -13,15 +13,17 @@ import {
   FaultProxy,
   sleep,
   until,
+  type Answer,
 } from '../../support/index.js';
 import { REAP } from './scene.js';
 
 export const PATIENCE = { timeoutMs: 90_000, intervalMs: 500 };
 
-/** Its clients are alice's, who has `edit` there, and reach the API server through a proxy. */
+/** Its clients are alice's, who has `edit` there. */
 export class Fleet {
   readonly clients = new Map<string, { stop: AbortController; renewedMs: number }>();
   #made = 0;
+  #isProxied = false;
 
   private constructor(
     readonly namespace: string,
@@ -42,15 +44,21 @@ export class Fleet {
 
   async add(count: number, ttlSeconds: number) {
     const { namespace } = this;
-    const kubeconfig = this.proxy.writeKubeconfig({ user: 'alice' });
-    const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
+    const connect = (kubeconfig: string) => new Transport(resolveConnection({ kubeconfig }, {}));
+    const [direct, proxied] = [this.kubeconfig, this.proxy.writeKubeconfig({ user: 'alice' })].map(
+      connect,
+    );
+    const send = direct.send.bind(direct);
+    direct.send = (request) => (this.#isProxied ? proxied.send(request) : send(request));
+    const client = new Client(direct);
     const start = async (name: string) => {
       const containers = [{ name: 'main', image: 'busybox' }];
       await cluster()
         .client.wholePods(namespace)
         .save({ metadata: { name, labels: REAP }, spec: { containers } });
       const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds };
-      const first = await createOrRenew(client, spec);
+      // With no pod to watch, the clients need only a few connections between them.
+      const first = { ...(await createOrRenew(client, spec)), pod: undefined };
       const state = { stop: new AbortController(), renewedMs: performance.now() };
       this.clients.set(name, state);
       const options = {
@@ -68,6 +76,16 @@ export class Fleet {
       );
     }
     return this;
+  }
+
+  /** Only meanwhile do the clients go through the proxy, whose HTTP/1.1 costs too much CPU for a fleet. */
+  answerAll(status: number, answer: Answer) {
+    const rule = this.proxy.answer(() => true, status, answer);
+    this.#isProxied = true;
+    return () => {
+      this.#isProxied = false;
+      rule.release();
+    };
   }
 
   /** The oldest clients die. */
@@ -119,11 +137,7 @@ function refusingPolicy(namespace: string) {
 
 /** Each begins a fault that the reaper's own route does not share, and returns what ends it. */
 export const FAULTS: Record<string, (fleet: Fleet) => Promise<() => unknown>> = {
-  async 'a balancer is down'({ proxy }) {
-    proxy.cut();
-    proxy.cutConnections();
-    return () => proxy.heal();
-  },
+  'a balancer is down': async (fleet) => fleet.answerAll(503, { body: 'no healthy upstream' }),
   async 'a RoleBinding is removed'({ namespace }) {
     const path = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`;
     const { client } = cluster();
@@ -136,8 +150,6 @@ export const FAULTS: Record<string, (fleet: Fleet) => Promise<() => unknown>> = 
     await cluster().kubectl(['create', '-f', '-'], refusingPolicy(namespace));
     return () => cluster().kubectl(['delete', '-f', '-'], refusingPolicy(namespace));
   },
-  async 'clients are throttled'({ proxy }) {
-    proxy.answer(() => true, 429, { headers: { 'retry-after': '1' } });
-    return () => proxy.heal();
-  },
+  'clients are throttled': async (fleet) =>
+    fleet.answerAll(429, { headers: { 'retry-after': '1' } }),
 };
