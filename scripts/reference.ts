@@ -16,7 +16,7 @@ const INTRODUCTION = `# Commands
 - A holder or a reason may have 1,024 characters, a selector 4,096, and a lock 100 slots.
 - Results go to stdout, and everything else to stderr. Control characters from the cluster are shown escaped. Colour is used on a terminal, unless \`NO_COLOR\` is set.
 - With a CMD, the exit code is CMD's own, 128 plus the signal that killed it, 126 if it cannot be run, or 127 if it is not found.
-- \`KUBECTL_LEASE_HOLDER\` stands in for \`--holder\` on locks. \`KUBECTL_LEASE_SERVER_NAMESPACE\` says where the server runs, for someone who may not look for it in every namespace.
+- \`KUBECTL_LEASE_HOLDER\` stands in for \`--holder\` on locks. \`heartbeat\` sets \`KUBECTL_LEASE_HEARTBEAT\` for CMD, so that \`adopt\` can tell if its Lease was replaced. \`KUBECTL_LEASE_SERVER_NAMESPACE\` says where the server runs, for someone who may not look for it in every namespace.
 `;
 
 function help(...command: string[]): string {
