@@ -32,7 +32,10 @@ export async function locate(caller: Caller, named: string | undefined): Promise
   const survey = await findServers(caller.client, named, caller.namespace);
   const server = reaperFor(survey, caller.namespace).server ?? survey.servers[0];
   const report = server?.report;
-  const found = report ? undefined : await findByWebhook(caller, server?.namespace ?? named);
+  const found =
+    report || !survey.isComplete
+      ? undefined
+      : await findByWebhook(caller, server?.namespace ?? named);
   return {
     ...caller,
     serverNamespace: server?.namespace ?? found?.namespace ?? named ?? PRODUCT,
