@@ -19,6 +19,37 @@ const INTRODUCTION = `# Commands
 - \`KUBECTL_LEASE_HOLDER\` stands in for \`--holder\` on locks. \`heartbeat\` sets \`KUBECTL_LEASE_HEARTBEAT\` for CMD, so that \`adopt\` can tell if its Lease was replaced. \`KUBECTL_LEASE_SERVER_NAMESPACE\` says where the server runs, for someone who may not look for it in every namespace.
 `;
 
+/** What help has no room for, by command. */
+const NOTES: Readonly<Record<string, string>> = {
+  list: `
+It differs from \`kubectl get leases\` in these ways:
+
+- The table has its own columns. \`WAITERS\` is \`<unknown>\` if you may not list Leases.
+- A watch waits for a named Lease that does not exist yet, and outlasts outages.
+- \`--sort-by\` compares numbers by value, and all else as text, a quantity such as \`1Gi\` too.
+- On a terminal, a template gets control characters escaped. In a pipe it gets the exact text.
+`,
+  describe: `
+With \`-o json\` or \`-o yaml\`, every field below is present. It is \`null\` if it has no value, or if you may not read it. The state is an estimate for display: use \`wait\` or a lock to act on it.
+
+- \`name\`, \`namespace\`, \`labels\`, \`creationTimestamp\`, \`owners\` (each with \`kind\` and \`name\`), \`key\`, \`transitions\`, and \`summary\`, the opening sentence.
+- \`state\` is \`Live\`, \`Expired\` or \`Free\`. \`guess\` is true if that rests on a clock other than the API server's.
+- \`holder\`, \`reason\`, \`acquireTime\`, \`heldSeconds\`, \`renewedSecondsAgo\` and \`ttlSeconds\`.
+- \`expireTime\`, and \`expiresInSeconds\`, which is negative once it has expired. Both are \`null\` if it is free or never expires.
+- \`holderPod\` is a pod in the Lease's namespace whose name matches the holder. The match proves nothing.
+- \`holderSkewSeconds\` is how far the holder's clock is ahead of the API server's.
+- \`slotCount\`, and \`slots\`: for each slot that exists, its \`name\`, and its state, holder and times as above.
+- \`waiters\`, next first, each with \`holder\`, \`reason\` and \`since\`.
+- \`recentHolders\`, latest first, each with \`holder\`, \`reason\`, \`acquireTime\`, \`endTime\`, \`how\` and \`exitCode\`.
+- \`dependents\` has each object that the Lease owns, as \`KIND/NAME\`. It lacks those of \`unlistedKinds\`, which could not be listed.
+- \`succeededOnce\` has the values of \`run --once\` that have succeeded.
+- \`events\`, oldest first, each with \`reason\`, \`message\` and \`time\`.
+`,
+  doctor: `
+With \`-o json\` or \`-o yaml\`, \`ok\` is false if any check failed. Each of \`checks\` has a \`name\`, a \`status\` (\`ok\`, \`warn\`, \`fail\` or \`skip\`), a \`message\`, and a \`fix\` that may be \`null\`.
+`,
+};
+
 function help(...command: string[]): string {
   const args = [projectPath('dist/kubectl-lease.cjs'), ...command, '--help'];
   return execFileSync(process.execPath, args, { encoding: 'utf8' });
@@ -30,7 +61,7 @@ export function referencePage(): string {
   const sections = [...listed.matchAll(/^ {2}kubectl lease (.+?) {2}/gm)].map(([, name = '']) => {
     // Each ends by pointing at the overview, which this page begins with.
     const text = help(...name.split(' ')).replace(/\n\n.*\n$/, '\n');
-    return `## ${name}\n\n\`\`\`text\n${text}\`\`\`\n`;
+    return `## ${name}\n\n\`\`\`text\n${text}\`\`\`\n${NOTES[name] ?? ''}`;
   });
   return [INTRODUCTION, `\`\`\`text\n${overview}\`\`\`\n`, ...sections].join('\n');
 }

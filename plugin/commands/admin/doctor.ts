@@ -1,8 +1,10 @@
+import { choice } from '../../../shared/flags/flag.js';
 import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
 import { escapeText } from '../../output/escape.js';
+import { serialise } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { paint } from '../../output/table.js';
 import { namedServer, SERVER_FLAGS } from '../outlook.js';
@@ -77,17 +79,20 @@ export const doctor = defineCommand({
   details:
     "It checks your permissions and the server's, the certificate, the webhook (by a dry run), the reaper's leader, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
   examples: [['Check the install, and your rights in namespace ci', 'kubectl lease doctor -n ci']],
-  flags: SERVER_FLAGS,
+  flags: { output: choice('The format', ['json', 'yaml'], 'o'), ...SERVER_FLAGS },
   arity: [0, 0],
   async run(invocation) {
     const { flags, streams, env } = invocation;
     const named = namedServer(env, flags['server-namespace']);
-    let exitCode: number = EXIT.ok;
+    const checks = [];
     for await (const [subject, pending] of examine(openCluster(invocation), named)) {
       const finding = await pending;
-      print(streams, subject, finding);
-      if (finding.grade === 'fail') exitCode = EXIT.error;
+      if (!flags.output) print(streams, subject, finding);
+      const { grade, text, fix = null } = finding;
+      checks.push({ name: subject, status: grade, message: text, fix });
     }
-    return exitCode;
+    const ok = checks.every(({ status }) => status !== 'fail');
+    if (flags.output) streams.write(serialise(flags.output, { ok, checks }));
+    return ok ? EXIT.ok : EXIT.error;
   },
 });

@@ -1,3 +1,4 @@
+import { choice } from '../../../shared/flags/flag.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { givesConsent } from '../../../shared/lease/consent.js';
@@ -14,10 +15,13 @@ import { defineCommand } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { checkTarget } from '../../cli/target.js';
+import { serialise } from '../../output/objects.js';
 import { openTarget } from '../heartbeat/owning.js';
 import { namedServer, readOutlook, type Outlook } from '../outlook.js';
 import { namespaceLabels } from '../reaping.js';
+import { descriptionData } from './description-data.js';
 import { formatDescription } from './description.js';
+import { holderPodOf } from './holder-pod.js';
 import { readOwned } from './owned.js';
 import { willOrMay, type PodFacts } from './summary.js';
 
@@ -62,8 +66,9 @@ export const describe = defineCommand({
   examples: [
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
+    ['Count the waiters', "kubectl lease describe deploy -o json | jq '.waiters | length'"],
   ],
-  flags: { key },
+  flags: { key, output: choice('Print it for a script', ['json', 'yaml'], 'o') },
   arity: [1, 1],
   completes: ['leases', 'objects'],
   async run(invocation) {
@@ -85,9 +90,11 @@ export const describe = defineCommand({
     const slotsAndTickets = await leases.list({ labelSelector }).catch(unlessForbidden);
     const fieldSelector = `involvedObject.name=${target.name}`;
     const events = await client.events(namespace).list({ fieldSelector }).catch(unlessForbidden);
+    const holderPod = await holderPodOf(client, lease);
     const now = client.now();
     const description = {
       seen,
+      holderPod,
       podFacts,
       ownerFacts,
       slotsAndTickets: slotsAndTickets?.items.map((item) => firstObserved(item, now)),
@@ -96,7 +103,12 @@ export const describe = defineCommand({
           involvedObject?.uid === lease.metadata.uid || (podFacts && source?.component === PRODUCT),
       ),
     };
-    invocation.streams.write(formatDescription(description, now));
+    const { output } = invocation.flags;
+    invocation.streams.write(
+      output
+        ? serialise(output, descriptionData(description, now))
+        : formatDescription(description, now),
+    );
     return EXIT.ok;
   },
 });

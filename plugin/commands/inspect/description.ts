@@ -24,6 +24,7 @@ export interface Description {
   /** The lock's other slots and its tickets. Undefined if the caller may not list them. */
   readonly slotsAndTickets: readonly ObservedLease[] | undefined;
   readonly events: readonly Event[] | undefined;
+  readonly holderPod: string | undefined;
 }
 
 function skewText({ observation }: ObservedLease): string {
@@ -33,7 +34,7 @@ function skewText({ observation }: ObservedLease): string {
   return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
 }
 
-function fields(seen: ObservedLease, now: Now): string {
+function fields({ seen, holderPod }: Description, now: Now): string {
   const { lease } = seen;
   const {
     name,
@@ -52,6 +53,7 @@ function fields(seen: ObservedLease, now: Now): string {
     ...(successes ? [['Succeeded once:', successes]] : []),
     ['State:', status.state + (status.state === 'Free' ? '' : guess)],
     ['Holder:', holderOf(lease) || NONE],
+    ...(holderPod ? [["Holder's pod:", holderPod]] : []),
     ['Reason:', reasonOf(lease) || NONE],
     ['Acquired:', lease.spec?.acquireTime ?? NONE],
     ['Renewed:', renewedText(status)],
@@ -102,8 +104,24 @@ function recentHolders({ seen }: Description, now: Now): string {
   return rows.length > 0 ? section('Recent holders', header, rows) : '';
 }
 
+export function summaryText(description: Description, now: Now): string {
+  const { seen, podFacts, ownerFacts, events = [] } = description;
+  const summary = ownerFacts
+    ? ownerSummary(seen, ownerFacts, events, now)
+    : summaryOf(seen, podFacts, events, now);
+  return summary + slotsSummary(description, now);
+}
+
+export function timeOfEvent(event: Event): string {
+  return event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
+}
+
+export function eventsInOrder(events: readonly Event[] | undefined): Event[] | undefined {
+  return events?.toSorted((a, b) => timeOfEvent(a).localeCompare(timeOfEvent(b)));
+}
+
 export function formatDescription(description: Description, now: Now): string {
-  const { seen, podFacts, ownerFacts, slotsAndTickets, events } = description;
+  const { ownerFacts, slotsAndTickets, events } = description;
   const waiters =
     slotsAndTickets &&
     queueOf(slotsAndTickets, now).map(({ lease }, index) => [
@@ -112,14 +130,14 @@ export function formatDescription(description: Description, now: Now): string {
       ageText(lease.metadata.creationTimestamp, now),
       reasonOf(lease) || NONE,
     ]);
-  const timeOf = (event: Event): string =>
-    event.lastTimestamp ?? event.metadata.creationTimestamp ?? '';
-  const happenings = events
-    ?.toSorted((a, b) => timeOf(a).localeCompare(timeOf(b)))
-    .map((event) => [event.reason ?? '', ageText(timeOf(event), now), event.message ?? '']);
+  const happenings = eventsInOrder(events)?.map((event) => [
+    event.reason ?? '',
+    ageText(timeOfEvent(event), now),
+    event.message ?? '',
+  ]);
   return [
-    `${escapeText((ownerFacts ? ownerSummary(seen, ownerFacts, events ?? [], now) : summaryOf(seen, podFacts, events ?? [], now)) + slotsSummary(description, now))}\n\n`,
-    fields(seen, now),
+    `${escapeText(summaryText(description, now))}\n\n`,
+    fields(description, now),
     slots(description, now),
     ownerFacts
       ? section(

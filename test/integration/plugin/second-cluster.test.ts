@@ -80,6 +80,23 @@ describe('doctor, on a healthy install', () => {
     expect(stdout).to.match(/you may not get leases, .*\n +to fix it: .*create rolebinding/);
   });
 
+  it('gives the same findings and exit code with -o json', async () => {
+    const args = 'doctor --context alice -n default';
+    const [text, json] = await Promise.all([exits(1, args), exits(1, `${args} -o json`)]);
+    const { ok, checks } = JSON.parse(json.stdout);
+    const heads = checks.map(({ status, name }: Record<string, string>) => `${status} ${name}`);
+    expect(heads).to.eql(
+      text.stdout
+        .toLowerCase()
+        .replace(/ +/g, ' ')
+        .match(/^\w[^:]*/gm),
+    );
+    expect(ok).to.equal(false);
+    expect(checks[0]).to.include({ name: 'cluster', fix: null });
+    expect(text.stdout).to.include(`${checks[2].message}\n      to fix it: ${checks[2].fix}\n`);
+    expect(JSON.parse((await exits(0, 'doctor -o json')).stdout).ok).to.equal(true);
+  });
+
   it('stops at a cluster that it cannot log in to', async () => {
     const { stdout } = await exits(1, 'doctor --token wrong');
     expect(stdout).to.match(/^FAIL {2}cluster: you must be logged in.*\n.*\n$/);
