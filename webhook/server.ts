@@ -106,7 +106,7 @@ export class Server {
 
   #probeApp(): Express {
     const { metrics, options } = this.runtime;
-    // Neither probe asks the API server: a restart would not mend an outage there.
+    // Neither probe asks the API server: a restart would not fix an outage there.
     return newApp()
       .get('/healthz', (_, response) => void response.type('text').send('ok\n'))
       .get('/readyz', (_, response) => {

@@ -16,7 +16,9 @@ function rowsStartingWith(pattern: RegExp) {
 describe('the operations page', () => {
   it("lists the flags, defaults and meanings that the server's --help does", async () => {
     const help = await succeed(run(process.execPath, [projectPath('dist/webhook.cjs'), '--help']));
-    const flags = [...help.matchAll(/^ +(--\S+) +(.+?) +\[\w+\](?: \[default: "(.*)"\])?$/gm)];
+    const flags = [
+      ...help.matchAll(/^ +(--\S+) +(.+?)(?: +\[boolean\])?(?: +\[default: "(.*)"\])?$/gm),
+    ];
     const expected = flags.map(([, flag, meaning, fallback = '']) => [flag, fallback, meaning]);
     expect(expected).to.have.length(help.match(/^ +--/gm)!.length);
     expect(rowsStartingWith(/^--\w/)).to.have.deep.members(expected);
