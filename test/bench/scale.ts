@@ -16,8 +16,8 @@ import { serveModel } from '../virtual/http.js';
 
 const SIZES = [10_000, 150_000];
 const RENEWALS_PER_SECOND = 2500;
-/** Long enough to renew each of the most Leases once. */
-const WINDOW_MS = 60_000;
+/** CPU is taken over this many renewals, or one of each Lease if that is more. */
+const MIN_RENEWALS = 50_000;
 const WARM_UP_MS = 5000;
 const PODS_PER_NAMESPACE = 1000;
 /** So many clients die at the end, to show that the server still reaps. */
@@ -39,8 +39,8 @@ function populate(model: ModelApiServer, count: number) {
     leaseDurationSeconds,
     renewTime: microTime(systemClock.wallMs()),
   });
-  // Each is renewed at a third of its ttl, or more often.
-  const ttlSeconds = Math.max(60, (3 * count) / RENEWALS_PER_SECOND);
+  // A load that slows to a quarter still renews each before half of its ttl.
+  const ttlSeconds = Math.max(60, (8 * count) / RENEWALS_PER_SECOND);
   write('POST', '/api/v1/namespaces', { metadata: { name: 'kubectl-lease' } });
   for (let index = 0; index < count; index++) {
     const { name, namespace } = place(index);
@@ -101,13 +101,12 @@ async function measure(count: number) {
   model.onCommit = ({ plural, after }) => void (reaped += Number(plural === 'pods' && !after));
   http.server.on(
     'request',
-    ({ url }) =>
-      (podLists += Number(url!.endsWith('/pods?limit=500&labelSelector=kubectl-lease.io%2Freap'))),
+    ({ url }) => (podLists += Number(/\/pods\?limit=\d\d(?!.*continue=)/.test(url!))),
   );
   let [owed, lastMs, firstLive] = [0, performance.now(), 0];
   const load = setInterval(() => {
-    // After a stall it catches up with no more than a second's worth.
-    owed += (Math.min(performance.now() - lastMs, 1000) * RENEWALS_PER_SECOND) / 1000;
+    // On a busy machine the load slows down, and leaves the model time to answer the server.
+    owed += (Math.min(performance.now() - lastMs, 40) * RENEWALS_PER_SECOND) / 1000;
     lastMs = performance.now();
     for (; owed >= 1; owed--) if (++renewals % count >= firstLive) renew(renewals % count);
   }, 10);
@@ -115,9 +114,11 @@ async function measure(count: number) {
     await until(async () => (await server.podsWatched()) === count, PATIENTLY);
     await sleep(WARM_UP_MS);
     const [startCpuMs, startRenewals] = [server.cpuMs(), renewals];
-    await sleep(WINDOW_MS);
+    const startMs = performance.now();
+    await until(() => renewals >= startRenewals + Math.max(count, MIN_RENEWALS), PATIENTLY);
     const measured = renewals - startRenewals;
     const microseconds = (1000 * (server.cpuMs() - startCpuMs)) / measured;
+    const rate = (1000 * measured) / (performance.now() - startMs);
     const steadyMiB = server.peakMiB();
 
     // A list beside a full cache takes the most memory.
@@ -129,7 +130,7 @@ async function measure(count: number) {
     await until(async () => (await server.podsWatched()) === count - DEATHS, PATIENTLY);
     await sleep(WARM_UP_MS);
     if (reaped !== DEATHS) throw new Error(`${reaped} pods were reaped, and not ${DEATHS}`);
-    return { count, measured, microseconds, steadyMiB, peakMiB: server.peakMiB() };
+    return { count, rate, microseconds, steadyMiB, peakMiB: server.peakMiB() };
   } catch (error) {
     throw new Error(`the server's log ends:\n${server.daemon.tail()}`, { cause: error });
   } finally {
@@ -142,10 +143,10 @@ async function measure(count: number) {
 
 const results = [];
 for (const size of SIZES) {
-  const { count, measured, microseconds, steadyMiB, peakMiB } = await measure(size);
+  const { count, rate, microseconds, steadyMiB, peakMiB } = await measure(size);
   results.push({ microseconds, peakMiB });
   console.log(
-    `${count} pods: ${microseconds.toFixed(0)} µs of CPU for each of ${measured} renewals. Peak RSS ${steadyMiB.toFixed(0)} MiB, and ${peakMiB.toFixed(0)} MiB after listing again.`,
+    `${count} pods: ${microseconds.toFixed(0)} µs of CPU per renewal, at ${rate.toFixed(0)} a second. Peak RSS ${steadyMiB.toFixed(0)} MiB, and ${peakMiB.toFixed(0)} MiB after listing again.`,
   );
 }
 const ratio = results[1].microseconds / results[0].microseconds;

@@ -11,7 +11,6 @@ const PAUSE_MS = 20_000;
 /** A freeze or a silent watch, an election, the longest back-off, and each reason to wait in turn. */
 const RECOVERY_MS =
   35_000 + 20_000 + 30_000 + PAUSE_MS + BRAKE_HOLD_MS + 2 * MISSING_LEASE_GRACE_MS;
-const HAS_DEPENDENTS = false;
 
 function setUp(world: World, homes: string[], ttls: number[], isPlain: boolean) {
   const checker = new ReapChecker(world);
@@ -19,8 +18,7 @@ function setUp(world: World, homes: string[], ttls: number[], isPlain: boolean) 
   deploy(world, world.pick([1, 1, 2]), (server) => checker.history.follow(server));
   const share = world.pick([0, 0.3, 0.7]);
   return homes.map((home, index): Tenant => {
-    const [Kind, kind] =
-      world.chance(share) && HAS_DEPENDENTS ? [Dependent, 'env'] : [PodTenant, 'pod'];
+    const [Kind, kind] = world.chance(share) ? [Dependent, 'env'] : [PodTenant, 'pod'];
     return new Kind(world, checker, `${kind}-${index}`, home, world.pick(ttls), isPlain);
   });
 }
