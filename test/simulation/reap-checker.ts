@@ -157,11 +157,11 @@ export class ReapChecker {
     }
   }
 
-  /** Whether the Lease's silence would have deleted something, all the time since then. */
+  /** Whether the Lease's silence would have deleted something, from then until just now. */
   #wasArmed(lease, sinceMs: number) {
     const { name, namespace, uid } = lease.metadata;
     const always = (key: string, holds: (object) => boolean) =>
-      this.history.since(key, sinceMs).every(({ object }) => holds(object));
+      this.history.since(key, sinceMs).every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
     const isOwner = (object) => object?.metadata.uid === uid && labelOf(object, OWNER) === 'true';
     const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(labelOf(pod));
     return (

@@ -33,6 +33,8 @@ export class ModelApiServer {
   readonly #watches = new Map<string, Set<(change) => void>>();
   /** By UID, the keys of the objects that ever named it as their owner. */
   readonly #dependents = new Map<string, Set<string>>();
+  /** By plural, its objects in the order of a list. A creation discards that. */
+  readonly #sorted = new Map<string, Map<string, unknown>>();
   readonly #openLists = new Map();
   #listCount = 0;
   #second = { value: NaN, text: '' };
@@ -46,7 +48,10 @@ export class ModelApiServer {
   /** Returns a function that brings etcd back to this moment. */
   snapshot() {
     const state = [new Map(this.objects), this.revision, [...this.#log]] as const;
-    return () => void ([this.objects, this.revision, this.#log] = state);
+    return () => {
+      [this.objects, this.revision, this.#log] = state;
+      this.#sorted.clear();
+    };
   }
 
   /** From now on, a watch from an earlier revision gets 410. */
@@ -135,12 +140,13 @@ export class ModelApiServer {
   }
 
   #select(plural: string, selects) {
-    const prefix = `${plural}/`;
-    const keys = [];
-    this.objects.forEach(
-      (object, key) => key.startsWith(prefix) && selects(object) && keys.push(key),
-    );
-    return keys.sort().map((key) => this.objects.get(key));
+    let sorted = this.#sorted.get(plural);
+    if (!sorted) {
+      const keys = [...this.objects.keys()].filter((key) => key.startsWith(`${plural}/`)).sort();
+      sorted = new Map(keys.map((key) => [key, this.objects.get(key)]));
+      this.#sorted.set(plural, sorted);
+    }
+    return [...sorted.values()].filter(selects);
   }
 
   #list(plural: string, namespace: string, query) {
@@ -196,6 +202,9 @@ export class ModelApiServer {
     };
     if (after) this.objects.set(key, after);
     else this.objects.delete(key);
+    if (!before) this.#sorted.delete(plural);
+    else if (after) this.#sorted.get(plural)?.set(key, after);
+    else this.#sorted.get(plural)?.delete(key);
     this.#log.push(change);
     this.onCommit?.(change);
     this.#watches.get(plural)?.forEach((relay) => relay(change));
