@@ -136,6 +136,8 @@ export class Faults {
     link.skewMs = () => (world.chance(0.5) ? this.#skewMs : 0);
     link.delayMs = (isSlow) => {
       if (!isSlow) return world.between(1, this.#latencyMs);
+      // Often just short of the time after which a holder gives a request up.
+      if (world.chance(0.4)) return world.pick([1100, 3400]) * world.between(0.6, 1);
       return world.spread(this.#latencyMs, this.#longestMs);
     };
     link.fault = ({ method, path }) => {
@@ -149,7 +151,7 @@ export class Faults {
       process.troubledUntilMs = world.nowMs;
       const isHeldUp = method !== 'GET' && /^(slow|lose)/.test(String(fault));
       if (isHeldUp && !process.isServer && world.chance(this.#ambushRate))
-        this.cut(process.name, (other) => other === process, world.between(2000, 20_000));
+        this.cut(process.name, (other) => other === process, world.between(5000, 25_000));
       return fault;
     };
     link.watchFault = () => {

@@ -77,13 +77,18 @@ export const PLANTED_BUGS = [
   ]),
   bug('a reap without a fresh read of the Lease', [
     'webhook/controllers/reaper.ts',
-    /cache\.leases\.reread\(.*\),/,
-    '',
+    'this.#reread(leaseKeyOf(key))',
+    'undefined',
   ]),
   bug('a heartbeat that does not renew while it labels its pod', [
     'plugin/commands/heartbeat/establish.ts',
     '!keepsRenewing ||',
     'true ||',
+  ]),
+  bug('a brake that trusts a silent watch', [
+    'webhook/controllers/reaper.ts',
+    'this.#missedByWatch.has(heartbeat)',
+    'false',
   ]),
   bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [

@@ -161,7 +161,9 @@ export class ReapChecker {
   #wasArmed(lease, sinceMs: number) {
     const { name, namespace, uid } = lease.metadata;
     const always = (key: string, holds: (object) => boolean) =>
-      this.history.since(key, sinceMs).every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
+      this.history
+        .since(key, sinceMs)
+        .every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
     const isOwner = (object) => object?.metadata.uid === uid && labelOf(object, OWNER) === 'true';
     const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(labelOf(pod));
     return (

@@ -35,7 +35,7 @@ export class Brake {
   readonly #holds = new Map<Scope, Hold>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends a hold. */
   readonly #offsetMs: number;
-  #refreshing: Promise<void> | undefined;
+  #refreshing: Promise<unknown> | undefined;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -72,14 +72,22 @@ export class Brake {
     return this.#decide(namespace, heartbeat, nowMs).kind === 'clear';
   }
 
+  /** Lists the Leases and the pods afresh. Callers at the same time share one list. */
+  refresh(): Promise<unknown> {
+    const { leases, pods } = this.cache;
+    const { signal } = this.leader;
+    this.#refreshing ??= Promise.all([leases.refresh(signal), pods.refresh(signal)]).finally(
+      () => (this.#refreshing = undefined),
+    );
+    return this.#refreshing;
+  }
+
   /** Engages the brake, if a fresh list bears out the cache: a stalled watch looks like silence. */
   async consider(namespace: string, heartbeat: Heartbeat): Promise<void> {
-    const { client, log, metrics, options, signal } = this.leader;
+    const { client, log, metrics, options } = this.leader;
     const askedMs = client.clock.monotonicMs();
     if (this.#decide(namespace, heartbeat, askedMs).kind !== 'engage') return;
-    await (this.#refreshing ??= this.cache.leases
-      .refresh(signal)
-      .finally(() => (this.#refreshing = undefined)));
+    await this.refresh();
     const sinceMs = client.clock.monotonicMs();
     if (this.standingIn(namespace, sinceMs).brakedUntilMs > sinceMs) return;
     const { kind, scope, census } = this.#decide(namespace, heartbeat, askedMs);

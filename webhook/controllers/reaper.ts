@@ -61,6 +61,8 @@ export class Reaper implements Reconciler {
   readonly #settled = new Map<string, string | undefined>();
   /** By key, when to ask the brake again (monotonic). */
   readonly #doubts = new Map<string, number>();
+  /** The renewals that a fresh read found, where the watch should have brought them. */
+  readonly #missedByWatch = new WeakSet<object>();
   /** The keys whose last removal was refused. */
   readonly refused = new Set<string>();
 
@@ -125,7 +127,7 @@ export class Reaper implements Reconciler {
     const asked = client.now();
     const [home, lease] = await Promise.all([
       client.namespaces().get(namespace, callIn(leader)),
-      cache.leases.reread(leaseKeyOf(key), client.leases(namespace).find(name, callIn(leader))),
+      this.#reread(leaseKeyOf(key)),
       pauses.reread(namespace),
     ]);
     // A Lease that has changed, or is gone, has only now begun to be observed.
@@ -137,6 +139,11 @@ export class Reaper implements Reconciler {
     const doomed = pod ?? lease;
     if (decision.kind !== 'reap' || !doomed) return;
     const heartbeat = heartbeatOf(known);
+    if (heartbeat && this.#missedByWatch.has(heartbeat)) {
+      // The watch may have missed the others' renewals too. The brake would take them for long dead.
+      await brake.refresh();
+      return void this.#missedByWatch.delete(heartbeat);
+    }
     if (heartbeat && !brake.allows(namespace, heartbeat, asked.monotonicMs)) {
       this.#doubts.set(key, client.clock.monotonicMs() + DOUBT_MS);
       return brake.consider(namespace, heartbeat);
@@ -153,6 +160,17 @@ export class Reaper implements Reconciler {
       { namespace, [nounOf(key)]: name, cause, error: messageOf(error) },
       `could not reap a ${nounOf(key)}, and will judge it again`,
     );
+  }
+
+  async #reread(key: string): Promise<Lease | undefined> {
+    const { leases } = this.parts.cache;
+    const { namespace, name } = splitKey(key);
+    const known = leases.get(key);
+    const read = this.leader.client.leases(namespace).find(name, callIn(this.leader));
+    const lease = await leases.reread(key, read);
+    const current = leases.get(key);
+    if (current && current !== known) this.#missedByWatch.add(current);
+    return lease;
   }
 
   #reset(key: string): void {

@@ -241,6 +241,19 @@ describe('the brake, on virtual time', () => {
     expect([dead.exists(), left(living), await engagements()]).to.eql([false, 19, 0]);
   });
 
+  it('counts the heartbeats that a silent watch has hidden', async () => {
+    const { lead, fleet, pass } = world();
+    const link = lead();
+    const clients = fleet(2, 6);
+    await pass(10);
+    link.watchesAreSilent = true;
+    clients.push(...fleet(4, 6));
+    await pass(5);
+    cut(clients);
+    await pass(60);
+    expect(left(clients)).to.equal(6);
+  });
+
   it('is off with --mass-expiry-hold=0', async () => {
     const { lead, fleet, pass } = world();
     lead('--mass-expiry-hold=0');
