@@ -16,6 +16,7 @@ import {
   type Reap,
 } from '../../shared/lease/reap.js';
 import { heartbeatOf, recordPod, type PodRecord } from '../../shared/lease/records.js';
+import type { Lease } from '../../shared/lease/lease.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import type { Now } from '../../shared/time/now.js';
 import type { Brake } from './brake.js';
