@@ -5,6 +5,7 @@ import { msUntilProven, observe } from './expiry.js';
 import type { Lease } from './lease.js';
 import { writtenAtMs } from './records.js';
 import { holderOf } from './state.js';
+import { released, renewed } from './transitions.js';
 
 /** Times are monotonic. */
 export interface Pause {
@@ -38,6 +39,11 @@ export function recordPause(
   }
   const untilMs = now.monotonicMs + msUntilProven(observation, now, 'reap', maxSkewMs);
   return { fingerprint, untilMs, resumedMs: previous?.resumedMs ?? -Infinity };
+}
+
+/** Times come first: a Lease that an install made empty would be released as Terraform's is, with none. */
+export function resumed(lease: Lease, wallMs: number): Lease {
+  return released(renewed(lease, wallMs, 1), wallMs);
 }
 
 /** A namespace's own pause and the cluster's, taken together. */

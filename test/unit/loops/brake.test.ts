@@ -8,8 +8,9 @@ import {
   REAP_LABEL,
 } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
+import { resumed } from '../../../shared/lease/pause.js';
 import { stamped } from '../../../shared/lease/stamp.js';
-import { released, renewed, taken } from '../../../shared/lease/transitions.js';
+import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';
 import { Metrics } from '../../../webhook/metrics.js';
@@ -79,7 +80,7 @@ function world() {
     const name = namespace === PRODUCT ? PAUSE_ALL_LEASE : PAUSE_LEASE;
     const lease = server.get('leases', name, namespace) ?? blankLease(namespace, name);
     const spec = { holder: 'alice', ttlSeconds: seconds! };
-    saveLease(seconds ? taken(lease, spec, clock.wallMs()) : released(lease, clock.wallMs()));
+    saveLease(seconds ? taken(lease, spec, clock.wallMs()) : resumed(lease, clock.wallMs()));
   }
 
   return {

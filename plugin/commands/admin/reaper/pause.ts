@@ -5,8 +5,9 @@ import { withLabels } from '../../../../shared/kube/objects.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
 import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
+import { resumed } from '../../../../shared/lease/pause.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
-import { released, taken } from '../../../../shared/lease/transitions.js';
+import { taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { Refusal } from '../../../../shared/store/errors.js';
@@ -110,7 +111,7 @@ export const pause = defineCommand({
       const now = client.now();
       const status = seen && statusOf(seen, now);
       if (!seen || status?.state !== 'Live' || status.remainingMs <= seconds * 1000) {
-        return taken(released(lease, now.wallMs), spec, now.wallMs);
+        return taken(resumed(lease, now.wallMs), spec, now.wallMs);
       }
       streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
       return undefined;
@@ -140,7 +141,7 @@ export const resume = defineCommand({
     const { flags, streams } = request;
     const scope = await scopeOf(request);
     const { client, reaper, where } = scope;
-    const leases = await rewrite(scope, (lease) => released(lease, client.clock.wallMs()));
+    const leases = await rewrite(scope, (lease) => resumed(lease, client.clock.wallMs()));
     if (reaper.state === 'unknown') {
       streams.warn('you cannot see whether the whole cluster is paused, which would still apply');
     } else if (!flags['all-namespaces']) {
