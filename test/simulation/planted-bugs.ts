@@ -75,10 +75,10 @@ export const PLANTED_BUGS = [
     ".filter((seen) => statusOf(seen, now).state === 'Live')",
     '',
   ]),
-  bug('a reap without a fresh read of the Lease', [
+  bug('a reap that ignores its read of the Lease', [
     'webhook/controllers/reaper.ts',
-    'this.#reread(leaseKeyOf(key))',
-    'undefined',
+    'await leases.reread(key, read)',
+    'await read',
   ]),
   bug('a heartbeat that does not renew while it labels its pod', [
     'plugin/commands/heartbeat/establish.ts',

@@ -21,7 +21,7 @@ describe('the simulation', function () {
   // `npm run simulate -- --planted` shows the rest.
   const promises = {
     'a trusted Date header': 'no overlap',
-    'a reap without a fresh read of the Lease': 'no deletion without silence',
+    'a reap that ignores its read of the Lease': 'no deletion without silence',
   };
   for (const [name, promise] of Object.entries(promises)) {
     it(`finds ${name}, and shows the seed and a short history`, async () => {
