@@ -36,7 +36,7 @@ describe('run', () => {
     const { spec, metadata } = await leases().get('deploy');
     expect(spec).to.include({ holderIdentity: '', leaseDurationSeconds: 1, leaseTransitions: 0 });
     expect(metadata.labels).to.deep.equal({ 'kubectl-lease.io/pod-backed': 'false' });
-    expect(metadata.annotations).to.equal(undefined);
+    expect(metadata.annotations).to.have.all.keys('kubectl-lease.io/history');
   });
 
   it('passes arguments and stdin on unchanged', async () => {
