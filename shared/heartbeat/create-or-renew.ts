@@ -1,6 +1,7 @@
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
+import { durationMsOf } from '../lease/expiry.js';
 import { decideHeartbeat, type HeartbeatSpec } from '../lease/heartbeat.js';
 import type { Lease } from '../lease/lease.js';
 import { isOwning } from '../lease/stamp.js';
@@ -12,6 +13,9 @@ import { checkMayChange } from '../store/guards.js';
 import { AGAIN, withLease } from '../store/update.js';
 import { describeHolding, holderFields } from '../store/wording.js';
 import { checkMayOwn } from './owner.js';
+
+/** Longer than a webhook that hangs can delay a creation. */
+const MIN_WRITE_MS = 3000;
 
 export interface Renewal {
   readonly lease: Lease;
@@ -44,7 +48,10 @@ export function createOrRenew(
     }
     if (step.kind === 'write') {
       const sentMs = client.clock.monotonicMs();
-      const lease = replaces && client.dryRun ? step.lease : await leases.save(step.lease, call);
+      // If the reply is lost, the Lease must not expire while we wait for it.
+      const limitMs = Math.max(durationMsOf(step.lease) / 2, MIN_WRITE_MS);
+      const write = limitMs < client.transport.timeoutMs ? { timeoutMs: limitMs, ...call } : call;
+      const lease = replaces && client.dryRun ? step.lease : await leases.save(step.lease, write);
       return { lease, sentMs, created: !seen || replaces, pod };
     }
     if (step.kind === 'unrelated') {

@@ -29,6 +29,15 @@ describe('a heartbeat, on virtual time', () => {
     expect(link.requests.map(({ method }) => method)).to.eql(Array(30).fill('PUT'));
   });
 
+  it('finds out within half its ttl what became of a first write whose reply is lost', async () => {
+    const { clock, connect } = virtualCluster();
+    const { client, link } = connect();
+    link.fault = ({ method }) => method === 'POST' && 'lose-reply';
+    const spec = { namespace: 'ns', name: 'web', forPod: false, ttlSeconds: 10 };
+    await clock.settle(createOrRenew(client, spec));
+    expect(clock.monotonicMs()).to.be.within(5000, 5500);
+  });
+
   for (const fault of ['hang', 'refused', 'lose-reply', 401, 403, 429, 503] as const) {
     it(`renews within a third of its ttl after ten minutes of ${fault}`, async () => {
       const { clock, link, state, silentMs } = await startBeating(true);
