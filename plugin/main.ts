@@ -8,7 +8,10 @@ if (args[0] === WATCHDOG_ARGUMENT) {
   void import('./process/watchdog.js').then(({ runWatchdog }) => runWatchdog());
 } else {
   const inherited = inheritedDescriptors();
-  void import('./program.js').then(async ({ main }) =>
-    process.exit(await main(args, process.env, inherited)),
-  );
+  // Loading yargs or node:http2 opens process.stdout and process.stderr, so ours come first.
+  void import('./output/streams.js').then(async ({ openStreams }) => {
+    const streams = openStreams(process.env, inherited);
+    const { main } = await import('./program.js');
+    process.exit(await main(args, process.env, streams));
+  });
 }

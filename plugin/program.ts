@@ -1,9 +1,10 @@
 import type { Environment } from '../shared/kube/config/connection.js';
 import { outputSettled } from '../shared/output.js';
+import { readCommandLine } from './cli/command-line.js';
 import { EXIT, report } from './cli/exit.js';
 import { COMPLETE_VERB } from './commands/admin/completion.js';
 import { COMMANDS } from './commands/index.js';
-import { openStreams, type Streams } from './output/streams.js';
+import type { Streams } from './output/streams.js';
 import { dieIfInterrupted, obeySignalsAsInit } from './process/interruption.js';
 
 async function runCommandLine(
@@ -14,8 +15,6 @@ async function runCommandLine(
   let verbose = false;
   try {
     let exitCode: number = EXIT.ok;
-    // These modules load yargs, which must find our stream in place of process.stdout.
-    const { readCommandLine } = await import('./cli/command-line.js');
     const line = args[0] === COMPLETE_VERB ? undefined : readCommandLine(COMMANDS, args);
     if (!line) {
       const { complete } = await import('./cli/complete.js');
@@ -39,10 +38,10 @@ async function runCommandLine(
 export async function main(
   args: readonly string[],
   env: Environment,
-  inherited: readonly number[],
+  streams: Streams,
 ): Promise<number> {
   obeySignalsAsInit();
-  const exitCode = await runCommandLine(args, env, openStreams(env, inherited));
+  const exitCode = await runCommandLine(args, env, streams);
   await dieIfInterrupted(outputSettled());
   return exitCode;
 }
