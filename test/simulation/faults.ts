@@ -49,6 +49,8 @@ export class Faults {
   readonly #sparesServers: boolean;
   /** How often a client is cut off just as a write of its own is held up. */
   readonly #ambushRate: number;
+  /** The run then has little but such ambushes of renewals, so that the next holder is quick to follow. */
+  readonly onlyAmbushes: boolean;
 
   constructor(private readonly world: World) {
     const some = <T>(kinds: T[]) => [world.pick(kinds), ...kinds.filter(() => world.chance(0.5))];
@@ -62,6 +64,7 @@ export class Faults {
     this.#sparesLeader = world.chance(0.8);
     this.#sparesServers = this.#sparesLeader && world.chance(0.6);
     this.#ambushRate = world.pick([0, 0.1, 0.5]);
+    this.onlyAmbushes = world.chance(0.1);
   }
 
   /** Sets off the faults that come by the clock. */
@@ -69,6 +72,7 @@ export class Faults {
     const { world } = this;
     const { server } = world;
     server.collectorDelayMs = () => world.spread(1, this.haveStopped ? 10 : this.#longestMs);
+    if (this.onlyAmbushes) return;
     const isExposed = ({ isServer }: Process) =>
       !(isServer ? this.#sparesServers : this.sparesClients);
     const sometimes = (everyMs: number, action: () => void) =>
@@ -137,20 +141,23 @@ export class Faults {
     link.delayMs = (isSlow) => {
       if (!isSlow) return world.between(1, this.#latencyMs);
       // Often just short of the time after which a holder gives a request up.
+      if (this.onlyAmbushes) return world.between(800, 1100);
       if (world.chance(0.4)) return world.pick([1100, 3400]) * world.between(0.6, 1);
       return world.spread(this.#latencyMs, this.#longestMs);
     };
-    link.fault = ({ method, path }) => {
+    link.fault = ({ method, path, body }) => {
       const outage = this.#outageOf(process, method);
       if (outage) return outage.fault;
       if (this.#sparesLeader && path.endsWith('/kubectl-lease-reaper')) return;
       if (!strikes()) return;
-      const fault = world.pick(this.#requestFaults);
+      const isRenewal = body?.spec?.holderIdentity && body.spec.renewTime !== body.spec.acquireTime;
+      if (this.onlyAmbushes && !(isRenewal && /leases\/\w+$/.test(path))) return;
+      const fault = this.onlyAmbushes ? 'slow-reply' : world.pick(this.#requestFaults);
       const name = world.trace && path.slice(path.lastIndexOf('/') + 1);
       this.#hit(process, String(fault), world.trace && `${method} ${name} meets: ${fault}`);
       process.troubledUntilMs = world.nowMs;
       const isHeldUp = method !== 'GET' && /^(slow|lose)/.test(String(fault));
-      if (isHeldUp && !process.isServer && world.chance(this.#ambushRate))
+      if (isHeldUp && !process.isServer && (this.onlyAmbushes || world.chance(this.#ambushRate)))
         this.cut(process.name, (other) => other === process, world.between(5000, 25_000));
       return fault;
     };

@@ -52,8 +52,8 @@ class Contention {
   run({ flags, slots, durationMs, once, env, onStart }: Run) {
     const { world, checker } = this;
     const work = {
-      durationMs,
-      cleanUpMs: world.pick([1, 500, Infinity, Infinity]),
+      durationMs: world.faults.onlyAmbushes ? 8000 : durationMs,
+      cleanUpMs: world.faults.onlyAmbushes ? Infinity : world.pick([1, 500, Infinity, Infinity]),
       exitCode: once && world.chance(0.5) ? 1 : 0,
       onStart: (inherited) => {
         onStart?.(inherited);

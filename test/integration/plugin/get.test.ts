@@ -210,7 +210,7 @@ describe('list', () => {
       succeed(startOnTerminal(`stty cols 80; NO_COLOR=1 kubectl lease list ${line}`).exited);
     const here = await onTerminal('');
     expect(here).to.match(/^kube-controller-manager +Live +master-1… /m);
-    const everywhere = await onTerminal('-A --context admin');
+    const everywhere = await onTerminal('-A -l apiserver.kubernetes.io/identity --context admin');
     expect(everywhere).to.match(/^kube-system +apiserver/m);
     for (const line of (here + everywhere).split('\r\n'))
       expect(line.replace(/[山田]/g, '..'), line).to.have.length.at.most(80);

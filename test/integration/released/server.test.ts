@@ -55,7 +55,7 @@ const read = async (what: string) => JSON.parse(await succeed(kubectl(`get ${wha
 
 describe('the server of version 0.1.0', () => {
   const own = useOwnPlane();
-  useNamespace();
+  useNamespace({ user: 'admin' });
   let endpoint: Endpoint;
   before(async () => (endpoint = await applyManifests(own.plane)));
 
