@@ -43,6 +43,34 @@ export async function showHeartbeat(stage: Stage): Promise<void> {
   await stage.run('kubectl get events -o custom-columns=REASON:.reason,MESSAGE:.message');
 }
 
+export async function showDependents(stage: Stage): Promise<void> {
+  const { client } = stage.cluster;
+  const leases = client.leases('default');
+  const services = client.resource(
+    { apiVersion: 'v1', kind: 'Service', plural: 'services' },
+    'default',
+  );
+
+  stage.comment('Anything can go with its client: here, a Deployment and its Service.');
+  await stage.run('kubectl create deployment shop --image=nginx');
+  await stage.run('kubectl expose deployment shop --port=80');
+  const heartbeat = stage.start(`kubectl lease heartbeat pr-42 --ttl ${TTL_SECONDS}s`);
+  await until(() => leases.find('pr-42'), { what: 'the first heartbeat' });
+  await stage.run('kubectl lease adopt pr-42 deploy/shop svc/shop');
+
+  stage.comment('This client dies by SIGKILL too.');
+  heartbeat.kill();
+  await heartbeat.finished;
+  const pods = client.pods('default');
+  await until(
+    async () => !(await services.find('shop')) && (await pods.list({})).items.length === 0,
+    {
+      what: 'the Deployment and its Service to be deleted',
+    },
+  );
+  await stage.run('kubectl get deployments,services,pods -l app=shop');
+}
+
 export async function showLock(stage: Stage): Promise<void> {
   const leases = stage.cluster.client.leases('default');
   const deploy = (name: string): string =>

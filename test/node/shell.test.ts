@@ -1,6 +1,9 @@
 import { expect } from 'chai';
 import {
+  cluster,
+  lease,
   leases,
+  namespace,
   PLUGIN,
   pods,
   sleep,
@@ -41,6 +44,27 @@ describe('shell, on a real node', () => {
     terminal.write('echo "status $?"\n');
     await terminal.waitFor('status 130');
     expect(await allPods()).to.have.length(1);
+  });
+
+  it('gives a terminal in a restricted namespace that has a quota, with the flags that it names', async () => {
+    const admin = (line: string) => cluster().kubectl([...line.split(' '), '-n', namespace()]);
+    await admin(`label namespace ${namespace()} pod-security.kubernetes.io/enforce=restricted`);
+    await admin('create quota cpu --hard=requests.cpu=1');
+    // No quota controller runs here, and a quota counts only once it has a status.
+    await admin(
+      'patch quota cpu --subresource=status -p {"status":{"hard":{"requests.cpu":"1"},"used":{"requests.cpu":"0"}}}',
+    );
+    const refusal = async (flags: string) =>
+      (await lease(`shell --image ${BUSYBOX_IMAGE} --dry-run ${flags}`)).stderr;
+    await until(async () => (await refusal('')).includes('Try --profile=restricted'));
+    await until(async () =>
+      (await refusal('--profile restricted')).includes('Try --requests=cpu='),
+    );
+    const { terminal } = await openShell(
+      `-it --rm --profile restricted --requests cpu=10m --env 'A=$(B)$$'`,
+    );
+    terminal.write('echo "$(id -u) $A"\n');
+    await terminal.waitFor('65534 $(B)$$');
   });
 
   it("removes the pod and its Lease on exit, and ends with the shell's own code", async () => {

@@ -37,6 +37,7 @@ describe('npm start', function () {
       .and.match(/^Pod .*kubectl-lease.io\/pod-backed:true/m)
       .and.match(/^web +Live /m)
       .and.match(/No resources found[^]*Reaped/)
+      .and.match(/^deployment.apps\/shop adopted[^]*No resources found/m)
       .and.match(
         /^first starts[^]*^first ends[^]*^second starts[^]*^second ends[^]*^deploy +Free/m,
       );

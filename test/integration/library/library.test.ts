@@ -40,6 +40,26 @@ const aborted = async (signal: AbortSignal) =>
 describe('the library', () => {
   useNamespace({ user: 'alice' });
 
+  it('gives an owner reference, and stops for good when that Lease is gone', async () => {
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a' } };
+    const failure = await failureOf(
+      keepHeartbeat({ ...options(), ttlSeconds: 5 }, async ({ signal, ownerReference }) => {
+        const refusal = await failureOf(ownerReference({ ...secret, kind: 'Namespace' }));
+        const reference = await ownerReference(secret);
+        const { metadata } = await leases().get('x');
+        await succeed(lease('delete x --force'));
+        await aborted(signal);
+        throw { refusal, reference, metadata };
+      }),
+    );
+    const { refusal, reference, metadata } = failure.cause;
+    expect(failure.code).to.equal('LOST');
+    expect(refusal.message).to.contain('cluster-scoped');
+    expect(reference).to.include({ kind: 'Lease', name: 'x', uid: metadata.uid });
+    expect(metadata.labels).to.include({ 'kubectl-lease.io/owns-objects': 'true' });
+    expect(await leases().find('x')).to.equal(undefined);
+  });
+
   it('throws what the leader throws while it steps down, unless that is the abort itself', async () => {
     const stepDown = (errorOf: (signal: AbortSignal) => unknown) => {
       const stop = new AbortController();
