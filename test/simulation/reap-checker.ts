@@ -151,7 +151,13 @@ export class ReapChecker {
         const count = (versions) =>
           versions.filter(({ object }) => !scope || object.metadata.namespace === scope).length;
         const why = `${count(silenced)} of ${count(all)} fell silent at ${seconds(startMs)}`;
-        if (count(silenced) >= BRAKE_SEES && 2 * count(silenced) > count(all))
+        // Until a second client has missed a renewal, the first looks like one that died alone.
+        const others = silenced.filter(
+          ({ object, atMs }) =>
+            object.metadata.name !== reap.name &&
+            atMs + ttlMsOf(object) / 3 + MAX_SKEW_MS + 1000 < reap.judgedMs,
+        );
+        if (count(others) > 0 && count(silenced) >= BRAKE_SEES && 2 * count(silenced) > count(all))
           return this.#fail(reap, 'the brake holds', why);
       }
     }
