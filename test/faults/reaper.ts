@@ -3,14 +3,17 @@
 
 import { expect } from 'chai';
 import { confine } from '../integration/server/confined.js';
+import { startEnvironment } from '../integration/server/environment.js';
 import { FAULTS, Fleet } from '../integration/server/fleet.js';
 import { metric, untilLogged } from '../integration/server/replicas.js';
-import { sleep, useOwnPlane } from '../support/index.js';
+import { enterSandbox, sleep, useOwnPlane } from '../support/index.js';
 
 const [PODS, DEATHS] = [100, 5];
 
 describe(`${PODS} heartbeating pods whose clients are cut off for three ttls`, () => {
   const own = useOwnPlane();
+
+  before(() => enterSandbox());
 
   async function start() {
     const fleet = await Fleet.create();
@@ -37,9 +40,12 @@ describe(`${PODS} heartbeating pods whose clients are cut off for three ttls`, (
 
   async function eachFault() {
     const { fleet, leader } = await start();
+    const kubeconfig = fleet.proxy.writeKubeconfig({ user: 'alice', namespace: fleet.namespace });
+    const expectEnvironment = await startEnvironment(15, { kubeconfig });
     for (const [index, fault] of Object.keys(FAULTS).entries()) {
       await fleet.add(PODS - fleet.clients.size, 15);
       await endure(fault, fleet, fault, () => sleep(45_000));
+      await expectEnvironment();
       expect(await metric(leader, 'brake_engagements_total')).to.equal(index + 1);
     }
   }

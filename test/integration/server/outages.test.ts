@@ -13,6 +13,7 @@ import {
   sleep,
   until,
 } from '../../support/index.js';
+import { startEnvironment } from './environment.js';
 import { logsOf, metric, untilLogged, useReplicas } from './replicas.js';
 import { podNames, REAP } from './scene.js';
 
@@ -29,6 +30,7 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
   const { own, launch, launchLeader, launchProxied } = useReplicas();
   const clients = new Map<string, { stop: AbortController; renewedMs: number }>();
   let made = 0;
+  let expectEnvironment: () => Promise<unknown>;
 
   async function startClient(name: string) {
     await makePod(name, { labels: REAP });
@@ -56,6 +58,7 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
       const count = Math.min(10, PODS - clients.size);
       await Promise.all(Array.from({ length: count }, () => startClient(`pod-${made++}`)));
     }
+    expectEnvironment = await startEnvironment(TTL_SECONDS);
   });
 
   after(() => {
@@ -77,6 +80,7 @@ describe(`${PODS} heartbeating pods: every pod whose client died is reaped, and 
     const hasRenewed = (name: string) => clients.get(name)!.renewedMs > sinceMs;
     await until(async () => (await podNames()).every(hasRenewed), patience);
     expect(await podNames()).to.have.members([...clients.keys()]);
+    await expectEnvironment();
   }
 
   it('when the API server is down for three ttls', async () => {
