@@ -87,6 +87,12 @@ export abstract class Tenant {
 
 export class PodTenant extends Tenant {
   protected readonly plural = 'pods';
+  /** They were refused the pod and got no stamp, so they beat for whichever pod has the name. */
+  readonly #blind: Process[] = [];
+
+  override get isDoomed() {
+    return super.isDoomed && !this.#blind.some(({ isAlive }) => isAlive);
+  }
 
   get clients() {
     const all = this.checker.heartbeats.get(this.object?.metadata.uid) ?? [];
@@ -106,10 +112,12 @@ export class PodTenant extends Tenant {
     const { world } = this;
     const words = `pod/${this.name} --ttl ${this.ttlSeconds}s${world.chance(0.3) ? ' --no-reap' : ''}`;
     if (!this.isPlain && world.chance(0.1)) return void this.type(`create ${words}`);
-    this.register(
-      this.type(`heartbeat ${words}`),
-      (lease) => lease.metadata.ownerReferences?.[0].uid,
-    );
+    const process = this.type(`heartbeat ${words}`);
+    this.register(process, (lease) => {
+      const uid = lease.metadata.ownerReferences?.[0].uid;
+      if (!uid) this.#blind.push(process);
+      return uid;
+    });
   }
 
   relabel() {
