@@ -100,7 +100,9 @@ export class PodTenant extends Tenant {
   }
 
   protected isArmed(byNamespace: string | undefined) {
-    return consents(this.object.metadata.labels?.[REAP] ?? (this.lease && byNamespace));
+    // A Namespace's consent reaches only a pod that owns its Lease.
+    const ownsLease = this.lease?.metadata.ownerReferences?.[0].uid === this.object.metadata.uid;
+    return consents(this.object.metadata.labels?.[REAP] ?? (ownsLease ? byNamespace : undefined));
   }
 
   override replace() {
