@@ -20,7 +20,8 @@ describe('the simulation', function () {
 
   // `npm run simulate -- --planted` shows the rest.
   const promises = {
-    'a trusted Date header': 'no overlap',
+    // Of two holders at once, the later may begin its work first.
+    'a trusted Date header': '(no overlap|tokens grow)',
     'a reap that ignores its read of the Lease': 'no deletion without silence',
   };
   for (const [name, promise] of Object.entries(promises)) {
