@@ -28,8 +28,9 @@ export const HEARTBEAT_ANNOTATION = `${KEY_PREFIX}heartbeat`;
 /** On the leader's Lease: see `ReaperReport`. */
 export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
 
+export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 /** The cluster's own Leases live here: they are never stamped, and changing one needs force. */
-export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', 'kube-node-lease'];
+export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', NODE_LEASE_NAMESPACE];
 
 /** The Lease, in the server's namespace, that elects the reaper. */
 export const LEADER_LEASE = 'kubectl-lease-reaper';

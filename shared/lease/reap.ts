@@ -1,7 +1,8 @@
 // Whether a pod may be reaped, or a Lease collected. Pure.
 //
-// The plugin forecasts with the same functions. The server judges each twice. The first time is on what the watches have reported, and decides only when
-// to look again. The second is on a fresh read, which is condition 4, and only that one can delete.
+// The server decides twice. The first time is on what the watches have reported, and settles only
+// when to look again. The second is on a fresh read, which is condition 4, and only that one can
+// delete. The plugin forecasts with the same functions.
 
 import type { Now } from '../time/now.js';
 import { combineConsent, type NamespaceConsent } from './consent.js';
@@ -95,7 +96,7 @@ function decideOnSilence(
   const { remainingMs, limitMs } = silence;
   if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
 
-  // 3. The silence is the client's: it has had the time, and a working API server, to renew.
+  // 3. The client could have renewed: it has had the time, and a working API server.
   const restraints = heartbeatOf(facts.lease) ? facts : { ...facts, brakedUntilMs: undefined };
   const wait = restraintOn(limitMs, restraints, now);
   if (wait.remainingMs > 0) return wait;

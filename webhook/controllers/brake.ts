@@ -21,7 +21,7 @@ import type { Pauses } from './pauses.js';
 
 type Scope = string | undefined;
 
-interface Verdict {
+interface Decision {
   readonly kind: ReturnType<typeof decideBrake>;
   readonly scope?: Scope;
   readonly census?: Census;
@@ -103,7 +103,7 @@ export class Brake {
   }
 
   /** Lets go where the heartbeats have returned, and forgets the holds that no longer matter. */
-  review(): void {
+  reconcile(): void {
     const { client, log } = this.leader;
     const nowMs = client.clock.monotonicMs();
     for (const [scope, hold] of this.#holds) {
@@ -149,17 +149,17 @@ export class Brake {
     }
   }
 
-  #decide(namespace: string, heartbeat: Heartbeat, nowMs: number): Verdict {
+  #decide(namespace: string, heartbeat: Heartbeat, nowMs: number): Decision {
     const standing = this.standingIn(namespace, nowMs);
     if (this.leader.options.massExpiryHoldMs === 0 || isWaived(heartbeat, standing)) {
       return { kind: 'clear' };
     }
     const subject = { ...heartbeat, heardMs: lastHeardMs(heartbeat, standing, nowMs) };
-    const judge = (scope: Scope): Verdict & { census: Census } => {
+    const decideIn = (scope: Scope): Decision & { census: Census } => {
       const census = takeCensus(subject, this.#groups(scope, nowMs), nowMs);
       return { kind: decideBrake(census), scope, census };
     };
-    const [here, everywhere] = [judge(namespace), judge(undefined)];
+    const [here, everywhere] = [decideIn(namespace), decideIn(undefined)];
     // A silence that stays within one namespace does not stop the reaper in the others.
     if (everywhere.kind === 'engage' && everywhere.census.silent > here.census.silent) {
       return everywhere;

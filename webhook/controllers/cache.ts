@@ -1,6 +1,10 @@
 import type { KubeObject } from '../../shared/kube/objects.js';
-import { namespaceConsentIn, type NamespaceConsent } from '../../shared/lease/consent.js';
-import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
+import {
+  forbidsStamp,
+  namespaceConsentIn,
+  type NamespaceConsent,
+} from '../../shared/lease/consent.js';
+import { NODE_LEASE_NAMESPACE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import type { Problem } from '../../shared/lease/reaper-report.js';
 import {
@@ -22,6 +26,11 @@ export function isOwnerKey(key: string): boolean {
 
 export function leaseKeyOf(key: string): string {
   return isOwnerKey(key) ? key.slice(0, -OWNER_SUFFIX.length) : key;
+}
+
+/** Whether the watch selects it. Only a fresh read finds any other, and a new list drops it again. */
+export function isWatched({ metadata }: Lease): boolean {
+  return !forbidsStamp(metadata.labels) && metadata.namespace !== NODE_LEASE_NAMESPACE;
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { Call } from '../../shared/kube/http/transport.js';
 import type { Hold } from '../../shared/lease/brake.js';
+import { NODE_LEASE_NAMESPACE } from '../../shared/lease/labels.js';
 import type { ReaperReport } from '../../shared/lease/reaper-report.js';
 import type { Runtime } from '../runtime.js';
 
@@ -38,4 +39,4 @@ export function keysIn(namespace: string | undefined, keys: Iterable<string>): s
 }
 
 /** Every node renews a Lease there every 10 s, and none of them is our business. */
-export const NOT_NODE_LEASES = 'metadata.namespace!=kube-node-lease';
+export const NOT_NODE_LEASES = `metadata.namespace!=${NODE_LEASE_NAMESPACE}`;

@@ -20,7 +20,7 @@ import type { Lease } from '../../shared/lease/lease.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import type { Now } from '../../shared/time/now.js';
 import type { Brake } from './brake.js';
-import { isOwnerKey, leaseKeyOf, type Cache } from './cache.js';
+import { isOwnerKey, isWatched, leaseKeyOf, type Cache } from './cache.js';
 import { callIn, splitKey, type LeaderContext } from './leader-context.js';
 import { recordNow, type Notice, type Notices } from './notices.js';
 import type { Pauses } from './pauses.js';
@@ -170,7 +170,7 @@ export class Reaper implements Reconciler {
     const read = this.leader.client.leases(namespace).find(name, callIn(this.leader));
     const lease = await leases.reread(key, read);
     const current = leases.get(key);
-    if (current && current !== known) this.#missedByWatch.add(current);
+    if (lease && isWatched(lease) && current && current !== known) this.#missedByWatch.add(current);
     return lease;
   }
 

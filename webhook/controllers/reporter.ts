@@ -33,7 +33,7 @@ export class Reporter {
     // Not awaited, so that a review which hangs does not delay the hand-over.
     void this.#keepCheckingRights();
     while (!signal.aborted) {
-      this.brake.review();
+      this.brake.reconcile();
       await this.#publish();
       await client.clock.sleep(REPORT_EVERY_MS, signal);
     }

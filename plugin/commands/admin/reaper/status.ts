@@ -3,7 +3,7 @@ import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { consentIn } from '../../../../shared/lease/consent.js';
-import { GC_LABEL, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
+import { GC_LABEL, PAUSE_LEASE, NODE_LEASE_NAMESPACE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import { isOwning, isPodBacked } from '../../../../shared/lease/stamp.js';
 import { isFree } from '../../../../shared/lease/state.js';
@@ -67,7 +67,7 @@ async function readCollectable(
   const keys = new Set(selected.map(keyOf));
   return all
     .filter((lease) => lease.metadata.labels?.[GC_LABEL] === 'true' || keys.has(keyOf(lease)))
-    .filter((lease) => lease.metadata.namespace !== 'kube-node-lease')
+    .filter((lease) => lease.metadata.namespace !== NODE_LEASE_NAMESPACE)
     .filter(
       (lease) => !isPodBacked(lease) && !isOwning(lease) && !isFree(lease) && !isTicket(lease),
     );
