@@ -1,9 +1,10 @@
-// The entry point of the single executable. It runs the plugin from a code cache in which every
-// function is already compiled: pkg's own cache holds only the top level.
+// The entry point of the single executable. It runs the plugin, or its watchdog, from a code cache
+// in which every function is already compiled: pkg's own cache holds only the top level.
 
 import { isBuiltin } from 'node:module';
 import { getAsset, getRawAsset } from 'node:sea';
 import { Script } from 'node:vm';
+import { WATCHDOG_ARGUMENT } from './process/protocol.js';
 
 type Load = (name: string) => unknown;
 type Loaders = Readonly<Record<string, () => unknown>>;
@@ -26,4 +27,5 @@ function load(name: string): unknown {
   return loader();
 }
 
-evaluate('plugin', new Uint8Array(getRawAsset('cache') as ArrayBuffer));
+const program = process.argv[2] === WATCHDOG_ARGUMENT ? 'watchdog' : 'plugin';
+evaluate(program, new Uint8Array(getRawAsset(`${program}.cache`) as ArrayBuffer));

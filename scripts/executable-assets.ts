@@ -16,12 +16,8 @@ const MAKE_CACHE = `
   v8.setFlagsFromString('--lazy');
   fs.writeFileSync(process.argv[2], script.createCachedData());`;
 
-async function bundleRare(): Promise<string> {
-  const loaders = RARE.map((name) => `'${name}': () => require('${name}')`);
-  const stdin = {
-    contents: `module.exports = { ${loaders.join(', ')} };`,
-    resolveDir: projectPath(),
-  };
+async function bundleText(contents: string): Promise<string> {
+  const stdin = { contents, resolveDir: projectPath() };
   return (await bundle('', { entryPoints: [], stdin })).code;
 }
 
@@ -30,16 +26,22 @@ export async function writeAssets(
   folder: string,
   nodePath: string,
 ): Promise<Record<string, string>> {
-  const assets = {
-    plugin: join(folder, 'plugin'),
-    rare: join(folder, 'rare'),
-    cache: join(folder, 'cache'),
+  const loaders = RARE.map((name) => `'${name}': () => require('${name}')`);
+  const sources = {
+    plugin: (await bundlePlugin({ external: RARE })).code,
+    // On its own it starts sooner, and has less memory to copy when it starts CMD.
+    watchdog: await bundleText("require('./plugin/process/watchdog.js').runWatchdog();"),
+    rare: await bundleText(`module.exports = { ${loaders.join(', ')} };`),
   };
-  const wrapped = (code: string): string => `(function (require, module) {${code}})`;
-  writeFileSync(assets.plugin, wrapped((await bundlePlugin({ external: RARE })).code));
-  writeFileSync(assets.rare, wrapped(await bundleRare()));
-  execFileSync(nodePath, ['-e', MAKE_CACHE, assets.plugin, assets.cache], {
-    env: { ...process.env, NODE_OPTIONS: '' },
-  });
+  const assets: Record<string, string> = {};
+  const assetPath = (name: string): string => (assets[name] = join(folder, name));
+  for (const [name, code] of Object.entries(sources)) {
+    writeFileSync(assetPath(name), `(function (require, module) {${code}})`);
+  }
+  for (const name of ['plugin', 'watchdog']) {
+    execFileSync(nodePath, ['-e', MAKE_CACHE, assetPath(name), assetPath(`${name}.cache`)], {
+      env: { ...process.env, NODE_OPTIONS: '' },
+    });
+  }
   return assets;
 }
