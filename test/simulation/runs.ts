@@ -69,7 +69,9 @@ process.on('SIGINT', () => (isInterrupted = true));
 process.on('unhandledRejection', (error: Error) =>
   world.fail('no program crashes', ALL, error?.stack ?? String(error)),
 );
-void simulate(plan).then(process.exit, (error) => {
+// A long trace may still be on its way into the pipe.
+const exit = (code: number) => process.stdout.write('', () => process.exit(code));
+void simulate(plan).then(exit, (error) => {
   console.error(error);
   process.exit(2);
 });
