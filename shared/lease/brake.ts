@@ -14,6 +14,8 @@ const HORIZON_MS = 30_000;
 export interface Heartbeat {
   /** Its last renewal. */
   readonly heardMs: number;
+  /** The earliest that this renewal can have been made, if it is not known exactly. */
+  readonly notBeforeMs?: number;
   /** The usual time between two renewals. */
   readonly intervalMs: number;
   readonly durationMs: number;
@@ -97,10 +99,11 @@ export function takeCensus(subject: Heartbeat, groups: Iterable<Group>, nowMs: n
       const heardMs = lastHeardMs(other, standing, nowMs);
       if (heardMs + other.durationMs < subject.heardMs || isWaived(other, standing)) continue;
       const ageMs = nowMs - heardMs;
-      if (heardMs > subject.heardMs + subject.durationMs) heard++;
+      const provenMs = heardMs === other.heardMs ? (other.notBeforeMs ?? heardMs) : heardMs;
+      if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
       else if (ageMs > other.intervalMs) late++;
-      else if (heardMs > fellSilentMs) heard++;
+      else if (provenMs > fellSilentMs) heard++;
       else if (other.intervalMs - ageMs <= HORIZON_MS) pending++;
     }
   }

@@ -9,6 +9,12 @@ import { HEARTBEAT_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
 import { backingOf, isOwning, type Backing } from './stamp.js';
 
+/** A write was made between these monotonic times. */
+export interface Period {
+  readonly fromMs: number;
+  readonly toMs: number;
+}
+
 export interface LeaseRecord extends Observation {
   readonly uid: string | undefined;
   readonly backing: Backing;
@@ -16,6 +22,8 @@ export interface LeaseRecord extends Observation {
   readonly isOwner: boolean;
   /** Its last renewal, as well as can be told (monotonic). Only the brake goes by this. */
   readonly heardMs: number;
+  /** The earliest that this renewal can have been made. */
+  readonly notBeforeMs: number;
   /** The usual time between two renewals. Undefined if nobody has been renewing it. */
   readonly intervalMs: number | undefined;
 }
@@ -82,6 +90,7 @@ export function recordLease(
   previous: LeaseRecord | undefined,
   monotonicMs: number,
   serverMs?: number,
+  lastWrite?: Period,
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
@@ -96,7 +105,8 @@ export function recordLease(
   ) {
     return previous;
   }
-  const heardMs = writtenAtMs(writeTimeMs, monotonicMs, serverMs);
+  const renewal = previous?.renewMs === renewMs ? undefined : lastWrite;
+  const heardMs = renewal?.toMs ?? writtenAtMs(writeTimeMs, monotonicMs, serverMs);
   return {
     uid: lease.metadata.uid,
     backing,
@@ -106,6 +116,7 @@ export function recordLease(
     renewMs,
     foreign,
     heardMs,
+    notBeforeMs: renewal?.fromMs ?? heardMs,
     intervalMs: intervalOf(lease, timing, heardMs, previous),
     observedAtMs: monotonicMs,
     // A client can send back an old stamp, but cannot hide a change that we saw. So the API

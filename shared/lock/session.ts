@@ -42,7 +42,7 @@ export interface SessionOptions {
   /** By default the schedule's own interval. */
   readonly renewEveryMs?: number;
   /** `sentMs` is when the renewal was sent, on the monotonic clock. */
-  readonly onRenewed?: (sentMs: number) => void;
+  readonly onRenewed?: (sentMs: number, lease: Lease) => void;
   /** A renewal failed, and will be tried again. */
   readonly onError?: (error: unknown) => void;
   /** The lock could not be released, and will expire. */
@@ -205,6 +205,6 @@ export class LockSession {
     if (this.#checkDeadline() <= 0 || this.#keepAlive.signal.aborted) return;
     this.#renewedMs = Math.max(this.#renewedMs, sentMs);
     this.#lastError = undefined;
-    this.options.onRenewed?.(this.#renewedMs);
+    this.options.onRenewed?.(this.#renewedMs, this.#lease);
   }
 }

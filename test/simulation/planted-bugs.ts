@@ -87,8 +87,18 @@ export const PLANTED_BUGS = [
   ]),
   bug('a brake that trusts a silent watch', [
     'webhook/controllers/reaper.ts',
-    'this.#missedByWatch.has(heartbeat)',
+    'this.#missedByWatch.has(known)',
     'false',
+  ]),
+  bug('a brake that misses the renewals of a pod that is being judged', [
+    'webhook/controllers/work-queue.ts',
+    'if (this.signal.aborted) return;',
+    'if (this.signal.aborted || this.#inFlight.has(key)) return;',
+  ]),
+  bug("a brake that dates renewals by the API servers' clocks", [
+    'webhook/controllers/cache.ts',
+    'serverMs, lastWrite)',
+    'serverMs)',
   ]),
   bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [

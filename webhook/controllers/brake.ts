@@ -35,7 +35,7 @@ export class Brake {
   readonly #holds = new Map<Scope, Hold>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends a hold. */
   readonly #offsetMs: number;
-  #refreshing: Promise<unknown> | undefined;
+  #refreshing: Promise<number> | undefined;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -72,13 +72,17 @@ export class Brake {
     return this.#decide(namespace, heartbeat, nowMs).kind === 'clear';
   }
 
-  /** Lists the Leases and the pods afresh. Callers at the same time share one list. */
-  refresh(): Promise<unknown> {
+  /**
+   * Lists the Leases and the pods afresh. Callers at the same time share one list, so this resolves
+   * to when it began.
+   */
+  refresh(): Promise<number> {
     const { leases, pods } = this.cache;
-    const { signal } = this.leader;
-    this.#refreshing ??= Promise.all([leases.refresh(signal), pods.refresh(signal)]).finally(
-      () => (this.#refreshing = undefined),
-    );
+    const { client, signal } = this.leader;
+    const startMs = client.clock.monotonicMs();
+    this.#refreshing ??= Promise.all([leases.refresh(signal), pods.refresh(signal)])
+      .then(() => startMs)
+      .finally(() => (this.#refreshing = undefined));
     return this.#refreshing;
   }
 

@@ -55,7 +55,8 @@ export class Cache {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) => {
         const { monotonicMs, serverMs } = client.now();
-        return recordLease(lease, previous, monotonicMs, serverMs);
+        const lastWrite = leader.timeline.periodOf(lease, monotonicMs);
+        return recordLease(lease, previous, monotonicMs, serverMs, lastWrite);
       },
       onChange: (key, lease, previous) => {
         if (lease?.isOwner || previous?.isOwner) onChange(key + OWNER_SUFFIX);

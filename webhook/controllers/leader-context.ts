@@ -3,6 +3,7 @@ import type { Hold } from '../../shared/lease/brake.js';
 import { NODE_LEASE_NAMESPACE } from '../../shared/lease/labels.js';
 import type { ReaperReport } from '../../shared/lease/reaper-report.js';
 import type { Runtime } from '../runtime.js';
+import type { Timeline } from './timeline.js';
 
 const REQUEST_TIMEOUT_MS = 5000;
 
@@ -14,6 +15,7 @@ export interface LeaderContext extends Runtime {
   readonly isObserver: boolean;
   /** From the last leader's report. */
   readonly inheritedHolds: readonly Hold[];
+  readonly timeline: Timeline;
   /** Writes the report on the leader's Lease. */
   publish(report: Omit<ReaperReport, 'leader'>): Promise<void>;
   /** Renews the leader's Lease, and says whether the API server took that write. */

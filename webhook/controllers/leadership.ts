@@ -16,6 +16,7 @@ import { withLease } from '../../shared/store/update.js';
 import { displaceDryRuns } from '../real-install.js';
 import { callIn, type LeaderContext } from './leader-context.js';
 import { serve } from './serve.js';
+import { Timeline } from './timeline.js';
 import { RENEW_INTERVAL_MS, WriteProof } from './write-proof.js';
 
 /** Judges everything as a leader would, with no election and no write, until `signal` aborts. */
@@ -30,6 +31,7 @@ export function observe(
     signal,
     isObserver: true,
     inheritedHolds: [],
+    timeline: new Timeline(),
     publish: () => Promise.resolve(),
     proveWritable: () => Promise.resolve(true),
     writableSinceMs: () => startMs,
@@ -41,6 +43,7 @@ function contextFor(
   runtime: Runtime,
   session: LockSession,
   proof: WriteProof,
+  timeline: Timeline,
   signal: AbortSignal,
 ): LeaderContext {
   const { client, options } = runtime;
@@ -51,6 +54,7 @@ function contextFor(
     signal,
     isObserver: false,
     inheritedHolds: reportOf(ours)?.holds ?? [],
+    timeline,
     publish: (report) =>
       withLease(
         leases,
@@ -92,12 +96,14 @@ export async function campaign(
     maxSkewMs: options.maxSkewMs,
   };
   let proof = new WriteProof();
+  let timeline = new Timeline();
   const elector: ElectorOptions = {
     signal: stop,
     schedule: scheduleFor(options.leaderTtlSeconds),
     renewEveryMs: RENEW_INTERVAL_MS,
     freshMs: 2 * RENEW_INTERVAL_MS,
-    onRenewed() {
+    onRenewed(sentMs, lease) {
+      timeline.add(lease, { fromMs: sentMs, toMs: nowMs() });
       if (!proof.succeeded(nowMs())) return;
       metrics.holds.inc();
       log.warn('writes work again: every pod gets its ttl anew');
@@ -113,12 +119,12 @@ export async function campaign(
   };
   const election = runElection(client, request, elector, async (signal, session) => {
     setMaxListeners(0, signal);
-    proof = new WriteProof();
+    [proof, timeline] = [new WriteProof(), new Timeline()];
     proof.succeeded(nowMs());
     log.info('became the leader');
     metrics.sample(metrics.leader, () => 1, signal);
     metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
-    await serve(contextFor(runtime, session, proof, signal), namespaces);
+    await serve(contextFor(runtime, session, proof, timeline, signal), namespaces);
     if (!session.isLost) log.info('handed over the leadership');
   });
   await Promise.all([election, options.dryRun || displaceDryRuns(runtime, request.spec, stop)]);

@@ -140,10 +140,10 @@ export class Reaper implements Reconciler {
     const doomed = pod ?? lease;
     if (decision.kind !== 'reap' || !doomed) return;
     const heartbeat = heartbeatOf(known);
-    if (heartbeat && this.#missedByWatch.has(heartbeat)) {
+    if (known && heartbeat && this.#missedByWatch.has(known)) {
       // The watch may have missed the others' renewals too. The brake would take them for long dead.
-      await brake.refresh();
-      return void this.#missedByWatch.delete(heartbeat);
+      if ((await brake.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
+      return;
     }
     if (heartbeat && !brake.allows(namespace, heartbeat, asked.monotonicMs)) {
       this.#doubts.set(key, client.clock.monotonicMs() + DOUBT_MS);

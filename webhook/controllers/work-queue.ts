@@ -6,7 +6,10 @@ const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 30_000;
 
 export interface Reconciler {
-  /** Judged without a request. 0 or less if the key is due, and Infinity if it never will be. */
+  /**
+   * Judged without a request. 0 or less if the key is due, and Infinity if it never will be. It is
+   * asked at every change, even of a key in flight, since the reaper tells the brake from here.
+   */
   dueInMs(key: string): number;
   /** A key that is still due afterwards is tried again, ever more slowly. */
   reconcile(key: string): Promise<void>;
@@ -42,9 +45,10 @@ export class WorkQueue {
 
   /** Call this whenever the facts about `key` change. */
   enqueue(key: string): void {
-    if (this.signal.aborted || this.#inFlight.has(key)) return;
+    if (this.signal.aborted) return;
     const nowMs = this.clock.monotonicMs();
     const dueInMs = this.reconciler.dueInMs(key);
+    if (this.#inFlight.has(key)) return;
     if (dueInMs > 0) this.#backoffs.delete(key);
     const atMs = Math.max(nowMs + dueInMs, this.#backoffs.get(key)?.untilMs ?? -Infinity);
     if (atMs > nowMs) {

@@ -23,15 +23,23 @@ const HOLD_MS = 200_000;
 /** A reaper, and clients that write straight to the model, each at its own phase. */
 function world() {
   const { clock, server, connect } = virtualCluster();
-  const save = (root: string, namespace: string, object) =>
-    server.handle({
-      method: object.metadata.uid ? 'PUT' : 'POST',
-      path: root.replace('NS', namespace),
-      query: { fieldManager: PRODUCT },
-      body: object,
-    });
-  const saveLease = (lease) =>
-    save('/apis/coordination.k8s.io/v1/namespaces/NS/leases', lease.metadata.namespace, lease);
+  const save = (root: string, namespace: string, object, skewMs = 0) =>
+    server.handle(
+      {
+        method: object.metadata.uid ? 'PUT' : 'POST',
+        path: root.replace('NS', namespace),
+        query: { fieldManager: PRODUCT },
+        body: object,
+      },
+      { skewMs },
+    );
+  const saveLease = (lease, skewMs?: number) =>
+    save(
+      '/apis/coordination.k8s.io/v1/namespaces/NS/leases',
+      lease.metadata.namespace,
+      lease,
+      skewMs,
+    );
   save('/api/v1/namespaces', '', { metadata: { name: 'other' } });
   // An install may make this Lease empty, which is no resume.
   saveLease(blankLease(PRODUCT, PAUSE_ALL_LEASE));
@@ -51,7 +59,7 @@ function world() {
   }
 
   /** With `every: Infinity`, nobody renews it. */
-  function client(ttl: number, { namespace = 'ns', every = 1 / 3 } = {}) {
+  function client(ttl: number, { namespace = 'ns', every = 1 / 3, skewMs = 0, phase = 0 } = {}) {
     const name = `pod-${made++}`;
     const metadata = { name, labels: { [REAP_LABEL]: 'true' } };
     const pod = save('/api/v1/namespaces/NS/pods', namespace, { metadata });
@@ -67,11 +75,11 @@ function world() {
     const beat = () => {
       if (!self.exists()) return;
       if (self.isCut) return void clock.after(1000, beat);
-      lease = saveLease(renewed(lease, clock.wallMs()));
+      lease = saveLease(renewed(lease, clock.wallMs()), skewMs);
       self.heardMs = clock.monotonicMs();
       clock.after(ttl * 1000 * every, beat);
     };
-    clock.after(ttl * 1000 * every * (0.01 + 0.99 * clock.random()), beat);
+    clock.after(ttl * 1000 * every * (phase || 0.01 + 0.99 * clock.random()), beat);
     return self;
   }
 
@@ -253,6 +261,38 @@ describe('the brake, on virtual time', () => {
     cut(clients);
     await pass(60);
     expect(left(clients)).to.equal(6);
+  });
+
+  it('counts the renewals of pods whose own judgement is held up', async () => {
+    for (let seconds = 6; seconds < 14; seconds++) {
+      const { lead, fleet, pass } = world();
+      const link = lead();
+      const [slow, quick] = [fleet(4, 6), fleet(1, 6)];
+      await pass(10);
+      link.watchesAreSilent = true;
+      link.fault = ({ path }) => /pods\/pod-[0-3]$/.test(path) && 'hang';
+      await pass(seconds);
+      cut([...slow, ...quick]);
+      await pass(40);
+      expect(left(quick), `cut after ${seconds}s`).to.equal(1);
+    }
+  });
+
+  it("takes no stamp from an API server's fast clock for a renewal after the silence", async () => {
+    for (const start of [5, 5.25, 5.5, 5.75]) {
+      const { lead, fleet, pass } = world();
+      const link = lead();
+      await pass(start);
+      // Their last renewals come after 18 s, and after 19.8 s.
+      const short = fleet(2, 6, { phase: 1 });
+      const long = fleet(4, 60, { phase: 0.99, skewMs: 2000 });
+      await pass(13);
+      link.watchesAreSilent = true;
+      await pass(6.9);
+      cut([...short, ...long]);
+      await pass(40);
+      expect(left(short), `from ${start}s`).to.equal(2);
+    }
   });
 
   it('is off with --mass-expiry-hold=0', async () => {

@@ -11,6 +11,13 @@ describe('the simulation', function () {
     expect(stdout).to.match(/^Work: .*acquisitions [1-9].*pods reaped [1-9]/m);
   });
 
+  for (const seed of [2383, 2522]) {
+    it(`finds nothing in seed ${seed}, where a stalled watch misleads a careless brake`, async () => {
+      const { code, stdout, stderr } = await simulate({ seed, runs: 1 });
+      expect(code, stdout + stderr).to.equal(0);
+    });
+  }
+
   it('prints the same for one seed, and another digest for another', async () => {
     const runs = [7, 7, 8].map((seed) => simulate({ seed, runs: 1 }));
     const [first, again, other] = (await Promise.all(runs)).map(({ stdout }) => stdout);

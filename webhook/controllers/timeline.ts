@@ -1,0 +1,28 @@
+import type { KubeObject } from '../../shared/kube/objects.js';
+import type { Period } from '../../shared/lease/records.js';
+
+/** A quarter of an hour, at one renewal a second. */
+const MAX_WRITES = 900;
+
+/**
+ * Dates a write to any Lease by where its revision falls among the leader's own renewals. Unlike the
+ * write's stamp, that depends on no API server's clock. All times are monotonic.
+ */
+export class Timeline {
+  #writes: (Period & { readonly revision: number })[] = [];
+
+  add({ metadata }: KubeObject, period: Period): void {
+    const revision = Number(metadata.resourceVersion);
+    // Revisions go back when etcd is restored.
+    if (revision <= (this.#writes.at(-1)?.revision ?? 0)) this.#writes = [];
+    if (this.#writes.push({ ...period, revision }) > MAX_WRITES) this.#writes.shift();
+  }
+
+  /** Undefined for a write from before the oldest renewal that is kept. */
+  periodOf({ metadata }: KubeObject, nowMs: number): Period | undefined {
+    const revision = Number(metadata.resourceVersion);
+    const index = this.#writes.findLastIndex((write) => write.revision < revision);
+    const [before, after] = [this.#writes[index], this.#writes[index + 1]];
+    return before && { fromMs: before.fromMs, toMs: after?.toMs ?? nowMs };
+  }
+}
