@@ -20,8 +20,11 @@ const RESYNC_MS_PER_OBJECT = 5;
 export interface InformerOptions<T, V> extends Omit<Selection, 'limit'> {
   /** Only the object of this name. Then the right to get it is enough. */
   readonly name?: string | undefined;
-  /** What to keep of an object: undefined for nothing, and `previous` itself for no change. */
-  readonly transform: (object: T, previous: V | undefined) => V | undefined;
+  /**
+   * What to keep of an object: undefined for nothing, and `previous` itself for no change. A watch
+   * event is the very next version, whereas a read may have skipped some.
+   */
+  readonly transform: (object: T, previous: V | undefined, isEvent: boolean) => V | undefined;
   readonly onChange?: (key: string, value: V | undefined, previous: V | undefined) => void;
   /** A fault in `run`, which goes on. */
   readonly onError?: ((error: unknown) => void) | undefined;
@@ -95,10 +98,10 @@ export class Informer<T extends KubeObject, V> {
   }
 
   /** Takes in an object that the caller has just read or written. */
-  put(object: T): this {
+  put(object: T, isEvent = false): this {
     const [key, revision] = [keyOf(object), revisionOf(object)];
     if (revision > (this.#entries.get(key)?.revision ?? -1n))
-      this.#set(key, this.#entryFor(object));
+      this.#set(key, this.#entryFor(object, isEvent));
     if (this.options.name !== undefined) this.#position ??= revision;
     return this;
   }
@@ -138,8 +141,8 @@ export class Informer<T extends KubeObject, V> {
     ]);
   }
 
-  #entryFor(object: T): Entry<V> {
-    const value = this.options.transform(object, this.get(keyOf(object)));
+  #entryFor(object: T, isEvent = false): Entry<V> {
+    const value = this.options.transform(object, this.get(keyOf(object)), isEvent);
     return { revision: revisionOf(object), value };
   }
 
@@ -283,6 +286,6 @@ export class Informer<T extends KubeObject, V> {
     if (revision > this.#newest) this.#newest = revision;
     if (type === 'DELETED' && revision >= (this.#entries.get(key)?.revision ?? 0n))
       this.forget(key);
-    if (type === 'ADDED' || type === 'MODIFIED') this.put(object);
+    if (type === 'ADDED' || type === 'MODIFIED') this.put(object, true);
   }
 }

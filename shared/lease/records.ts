@@ -15,6 +15,13 @@ export interface Period {
   readonly toMs: number;
 }
 
+/** What the leader knows of a version of a Lease, beyond what is written in it. */
+interface Sighting {
+  readonly lastWrite?: Period | undefined;
+  /** No version came between the previous one and this. */
+  readonly isEvent?: boolean;
+}
+
 export interface LeaseRecord extends Observation {
   readonly uid: string | undefined;
   readonly backing: Backing;
@@ -61,12 +68,18 @@ function intervalOf(
   { durationMs, renewMs, writeTimeMs }: Timing,
   heardMs: number,
   previous: LeaseRecord | undefined,
+  isEvent: boolean,
 ): number | undefined {
   if (durationMs === Infinity) return undefined;
   const usualMs = durationMs / 3;
   if (previous && previous.uid === metadata.uid) {
     if (previous.renewMs === renewMs) return previous.intervalMs && usualMs;
-    const gapMs = heardMs - previous.heardMs;
+    // A late watch stretches the first of these, and a jump of the client's clock the second.
+    const seenMs = Math.min(
+      heardMs - previous.heardMs,
+      (renewMs ?? NaN) - (previous.renewMs ?? NaN),
+    );
+    const gapMs = isEvent ? seenMs : (previous.intervalMs ?? 0);
     return gapMs < durationMs ? Math.max(gapMs, usualMs) : usualMs;
   }
   const wasRenewed = (writeTimeMs ?? -Infinity) > (parseTime(metadata.creationTimestamp) ?? NaN);
@@ -90,7 +103,7 @@ export function recordLease(
   previous: LeaseRecord | undefined,
   monotonicMs: number,
   serverMs?: number,
-  lastWrite?: Period,
+  { lastWrite, isEvent = false }: Sighting = {},
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
@@ -117,7 +130,7 @@ export function recordLease(
     foreign,
     heardMs,
     notBeforeMs: renewal?.fromMs ?? heardMs,
-    intervalMs: intervalOf(lease, timing, heardMs, previous),
+    intervalMs: intervalOf(lease, timing, heardMs, previous, isEvent),
     observedAtMs: monotonicMs,
     // A client can send back an old stamp, but cannot hide a change that we saw. So the API
     // server's clock speaks only for the time before we first saw the Lease.

@@ -97,8 +97,13 @@ export const PLANTED_BUGS = [
   ]),
   bug("a brake that dates renewals by the API servers' clocks", [
     'webhook/controllers/cache.ts',
-    'serverMs, lastWrite)',
-    'serverMs)',
+    '{ lastWrite, isEvent }',
+    '{ isEvent }',
+  ]),
+  bug('a brake that takes missed renewals for a slow heartbeat', [
+    'shared/lease/records.ts',
+    /const gapMs = .*/,
+    'const gapMs = heardMs - previous.heardMs;',
   ]),
   bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [

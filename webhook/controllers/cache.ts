@@ -53,10 +53,10 @@ export class Cache {
       resource: client.leases(namespace),
       labelSelector: `${POD_BACKED_LABEL}!=false`,
       fieldSelector: NOT_NODE_LEASES,
-      transform: (lease, previous) => {
+      transform: (lease, previous, isEvent) => {
         const { monotonicMs, serverMs } = client.now();
         const lastWrite = leader.timeline.periodOf(lease, monotonicMs);
-        return recordLease(lease, previous, monotonicMs, serverMs, lastWrite);
+        return recordLease(lease, previous, monotonicMs, serverMs, { lastWrite, isEvent });
       },
       onChange: (key, lease, previous) => {
         if (lease?.isOwner || previous?.isOwner) onChange(key + OWNER_SUFFIX);

@@ -11,8 +11,14 @@ describe('the simulation', function () {
     expect(stdout).to.match(/^Work: .*acquisitions [1-9].*pods reaped [1-9]/m);
   });
 
-  for (const seed of [2383, 2522]) {
-    it(`finds nothing in seed ${seed}, where a stalled watch misleads a careless brake`, async () => {
+  // Each of these seeds once found a real bug.
+  const seeds = {
+    'a brake that misses the renewals of a pod that is being judged': 2383,
+    "a brake that dates renewals by the API servers' clocks": 2522,
+    'a brake that takes missed renewals for a slow heartbeat': 100208,
+  };
+  for (const [name, seed] of Object.entries(seeds)) {
+    it(`passes seed ${seed}, which ${name} failed`, async () => {
       const { code, stdout, stderr } = await simulate({ seed, runs: 1 });
       expect(code, stdout + stderr).to.equal(0);
     });
