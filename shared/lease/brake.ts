@@ -102,7 +102,7 @@ export function takeCensus(subject: Heartbeat, groups: Iterable<Group>, nowMs: n
       const provenMs = heardMs === other.heardMs ? (other.notBeforeMs ?? heardMs) : heardMs;
       if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
-      else if (ageMs > other.intervalMs) late++;
+      else if (nowMs - other.heardMs > other.intervalMs) late++;
       else if (provenMs > fellSilentMs) heard++;
       else if (other.intervalMs - ageMs <= HORIZON_MS) pending++;
     }

@@ -31,6 +31,8 @@ export interface LeaseRecord extends Observation {
   readonly heardMs: number;
   /** The earliest that this renewal can have been made. */
   readonly notBeforeMs: number;
+  /** The time between its last two renewals, or 0 if that was not seen. */
+  readonly gapMs: number;
   /** The usual time between two renewals. Undefined if nobody has been renewing it. */
   readonly intervalMs: number | undefined;
 }
@@ -62,25 +64,22 @@ export function writtenAtMs(
   return monotonicMs - Math.max(0, serverMs - writeTimeMs - ROUNDING_MS);
 }
 
-/** A third of the duration, as is the custom, unless the client has been seen to take longer. */
+/**
+ * A third of the duration, as is the custom, unless the client has taken longer twice in a row. One
+ * long gap is more likely an outage.
+ */
 function intervalOf(
   { metadata }: Lease,
   { durationMs, renewMs, writeTimeMs }: Timing,
-  heardMs: number,
+  gapMs: number,
   previous: LeaseRecord | undefined,
-  isEvent: boolean,
 ): number | undefined {
   if (durationMs === Infinity) return undefined;
   const usualMs = durationMs / 3;
   if (previous && previous.uid === metadata.uid) {
     if (previous.renewMs === renewMs) return previous.intervalMs && usualMs;
-    // A late watch stretches the first of these, and a jump of the client's clock the second.
-    const seenMs = Math.min(
-      heardMs - previous.heardMs,
-      (renewMs ?? NaN) - (previous.renewMs ?? NaN),
-    );
-    const gapMs = isEvent ? seenMs : (previous.intervalMs ?? 0);
-    return gapMs < durationMs ? Math.max(gapMs, usualMs) : usualMs;
+    const shorterMs = Math.min(gapMs, previous.gapMs);
+    return shorterMs < durationMs ? Math.max(shorterMs, usualMs) : usualMs;
   }
   const wasRenewed = (writeTimeMs ?? -Infinity) > (parseTime(metadata.creationTimestamp) ?? NaN);
   return wasRenewed || metadata.annotations?.[HEARTBEAT_ANNOTATION] ? usualMs : undefined;
@@ -120,6 +119,7 @@ export function recordLease(
   }
   const renewal = previous?.renewMs === renewMs ? undefined : lastWrite;
   const heardMs = renewal?.toMs ?? writtenAtMs(writeTimeMs, monotonicMs, serverMs);
+  const gapMs = isEvent && previous ? heardMs - previous.heardMs : 0;
   return {
     uid: lease.metadata.uid,
     backing,
@@ -130,7 +130,8 @@ export function recordLease(
     foreign,
     heardMs,
     notBeforeMs: renewal?.fromMs ?? heardMs,
-    intervalMs: intervalOf(lease, timing, heardMs, previous, isEvent),
+    gapMs,
+    intervalMs: intervalOf(lease, timing, gapMs, previous),
     observedAtMs: monotonicMs,
     // A client can send back an old stamp, but cannot hide a change that we saw. So the API
     // server's clock speaks only for the time before we first saw the Lease.

@@ -100,10 +100,15 @@ export const PLANTED_BUGS = [
     '{ lastWrite, isEvent }',
     '{ isEvent }',
   ]),
-  bug('a brake that takes missed renewals for a slow heartbeat', [
-    'shared/lease/records.ts',
-    /const gapMs = .*/,
-    'const gapMs = heardMs - previous.heardMs;',
+  bug(
+    'a brake that takes missed renewals for a slow heartbeat',
+    ['shared/lease/records.ts', 'isEvent && previous', 'previous'],
+    ['shared/lease/records.ts', 'Math.min(gapMs, previous.gapMs)', 'gapMs'],
+  ),
+  bug('a brake that takes the end of its hold for a punctual renewal', [
+    'shared/lease/brake.ts',
+    'nowMs - other.heardMs > other.intervalMs',
+    'ageMs > other.intervalMs',
   ]),
   bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [

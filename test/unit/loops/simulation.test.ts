@@ -16,6 +16,7 @@ describe('the simulation', function () {
     'a brake that misses the renewals of a pod that is being judged': 2383,
     "a brake that dates renewals by the API servers' clocks": 2522,
     'a brake that takes missed renewals for a slow heartbeat': 100208,
+    'a brake that takes the end of its hold for a punctual renewal': 101644,
   };
   for (const [name, seed] of Object.entries(seeds)) {
     it(`passes seed ${seed}, which ${name} failed`, async () => {
