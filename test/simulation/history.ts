@@ -20,6 +20,8 @@ export class History {
   readonly #reads = new Map<string, { servedMs: number; heardMs: number }[]>();
   /** What each server's watches have brought it. */
   readonly #events = new Map<Process, string[]>();
+  /** When each server's last list of the pods was served. */
+  readonly #podsListedMs = new Map<Process, number>();
 
   constructor(private readonly world: World) {
     world.observers.push((change) => this.#observe(change));
@@ -29,8 +31,10 @@ export class History {
     const events: string[] = [];
     this.#events.set(server, events);
     server.link.onEvents = (lines) => events.push(lines);
-    server.link.onReply = ({ method, path }, servedMs) => {
+    server.link.onReply = ({ method, path, query }, servedMs, isSuccess) => {
       if (method !== 'GET') return;
+      const isList = path.endsWith('/pods') && !query?.watch && query?.limit !== 1;
+      if (isList && isSuccess) this.#podsListedMs.set(server, servedMs);
       const id = `${server.name} ${path.slice(path.indexOf('/namespaces/'))}`;
       const reads = this.#reads.get(id) ?? this.#reads.set(id, []).get(id)!;
       reads.push({ servedMs, heardMs: this.world.nowMs });
@@ -39,6 +43,13 @@ export class History {
 
   wasTold(server: Process, lease) {
     return this.#events.get(server)!.some((lines) => lines.includes(lease.spec.renewTime));
+  }
+
+  /** Whether a watch or a list has brought the server this version of a pod. */
+  knowsPod(server: Process, { object, atMs }: Version) {
+    const mark = `"resourceVersion":"${object.metadata.resourceVersion}"`;
+    const wasListed = atMs < (this.#podsListedMs.get(server) ?? -Infinity);
+    return wasListed || this.#events.get(server)!.some((lines) => lines.includes(mark));
   }
 
   /** The keys of the Leases that heartbeats may have written. */

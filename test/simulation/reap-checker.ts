@@ -144,7 +144,7 @@ export class ReapChecker {
       const silenced = all.filter(({ object, atMs, writer }) => {
         const wasOnTime = atMs > startMs - 0.35 * ttlMsOf(object) && atMs <= startMs + 200;
         const wasBeating = wasOnTime && writer?.name.startsWith('heartbeat') && cuts(writer);
-        return wasBeating && this.#wasArmed(object, startMs - ttlMsOf(object));
+        return wasBeating && this.#wasArmed(object, startMs - ttlMsOf(object), reap.origin.sender);
       });
       if (!silenced.some(({ object }) => object.metadata.name === reap.name)) continue;
       for (const scope of [reap.namespace, undefined]) {
@@ -164,7 +164,7 @@ export class ReapChecker {
   }
 
   /** Whether the Lease's silence would have deleted something, from then until just now. */
-  #wasArmed(lease, sinceMs: number) {
+  #wasArmed(lease, sinceMs: number, server: Process) {
     const { name, namespace, uid } = lease.metadata;
     const always = (key: string, holds: (object) => boolean) =>
       this.history
@@ -172,10 +172,16 @@ export class ReapChecker {
         .every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
     const isOwner = (object) => object?.metadata.uid === uid && labelOf(object, OWNER) === 'true';
     const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(labelOf(pod));
+    const podKey = `pods/${namespace}/${name}`;
+    // The brake cannot count a pod whose label a stalled watch has yet to report.
+    const isKnown = () =>
+      this.history
+        .since(podKey, sinceMs)
+        .some((pod) => pod.object && this.history.knowsPod(server, pod));
     return (
       always(`namespaces//${namespace}`, (home) => labelOf(home) !== 'never') &&
       always(`leases/${namespace}/${name}`, (object) => object?.metadata.uid === uid) &&
-      (always(`leases/${namespace}/${name}`, isOwner) || always(`pods/${namespace}/${name}`, isPod))
+      (always(`leases/${namespace}/${name}`, isOwner) || (always(podKey, isPod) && isKnown()))
     );
   }
 }
