@@ -99,7 +99,8 @@ export function takeCensus(subject: Heartbeat, groups: Iterable<Group>, nowMs: n
       const heardMs = lastHeardMs(other, standing, nowMs);
       if (heardMs + other.durationMs < subject.heardMs || isWaived(other, standing)) continue;
       const ageMs = nowMs - heardMs;
-      const provenMs = heardMs === other.heardMs ? (other.notBeforeMs ?? heardMs) : heardMs;
+      // The end of a hold shows nothing about a route.
+      const provenMs = other.notBeforeMs ?? other.heardMs;
       if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
       else if (nowMs - other.heardMs > other.intervalMs) late++;

@@ -3,7 +3,7 @@
 import { clusterTimeMs, type Now } from '../time/now.js';
 import { msUntilProven, observe } from './expiry.js';
 import type { Lease } from './lease.js';
-import { writtenAtMs } from './records.js';
+import { writtenAtMs, type Period } from './records.js';
 import { holderOf } from './state.js';
 import { released, renewed } from './transitions.js';
 
@@ -27,6 +27,7 @@ export function recordPause(
   previous: PauseRecord | undefined,
   now: Now,
   maxSkewMs: number,
+  lastWrite?: Period,
 ): PauseRecord {
   const observation = observe(lease, undefined, now.monotonicMs);
   const { fingerprint, renewMs, writeTimeMs } = observation;
@@ -34,7 +35,8 @@ export function recordPause(
   if (holderOf(lease) === '') {
     // An install may make the Lease empty. Taken for a resume, it would let go of the brake.
     if (renewMs === undefined) return { ...NO_PAUSE, fingerprint };
-    const resumedMs = writtenAtMs(writeTimeMs ?? renewMs, now.monotonicMs, clusterTimeMs(now));
+    const resumedMs =
+      lastWrite?.toMs ?? writtenAtMs(writeTimeMs ?? renewMs, now.monotonicMs, clusterTimeMs(now));
     return { fingerprint, untilMs: resumedMs, resumedMs };
   }
   const untilMs = now.monotonicMs + msUntilProven(observation, now, 'reap', maxSkewMs);

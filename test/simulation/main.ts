@@ -2,14 +2,14 @@
 
 import yargs from 'yargs';
 import { simulate } from './bundle.js';
-import { PLANTED_BUGS } from './planted-bugs.js';
+import { FOUND_AT, PLANTED_BUGS } from './planted-bugs.js';
 
 const count = (describe: string) => ({ type: 'number', requiresArg: true, describe }) as const;
 
 const flags = yargs(process.argv.slice(2))
   .scriptName('npm run simulate --')
   .options({
-    seed: { ...count('The first seed. Each run takes the next'), default: 1 },
+    seed: count('The first seed (default 1). Each run takes the next'),
     runs: count('How many runs (default 1000, or as many as --faults takes)'),
     faults: count('Stop once this many faults have hit'),
     lines: { ...count("How much of a failure's history to show"), default: 40 },
@@ -32,7 +32,7 @@ const flags = yargs(process.argv.slice(2))
   .parseSync();
 
 const { seed, faults = Infinity, runs = flags.faults ? Infinity : 1000, lines, planted } = flags;
-const plan = { seed, runs, faults, lines };
+const plan = { seed: seed ?? 1, runs, faults, lines };
 
 if (planted === undefined) {
   // Ctrl-C reaches the simulation too, which then sums up what it has done.
@@ -43,7 +43,8 @@ if (planted === undefined) {
   process.exitCode = code === 0 ? 0 : 1;
 } else {
   for (const bug of PLANTED_BUGS.filter(({ name }) => name.includes(planted))) {
-    const { stdout, stderr } = await simulate(plan, bug);
+    const first = seed ?? FOUND_AT[bug.name] ?? 1;
+    const { stdout, stderr } = await simulate({ ...plan, seed: first }, bug);
     const found = /^Seed \d+ broke the promise "(?!no program crashes).*"/.exec(stdout)?.[0];
     console.log(`${bug.name}: ${found ?? 'NOT FOUND'}`);
     if (planted || !found) process.stdout.write(stdout + stderr);

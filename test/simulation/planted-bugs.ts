@@ -122,3 +122,11 @@ export const PLANTED_BUGS = [
     '',
   ]),
 ];
+
+/** Real bugs that are too rare for the first thousand seeds, and the seeds that found them. */
+export const FOUND_AT: Record<string, number> = {
+  'a brake that misses the renewals of a pod that is being judged': 2383,
+  "a brake that dates renewals by the API servers' clocks": 2522,
+  'a brake that takes missed renewals for a slow heartbeat': 100208,
+  'a brake that takes the end of its hold for a punctual renewal': 101644,
+};

@@ -55,7 +55,7 @@ export class Cache {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous, isEvent) => {
         const { monotonicMs, serverMs } = client.now();
-        const lastWrite = leader.timeline.periodOf(lease, monotonicMs);
+        const lastWrite = leader.timeline.periodOf(lease);
         return recordLease(lease, previous, monotonicMs, serverMs, { lastWrite, isEvent });
       },
       onChange: (key, lease, previous) => {

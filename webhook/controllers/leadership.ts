@@ -31,7 +31,7 @@ export function observe(
     signal,
     isObserver: true,
     inheritedHolds: [],
-    timeline: new Timeline(),
+    timeline: new Timeline(runtime.client.clock),
     publish: () => Promise.resolve(),
     proveWritable: () => Promise.resolve(true),
     writableSinceMs: () => startMs,
@@ -96,14 +96,14 @@ export async function campaign(
     maxSkewMs: options.maxSkewMs,
   };
   let proof = new WriteProof();
-  let timeline = new Timeline();
+  let timeline = new Timeline(client.clock);
   const elector: ElectorOptions = {
     signal: stop,
     schedule: scheduleFor(options.leaderTtlSeconds),
     renewEveryMs: RENEW_INTERVAL_MS,
     freshMs: 2 * RENEW_INTERVAL_MS,
     onRenewed(sentMs, lease) {
-      timeline.add(lease, { fromMs: sentMs, toMs: nowMs() });
+      timeline.add(lease, sentMs);
       if (!proof.succeeded(nowMs())) return;
       metrics.holds.inc();
       log.warn('writes work again: every pod gets its ttl anew');
@@ -119,7 +119,7 @@ export async function campaign(
   };
   const election = runElection(client, request, elector, async (signal, session) => {
     setMaxListeners(0, signal);
-    [proof, timeline] = [new WriteProof(), new Timeline()];
+    [proof, timeline] = [new WriteProof(), new Timeline(client.clock)];
     proof.succeeded(nowMs());
     log.info('became the leader');
     metrics.sample(metrics.leader, () => 1, signal);

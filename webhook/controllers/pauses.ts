@@ -33,7 +33,13 @@ export class Pauses {
           resource: client.leases(namespace),
           ...byName(name),
           transform: (lease, previous) =>
-            recordPause(lease, previous, client.now(), options.maxSkewMs),
+            recordPause(
+              lease,
+              previous,
+              client.now(),
+              options.maxSkewMs,
+              leader.timeline.periodOf(lease),
+            ),
           onChange: (key, pause) => this.#set(scopes ? undefined : splitKey(key).namespace, pause),
         }),
         scopes,

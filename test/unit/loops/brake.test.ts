@@ -84,11 +84,14 @@ function world() {
   }
 
   /** With no seconds, it is a resume. */
-  function pause(seconds?: number, namespace = 'ns') {
+  function pause(seconds?: number, namespace = 'ns', skewMs = 0) {
     const name = namespace === PRODUCT ? PAUSE_ALL_LEASE : PAUSE_LEASE;
     const lease = server.get('leases', name, namespace) ?? blankLease(namespace, name);
     const spec = { holder: 'alice', ttlSeconds: seconds! };
-    saveLease(seconds ? taken(lease, spec, clock.wallMs()) : resumed(lease, clock.wallMs()));
+    saveLease(
+      seconds ? taken(lease, spec, clock.wallMs()) : resumed(lease, clock.wallMs()),
+      skewMs,
+    );
   }
 
   return {
@@ -295,6 +298,23 @@ describe('the brake, on virtual time', () => {
     }
   });
 
+  it("takes the end of one namespace's hold for no sign that another's route works", async () => {
+    for (let seconds = 2; seconds < 32; seconds += 2) {
+      const { lead, fleet, pass } = world();
+      const link = lead();
+      const [here, there] = [fleet(6, 24), fleet(2, 6, { namespace: 'other' })];
+      await pass(20);
+      cut(here);
+      await pass(40);
+      link.watchesAreSilent = true;
+      cut(here, false);
+      await pass(seconds);
+      cut([...here, ...there]);
+      await pass(60);
+      expect(left(there), `cut after ${seconds}s`).to.equal(2);
+    }
+  });
+
   it('is off with --mass-expiry-hold=0', async () => {
     const { lead, fleet, pass } = world();
     lead('--mass-expiry-hold=0');
@@ -324,6 +344,21 @@ describe('the brake, on virtual time', () => {
 });
 
 describe('a pause, on virtual time', () => {
+  it('gives a whole ttl after a resume whose stamp is from a slow clock', async () => {
+    const { lead, fleet, pass, pause } = world();
+    lead();
+    const clients = fleet(1, 15);
+    await pass(20);
+    pause(100);
+    cut(clients);
+    await pass(30);
+    pause(undefined, 'ns', -2000);
+    await pass(14.9);
+    expect(left(clients)).to.equal(1);
+    await pass(1);
+    expect(left(clients)).to.equal(0);
+  });
+
   it('stops deletion in its namespace, ends by itself, and then gives one more ttl', async () => {
     const { lead, fleet, pass, pause } = world();
     const leader = lead();

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { simulate } from '../../simulation/bundle.js';
-import { PLANTED_BUGS } from '../../simulation/planted-bugs.js';
+import { FOUND_AT, PLANTED_BUGS } from '../../simulation/planted-bugs.js';
 
 describe('the simulation', function () {
   this.timeout(300_000);
@@ -11,14 +11,7 @@ describe('the simulation', function () {
     expect(stdout).to.match(/^Work: .*acquisitions [1-9].*pods reaped [1-9]/m);
   });
 
-  // Each of these seeds once found a real bug.
-  const seeds = {
-    'a brake that misses the renewals of a pod that is being judged': 2383,
-    "a brake that dates renewals by the API servers' clocks": 2522,
-    'a brake that takes missed renewals for a slow heartbeat': 100208,
-    'a brake that takes the end of its hold for a punctual renewal': 101644,
-  };
-  for (const [name, seed] of Object.entries(seeds)) {
+  for (const [name, seed] of Object.entries(FOUND_AT)) {
     it(`passes seed ${seed}, which ${name} failed`, async () => {
       const { code, stdout, stderr } = await simulate({ seed, runs: 1 });
       expect(code, stdout + stderr).to.equal(0);
