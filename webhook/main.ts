@@ -104,7 +104,7 @@ async function run(runtime: Runtime): Promise<void> {
  */
 function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--heap-growing-percent=50');
+  setFlagsFromString('--heap-growing-percent=25');
 }
 
 /** A log that nobody reads loses lines, and stops neither admission nor the leader's renewals. */
