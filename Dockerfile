@@ -11,4 +11,5 @@ COPY dist/THIRD-PARTY-NOTICES.txt dist/sbom.cdx.json LICENSE /app/
 # A number, because the kubelet cannot tell from a name that a user is not root.
 USER 65532:65532
 EXPOSE 10250 8080
-ENTRYPOINT ["/nodejs/bin/node", "/app/webhook.cjs"]
+# By default V8 gives up at half of the container's memory limit. This leaves that limit to decide.
+ENTRYPOINT ["/nodejs/bin/node", "--max-old-space-size=4096", "/app/webhook.cjs"]
