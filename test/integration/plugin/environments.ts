@@ -19,8 +19,9 @@ export function workload(kind: 'Deployment' | 'Job', name: string) {
   return manifest(kind, name, { apiVersion: kind === 'Job' ? 'batch/v1' : 'apps/v1', spec });
 }
 
+/** It starts with a separator, or kubectl 1.30 would read it as JSON alone. */
 export const stream = (...objects: object[]) =>
-  objects.map((object) => JSON.stringify(object)).join('\n---\n');
+  objects.map((object) => `---\n${JSON.stringify(object)}\n`).join('');
 
 export const create = (...objects: object[]) =>
   succeed(kubectl('create -f -', { input: stream(...objects) }));

@@ -58,13 +58,14 @@ describe('the brake', function () {
     resumed.kill(5);
     left.kill(5);
     await until(async () => (await heldEvents(resumed)).length === 5);
-    const [status, seen, unseen] = await Promise.all([
+    // The leader's report follows its Events by up to half a second.
+    const braked = ({ namespace }: Fleet) =>
       until(
         async () =>
-          /^Reaper: braked.*/s.exec(
-            await succeed(lease(`reaper status -n ${left.namespace}`)),
-          )?.[0],
-      ),
+          /^Reaper: braked.*/s.exec(await succeed(lease(`reaper status -n ${namespace}`)))?.[0],
+      );
+    const [status] = await Promise.all([braked(left), braked(resumed)]);
+    const [seen, unseen] = await Promise.all([
       succeed(lease(`describe pod/pod-0 -n ${left.namespace}`)),
       succeed(lease('describe pod/pod-0', resumed)),
     ]);
