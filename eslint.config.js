@@ -12,13 +12,19 @@ const SHARED = [
   ['shared/product', 'shared/time/'],
   ['shared/text/', 'shared/output'],
   ['shared/kube/', 'shared/flags/'],
-  ['shared/lease/'],
+  ['shared/lease/', 'shared/lock/rules/', 'shared/heartbeat/rules/', 'shared/reaping/'],
   ['shared/store/'],
   ['shared/lock/', 'shared/heartbeat/'],
 ];
 const STACKS = [
   [['shared/library/']],
-  [['plugin/output/'], ['plugin/cli/'], ['plugin/process/'], ['plugin/commands/'], ['plugin/']],
+  [
+    ['plugin/output/'],
+    ['plugin/cli/'],
+    ['plugin/process/', 'plugin/reaping/'],
+    ['plugin/commands/'],
+    ['plugin/'],
+  ],
   [
     ['webhook/admission/review'],
     ['webhook/admission/decision'],
@@ -28,7 +34,9 @@ const STACKS = [
     ['webhook/main'],
   ],
 ].map((rows) => [...SHARED, ...rows]);
-const PURE = /^shared\/(lease\/|text\/|time\/now\.js|kube\/objects\.js|product\.js)/;
+/** Rules do no I/O. They import only each other, and what PURE names. */
+const RULES = /^shared\/(lease|reaping|\w+\/rules)\//;
+const PURE = /^shared\/(text\/|time\/now\.js|kube\/objects\.js|product\.js)/;
 
 function layerOf(path) {
   const layers = STACKS.flat(2).filter((layer) => path.startsWith(layer));
@@ -36,7 +44,7 @@ function layerOf(path) {
 }
 
 function mayImport(file, target) {
-  if (file.startsWith('shared/lease/')) return PURE.test(target);
+  if (RULES.test(file)) return RULES.test(target) || PURE.test(target);
   const [from, to] = [layerOf(file), layerOf(target)];
   const rows = STACKS.find((stack) => stack.flat().includes(from)) ?? [];
   const below = rows.slice(
@@ -56,7 +64,7 @@ const layers = {
         ? mayImport(file, join(dirname(file), name))
         : name.startsWith('@kubernetes/client-node')
           ? importKind === 'type' || file.startsWith('shared/kube/')
-          : !file.startsWith('shared/lease/');
+          : !RULES.test(file);
       const message = `This layer may not import ${name}: see docs/architecture.md.`;
       if (!isAllowed) context.report({ node: source, message });
     };
@@ -94,7 +102,7 @@ export default defineConfig(
     rules: { 'local/layers': 'error' },
   },
   {
-    files: ['shared/{lease,store,lock,heartbeat}/**', 'webhook/controllers/**'],
+    files: ['shared/{lease,reaping,store,lock,heartbeat}/**', 'webhook/controllers/**'],
     rules: {
       'no-restricted-syntax': [
         'error',
@@ -108,5 +116,8 @@ export default defineConfig(
       ],
     },
   },
-  { files: ['shared/lease/**'], rules: { 'no-restricted-globals': ['error', 'process', 'fetch'] } },
+  {
+    files: ['shared/{lease,reaping,*/rules}/**'],
+    rules: { 'no-restricted-globals': ['error', 'process', 'fetch'] },
+  },
 );

@@ -1,6 +1,6 @@
 import type { KubeObject, Labels } from '../shared/kube/objects.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../shared/lease/labels.js';
-import type { Problem } from '../shared/lease/reaper-report.js';
+import type { Problem } from '../shared/reaping/report.js';
 import { MultiInformer } from './multi-informer.js';
 import type { Runtime } from './runtime.js';
 

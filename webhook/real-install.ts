@@ -4,7 +4,7 @@ import { setMaxListeners } from 'node:events';
 import { isConflict, messageOf } from '../shared/kube/errors.js';
 import { byName } from '../shared/kube/resource.js';
 import { LEADER_LEASE } from '../shared/lease/labels.js';
-import { isDryRunLeader } from '../shared/lease/reaper-report.js';
+import { isDryRunLeader } from '../shared/reaping/report.js';
 import { statusOf, type ObservedLease } from '../shared/lease/state.js';
 import { taken, type LockSpec } from '../shared/lease/transitions.js';
 import type { LeaseInformer } from '../shared/store/client.js';

@@ -2,7 +2,7 @@
 
 import { keyOf } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { mayBackItsPod } from '../../shared/lease/stamp.js';
+import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
 import { keyedName } from '../../shared/lock/key.js';
 import { Refusal } from '../../shared/store/errors.js';
 import { InputError, quote } from '../../shared/text/input-error.js';

@@ -2,8 +2,8 @@
 
 import type { OwnerReference } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
-import { isLeaseType } from '../lease/ownership.js';
-import { isOwning } from '../lease/stamp.js';
+import { isLeaseType } from './rules/ownership.js';
+import { isOwning } from './rules/stamp.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import {
   changeOwners,

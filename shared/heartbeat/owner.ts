@@ -6,7 +6,7 @@ import type { Call } from '../kube/http/transport.js';
 import { keyOf, type KubeObject } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { owning, whyUnfitToOwn, type Ownership, type Unfit } from '../lease/ownership.js';
+import { owning, whyUnfitToOwn, type Ownership, type Unfit } from './rules/ownership.js';
 import { statusOf, type ObservedLease } from '../lease/state.js';
 import { renewed } from '../lease/transitions.js';
 import type { Client } from '../store/client.js';

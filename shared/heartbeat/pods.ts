@@ -3,7 +3,7 @@
 import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
-import { consentIn } from '../lease/consent.js';
+import { consentIn } from '../reaping/consent.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Client } from '../store/client.js';
 import { retryConflicts } from '../store/update.js';

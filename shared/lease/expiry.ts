@@ -6,7 +6,7 @@ import { PRODUCT } from '../product.js';
 import { clocksDisagree, clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
 import { DEFAULT_TTL_SECONDS, UNTIMED_ANNOTATION } from './labels.js';
 import { holdNote, type Lease } from './lease.js';
-import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
+import { isPodBacked, isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
 
 /** How far the clocks of API server replicas may be apart. */
 export const DEFAULT_MAX_SKEW_MS = 2000;

@@ -2,8 +2,8 @@
 
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
-import { hasSuccesses } from './once.js';
-import { isOwning, isPodBacked } from './stamp.js';
+import { hasSuccesses } from '../lock/rules/once.js';
+import { isOwning, isPodBacked } from '../heartbeat/rules/stamp.js';
 import { statusOf, type ObservedLease } from './state.js';
 
 export interface Sweep {

@@ -2,7 +2,7 @@ import type { Now } from '../time/now.js';
 import { estimate, observe, type Estimate, type Observation } from './expiry.js';
 import { REASON_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
-import { isPodBacked, isReleasedHeartbeat } from './stamp.js';
+import { isPodBacked, isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
 
 export const STATES = ['Live', 'Expired', 'Free'] as const;
 export type State = (typeof STATES)[number];

@@ -12,10 +12,10 @@ import {
   UNTIMED_ANNOTATION,
 } from './labels.js';
 import { holdNote, type Lease } from './lease.js';
-import { asExclusive, isExclusive } from './slots.js';
-import { isReleasedHeartbeat } from './stamp.js';
+import { asExclusive, isExclusive } from '../lock/rules/slots.js';
+import { isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
 import { holderOf, reasonOf } from './state.js';
-import { longestStepSeconds, stepsOf, withSteps } from './steps.js';
+import { longestStepSeconds, stepsOf, withSteps } from '../lock/rules/steps.js';
 
 const BROKEN_PREFIX = 'broken-by:';
 const STOPPING_PREFIX = 'released-by:';

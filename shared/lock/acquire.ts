@@ -7,12 +7,12 @@ import type { Call } from '../kube/http/transport.js';
 import { withAnnotation, withLabels } from '../kube/objects.js';
 import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
-import { claimed, renewedByStep, type Step } from '../lease/hold.js';
+import { claimed, renewedByStep, type Step } from './rules/hold.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { everHadSlots, slotName, slotNumberOf, slotsOf } from '../lease/slots.js';
+import { everHadSlots, slotName, slotNumberOf, slotsOf } from './rules/slots.js';
 import { statusOf } from '../lease/state.js';
-import { queueOf } from '../lease/tickets.js';
+import { queueOf } from './rules/tickets.js';
 import { isSameAcquisition } from '../lease/transitions.js';
 import {
   decideTurn,
@@ -21,7 +21,7 @@ import {
   type Contender,
   type Turn,
   type Waiting,
-} from '../lease/turn.js';
+} from './rules/turn.js';
 import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import { confirmServerTime } from '../store/server-time.js';

@@ -9,9 +9,9 @@ import {
   slotName,
   slotsAndTicketsSelector,
   slotsOf,
-} from '../lease/slots.js';
+} from './rules/slots.js';
 import type { ObservedLease } from '../lease/state.js';
-import { isTicket } from '../lease/tickets.js';
+import { isTicket } from './rules/tickets.js';
 import type { LeaseInformer, Leases } from '../store/client.js';
 import { isName } from '../text/names.js';
 

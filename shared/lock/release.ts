@@ -1,9 +1,9 @@
 import { isConflict } from '../kube/errors.js';
 import { retry } from '../kube/retry.js';
-import { isOurLock } from '../lease/history.js';
-import { parted, type Parting } from '../lease/hold.js';
+import { isOurLock } from './rules/history.js';
+import { parted, type Parting } from './rules/hold.js';
 import type { Lease } from '../lease/lease.js';
-import { hasSuccesses } from '../lease/once.js';
+import { hasSuccesses } from './rules/once.js';
 import { isFree } from '../lease/state.js';
 import type { Leases } from '../store/client.js';
 import { updateLease } from '../store/update.js';

@@ -1,10 +1,10 @@
 import { keyOf } from '../kube/objects.js';
-import { keyTextOf, stepTtlSeconds, type Claim, type Step } from '../lease/hold.js';
+import { keyTextOf, stepTtlSeconds, type Claim, type Step } from './rules/hold.js';
 import type { Lease } from '../lease/lease.js';
-import { successesOf } from '../lease/once.js';
-import { slotsOf } from '../lease/slots.js';
+import { successesOf } from './rules/once.js';
+import { slotsOf } from './rules/slots.js';
 import { holderOf } from '../lease/state.js';
-import { MAX_STEPS, stepsOf } from '../lease/steps.js';
+import { MAX_STEPS, stepsOf } from './rules/steps.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import { checkIsLock, checkMayChange } from '../store/guards.js';
 import { holderFields } from '../store/wording.js';

@@ -1,9 +1,9 @@
 import { messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import type { Ending } from '../lease/history.js';
-import { renewedByStep, type Step } from '../lease/hold.js';
+import type { Ending } from './rules/history.js';
+import { renewedByStep, type Step } from './rules/hold.js';
 import type { Lease } from '../lease/lease.js';
-import type { Schedule } from '../lease/schedule.js';
+import type { Schedule } from './rules/schedule.js';
 import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
 import { isSameAcquisition, isStopping, renewed } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';

@@ -5,7 +5,7 @@ import { isFinal } from '../kube/retry.js';
 import { durationMsOf } from '../lease/expiry.js';
 import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from '../lease/tickets.js';
+import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from './rules/tickets.js';
 import { renewed, type LockSpec } from '../lease/transitions.js';
 import type { Leases } from '../store/client.js';
 import { KeepAlive } from '../store/keep-alive.js';

@@ -3,7 +3,7 @@
 
 import { hasStatus, isConflict } from '../kube/errors.js';
 import type { ObservedLease } from '../lease/state.js';
-import { msUntilAvailable, remainderMs } from '../lease/turn.js';
+import { msUntilAvailable, remainderMs } from '../lock/rules/turn.js';
 import type { Leases } from './client.js';
 import { confirmServerTime } from './server-time.js';
 

@@ -3,8 +3,8 @@
 import { keyOf } from '../kube/objects.js';
 import { isSystemLease } from '../lease/guards.js';
 import type { Lease } from '../lease/lease.js';
-import { MAX_SLOTS, slotName } from '../lease/slots.js';
-import { isOwning, isPodBacked } from '../lease/stamp.js';
+import { MAX_SLOTS, slotName } from '../lock/rules/slots.js';
+import { isOwning, isPodBacked } from '../heartbeat/rules/stamp.js';
 import { InputError, quote } from '../text/input-error.js';
 import { checkText, MAX_NAME_LENGTH } from '../text/names.js';
 import { Refusal } from './errors.js';

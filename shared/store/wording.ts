@@ -3,7 +3,7 @@
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf, statusOf, type ObservedLease } from '../lease/state.js';
-import { msUntilAvailable, type Waiting } from '../lease/turn.js';
+import { msUntilAvailable, type Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { quote } from '../text/input-error.js';
 import type { Now } from '../time/now.js';

@@ -4,7 +4,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ControlPlane } from '../../scripts/control-plane/control-plane.js';
-import { successesOf } from '../../shared/lease/once.js';
+import { successesOf } from '../../shared/lock/rules/once.js';
 import {
   lease,
   leases,

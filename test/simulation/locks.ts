@@ -1,6 +1,6 @@
 // A run in which commands contend for one lock, while others break it and delete it.
 
-import { scheduleFor } from '../../shared/lease/schedule.js';
+import { scheduleFor } from '../../shared/lock/rules/schedule.js';
 import { runElection } from '../../shared/lock/elector.js';
 import { Client } from '../../shared/store/client.js';
 import { MAX_DELAY_MS } from './faults.js';

@@ -50,28 +50,28 @@ export const PLANTED_BUGS = [
     'false',
   ]),
   bug("a release of somebody else's lock", [
-    'shared/lease/hold.ts',
+    'shared/lock/rules/hold.ts',
     'else if (isSameAcquisition(current, ours))',
     'else',
   ]),
   bug('a release that does not wait for a step', [
-    'shared/lease/hold.ts',
+    'shared/lock/rules/hold.ts',
     'stepsOf(lease).size > 0 ?',
     'false ?',
   ]),
   bug('a record of --once that gc deletes', [
-    'shared/lease/once.ts',
+    'shared/lock/rules/once.ts',
     'successesOf(lease).length > 0',
     'false',
   ]),
   bug('a failure recorded as a success', ['shared/lock/session.ts', ' && !ending.exitCode', '']),
   bug('a queue that serves the last first', [
-    'shared/lease/turn.ts',
+    'shared/lock/rules/turn.ts',
     'arrivalOf(lease) < arrival',
     'arrivalOf(lease) > arrival',
   ]),
   bug('a ticket that never expires', [
-    'shared/lease/tickets.ts',
+    'shared/lock/rules/tickets.ts',
     ".filter((seen) => statusOf(seen, now).state === 'Live')",
     '',
   ]),
@@ -102,15 +102,15 @@ export const PLANTED_BUGS = [
   ]),
   bug(
     'a brake that takes missed renewals for a slow heartbeat',
-    ['shared/lease/records.ts', 'isEvent && previous', 'previous'],
-    ['shared/lease/records.ts', 'Math.min(gapMs, previous.gapMs)', 'gapMs'],
+    ['shared/reaping/records.ts', 'isEvent && previous', 'previous'],
+    ['shared/reaping/records.ts', 'Math.min(gapMs, previous.gapMs)', 'gapMs'],
   ),
   bug('a brake that takes the end of its hold for a punctual renewal', [
-    'shared/lease/brake.ts',
+    'shared/reaping/brake.ts',
     'nowMs - other.heardMs > other.intervalMs',
     'ageMs > other.intervalMs',
   ]),
-  bug('no brake', ['shared/lease/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
+  bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [
     'webhook/controllers/reaper.ts',
     /pauses\.reread\(\w+\)/,

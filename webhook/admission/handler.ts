@@ -4,7 +4,7 @@ import { messageOf } from '../../shared/kube/errors.js';
 import type { Call } from '../../shared/kube/http/transport.js';
 import { PROBE_LEASE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { backingOf, isExempt } from '../../shared/lease/stamp.js';
+import { backingOf, isExempt } from '../../shared/heartbeat/rules/stamp.js';
 import { PRODUCT, VERSION } from '../../shared/product.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
 import type { Namespaces } from '../namespaces.js';

@@ -8,7 +8,7 @@ import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource } from '../../shared/kube/resource.js';
 import { retry } from '../../shared/kube/retry.js';
 import { MANAGED_BY_LABEL } from '../../shared/lease/labels.js';
-import type { WebhookNames } from '../../shared/lease/reaper-report.js';
+import type { WebhookNames } from '../../shared/reaping/report.js';
 import { PRODUCT } from '../../shared/product.js';
 import { clusterTimeMs } from '../../shared/time/now.js';
 import { Notifier } from '../../shared/time/signals.js';

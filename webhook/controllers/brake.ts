@@ -1,4 +1,4 @@
-// Keeps the brake's state for one term. shared/lease/brake.ts has the rules.
+// Keeps the brake's state for one term. shared/reaping/brake.ts has the rules.
 
 import {
   decideBrake,
@@ -12,8 +12,8 @@ import {
   type Heartbeat,
   type Hold,
   type Standing,
-} from '../../shared/lease/brake.js';
-import { shifted } from '../../shared/lease/reaper-report.js';
+} from '../../shared/reaping/brake.js';
+import { shifted } from '../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../shared/time/now.js';
 import type { Cache } from './cache.js';
 import type { LeaderContext } from './leader-context.js';

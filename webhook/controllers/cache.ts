@@ -3,16 +3,16 @@ import {
   forbidsStamp,
   namespaceConsentIn,
   type NamespaceConsent,
-} from '../../shared/lease/consent.js';
+} from '../../shared/reaping/consent.js';
 import { NODE_LEASE_NAMESPACE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import type { Problem } from '../../shared/lease/reaper-report.js';
+import type { Problem } from '../../shared/reaping/report.js';
 import {
   recordLease,
   recordPod,
   type LeaseRecord,
   type PodRecord,
-} from '../../shared/lease/records.js';
+} from '../../shared/reaping/records.js';
 import { MultiInformer } from '../multi-informer.js';
 import type { Namespaces } from '../namespaces.js';
 import { keysIn, NOT_NODE_LEASES, type LeaderContext } from './leader-context.js';

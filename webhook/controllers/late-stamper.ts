@@ -1,16 +1,22 @@
 // Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
-import { combineConsent, consentOf, forbidsStamp } from '../../shared/lease/consent.js';
-import { backingOf, isExempt, mayBack, stamped, type Backing } from '../../shared/lease/stamp.js';
+import { combineConsent, consentOf, forbidsStamp } from '../../shared/reaping/consent.js';
+import {
+  backingOf,
+  isExempt,
+  mayBack,
+  stamped,
+  type Backing,
+} from '../../shared/heartbeat/rules/stamp.js';
 import type { Cache } from './cache.js';
-import { mayBackPod } from '../../shared/lease/reap.js';
+import { mayBackPod } from '../../shared/reaping/decision.js';
 import { callIn, splitKey, type LeaderContext } from './leader-context.js';
 import {
   renewedSinceCreation,
   type LeaseRecord,
   type PodRecord,
-} from '../../shared/lease/records.js';
+} from '../../shared/reaping/records.js';
 import type { Reconciler } from './work-queue.js';
 
 const FIRST_RECHECK_MS = 1000;

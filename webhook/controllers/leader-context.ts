@@ -1,7 +1,7 @@
 import type { Call } from '../../shared/kube/http/transport.js';
-import type { Hold } from '../../shared/lease/brake.js';
+import type { Hold } from '../../shared/reaping/brake.js';
 import { NODE_LEASE_NAMESPACE } from '../../shared/lease/labels.js';
-import type { ReaperReport } from '../../shared/lease/reaper-report.js';
+import type { ReaperReport } from '../../shared/reaping/report.js';
 import type { Runtime } from '../runtime.js';
 import type { Timeline } from './timeline.js';
 

@@ -6,8 +6,8 @@ import {
   recordPause,
   type Pause,
   type PauseRecord,
-} from '../../shared/lease/pause.js';
-import type { Problem } from '../../shared/lease/reaper-report.js';
+} from '../../shared/reaping/pause.js';
+import type { Problem } from '../../shared/reaping/report.js';
 import { MultiInformer } from '../multi-informer.js';
 import { callIn, splitKey, type LeaderContext } from './leader-context.js';
 

@@ -5,7 +5,7 @@
 
 import { hasStatus, messageOf, type ApiError } from '../../shared/kube/errors.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
-import { namespaceConsentIn } from '../../shared/lease/consent.js';
+import { namespaceConsentIn } from '../../shared/reaping/consent.js';
 import { EVENT_REASONS } from '../../shared/lease/labels.js';
 import { blankLease } from '../../shared/lease/lease.js';
 import {
@@ -14,8 +14,8 @@ import {
   type Decision,
   type Facts,
   type Reap,
-} from '../../shared/lease/reap.js';
-import { heartbeatOf, recordPod, type PodRecord } from '../../shared/lease/records.js';
+} from '../../shared/reaping/decision.js';
+import { heartbeatOf, recordPod, type PodRecord } from '../../shared/reaping/records.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import type { Now } from '../../shared/time/now.js';

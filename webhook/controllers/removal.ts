@@ -2,7 +2,7 @@
 
 import { ApiError, hasStatus, isUnknownOutcome, messageOf } from '../../shared/kube/errors.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
-import type { Reap } from '../../shared/lease/reap.js';
+import type { Reap } from '../../shared/reaping/decision.js';
 import { callIn, type LeaderContext } from './leader-context.js';
 
 export type Removal =

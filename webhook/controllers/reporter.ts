@@ -2,7 +2,7 @@
 
 import { messageOf } from '../../shared/kube/errors.js';
 import { isAllowed, whoAmI } from '../../shared/kube/reviews.js';
-import type { Problem, ReaperReport } from '../../shared/lease/reaper-report.js';
+import type { Problem, ReaperReport } from '../../shared/reaping/report.js';
 import { scopesOf } from '../runtime.js';
 import type { Brake } from './brake.js';
 import { callIn, type LeaderContext } from './leader-context.js';

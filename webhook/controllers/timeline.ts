@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../shared/kube/objects.js';
-import type { Period } from '../../shared/lease/records.js';
+import type { Period } from '../../shared/reaping/records.js';
 import type { Clock } from '../../shared/time/clock.js';
 
 /** A quarter of an hour, at one renewal a second. */

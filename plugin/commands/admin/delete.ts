@@ -1,7 +1,7 @@
 import { toggle } from '../../../shared/flags/flag.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isOwning, isPodBacked } from '../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import { statusOf } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
 import { Refusal } from '../../../shared/store/errors.js';
@@ -14,7 +14,7 @@ import { key, maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, forEachReporting } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
-import { warnIfDoomed } from '../reaping.js';
+import { warnIfDoomed } from '../heartbeat/arming.js';
 
 export const deleteLease = defineCommand({
   name: 'delete',

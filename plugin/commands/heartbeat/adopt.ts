@@ -21,7 +21,7 @@ import { kindOf } from '../../../shared/kube/discovery.js';
 import { withMetadata, type KubeObject, type Metadata } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { referenceTo } from '../../../shared/lease/ownership.js';
+import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -29,7 +29,7 @@ import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
-import { namedServer } from '../outlook.js';
+import { namedServer } from '../../reaping/outlook.js';
 import { MANIFEST_LIMIT, readManifests } from './manifests.js';
 import { announceOwner, changeEach, checkNotReplaced, scopeOf } from './owning.js';
 

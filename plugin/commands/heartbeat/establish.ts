@@ -5,17 +5,17 @@ import { createOrRenew, type Renewal } from '../../../shared/heartbeat/create-or
 import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import type { Labels, OwnerReference } from '../../../shared/kube/objects.js';
-import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
+import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
 import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { backingOf } from '../../../shared/lease/stamp.js';
+import { backingOf } from '../../../shared/heartbeat/rules/stamp.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
 import { namesAnObject, parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import type { Streams } from '../../output/streams.js';
-import { namedServer } from '../outlook.js';
-import { checkNoVeto, labelForReaping, warnIfNotReaping, warnIfOverruled } from '../reaping.js';
+import { namedServer } from '../../reaping/outlook.js';
+import { checkNoVeto, labelForReaping, warnIfNotReaping, warnIfOverruled } from './arming.js';
 import { planTie, tieObject, warnIfControlled, type Tie } from './tie.js';
 
 export const HEARTBEAT_FLAGS = {

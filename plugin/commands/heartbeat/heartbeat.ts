@@ -2,7 +2,7 @@ import { durationMs, toggle } from '../../../shared/flags/flag.js';
 import { deleteOwnLease, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
 import { withHeartbeat, type BeatOptions } from '../../../shared/heartbeat/loop.js';
 import { messageOf } from '../../../shared/kube/errors.js';
-import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
+import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
 import { DEFAULT_TTL_SECONDS, GC_LABEL } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
 import type { Client } from '../../../shared/store/client.js';

@@ -5,7 +5,7 @@ import { setReapLabel } from '../../../shared/heartbeat/pods.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isSystemLease } from '../../../shared/lease/guards.js';
-import { isOwning, isPodBacked } from '../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import { renewed } from '../../../shared/lease/transitions.js';
 import { Refusal } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';

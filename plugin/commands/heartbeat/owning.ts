@@ -13,12 +13,12 @@ import { Discovery } from '../../../shared/kube/discovery.js';
 import { Informer } from '../../../shared/kube/informer.js';
 import { keyOf, type KubeObject } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
-import { consentIn } from '../../../shared/lease/consent.js';
+import { consentIn } from '../../../shared/reaping/consent.js';
 import { durationMsOf } from '../../../shared/lease/expiry.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isDependent, isLeaseType } from '../../../shared/lease/ownership.js';
-import { isOwning, mayBackItsPod } from '../../../shared/lease/stamp.js';
+import { isDependent, isLeaseType } from '../../../shared/heartbeat/rules/ownership.js';
+import { isOwning, mayBackItsPod } from '../../../shared/heartbeat/rules/stamp.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
 import { formatDuration } from '../../../shared/text/duration.js';
@@ -32,7 +32,7 @@ import {
   type Target,
 } from '../../cli/target.js';
 import { formatManifests, shown, type Printing } from '../../output/objects.js';
-import { describePause, namedServer, obstacleIn, readOutlook } from '../outlook.js';
+import { describePause, namedServer, obstacleIn, readOutlook } from '../../reaping/outlook.js';
 
 /** `heartbeat` tells CMD which Lease is its own, as NAMESPACE/NAME/UID. */
 const HEARTBEAT_VARIABLE = 'KUBECTL_LEASE_HEARTBEAT';

@@ -13,7 +13,7 @@ import {
 import { leaseNameFor, ownershipIn, readHome } from '../../../shared/heartbeat/owner.js';
 import { kindOf } from '../../../shared/kube/discovery.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
-import type { HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
+import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
 import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import type { Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';

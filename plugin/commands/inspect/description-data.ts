@@ -1,12 +1,12 @@
 // `describe -o json|yaml`. Scripts read these fields, so they may be added to but not changed.
 
 import { holderSkewMs } from '../../../shared/lease/expiry.js';
-import { recentHoldersOf } from '../../../shared/lease/history.js';
-import { keyTextOf } from '../../../shared/lease/hold.js';
-import { successesOf } from '../../../shared/lease/once.js';
-import { slotsOf } from '../../../shared/lease/slots.js';
+import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
+import { keyTextOf } from '../../../shared/lock/rules/hold.js';
+import { successesOf } from '../../../shared/lock/rules/once.js';
+import { slotsOf } from '../../../shared/lock/rules/slots.js';
 import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
-import { isTicket, queueOf } from '../../../shared/lease/tickets.js';
+import { isTicket, queueOf } from '../../../shared/lock/rules/tickets.js';
 import { clusterTimeMs, type Now } from '../../../shared/time/now.js';
 import { eventsInOrder, summaryText, timeOfEvent, type Description } from './description.js';
 import { heldMs } from './lease-table.js';

@@ -2,7 +2,7 @@
 
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import { holderOf } from '../../../shared/lease/state.js';
 import type { Client } from '../../../shared/store/client.js';
 import { isName } from '../../../shared/text/names.js';

@@ -1,4 +1,4 @@
-import { isPodBacked } from '../../../shared/lease/stamp.js';
+import { isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import {
   holderOf,
   reasonOf,

@@ -2,7 +2,7 @@ import { keyOf } from '../../../shared/kube/objects.js';
 import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, statusOf } from '../../../shared/lease/state.js';
-import { withoutTickets } from '../../../shared/lease/tickets.js';
+import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
 import type { Selection } from '../../../shared/kube/resource.js';
 import type { Client, Leases } from '../../../shared/store/client.js';
 import { settleClocks } from '../../../shared/store/server-time.js';

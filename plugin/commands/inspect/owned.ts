@@ -3,9 +3,9 @@
 import type { Event } from '../../../shared/kube/kinds.js';
 import { findDependents, titleOf } from '../../../shared/heartbeat/dependents.js';
 import { Discovery } from '../../../shared/kube/discovery.js';
-import { forecastOwner } from '../../../shared/lease/forecast.js';
+import { forecastOwner } from '../../../shared/reaping/forecast.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { dependentKindsOf } from '../../../shared/lease/ownership.js';
+import { dependentKindsOf } from '../../../shared/heartbeat/rules/ownership.js';
 import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import type { Client } from '../../../shared/store/client.js';
 import { describeExpiry } from '../../../shared/store/wording.js';
@@ -19,7 +19,7 @@ import {
   SPARED,
   UNKNOWN_REAPER,
   type Outlook,
-} from '../outlook.js';
+} from '../../reaping/outlook.js';
 import { willOrMay } from './summary.js';
 
 export interface Owned {

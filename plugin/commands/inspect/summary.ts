@@ -2,15 +2,25 @@
 
 import type { Event } from '../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
-import { consentIn } from '../../../shared/lease/consent.js';
-import { forecastPod, type Spared } from '../../../shared/lease/forecast.js';
+import { consentIn } from '../../../shared/reaping/consent.js';
+import { forecastPod, type Spared } from '../../../shared/reaping/forecast.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
-import { backingOf, isPodBacked, isReleasedHeartbeat } from '../../../shared/lease/stamp.js';
+import {
+  backingOf,
+  isPodBacked,
+  isReleasedHeartbeat,
+} from '../../../shared/heartbeat/rules/stamp.js';
 import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { describeExpiry, describeHolding, howToConsent } from '../../../shared/store/wording.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
-import { describeDelay, lastWordOn, obstacleIn, UNKNOWN_REAPER, type Outlook } from '../outlook.js';
+import {
+  describeDelay,
+  lastWordOn,
+  obstacleIn,
+  UNKNOWN_REAPER,
+  type Outlook,
+} from '../../reaping/outlook.js';
 
 export interface PodFacts {
   readonly pod: KubeObject | 'missing' | 'forbidden';

@@ -2,8 +2,8 @@ import { durationMs, oneOf, value, wholeNumber, type Values } from '../../../sha
 import { RESYNC_MS, Wait } from '../../../shared/kube/wait.js';
 import { liveAmong, msUntilMet, type Condition } from '../../../shared/lease/conditions.js';
 import { holderOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
-import { withoutTickets } from '../../../shared/lease/tickets.js';
-import { MAX_REMAINDER_MS } from '../../../shared/lease/turn.js';
+import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
+import { MAX_REMAINDER_MS } from '../../../shared/lock/rules/turn.js';
 import { LockCache } from '../../../shared/lock/cache.js';
 import type { LeaseInformer, Leases } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';

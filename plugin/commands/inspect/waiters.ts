@@ -1,8 +1,8 @@
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { LOCK_LABEL, TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { lockLabelValue } from '../../../shared/lease/slots.js';
-import { queueOf } from '../../../shared/lease/tickets.js';
+import { lockLabelValue } from '../../../shared/lock/rules/slots.js';
+import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import type { LeaseInformer, Leases } from '../../../shared/store/client.js';
 import type { Now } from '../../../shared/time/now.js';
 import { RESYNC_MS } from './changes.js';

@@ -3,7 +3,7 @@ import { ApiError, messageOf } from '../../../shared/kube/errors.js';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isUntimed } from '../../../shared/lease/expiry.js';
-import { withEnding } from '../../../shared/lease/history.js';
+import { withEnding } from '../../../shared/lock/rules/history.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, isFree, statusOf } from '../../../shared/lease/state.js';
 import {
@@ -12,7 +12,7 @@ import {
   isSameAcquisition,
   released,
 } from '../../../shared/lease/transitions.js';
-import { msUntilAvailable } from '../../../shared/lease/turn.js';
+import { msUntilAvailable } from '../../../shared/lock/rules/turn.js';
 import { LockCache } from '../../../shared/lock/cache.js';
 import { localIdentity } from '../../../shared/lock/identity.js';
 import type { Client } from '../../../shared/store/client.js';

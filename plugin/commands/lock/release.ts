@@ -1,8 +1,8 @@
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
-import { givenUp } from '../../../shared/lease/hold.js';
+import { givenUp } from '../../../shared/lock/rules/hold.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
-import { longestStepSeconds } from '../../../shared/lease/steps.js';
+import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
 import { isStopping } from '../../../shared/lease/transitions.js';
 import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';

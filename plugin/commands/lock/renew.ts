@@ -1,7 +1,7 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { shortensSharedLease } from '../../../shared/lease/guards.js';
 import { holderOf, isFree, isShared } from '../../../shared/lease/state.js';
-import { longestStepSeconds } from '../../../shared/lease/steps.js';
+import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
 import { renewed } from '../../../shared/lease/transitions.js';
 import { checkMayChange } from '../../../shared/store/guards.js';
 import { withLease } from '../../../shared/store/update.js';

@@ -12,7 +12,7 @@ import {
   RUN_TTL_SECONDS,
   scheduleFor,
   type Schedule,
-} from '../../../shared/lease/schedule.js';
+} from '../../../shared/lock/rules/schedule.js';
 import { Contended } from '../../../shared/lock/acquire.js';
 import {
   enclosingHolds,

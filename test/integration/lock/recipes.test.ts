@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { recentHoldersOf } from '../../../shared/lease/history.js';
+import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
 import {
   helm,
   lease,

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { load } from 'js-yaml';
 import { REFERENCE } from '../../../scripts/reference.js';
-import { newTicket } from '../../../shared/lease/tickets.js';
+import { newTicket } from '../../../shared/lock/rules/tickets.js';
 import {
   kubectl,
   leases,

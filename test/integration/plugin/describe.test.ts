@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { POD_BACKED_LABEL, REAP_LABEL, REASON_ANNOTATION } from '../../../shared/lease/labels.js';
-import { newTicket } from '../../../shared/lease/tickets.js';
+import { newTicket } from '../../../shared/lock/rules/tickets.js';
 import {
   admin,
   kubectl,

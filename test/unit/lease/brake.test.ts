@@ -7,9 +7,9 @@ import {
   standingOf,
   takeCensus,
   type Heartbeat,
-} from '../../../shared/lease/brake.js';
+} from '../../../shared/reaping/brake.js';
 import { REPORT_ANNOTATION } from '../../../shared/lease/labels.js';
-import { reportOf, withReport } from '../../../shared/lease/reaper-report.js';
+import { reportOf, withReport } from '../../../shared/reaping/report.js';
 
 const FREE = standingOf([], -Infinity, 0);
 const beat = (heard: number, ttl = 15) => ({

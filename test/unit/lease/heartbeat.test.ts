@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { decideHeartbeat, type HeartbeatSpec } from '../../../shared/lease/heartbeat.js';
+import { decideHeartbeat, type HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { Refusal } from '../../../shared/store/errors.js';

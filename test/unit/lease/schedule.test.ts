@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { scheduleFor } from '../../../shared/lease/schedule.js';
+import { scheduleFor } from '../../../shared/lock/rules/schedule.js';
 
 describe("a holder's schedule", () => {
   it('renews twice, then stops, then kills, all before nine tenths of the ttl', () => {

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { lockLabelValue } from '../../../shared/lease/slots.js';
-import { newTicket } from '../../../shared/lease/tickets.js';
+import { lockLabelValue } from '../../../shared/lock/rules/slots.js';
+import { newTicket } from '../../../shared/lock/rules/tickets.js';
 import { checkSlots } from '../../../shared/store/guards.js';
 import { isLabelValue, isName } from '../../../shared/text/names.js';
 

@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import type { Labels, Metadata } from '../../../shared/kube/objects.js';
-import { consentOf } from '../../../shared/lease/consent.js';
+import { consentOf } from '../../../shared/reaping/consent.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { backingOf, isPodBacked, mayBack, stamped } from '../../../shared/lease/stamp.js';
+import { backingOf, isPodBacked, mayBack, stamped } from '../../../shared/heartbeat/rules/stamp.js';
 import { podOwner, sample, SEEDED } from './samples.js';
 
 const reap = (value?: string): Labels => (value === undefined ? {} : { [REAP_LABEL]: value });

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { observe } from '../../../shared/lease/expiry.js';
-import { slotName } from '../../../shared/lease/slots.js';
-import { decideTurn } from '../../../shared/lease/turn.js';
+import { slotName } from '../../../shared/lock/rules/slots.js';
+import { decideTurn } from '../../../shared/lock/rules/turn.js';
 import { specEntry } from './samples.js';
 
 const now = { monotonicMs: 100_000, wallMs: 0, serverMs: undefined };

@@ -8,8 +8,8 @@ import {
   REAP_LABEL,
 } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
-import { resumed } from '../../../shared/lease/pause.js';
-import { stamped } from '../../../shared/lease/stamp.js';
+import { resumed } from '../../../shared/reaping/pause.js';
+import { stamped } from '../../../shared/heartbeat/rules/stamp.js';
 import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';

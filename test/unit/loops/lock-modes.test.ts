@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { recentHoldersOf } from '../../../shared/lease/history.js';
-import { successesOf } from '../../../shared/lease/once.js';
-import { scheduleFor } from '../../../shared/lease/schedule.js';
-import { stepsOf } from '../../../shared/lease/steps.js';
+import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
+import { successesOf } from '../../../shared/lock/rules/once.js';
+import { scheduleFor } from '../../../shared/lock/rules/schedule.js';
+import { stepsOf } from '../../../shared/lock/rules/steps.js';
 import { acquire } from '../../../shared/lock/acquire.js';
 import { holdIdOf } from '../../../shared/lock/enclosing.js';
 import { releaseLock } from '../../../shared/lock/release.js';

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { scheduleFor } from '../../../shared/lease/schedule.js';
+import { scheduleFor } from '../../../shared/lock/rules/schedule.js';
 import { acquire } from '../../../shared/lock/acquire.js';
 import { LockSession } from '../../../shared/lock/session.js';
 import { virtualCluster } from '../../virtual/link.js';

@@ -1,16 +1,16 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import type { Metadata } from '../../../shared/kube/objects.js';
-import type { Consent } from '../../../shared/lease/consent.js';
+import type { Consent } from '../../../shared/reaping/consent.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
 import { microTime, type Now } from '../../../shared/time/now.js';
-import { decideReap, msUntilCollectable, type Facts } from '../../../shared/lease/reap.js';
+import { decideReap, msUntilCollectable, type Facts } from '../../../shared/reaping/decision.js';
 import {
   recordLease,
   renewedSinceCreation,
   type PodRecord,
-} from '../../../shared/lease/records.js';
+} from '../../../shared/reaping/records.js';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 const HOUR = 3600;

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Deployment, WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
-import type { WebhookNames } from '../../../../shared/lease/reaper-report.js';
+import type { WebhookNames } from '../../../../shared/reaping/report.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
 import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';

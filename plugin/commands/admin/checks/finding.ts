@@ -1,4 +1,4 @@
-import type { ReaperReport, WebhookNames } from '../../../../shared/lease/reaper-report.js';
+import type { ReaperReport, WebhookNames } from '../../../../shared/reaping/report.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
 

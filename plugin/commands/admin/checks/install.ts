@@ -2,9 +2,9 @@
 
 import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
-import type { WebhookNames } from '../../../../shared/lease/reaper-report.js';
+import type { WebhookNames } from '../../../../shared/reaping/report.js';
 import { KEY_PREFIX, PRODUCT } from '../../../../shared/product.js';
-import { findServers, reaperFor } from '../../../../shared/store/reapers.js';
+import { findServers, reaperFor } from '../../../../shared/store/servers.js';
 import { APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
 const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;

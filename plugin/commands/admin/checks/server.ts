@@ -1,7 +1,7 @@
 import { Informer } from '../../../../shared/kube/informer.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { Wait } from '../../../../shared/kube/wait.js';
-import { forbidsStamp, givesConsent } from '../../../../shared/lease/consent.js';
+import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.js';
 import {
   LEADER_LEASE,
   PAUSE_ALL_LEASE,
@@ -10,13 +10,13 @@ import {
   REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
-import { isDryRunLeader, reportOf } from '../../../../shared/lease/reaper-report.js';
-import { isExempt } from '../../../../shared/lease/stamp.js';
+import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
+import { isExempt } from '../../../../shared/heartbeat/rules/stamp.js';
 import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
-import { namespaceLabels } from '../../reaping.js';
+import { namespaceLabels } from '../../heartbeat/arming.js';
 import { describeRestraints, restraintsOn } from '../reaper/restraints.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 

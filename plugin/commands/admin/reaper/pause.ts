@@ -5,13 +5,13 @@ import { withLabels } from '../../../../shared/kube/objects.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
 import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
-import { resumed } from '../../../../shared/lease/pause.js';
+import { resumed } from '../../../../shared/reaping/pause.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
 import { taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { Refusal } from '../../../../shared/store/errors.js';
-import { findServers, reaperFor, type Reaper } from '../../../../shared/store/reapers.js';
+import { findServers, reaperFor, type Reaper } from '../../../../shared/store/servers.js';
 import { withLease } from '../../../../shared/store/update.js';
 import { describeHolding } from '../../../../shared/store/wording.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
@@ -21,7 +21,12 @@ import { defineCommand, type Invocation } from '../../../cli/command.js';
 import { allNamespaces, reason, WRITE_FLAGS } from '../../../cli/common-flags.js';
 import { EXIT } from '../../../cli/exit.js';
 import { formatOne } from '../../../output/objects.js';
-import { describePause, findPauseOfAll, namedServer, SERVER_FLAGS } from '../../outlook.js';
+import {
+  describePause,
+  findPauseOfAll,
+  namedServer,
+  SERVER_FLAGS,
+} from '../../../reaping/outlook.js';
 
 const FLAGS = { 'all-namespaces': allNamespaces, ...SERVER_FLAGS, ...WRITE_FLAGS };
 type Request = Invocation<Values<typeof FLAGS>>;

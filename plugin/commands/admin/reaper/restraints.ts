@@ -1,7 +1,7 @@
 // The pauses and the holds that are in force, as `reaper status` and `doctor` show them.
 
-import { standingOf } from '../../../../shared/lease/brake.js';
-import { holdsOf, pauseFrom } from '../../../../shared/lease/forecast.js';
+import { standingOf } from '../../../../shared/reaping/brake.js';
+import { holdsOf, pauseFrom } from '../../../../shared/reaping/forecast.js';
 import { PAUSE_ALL_LEASE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import { holderOf, reasonOf } from '../../../../shared/lease/state.js';

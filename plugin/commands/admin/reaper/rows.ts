@@ -8,12 +8,18 @@ import {
   forecastPod,
   type Due,
   type Forecast,
-} from '../../../../shared/lease/forecast.js';
+} from '../../../../shared/reaping/forecast.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import type { Now } from '../../../../shared/time/now.js';
 import { listTitles } from '../../heartbeat/owning.js';
 import { ownedTitles, type Owned } from '../../inspect/owned.js';
-import { describeDelay, lastWordOn, obstacleIn, SPARED, type Outlook } from '../../outlook.js';
+import {
+  describeDelay,
+  lastWordOn,
+  obstacleIn,
+  SPARED,
+  type Outlook,
+} from '../../../reaping/outlook.js';
 
 export interface Row {
   readonly namespace: string;

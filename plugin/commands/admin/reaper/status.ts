@@ -2,12 +2,12 @@ import { choice } from '../../../../shared/flags/flag.js';
 import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
-import { consentIn } from '../../../../shared/lease/consent.js';
+import { consentIn } from '../../../../shared/reaping/consent.js';
 import { GC_LABEL, PAUSE_LEASE, NODE_LEASE_NAMESPACE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
-import { isOwning, isPodBacked } from '../../../../shared/lease/stamp.js';
+import { isOwning, isPodBacked } from '../../../../shared/heartbeat/rules/stamp.js';
 import { isFree } from '../../../../shared/lease/state.js';
-import { isTicket } from '../../../../shared/lease/tickets.js';
+import { isTicket } from '../../../../shared/lock/rules/tickets.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
 import {
@@ -16,7 +16,7 @@ import {
   type Reaper,
   type Server,
   type Survey,
-} from '../../../../shared/store/reapers.js';
+} from '../../../../shared/store/servers.js';
 import { settleClocks } from '../../../../shared/store/server-time.js';
 import { formatWait } from '../../../../shared/text/duration.js';
 import type { Now } from '../../../../shared/time/now.js';
@@ -34,7 +34,7 @@ import {
   namedServer,
   SERVER_FLAGS,
   type Outlook,
-} from '../../outlook.js';
+} from '../../../reaping/outlook.js';
 import { describeRestraints, restraintsOn, type Restraints } from './restraints.js';
 import { leaseRow, ownerRow, podRow, type Row } from './rows.js';
 

@@ -7,16 +7,16 @@ import {
   type Labels,
   type Metadata,
   type OwnerReference,
-} from '../kube/objects.js';
-import type { Now } from '../time/now.js';
-import { shortensSharedLease } from './guards.js';
-import { DEFAULT_TTL_SECONDS, HEARTBEAT_ANNOTATION, POD_BACKED_LABEL } from './labels.js';
-import { blankLease, type Lease } from './lease.js';
+} from '../../kube/objects.js';
+import type { Now } from '../../time/now.js';
+import { shortensSharedLease } from '../../lease/guards.js';
+import { DEFAULT_TTL_SECONDS, HEARTBEAT_ANNOTATION, POD_BACKED_LABEL } from '../../lease/labels.js';
+import { blankLease, type Lease } from '../../lease/lease.js';
 import { owning, type Ownership } from './ownership.js';
 import { backingOf, isOwning, isPodBacked, mayBack, stamped } from './stamp.js';
-import { holderOf, type ObservedLease } from './state.js';
-import { renewed, storedTtlSeconds, taken } from './transitions.js';
-import { msUntilAvailable } from './turn.js';
+import { holderOf, type ObservedLease } from '../../lease/state.js';
+import { renewed, storedTtlSeconds, taken } from '../../lease/transitions.js';
+import { msUntilAvailable } from '../../lock/rules/turn.js';
 
 export interface HeartbeatSpec {
   readonly namespace: string;

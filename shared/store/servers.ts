@@ -3,7 +3,7 @@
 import { byName } from '../kube/resource.js';
 import { LEADER_LEASE } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { isDryRunLeader, reportOf, type ReaperReport } from '../lease/reaper-report.js';
+import { isDryRunLeader, reportOf, type ReaperReport } from '../reaping/report.js';
 import { firstObserved, holderOf, statusOf } from '../lease/state.js';
 import { PRODUCT } from '../product.js';
 import { clusterTimeMs, parseTime } from '../time/now.js';

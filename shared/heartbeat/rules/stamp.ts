@@ -1,8 +1,13 @@
-import { withMetadata, type Labels, type Metadata } from '../kube/objects.js';
-import { PRODUCT } from '../product.js';
-import { forbidsStamp, givesConsent } from './consent.js';
-import { MANAGED_BY_LABEL, OWNER_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from './labels.js';
-import type { Lease } from './lease.js';
+import { withMetadata, type Labels, type Metadata } from '../../kube/objects.js';
+import { PRODUCT } from '../../product.js';
+import { forbidsStamp, givesConsent } from '../../reaping/consent.js';
+import {
+  MANAGED_BY_LABEL,
+  OWNER_LABEL,
+  POD_BACKED_LABEL,
+  SYSTEM_NAMESPACES,
+} from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 
 /** What a Lease says about itself that bears on backing a pod. */
 export interface Backing {

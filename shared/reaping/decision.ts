@@ -6,10 +6,10 @@
 
 import type { Now } from '../time/now.js';
 import { combineConsent, type NamespaceConsent } from './consent.js';
-import { msUntilProven } from './expiry.js';
-import { REAP_LABEL } from './labels.js';
+import { msUntilProven } from '../lease/expiry.js';
+import { REAP_LABEL } from '../lease/labels.js';
 import { heartbeatOf, type LeaseRecord, type PodRecord } from './records.js';
-import { mayBack } from './stamp.js';
+import { mayBack } from '../heartbeat/rules/stamp.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
 const MAX_HOLD_MS = 300_000;

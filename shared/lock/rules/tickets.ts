@@ -1,19 +1,19 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
-import { withLabels } from '../kube/objects.js';
-import type { Now } from '../time/now.js';
+import { withLabels } from '../../kube/objects.js';
+import type { Now } from '../../time/now.js';
 import {
   ARRIVAL_ANNOTATION,
   GC_LABEL,
   LOCK_LABEL,
   POD_BACKED_LABEL,
   TICKET_LABEL,
-} from './labels.js';
-import { blankLease, type Lease } from './lease.js';
+} from '../../lease/labels.js';
+import { blankLease, type Lease } from '../../lease/lease.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
 import { lockLabelValue } from './slots.js';
-import { statusOf, type ObservedLease } from './state.js';
-import { renewed, taken, type LockSpec } from './transitions.js';
+import { statusOf, type ObservedLease } from '../../lease/state.js';
+import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
 
 const SPENT = 'spent';
 /** The arrival of a waiter that goes next. It is before every resourceVersion. */

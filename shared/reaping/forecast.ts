@@ -4,9 +4,9 @@ import type { KubeObject, Labels } from '../kube/objects.js';
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { standingOf, type Hold } from './brake.js';
 import { namespaceConsentIn } from './consent.js';
-import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from './expiry.js';
-import { DEFAULT_MISSING_LEASE_GRACE_MS } from './labels.js';
-import type { Lease } from './lease.js';
+import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from '../lease/expiry.js';
+import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
 import { combinePauses, recordPause, type Pause } from './pause.js';
 import {
   decideOwnerReap,
@@ -17,10 +17,10 @@ import {
   type Restraints,
   type Rules,
   type Spare,
-} from './reap.js';
-import { reportOf, shifted } from './reaper-report.js';
+} from './decision.js';
+import { reportOf, shifted } from './report.js';
 import { recordLease, recordPod, type LeaseRecord } from './records.js';
-import { firstObserved, statusOf } from './state.js';
+import { firstObserved, statusOf } from '../lease/state.js';
 
 /** The parts that the caller could not read are undefined. */
 export interface Surroundings {

@@ -2,9 +2,9 @@
 // is listed in the Lease while it runs. Until the list is empty, nobody shortens the Lease below a
 // step's ttl, and a release leaves a placeholder. So the step can stop before the lock passes on.
 
-import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import { STEPS_ANNOTATION } from './labels.js';
-import { holdNote, type Lease } from './lease.js';
+import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
+import { STEPS_ANNOTATION } from '../../lease/labels.js';
+import { holdNote, type Lease } from '../../lease/lease.js';
 
 /** A step that was killed stays in the list until the hold ends. */
 export const MAX_STEPS = 100;

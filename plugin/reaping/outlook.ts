@@ -11,7 +11,7 @@ import {
   type Due,
   type Spared,
   type Surroundings,
-} from '../../shared/lease/forecast.js';
+} from '../../shared/reaping/forecast.js';
 import {
   EVENT_REASONS,
   PAUSE_ALL_LEASE,
@@ -26,7 +26,7 @@ import {
   reaperFor,
   type Reaper,
   type Server,
-} from '../../shared/store/reapers.js';
+} from '../../shared/store/servers.js';
 import { formatWait } from '../../shared/text/duration.js';
 import { InputError } from '../../shared/text/input-error.js';
 import { checkNamespace, isNamespace } from '../../shared/text/names.js';

@@ -1,13 +1,13 @@
-import { withAnnotation, withLabels } from '../kube/objects.js';
-import { MAX_LABEL_LENGTH } from '../text/names.js';
+import { withAnnotation, withLabels } from '../../kube/objects.js';
+import { MAX_LABEL_LENGTH } from '../../text/names.js';
 import {
   EXCLUSIVE_ANNOTATION,
   LOCK_LABEL,
   POD_BACKED_LABEL,
   SLOTS_ANNOTATION,
   TICKET_LABEL,
-} from './labels.js';
-import { blankLease, holdNote, type Lease } from './lease.js';
+} from '../../lease/labels.js';
+import { blankLease, holdNote, type Lease } from '../../lease/lease.js';
 
 export const MAX_SLOTS = 100;
 

@@ -1,11 +1,11 @@
 // A lock's last holders. Each is recorded in the write that ends its hold, for display only.
 
-import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import { microTime, parseTime } from '../time/now.js';
-import { HISTORY_ANNOTATION, POD_BACKED_LABEL } from './labels.js';
-import type { Lease } from './lease.js';
-import { holderOf, reasonOf } from './state.js';
-import { isPlaceholder } from './transitions.js';
+import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
+import { microTime, parseTime } from '../../time/now.js';
+import { HISTORY_ANNOTATION, POD_BACKED_LABEL } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
+import { holderOf, reasonOf } from '../../lease/state.js';
+import { isPlaceholder } from '../../lease/transitions.js';
 
 const MAX_HOLDERS = 10;
 const MAX_TEXT_LENGTH = 200;

@@ -1,9 +1,9 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
-import type { Now } from '../time/now.js';
-import { msUntilProven } from './expiry.js';
+import type { Now } from '../../time/now.js';
+import { msUntilProven } from '../../lease/expiry.js';
 import { isExclusive, slotName, slotsOf } from './slots.js';
-import { holderOf, isFree, statusOf, type ObservedLease } from './state.js';
+import { holderOf, isFree, statusOf, type ObservedLease } from '../../lease/state.js';
 import { arrivalOf, isTicket, queueOf } from './tickets.js';
 
 export interface Contender {

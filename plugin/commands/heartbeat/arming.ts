@@ -1,18 +1,18 @@
 // What the plugin can tell, and arrange, about a pod's reaping.
 
-import { setReapLabel } from '../../shared/heartbeat/pods.js';
-import { hasStatus } from '../../shared/kube/errors.js';
-import type { KubeObject, Labels } from '../../shared/kube/objects.js';
-import { unlessForbidden } from '../../shared/kube/retry.js';
-import { consentIn, givesConsent, namespaceConsentIn } from '../../shared/lease/consent.js';
-import { REAP_LABEL } from '../../shared/lease/labels.js';
-import type { Client } from '../../shared/store/client.js';
-import { Refusal } from '../../shared/store/errors.js';
-import { retryConflicts } from '../../shared/store/update.js';
-import { howToConsent } from '../../shared/store/wording.js';
-import type { Cluster } from '../cli/cluster.js';
-import type { Streams } from '../output/streams.js';
-import { describePause, obstacleIn, readOutlook } from './outlook.js';
+import { setReapLabel } from '../../../shared/heartbeat/pods.js';
+import { hasStatus } from '../../../shared/kube/errors.js';
+import type { KubeObject, Labels } from '../../../shared/kube/objects.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { consentIn, givesConsent, namespaceConsentIn } from '../../../shared/reaping/consent.js';
+import { REAP_LABEL } from '../../../shared/lease/labels.js';
+import type { Client } from '../../../shared/store/client.js';
+import { Refusal } from '../../../shared/store/errors.js';
+import { retryConflicts } from '../../../shared/store/update.js';
+import { howToConsent } from '../../../shared/store/wording.js';
+import type { Cluster } from '../../cli/cluster.js';
+import type { Streams } from '../../output/streams.js';
+import { describePause, obstacleIn, readOutlook } from '../../reaping/outlook.js';
 
 /** Undefined if the caller may not read the Namespace. */
 export async function namespaceLabels(client: Client, name: string): Promise<Labels | undefined> {

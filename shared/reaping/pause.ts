@@ -1,11 +1,11 @@
 // A pause is a Lease: held, it stops deletion until it expires. Released, it records a resume.
 
 import { clusterTimeMs, type Now } from '../time/now.js';
-import { msUntilProven, observe } from './expiry.js';
-import type { Lease } from './lease.js';
+import { msUntilProven, observe } from '../lease/expiry.js';
+import type { Lease } from '../lease/lease.js';
 import { writtenAtMs, type Period } from './records.js';
-import { holderOf } from './state.js';
-import { released, renewed } from './transitions.js';
+import { holderOf } from '../lease/state.js';
+import { released, renewed } from '../lease/transitions.js';
 
 /** Times are monotonic. */
 export interface Pause {

@@ -4,10 +4,10 @@ import type { KubeObject } from '../kube/objects.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import type { Heartbeat } from './brake.js';
 import { consentIn, type Consent } from './consent.js';
-import { newestWriteTimeMs, timingOf, type Observation, type Timing } from './expiry.js';
-import { HEARTBEAT_ANNOTATION } from './labels.js';
-import type { Lease } from './lease.js';
-import { backingOf, isOwning, type Backing } from './stamp.js';
+import { newestWriteTimeMs, timingOf, type Observation, type Timing } from '../lease/expiry.js';
+import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { backingOf, isOwning, type Backing } from '../heartbeat/rules/stamp.js';
 
 /** A write was made between these monotonic times. */
 export interface Period {

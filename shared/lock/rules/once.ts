@@ -1,8 +1,8 @@
 // The values of `--once` whose run has succeeded.
 
-import { jsonAnnotation, withAnnotation, withMetadata } from '../kube/objects.js';
-import { GC_LABEL, ONCE_ANNOTATION } from './labels.js';
-import type { Lease } from './lease.js';
+import { jsonAnnotation, withAnnotation, withMetadata } from '../../kube/objects.js';
+import { GC_LABEL, ONCE_ANNOTATION } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 
 const MAX_VALUES = 10;
 

@@ -6,13 +6,13 @@ import {
   withMetadata,
   type KubeObject,
   type OwnerReference,
-} from '../kube/objects.js';
-import { forbidsStamp } from './consent.js';
-import { isForeign } from './expiry.js';
-import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from './labels.js';
-import type { Lease } from './lease.js';
+} from '../../kube/objects.js';
+import { forbidsStamp } from '../../reaping/consent.js';
+import { isForeign } from '../../lease/expiry.js';
+import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 import { backingOf, isOwning, isPodBacked } from './stamp.js';
-import { holderOf } from './state.js';
+import { holderOf } from '../../lease/state.js';
 
 export interface Ownership {
   readonly namespaceUid: string;

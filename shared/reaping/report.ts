@@ -2,9 +2,9 @@
 
 import { withAnnotation } from '../kube/objects.js';
 import type { Hold } from './brake.js';
-import { DRY_RUN_REASON, REPORT_ANNOTATION } from './labels.js';
-import type { Lease } from './lease.js';
-import { holderOf, reasonOf } from './state.js';
+import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { holderOf, reasonOf } from '../lease/state.js';
 
 export interface WebhookNames {
   readonly configuration: string;

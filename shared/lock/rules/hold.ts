@@ -1,13 +1,13 @@
 // The whole of the writes that begin and end a hold: the transition, and the records that go with it.
 
-import { withAnnotation, withLabels, type Labels } from '../kube/objects.js';
+import { withAnnotation, withLabels, type Labels } from '../../kube/objects.js';
 import { withEnding, type Ending } from './history.js';
-import { GC_LABEL, KEY_ANNOTATION } from './labels.js';
-import type { Lease } from './lease.js';
+import { GC_LABEL, KEY_ANNOTATION } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 import { withSuccess } from './once.js';
 import { MIN_RUN_TTL_SECONDS } from './schedule.js';
 import { asExclusive, asSlot } from './slots.js';
-import { holderOf } from './state.js';
+import { holderOf } from '../../lease/state.js';
 import { stepsOf, withSteps } from './steps.js';
 import {
   isSameAcquisition,
@@ -18,7 +18,7 @@ import {
   storedTtlSeconds,
   taken,
   type LockSpec,
-} from './transitions.js';
+} from '../../lease/transitions.js';
 
 export interface Claim {
   readonly namespace: string;
