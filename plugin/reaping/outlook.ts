@@ -1,7 +1,5 @@
 // What the caller can see of the reaper in one namespace, and the phrases that say so.
 
-import { value } from '../../shared/flags/flag.js';
-import type { Environment } from '../../shared/kube/config/connection.js';
 import type { Event } from '../../shared/kube/kinds.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
@@ -28,8 +26,6 @@ import {
   type Server,
 } from '../../shared/store/servers.js';
 import { formatWait } from '../../shared/text/duration.js';
-import { InputError } from '../../shared/text/input-error.js';
-import { checkNamespace, isNamespace } from '../../shared/text/names.js';
 import { parseTime, type Now } from '../../shared/time/now.js';
 
 export const UNKNOWN_REAPER = 'you cannot see whether a reaper is running';
@@ -42,22 +38,10 @@ export const SPARED: Record<Spared['why'], string> = {
   'paused for ever': 'reaping is paused until resumed',
 };
 
-export const SERVER_FLAGS = {
-  'server-namespace': value(
-    'Where the server runs (default: $KUBECTL_LEASE_SERVER_NAMESPACE, or wherever it is found)',
-    checkNamespace,
-  ),
-};
+export { namedServer, SERVER_FLAGS } from './server-flag.js';
 
 export interface Outlook extends Surroundings {
   readonly reaper: Reaper;
-}
-
-/** Undefined unless the user has said where the server runs. */
-export function namedServer(env: Environment, flag?: string): string | undefined {
-  const name = flag ?? (env.KUBECTL_LEASE_SERVER_NAMESPACE || undefined);
-  if (name === undefined || isNamespace(name)) return name;
-  throw new InputError('KUBECTL_LEASE_SERVER_NAMESPACE is not the name of a namespace');
 }
 
 export function leaderOf({ state, server }: Reaper): Lease | undefined {
