@@ -10,22 +10,20 @@ const SILENT_AFTER_INTERVALS = 1.5;
 /** A heartbeat whose next renewal is further off than this is not waited for. */
 const HORIZON_MS = 30_000;
 
-/** A Lease that somebody was renewing. */
-export interface Heartbeat {
-  /** Its last renewal. */
+/** When a heartbeat was last renewed, and how often it usually is. */
+export interface Cadence {
   readonly heardMs: number;
-  /** The earliest that this renewal can have been made, if it is not known exactly. */
+  /** The earliest that the last renewal can have been made, if it is not known exactly. */
   readonly notBeforeMs?: number;
-  /** The usual time between two renewals. */
   readonly intervalMs: number;
   readonly durationMs: number;
 }
 
-/** One engagement of the brake. While it is in force, no heartbeat in its scope is reaped. */
-export interface Hold {
+/** While an engagement of the brake is in force, no heartbeat in its scope is reaped. */
+export interface Engagement {
   /** Undefined for the whole cluster. */
   readonly namespace?: string | undefined;
-  /** How many heartbeats were silent when it engaged. */
+  /** How many heartbeats were silent when it began. */
   readonly silent: number;
   /** A Lease that had expired before this is no part of that silence. */
   readonly onsetMs: number;
@@ -35,71 +33,88 @@ export interface Hold {
   readonly returned?: boolean | undefined;
 }
 
-/** What the holds, and the last `reaper resume`, mean for the heartbeats of one namespace. */
-export interface Standing {
+/** What the engagements, and the last `reaper resume`, mean for the heartbeats of one namespace. */
+export interface BrakeState {
   /** If this has passed, the silent ones have their ttl again from then. */
   readonly brakedUntilMs: number;
-  /** Those not heard since this time have had their hold. */
-  readonly servedMs: number;
+  /** The brake has already delayed every heartbeat that fell silent before this time. */
+  readonly exemptBeforeMs: number;
   readonly resumedMs: number;
 }
 
-/** `holds` are those of the namespace and of the cluster. */
-export function standingOf(
-  holds: readonly (Hold | undefined)[],
+/** `engagements` are those of the namespace and of the cluster. */
+export function brakeStateOf(
+  engagements: readonly (Engagement | undefined)[],
   resumedMs: number,
   nowMs: number,
-): Standing {
-  let [brakedUntilMs, servedMs] = [-Infinity, -Infinity];
-  for (const hold of holds) {
-    if (!hold) continue;
-    const isServed = hold.sinceMs <= resumedMs || (!hold.returned && hold.untilMs <= nowMs);
-    if (isServed) servedMs = Math.max(servedMs, hold.sinceMs);
-    else brakedUntilMs = Math.max(brakedUntilMs, hold.untilMs);
+): BrakeState {
+  let [brakedUntilMs, exemptBeforeMs] = [-Infinity, -Infinity];
+  for (const engagement of engagements) {
+    if (!engagement) continue;
+    const { sinceMs, untilMs, returned } = engagement;
+    const isSpent = sinceMs <= resumedMs || (!returned && untilMs <= nowMs);
+    if (isSpent) exemptBeforeMs = Math.max(exemptBeforeMs, sinceMs);
+    else brakedUntilMs = Math.max(brakedUntilMs, untilMs);
   }
-  return { brakedUntilMs, servedMs, resumedMs };
+  return { brakedUntilMs, exemptBeforeMs, resumedMs };
 }
 
-/** It has had its hold, or had expired when somebody resumed, so it cannot engage the brake again. */
-export function isWaived({ heardMs, durationMs }: Heartbeat, standing: Standing): boolean {
-  return heardMs <= standing.servedMs || heardMs + durationMs < standing.resumedMs;
+/** The brake has delayed it once, or it had expired when somebody resumed. It is not delayed again. */
+export function isExemptFromBrake({ heardMs, durationMs }: Cadence, state: BrakeState): boolean {
+  return heardMs <= state.exemptBeforeMs || heardMs + durationMs < state.resumedMs;
 }
 
 /** The heartbeats of one namespace. */
-export interface Group {
-  readonly heartbeats: Iterable<Heartbeat>;
-  readonly standing: Standing;
+export interface HeartbeatGroup {
+  readonly heartbeats: Iterable<Cadence>;
+  readonly state: BrakeState;
 }
 
-/** What the heartbeats that were live when one of them was last heard have done since. */
-export interface Census {
-  /** That one is among them. */
+/** What the heartbeats that were live when one of them, the subject, was last heard have done since. */
+export interface HeartbeatCount {
+  /** The subject is among them. */
   readonly silent: number;
   readonly late: number;
-  /** Renewed after that one fell silent, so their route worked. */
+  /** Renewed after the subject fell silent, so their route worked. */
   readonly heard: number;
   /** Their next renewal is not due yet, so they have shown nothing either way. */
   readonly pending: number;
 }
 
-function silentAfterMs({ intervalMs, durationMs }: Heartbeat): number {
+function silentAfterMs({ intervalMs, durationMs }: Cadence): number {
   return Math.min(SILENT_AFTER_INTERVALS * intervalMs, durationMs);
 }
 
-/** The end of a hold counts as a renewal, so that a second failure soon after engages it again. */
-export function lastHeardMs({ heardMs }: Heartbeat, standing: Standing, nowMs: number): number {
-  return standing.brakedUntilMs <= nowMs ? Math.max(heardMs, standing.brakedUntilMs) : heardMs;
+/** The end of an engagement counts as a renewal, so that a second failure soon after brakes again. */
+export function lastHeardMs({ heardMs }: Cadence, state: BrakeState, nowMs: number): number {
+  return state.brakedUntilMs <= nowMs ? Math.max(heardMs, state.brakedUntilMs) : heardMs;
 }
 
-export function takeCensus(subject: Heartbeat, groups: Iterable<Group>, nowMs: number): Census {
+/**
+ * The first row that fits a heartbeat says how it is counted:
+ *
+ * | It                                                   | Counts as |
+ * | ---------------------------------------------------- | --------- |
+ * | had expired when the subject was last heard          | nothing   |
+ * | renewed after the subject expired                    | heard     |
+ * | has not renewed for one and a half intervals         | silent    |
+ * | has not renewed for one interval                     | late      |
+ * | renewed after the subject fell silent                | heard     |
+ * | is due to renew within the horizon                   | pending   |
+ */
+export function countHeartbeats(
+  subject: Cadence,
+  groups: Iterable<HeartbeatGroup>,
+  nowMs: number,
+): HeartbeatCount {
   let [silent, late, heard, pending] = [0, 0, 0, 0];
   const fellSilentMs = subject.heardMs + silentAfterMs(subject);
-  for (const { heartbeats, standing } of groups) {
+  for (const { heartbeats, state } of groups) {
     for (const other of heartbeats) {
-      const heardMs = lastHeardMs(other, standing, nowMs);
-      if (heardMs + other.durationMs < subject.heardMs || isWaived(other, standing)) continue;
+      const heardMs = lastHeardMs(other, state, nowMs);
+      if (heardMs + other.durationMs < subject.heardMs || isExemptFromBrake(other, state)) continue;
       const ageMs = nowMs - heardMs;
-      // The end of a hold shows nothing about a route.
+      // Only a real renewal shows that a route works. The end of an engagement does not.
       const provenMs = other.notBeforeMs ?? other.heardMs;
       if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
@@ -115,21 +130,25 @@ export function takeCensus(subject: Heartbeat, groups: Iterable<Group>, nowMs: n
  * `doubt`: most of those that were due have not renewed, and the rest will soon tell. Without it, a
  * short ttl would expire before the longer ones beside it had missed a renewal.
  */
-export function decideBrake(census: Census): 'engage' | 'doubt' | 'clear' {
-  const { silent, late, heard, pending } = census;
+export function decideBrake(count: HeartbeatCount): 'engage' | 'doubt' | 'clear' {
+  const { silent, late, heard, pending } = count;
   if (silent >= MIN_SILENT && silent > late + heard + pending) return 'engage';
   const missing = silent + late;
   return missing > Math.max(1, heard) && missing + pending >= MIN_SILENT ? 'doubt' : 'clear';
 }
 
-/** Whether those that are still silent no longer outnumber those that have renewed during the hold. */
-export function haveReturned(hold: Hold, groups: Iterable<Group>, nowMs: number): boolean {
+/** Whether as many have renewed during the engagement as are still silent. */
+export function haveReturned(
+  { onsetMs, sinceMs }: Engagement,
+  groups: Iterable<HeartbeatGroup>,
+  nowMs: number,
+): boolean {
   let lead = 0;
-  for (const { heartbeats, standing } of groups) {
+  for (const { heartbeats, state } of groups) {
     for (const other of heartbeats) {
-      if (other.heardMs + other.durationMs < hold.onsetMs || isWaived(other, standing)) continue;
+      if (other.heardMs + other.durationMs < onsetMs || isExemptFromBrake(other, state)) continue;
       if (nowMs - other.heardMs >= silentAfterMs(other)) lead++;
-      else if (other.heardMs > hold.sinceMs) lead--;
+      else if (other.heardMs > sinceMs) lead--;
     }
   }
   return lead <= 0;

@@ -8,29 +8,29 @@ import type { Now } from '../time/now.js';
 import { combineConsent, type NamespaceConsent } from './consent.js';
 import { msUntilProven } from '../lease/expiry.js';
 import { REAP_LABEL } from '../lease/labels.js';
-import { heartbeatOf, type LeaseRecord, type PodRecord } from './records.js';
+import { cadenceOf, type LeaseRecord, type PodRecord } from './records.js';
 import { mayBack } from '../heartbeat/rules/stamp.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
-const MAX_HOLD_MS = 300_000;
+const MAX_GRACE_MS = 300_000;
 const CONSENTING = { [REAP_LABEL]: 'true' };
 
-export interface Rules {
+export interface ReapRules {
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
 }
 
 /** What keeps anything from being deleted, however silent. Times are monotonic. */
-export interface Restraints {
+export interface Safeguards {
   /** The API server has taken writes without a break since this time. */
   readonly writableSinceMs: number;
   /** When the last pause ends, or ended. */
   readonly pausedUntilMs?: number;
-  /** See `Standing`. */
+  /** See `BrakeState`. */
   readonly brakedUntilMs?: number;
 }
 
-export interface Facts extends Restraints {
+export interface ReapFacts extends Safeguards {
   readonly pod: PodRecord;
   readonly namespaceConsent: NamespaceConsent | undefined;
   /** The Lease of the Pod's name, whoever owns it. */
@@ -49,10 +49,10 @@ export interface Reap extends Silence {
   readonly action: 'delete' | 'evict';
 }
 
-export interface Wait {
+export interface Delay {
   readonly kind: 'wait';
-  /** `held`: it has its ttl again, after an outage, a new leader, a pause or the brake. */
-  readonly why: 'not silent' | 'paused' | 'braked' | 'held';
+  /** `grace`: it has its ttl again, after an outage, a new leader, a pause or the brake. */
+  readonly why: 'not silent' | 'paused' | 'braked' | 'grace';
   /** Until it is worth asking again. */
   readonly remainingMs: number;
 }
@@ -62,9 +62,9 @@ export interface Spare {
   readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease';
 }
 
-export type Decision = Spare | Wait | Reap;
+export type ReapDecision = Spare | Delay | Reap;
 
-export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
+export function decideReap(facts: ReapFacts, rules: ReapRules, now: Now): ReapDecision {
   if (facts.pod.terminating) return { kind: 'spare', why: 'terminating' };
 
   // 1. Consent. Nothing on a Lease can give it.
@@ -79,7 +79,11 @@ export function decideReap(facts: Facts, rules: Rules, now: Now): Decision {
 }
 
 /** For a Lease that owns objects. Each of them consented, by naming it as its owner. */
-export function decideOwnerReap(facts: Omit<Facts, 'pod'>, rules: Rules, now: Now): Decision {
+export function decideOwnerReap(
+  facts: Omit<ReapFacts, 'pod'>,
+  rules: ReapRules,
+  now: Now,
+): ReapDecision {
   const { lease, namespaceConsent } = facts;
   if (namespaceConsent === 'never') return { kind: 'spare', why: 'vetoed' };
   if (!lease?.isOwner || !Number.isFinite(lease.durationMs))
@@ -90,40 +94,40 @@ export function decideOwnerReap(facts: Omit<Facts, 'pod'>, rules: Rules, now: No
 function decideOnSilence(
   silence: Silence,
   action: Reap['action'],
-  facts: Omit<Facts, 'pod'>,
+  facts: Omit<ReapFacts, 'pod'>,
   now: Now,
-): Decision {
+): ReapDecision {
   const { remainingMs, limitMs } = silence;
   if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
 
   // 3. The client could have renewed: it has had the time, and a working API server.
-  const restraints = heartbeatOf(facts.lease) ? facts : { ...facts, brakedUntilMs: undefined };
-  const wait = restraintOn(limitMs, restraints, now);
+  const safeguards = cadenceOf(facts.lease) ? facts : { ...facts, brakedUntilMs: undefined };
+  const wait = delayFor(limitMs, safeguards, now);
   if (wait.remainingMs > 0) return wait;
 
   return { ...silence, kind: 'reap', action, remainingMs: Math.max(remainingMs, wait.remainingMs) };
 }
 
 /** For anything that has been silent for its `limitMs`. It may go once `remainingMs` is 0 or less. */
-export function restraintOn(limitMs: number, restraints: Restraints, now: Now): Wait {
-  const { writableSinceMs, pausedUntilMs = -Infinity, brakedUntilMs = -Infinity } = restraints;
+export function delayFor(limitMs: number, safeguards: Safeguards, now: Now): Delay {
+  const { writableSinceMs, pausedUntilMs = -Infinity, brakedUntilMs = -Infinity } = safeguards;
   const [pausedMs, brakedMs] = [pausedUntilMs - now.monotonicMs, brakedUntilMs - now.monotonicMs];
   if (pausedMs > 0) return { kind: 'wait', why: 'paused', remainingMs: pausedMs };
   if (brakedMs > 0) return { kind: 'wait', why: 'braked', remainingMs: brakedMs };
   const sinceMs = Math.max(writableSinceMs, pausedUntilMs, brakedUntilMs);
-  return { kind: 'wait', why: 'held', remainingMs: msUntilReleased(limitMs, sinceMs, now) };
+  return { kind: 'wait', why: 'grace', remainingMs: graceLeftMs(limitMs, sinceMs, now) };
 }
 
-function expiryOf(lease: LeaseRecord, rules: Rules, now: Now): Silence {
+function expiryOf(lease: LeaseRecord, rules: ReapRules, now: Now): Silence {
   const remainingMs = Math.max(
     msUntilProven(lease, now, 'reap', rules.maxSkewMs),
     // The API server's clock can jump too, so it never spares us the first minutes of watching.
-    msUntilReleased(lease.durationMs, lease.observedAtMs, now),
+    graceLeftMs(lease.durationMs, lease.observedAtMs, now),
   );
   return { reason: 'expired', limitMs: lease.durationMs, remainingMs };
 }
 
-function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | undefined {
+function silenceOf({ pod, lease }: ReapFacts, rules: ReapRules, now: Now): Silence | undefined {
   const expires = lease !== undefined && Number.isFinite(lease.durationMs);
   if (expires && lease.backing.podUid !== undefined && mayBackPod(lease, pod)) {
     return expiryOf(lease, rules, now);
@@ -136,8 +140,8 @@ function silenceOf({ pod, lease }: Facts, rules: Rules, now: Now): Silence | und
   return { reason: 'missing-lease', limitMs, remainingMs: heardMs + limitMs - now.monotonicMs };
 }
 
-function msUntilReleased(limitMs: number, heldSinceMs: number, now: Now): number {
-  return heldSinceMs + Math.min(limitMs, MAX_HOLD_MS) - now.monotonicMs;
+function graceLeftMs(limitMs: number, sinceMs: number, now: Now): number {
+  return sinceMs + Math.min(limitMs, MAX_GRACE_MS) - now.monotonicMs;
 }
 
 export function mayBackPod(
@@ -151,12 +155,12 @@ export function mayBackPod(
 /** 0 or less once a held Lease that backs no pod may be deleted. */
 export function msUntilCollectable(
   lease: LeaseRecord,
-  restraints: Restraints,
-  rules: Rules,
+  safeguards: Safeguards,
+  rules: ReapRules,
   now: Now,
 ): number {
   return Math.max(
     msUntilProven(lease, now, 'take', rules.maxSkewMs),
-    restraintOn(lease.durationMs, restraints, now).remainingMs,
+    delayFor(lease.durationMs, safeguards, now).remainingMs,
   );
 }

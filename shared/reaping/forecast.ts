@@ -2,7 +2,7 @@
 
 import type { KubeObject, Labels } from '../kube/objects.js';
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
-import { standingOf, type Hold } from './brake.js';
+import { brakeStateOf, type Engagement } from './brake.js';
 import { namespaceConsentIn } from './consent.js';
 import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from '../lease/expiry.js';
 import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
@@ -11,11 +11,11 @@ import { combinePauses, recordPause, type Pause } from './pause.js';
 import {
   decideOwnerReap,
   decideReap,
-  restraintOn,
-  type Decision,
+  delayFor,
+  type ReapDecision,
   type Reap,
-  type Restraints,
-  type Rules,
+  type Safeguards,
+  type ReapRules,
   type Spare,
 } from './decision.js';
 import { reportOf, shifted } from './report.js';
@@ -75,7 +75,7 @@ export function pauseFrom(leases: readonly (Lease | undefined)[], now: Now): Pau
 }
 
 /** The holds in a leader's report, on our monotonic clock. */
-export function holdsOf(leader: Lease | undefined, now: Now): Hold[] {
+export function holdsOf(leader: Lease | undefined, now: Now): Engagement[] {
   const holds = (leader && reportOf(leader)?.holds) ?? [];
   return holds.map((hold) => shifted(hold, now.monotonicMs - clusterTimeMs(now)));
 }
@@ -83,18 +83,18 @@ export function holdsOf(leader: Lease | undefined, now: Now): Hold[] {
 function restraintsIn(
   { namespace, leader, pauses }: Surroundings,
   now: Now,
-): (at: Now) => Restraints {
+): (at: Now) => Safeguards {
   const pause = pauseFrom(pauses, now);
   const holds = holdsOf(leader, now).filter((hold) => (hold.namespace ?? namespace) === namespace);
   const writableSinceMs = monotonicAt(leader?.spec?.acquireTime, now);
   return (at) => ({
     writableSinceMs,
     pausedUntilMs: pause.untilMs,
-    brakedUntilMs: standingOf(holds, pause.resumedMs, at.monotonicMs).brakedUntilMs,
+    brakedUntilMs: brakeStateOf(holds, pause.resumedMs, at.monotonicMs).brakedUntilMs,
   });
 }
 
-function rulesOf(leader: Lease | undefined): Rules {
+function rulesOf(leader: Lease | undefined): ReapRules {
   const defaults = {
     maxSkewMs: DEFAULT_MAX_SKEW_MS,
     missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
@@ -137,7 +137,7 @@ export function forecastOwner(lease: Lease, surroundings: Surroundings, now: Now
 }
 
 /** Follows the decisions from one wait to the next. It cannot foresee the brake engaging. */
-function follow(decide: (at: Now) => Decision, now: Now): Forecast {
+function follow(decide: (at: Now) => ReapDecision, now: Now): Forecast {
   let delay: Due['delay'];
   for (let inMs = 0; ;) {
     const decision = decide(estimated(now, inMs));
@@ -157,7 +157,7 @@ export function forecastCollection(lease: Lease, surroundings: Surroundings, now
   let inMs = Math.max(0, silenceMs);
   let delay: Due['delay'];
   while (inMs < Infinity) {
-    const { why, remainingMs } = restraintOn(durationMs, restraints, estimated(now, inMs));
+    const { why, remainingMs } = delayFor(durationMs, restraints, estimated(now, inMs));
     if (remainingMs <= 0) break;
     if (why === 'paused') delay = why;
     inMs += Math.ceil(remainingMs);

@@ -43,7 +43,7 @@ export function recordPause(
   return { fingerprint, untilMs, resumedMs: previous?.resumedMs ?? -Infinity };
 }
 
-/** Times come first: a Lease that an install made empty would be released as Terraform's is, with none. */
+/** Renews first: a Lease with no times, as an install makes it, would be released with none. */
 export function resumed(lease: Lease, wallMs: number): Lease {
   return released(renewed(lease, wallMs, 1), wallMs);
 }

@@ -2,7 +2,7 @@
 
 import type { KubeObject } from '../kube/objects.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
-import type { Heartbeat } from './brake.js';
+import type { Cadence } from './brake.js';
 import { consentIn, type Consent } from './consent.js';
 import { newestWriteTimeMs, timingOf, type Observation, type Timing } from '../lease/expiry.js';
 import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
@@ -16,7 +16,7 @@ export interface Period {
 }
 
 /** What the leader knows of a version of a Lease, beyond what is written in it. */
-interface Sighting {
+interface VersionFacts {
   readonly lastWrite?: Period | undefined;
   /** No version came between the previous one and this. */
   readonly isEvent?: boolean;
@@ -54,7 +54,7 @@ function lastWriteMs({ metadata }: Lease): number | undefined {
   ]);
 }
 
-/** The latest that a write with this stamp can have been made, on the monotonic clock. */
+/** The latest that a write with this time in managedFields can have been made, on the monotonic clock. */
 export function writtenAtMs(
   writeTimeMs: number | undefined,
   monotonicMs: number,
@@ -85,9 +85,9 @@ function intervalOf(
   return wasRenewed || metadata.annotations?.[HEARTBEAT_ANNOTATION] ? usualMs : undefined;
 }
 
-/** Undefined for a Lease that nobody was renewing, which the brake neither counts nor holds. */
-export function heartbeatOf(lease: LeaseRecord | undefined): Heartbeat | undefined {
-  return lease?.intervalMs === undefined ? undefined : (lease as Heartbeat);
+/** Undefined for a Lease that nobody was renewing, which the brake neither counts nor delays. */
+export function cadenceOf(lease: LeaseRecord | undefined): Cadence | undefined {
+  return lease?.intervalMs === undefined ? undefined : (lease as Cadence);
 }
 
 /** The label alone must not get somebody's lock deleted, so it has to be a heartbeat too. */
@@ -102,7 +102,7 @@ export function recordLease(
   previous: LeaseRecord | undefined,
   monotonicMs: number,
   serverMs?: number,
-  { lastWrite, isEvent = false }: Sighting = {},
+  { lastWrite, isEvent = false }: VersionFacts = {},
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
@@ -133,7 +133,7 @@ export function recordLease(
     gapMs,
     intervalMs: intervalOf(lease, timing, gapMs, previous),
     observedAtMs: monotonicMs,
-    // A client can send back an old stamp, but cannot hide a change that we saw. So the API
+    // A client can send back an old write time, but cannot hide a change that we saw. So the API
     // server's clock speaks only for the time before we first saw the Lease.
     writeTimeMs: previous || writeTimeMs === undefined ? undefined : lastWriteMs(lease),
   };

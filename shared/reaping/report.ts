@@ -1,7 +1,7 @@
 // What the leader writes about itself on its Lease, for the plugin and for the next leader.
 
 import { withAnnotation } from '../kube/objects.js';
-import type { Hold } from './brake.js';
+import type { Engagement } from './brake.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
@@ -27,8 +27,8 @@ export interface ReaperReport {
   readonly gcSelector?: string | undefined;
   /** Why it cannot do its work. */
   readonly problems: readonly Problem[];
-  /** Their times are the API server's. */
-  readonly holds: readonly Hold[];
+  /** The brake's engagements. Their times are the API server's. */
+  readonly holds: readonly Engagement[];
 }
 
 export interface Problem {
@@ -87,9 +87,9 @@ export function isDryRunLeader(lease: Lease): boolean {
   return holderOf(lease) !== '' && reasonOf(lease) === DRY_RUN_REASON;
 }
 
-/** Puts a hold's times on another clock. */
-export function shifted(hold: Hold, byMs: number): Hold {
+/** Puts an engagement's times on another clock. */
+export function shifted(engagement: Engagement, byMs: number): Engagement {
   const move = (ms: number): number => Math.round(ms + byMs);
-  const { onsetMs, sinceMs, untilMs } = hold;
-  return { ...hold, onsetMs: move(onsetMs), sinceMs: move(sinceMs), untilMs: move(untilMs) };
+  const { onsetMs, sinceMs, untilMs } = engagement;
+  return { ...engagement, onsetMs: move(onsetMs), sinceMs: move(sinceMs), untilMs: move(untilMs) };
 }

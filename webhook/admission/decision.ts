@@ -10,11 +10,11 @@ import type { Answer, PatchOperation } from './review.js';
 
 export const OUTCOMES = ['stamped', 'unchanged', 'skipped', 'probe', 'error', 'invalid'] as const;
 
-export interface Decision extends Answer {
+export interface AdmissionDecision extends Answer {
   readonly outcome: (typeof OUTCOMES)[number];
 }
 
-export const SKIPPED: Decision = { outcome: 'skipped' };
+export const SKIPPED: AdmissionDecision = { outcome: 'skipped' };
 
 /** Under OwnerReferencesPermissionEnforcement, an update that changes owners needs `delete`. */
 const OWNER_WARNING = `this Lease is now owned by its pod; an update that drops ownerReferences may be refused unless you may delete the Lease; to opt out, create it with the label ${POD_BACKED_LABEL}=false`;
@@ -40,7 +40,7 @@ export function decide(
   namespace: Metadata,
   stampLabels: Labels,
   isOurs = false,
-): Decision {
+): AdmissionDecision {
   if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(backingOf(lease), pod)) return SKIPPED;
   const patch = patchBetween(lease.metadata, stamped(lease, pod.uid, stampLabels).metadata);
   // Somebody who wrote `reap=false` has already decided, and needs no advice.

@@ -9,16 +9,20 @@ import { PRODUCT, VERSION } from '../../shared/product.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
 import type { Namespaces } from '../namespaces.js';
 import type { Runtime } from '../runtime.js';
-import { decide, SKIPPED, type Decision } from './decision.js';
+import { decide, SKIPPED, type AdmissionDecision } from './decision.js';
 import type { AdmissionRequest } from './review.js';
 
 /** Under the `timeoutSeconds: 2` of the webhook configuration. */
 const DEADLINE_MS = 1500;
 
-export type Admit = (request: AdmissionRequest) => Promise<Decision>;
+export type Admit = (request: AdmissionRequest) => Promise<AdmissionDecision>;
 
 export function admitter({ client, log, options }: Runtime, namespaces: Namespaces): Admit {
-  async function lookUp(lease: Lease, namespaceName: string, isOurs: boolean): Promise<Decision> {
+  async function lookUp(
+    lease: Lease,
+    namespaceName: string,
+    isOurs: boolean,
+  ): Promise<AdmissionDecision> {
     const call: Call = { timeoutMs: DEADLINE_MS };
     const [pod, labels] = await Promise.all([
       // Read live: a cached UID could be that of a deleted pod, whose Leases are collected at once.

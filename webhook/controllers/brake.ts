@@ -3,15 +3,15 @@
 import {
   decideBrake,
   haveReturned,
-  isWaived,
+  isExemptFromBrake,
   lastHeardMs,
-  standingOf,
-  takeCensus,
-  type Census,
-  type Group,
-  type Heartbeat,
-  type Hold,
-  type Standing,
+  brakeStateOf,
+  countHeartbeats,
+  type HeartbeatCount,
+  type HeartbeatGroup,
+  type Cadence,
+  type Engagement,
+  type BrakeState,
 } from '../../shared/reaping/brake.js';
 import { shifted } from '../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../shared/time/now.js';
@@ -21,18 +21,18 @@ import type { Pauses } from './pauses.js';
 
 type Scope = string | undefined;
 
-interface Decision {
+interface ReapDecision {
   readonly kind: ReturnType<typeof decideBrake>;
   readonly scope?: Scope;
-  readonly census?: Census;
+  readonly count?: HeartbeatCount;
 }
 
 /** A renewal costs one write to a map. The heartbeats are counted only when one is due to go. */
 export class Brake {
   /** By namespace and then by key: the heartbeats whose silence would delete something. */
-  readonly #heartbeats = new Map<string, Map<string, Heartbeat>>();
+  readonly #heartbeats = new Map<string, Map<string, Cadence>>();
   /** The last hold of each scope. One that has ended stays for as long as somebody is still silent. */
-  readonly #holds = new Map<Scope, Hold>();
+  readonly #holds = new Map<Scope, Engagement>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends a hold. */
   readonly #offsetMs: number;
   #refreshing: Promise<number> | undefined;
@@ -46,7 +46,7 @@ export class Brake {
     const now = leader.client.now();
     this.#offsetMs = clusterTimeMs(now) - now.monotonicMs;
     const holdMs = leader.options.massExpiryHoldMs;
-    for (const stored of holdMs > 0 ? leader.inheritedHolds : []) {
+    for (const stored of holdMs > 0 ? leader.inheritedEngagements : []) {
       const hold = shifted(stored, -this.#offsetMs);
       const latestMs = Math.min(hold.sinceMs, now.monotonicMs) + holdMs;
       this.#holds.set(hold.namespace, { ...hold, untilMs: Math.min(hold.untilMs, latestMs) });
@@ -54,7 +54,7 @@ export class Brake {
   }
 
   /** With no heartbeat, the key no longer counts. */
-  track(namespace: string, key: string, heartbeat: Heartbeat | undefined): void {
+  track(namespace: string, key: string, heartbeat: Cadence | undefined): void {
     const members = this.#heartbeats.get(namespace);
     if (!heartbeat) {
       if (members?.delete(key) && members.size === 0) this.#heartbeats.delete(namespace);
@@ -62,13 +62,13 @@ export class Brake {
     else this.#heartbeats.set(namespace, new Map([[key, heartbeat]]));
   }
 
-  standingIn(namespace: string, nowMs: number): Standing {
+  stateIn(namespace: string, nowMs: number): BrakeState {
     const holds = [this.#holds.get(namespace), this.#holds.get(undefined)];
-    return standingOf(holds, this.pauses.in(namespace).resumedMs, nowMs);
+    return brakeStateOf(holds, this.pauses.in(namespace).resumedMs, nowMs);
   }
 
   /** Whether the other heartbeats let this one be reaped. If not, call `consider`. */
-  allows(namespace: string, heartbeat: Heartbeat, nowMs: number): boolean {
+  allows(namespace: string, heartbeat: Cadence, nowMs: number): boolean {
     return this.#decide(namespace, heartbeat, nowMs).kind === 'clear';
   }
 
@@ -87,16 +87,16 @@ export class Brake {
   }
 
   /** Engages the brake, if a fresh list bears out the cache: a stalled watch looks like silence. */
-  async consider(namespace: string, heartbeat: Heartbeat): Promise<void> {
+  async consider(namespace: string, heartbeat: Cadence): Promise<void> {
     const { client, log, metrics, options } = this.leader;
     const askedMs = client.clock.monotonicMs();
     if (this.#decide(namespace, heartbeat, askedMs).kind !== 'engage') return;
     await this.refresh();
     const sinceMs = client.clock.monotonicMs();
-    if (this.standingIn(namespace, sinceMs).brakedUntilMs > sinceMs) return;
-    const { kind, scope, census } = this.#decide(namespace, heartbeat, askedMs);
-    if (kind !== 'engage' || !census) return;
-    const { silent, heard } = census;
+    if (this.stateIn(namespace, sinceMs).brakedUntilMs > sinceMs) return;
+    const { kind, scope, count } = this.#decide(namespace, heartbeat, askedMs);
+    if (kind !== 'engage' || !count) return;
+    const { silent, heard } = count;
     const times = { onsetMs: heartbeat.heardMs, untilMs: sinceMs + options.massExpiryHoldMs };
     this.#holds.set(scope, { namespace: scope, silent, sinceMs, ...times });
     metrics.brakeEngagements.inc();
@@ -129,16 +129,16 @@ export class Brake {
   }
 
   /** On the API server's clock. */
-  holds(): Hold[] {
+  holds(): Engagement[] {
     return [...this.#holds.values()].map((hold) => shifted(hold, this.#offsetMs));
   }
 
-  #isInForce(hold: Hold, nowMs: number): boolean {
+  #isInForce(hold: Engagement, nowMs: number): boolean {
     const { resumedMs } = this.pauses.in(hold.namespace);
-    return standingOf([hold], resumedMs, nowMs).brakedUntilMs > nowMs;
+    return brakeStateOf([hold], resumedMs, nowMs).brakedUntilMs > nowMs;
   }
 
-  #isAnyUnheard(scope: Scope, hold: Hold, nowMs: number): boolean {
+  #isAnyUnheard(scope: Scope, hold: Engagement, nowMs: number): boolean {
     const sinceMs = hold.returned ? hold.untilMs : hold.sinceMs;
     for (const { heartbeats } of this.#groups(scope, nowMs)) {
       for (const { heardMs } of heartbeats) if (heardMs <= sinceMs) return true;
@@ -146,26 +146,26 @@ export class Brake {
     return false;
   }
 
-  *#groups(scope: Scope, nowMs: number): Generator<Group> {
+  *#groups(scope: Scope, nowMs: number): Generator<HeartbeatGroup> {
     for (const namespace of scope === undefined ? this.#heartbeats.keys() : [scope]) {
       const heartbeats = this.#heartbeats.get(namespace)?.values() ?? [];
-      yield { heartbeats, standing: this.standingIn(namespace, nowMs) };
+      yield { heartbeats, state: this.stateIn(namespace, nowMs) };
     }
   }
 
-  #decide(namespace: string, heartbeat: Heartbeat, nowMs: number): Decision {
-    const standing = this.standingIn(namespace, nowMs);
-    if (this.leader.options.massExpiryHoldMs === 0 || isWaived(heartbeat, standing)) {
+  #decide(namespace: string, heartbeat: Cadence, nowMs: number): ReapDecision {
+    const state = this.stateIn(namespace, nowMs);
+    if (this.leader.options.massExpiryHoldMs === 0 || isExemptFromBrake(heartbeat, state)) {
       return { kind: 'clear' };
     }
-    const subject = { ...heartbeat, heardMs: lastHeardMs(heartbeat, standing, nowMs) };
-    const decideIn = (scope: Scope): Decision & { census: Census } => {
-      const census = takeCensus(subject, this.#groups(scope, nowMs), nowMs);
-      return { kind: decideBrake(census), scope, census };
+    const subject = { ...heartbeat, heardMs: lastHeardMs(heartbeat, state, nowMs) };
+    const decideIn = (scope: Scope): ReapDecision & { count: HeartbeatCount } => {
+      const count = countHeartbeats(subject, this.#groups(scope, nowMs), nowMs);
+      return { kind: decideBrake(count), scope, count };
     };
     const [here, everywhere] = [decideIn(namespace), decideIn(undefined)];
     // A silence that stays within one namespace does not stop the reaper in the others.
-    if (everywhere.kind === 'engage' && everywhere.census.silent > here.census.silent) {
+    if (everywhere.kind === 'engage' && everywhere.count.silent > here.count.silent) {
       return everywhere;
     }
     return here.kind === 'clear' ? everywhere : here;

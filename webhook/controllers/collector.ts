@@ -59,11 +59,11 @@ export class Collector implements Reconciler {
   dueInMs(key: string, now = this.leader.client.now()): number {
     const lease = this.#leases.get(key);
     if (!lease || this.#reported.has(lease)) return Infinity;
-    const restraints = {
+    const safeguards = {
       writableSinceMs: this.leader.writableSinceMs(),
       pausedUntilMs: this.pauses.in(splitKey(key).namespace).untilMs,
     };
-    return msUntilCollectable(lease, restraints, this.leader.options, now);
+    return msUntilCollectable(lease, safeguards, this.leader.options, now);
   }
 
   async reconcile(key: string): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Call } from '../../shared/kube/http/transport.js';
-import type { Hold } from '../../shared/reaping/brake.js';
+import type { Engagement } from '../../shared/reaping/brake.js';
 import { NODE_LEASE_NAMESPACE } from '../../shared/lease/labels.js';
 import type { ReaperReport } from '../../shared/reaping/report.js';
 import type { Runtime } from '../runtime.js';
@@ -14,13 +14,13 @@ export interface LeaderContext extends Runtime {
   /** A dry run beside a real install. It leads nothing, and writes nothing. */
   readonly isObserver: boolean;
   /** From the last leader's report. */
-  readonly inheritedHolds: readonly Hold[];
+  readonly inheritedEngagements: readonly Engagement[];
   readonly timeline: Timeline;
   /** Writes the report on the leader's Lease. */
   publish(report: Omit<ReaperReport, 'leader'>): Promise<void>;
   /** Renews the leader's Lease, and says whether the API server took that write. */
   proveWritable(): Promise<boolean>;
-  /** See `Restraints.writableSinceMs`. */
+  /** See `Safeguards.writableSinceMs`. */
   writableSinceMs(): number;
 }
 

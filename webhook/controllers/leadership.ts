@@ -30,7 +30,7 @@ export function observe(
     ...runtime,
     signal,
     isObserver: true,
-    inheritedHolds: [],
+    inheritedEngagements: [],
     timeline: new Timeline(runtime.client.clock),
     publish: () => Promise.resolve(),
     proveWritable: () => Promise.resolve(true),
@@ -53,7 +53,7 @@ function contextFor(
     ...runtime,
     signal,
     isObserver: false,
-    inheritedHolds: reportOf(ours)?.holds ?? [],
+    inheritedEngagements: reportOf(ours)?.holds ?? [],
     timeline,
     publish: (report) =>
       withLease(

@@ -11,11 +11,11 @@ import { blankLease } from '../../shared/lease/lease.js';
 import {
   decideOwnerReap,
   decideReap,
-  type Decision,
-  type Facts,
+  type ReapDecision,
+  type ReapFacts,
   type Reap,
 } from '../../shared/reaping/decision.js';
-import { heartbeatOf, recordPod, type PodRecord } from '../../shared/reaping/records.js';
+import { cadenceOf, recordPod, type PodRecord } from '../../shared/reaping/records.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import type { Now } from '../../shared/time/now.js';
@@ -78,9 +78,7 @@ export class Reaper implements Reconciler {
     const isExposed = decision !== undefined && decision.kind !== 'spare';
     if (!isExposed || (decision.kind === 'wait' && decision.why === 'not silent')) this.#reset(key);
     const counts = isExposed && !this.#isSettled(key);
-    const heartbeat = counts
-      ? heartbeatOf(this.parts.cache.leases.get(leaseKeyOf(key)))
-      : undefined;
+    const heartbeat = counts ? cadenceOf(this.parts.cache.leases.get(leaseKeyOf(key))) : undefined;
     this.parts.brake.track(splitKey(key).namespace, key, heartbeat);
     if (!counts) return Infinity;
     if (decision.kind === 'reap') {
@@ -139,7 +137,7 @@ export class Reaper implements Reconciler {
     const decision = this.#decide({ ...this.#facts(key, asked), namespaceConsent }, record, asked);
     const doomed = pod ?? lease;
     if (decision.kind !== 'reap' || !doomed) return;
-    const heartbeat = heartbeatOf(known);
+    const heartbeat = cadenceOf(known);
     if (known && heartbeat && this.#missedByWatch.has(known)) {
       // The watch may have missed the others' renewals too. The brake would take them for long dead.
       if ((await brake.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
@@ -194,7 +192,7 @@ export class Reaper implements Reconciler {
     return { uid, consent: undefined, terminating: false, observedAtMs: Infinity };
   }
 
-  #facts(key: string, now: Now): Omit<Facts, 'pod'> {
+  #facts(key: string, now: Now): Omit<ReapFacts, 'pod'> {
     const { cache, pauses, brake } = this.parts;
     const { namespace } = splitKey(key);
     return {
@@ -202,17 +200,17 @@ export class Reaper implements Reconciler {
       lease: cache.leases.get(leaseKeyOf(key)),
       writableSinceMs: this.leader.writableSinceMs(),
       pausedUntilMs: pauses.in(namespace).untilMs,
-      brakedUntilMs: brake.standingIn(namespace, now.monotonicMs).brakedUntilMs,
+      brakedUntilMs: brake.stateIn(namespace, now.monotonicMs).brakedUntilMs,
     };
   }
 
-  #forecast(key: string, now: Now): Decision | undefined {
+  #forecast(key: string, now: Now): ReapDecision | undefined {
     const pod = isOwnerKey(key) ? undefined : this.#expectedPod(key);
     return pod || isOwnerKey(key) ? this.#decide(this.#facts(key, now), pod, now) : undefined;
   }
 
   /** With no pod, the Lease itself is judged. */
-  #decide(facts: Omit<Facts, 'pod'>, pod: PodRecord | undefined, now: Now): Decision {
+  #decide(facts: Omit<ReapFacts, 'pod'>, pod: PodRecord | undefined, now: Now): ReapDecision {
     const { options } = this.leader;
     return pod ? decideReap({ ...facts, pod }, options, now) : decideOwnerReap(facts, options, now);
   }

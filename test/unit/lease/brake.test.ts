@@ -3,15 +3,15 @@ import fc from 'fast-check';
 import {
   decideBrake,
   haveReturned,
-  isWaived,
-  standingOf,
-  takeCensus,
-  type Heartbeat,
+  isExemptFromBrake,
+  brakeStateOf,
+  countHeartbeats,
+  type Cadence,
 } from '../../../shared/reaping/brake.js';
 import { REPORT_ANNOTATION } from '../../../shared/lease/labels.js';
 import { reportOf, withReport } from '../../../shared/reaping/report.js';
 
-const FREE = standingOf([], -Infinity, 0);
+const FREE = brakeStateOf([], -Infinity, 0);
 const beat = (heard: number, ttl = 15) => ({
   heardMs: heard * 1000,
   intervalMs: (ttl * 1000) / 3,
@@ -21,17 +21,17 @@ const many = (count: number, heard: number, ttl?: number) => Array(count).fill(b
 
 /** The verdict on `subject`, at its deadline unless a time is given. */
 function verdict(
-  subject: Heartbeat,
-  others: Heartbeat[],
+  subject: Cadence,
+  others: Cadence[],
   nowMs = subject.heardMs + subject.durationMs,
 ) {
   return decideBrake(
-    takeCensus(subject, [{ heartbeats: [subject, ...others], standing: FREE }], nowMs),
+    countHeartbeats(subject, [{ heartbeats: [subject, ...others], state: FREE }], nowMs),
   );
 }
 
 describe("the brake's rule", () => {
-  const rows: [string, Heartbeat[], string, number?][] = [
+  const rows: [string, Cadence[], string, number?][] = [
     ['a lone client', [], 'clear'],
     ['four silent together', many(3, 2), 'clear'],
     ['five silent together', many(4, 2), 'engage'],
@@ -103,15 +103,15 @@ describe('a hold', () => {
   ] as const;
   for (const [what, given, resumedMs, seconds, expected] of rows) {
     it(`${what} brakes until ${expected[0]}, and ${expected[1] ? 'cannot' : 'can'} be repeated`, () => {
-      const standing = standingOf([undefined, given], resumedMs, seconds * 1000);
-      expect([standing.brakedUntilMs, isWaived(beat(0), standing)]).to.eql(expected);
+      const state = brakeStateOf([undefined, given], resumedMs, seconds * 1000);
+      expect([state.brakedUntilMs, isExemptFromBrake(beat(0), state)]).to.eql(expected);
     });
   }
 
   it('ends once as many have renewed as are still silent, not counting those long dead', () => {
     const after = (heard: number) => {
       const heartbeats = [...many(6 - heard, 0), ...many(heard, 49), ...many(9, -60)];
-      return haveReturned(hold, [{ heartbeats, standing: FREE }], 50_000);
+      return haveReturned(hold, [{ heartbeats, state: FREE }], 50_000);
     };
     expect([0, 2, 3, 6].map(after)).to.eql([false, false, true, true]);
   });

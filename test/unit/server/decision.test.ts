@@ -5,7 +5,11 @@ import type { Consent } from '../../../shared/reaping/consent.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
 import { microTime, type Now } from '../../../shared/time/now.js';
-import { decideReap, msUntilCollectable, type Facts } from '../../../shared/reaping/decision.js';
+import {
+  decideReap,
+  msUntilCollectable,
+  type ReapFacts,
+} from '../../../shared/reaping/decision.js';
 import {
   recordLease,
   renewedSinceCreation,
@@ -44,7 +48,7 @@ const seen = (spec?: LeaseSpec, metadata?: Partial<Metadata>) =>
   recordLease(leaseAt(0, spec, metadata), undefined, 0);
 const POD: PodRecord = { uid: 'p1', consent: 'delete', terminating: false, observedAtMs: 0 };
 const pod = (changes: Partial<PodRecord>) => ({ ...POD, ...changes });
-const FACTS: Facts = {
+const FACTS: ReapFacts = {
   pod: POD,
   namespaceConsent: undefined,
   lease: seen(),
@@ -54,7 +58,7 @@ const BY_NAMESPACE = { pod: pod({ consent: undefined }), namespaceConsent: 'dele
 const BARE = { labels: {}, ownerReferences: [] };
 
 /** Follows the verdicts' own waits from time 0, as the reaper does. */
-function fate(changes: Partial<Facts>) {
+function fate(changes: Partial<ReapFacts>) {
   for (let seconds = 0; ;) {
     const decision = decideReap({ ...FACTS, ...changes }, RULES, at(seconds));
     if (decision.kind === 'spare') return decision.why;
@@ -69,7 +73,7 @@ describe("the reaper's judgement", () => {
   const relabelled = leaseAt(-2 * HOUR, long, {
     managedFields: [specWrite(-2 * HOUR), { time: iso(-60) }],
   });
-  const rows: [string, Partial<Facts>, string][] = [
+  const rows: [string, Partial<ReapFacts>, string][] = [
     ['a consenting pod', {}, 'delete at 30s: expired'],
     [
       'a pod that asks for eviction',

@@ -1,6 +1,6 @@
 // The pauses and the holds that are in force, as `reaper status` and `doctor` show them.
 
-import { standingOf } from '../../../../shared/reaping/brake.js';
+import { brakeStateOf } from '../../../../shared/reaping/brake.js';
 import { holdsOf, pauseFrom } from '../../../../shared/reaping/forecast.js';
 import { PAUSE_ALL_LEASE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
@@ -48,7 +48,7 @@ export function restraintsOn(
     .map((hold) => {
       const { namespace, silent } = hold;
       const { resumedMs } = pauseFrom([pauseOf(namespace ?? wanted), pauseOf(undefined)], now);
-      const { brakedUntilMs } = standingOf([hold], resumedMs, now.monotonicMs);
+      const { brakedUntilMs } = brakeStateOf([hold], resumedMs, now.monotonicMs);
       return { namespace, endsInSeconds: secondsTo(brakedUntilMs), silent };
     });
   return { pauses: pauses.filter(applies), holds: holds.filter(applies) };
