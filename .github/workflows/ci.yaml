@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -24,6 +24,9 @@ jobs:
       KUBECTL_LEASE_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests build earlier releases from the history.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}

@@ -22,6 +22,8 @@ export interface Endpoint {
 }
 
 export interface ServerOptions {
+  /** The server's bundle. The default is this checkout's. */
+  readonly program?: string | undefined;
   readonly flags?: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
   /** The default holds a token of the shipped service account. */
@@ -38,8 +40,11 @@ export interface Replica extends Endpoint {
 }
 
 /** Applies manifests/, and returns where the API server will send admission requests. */
-export async function applyManifests(cluster: Cluster): Promise<Endpoint> {
-  await cluster.kubectl(['apply', '--kustomize', projectPath('manifests')]);
+export async function applyManifests(
+  cluster: Cluster,
+  manifests = projectPath('manifests'),
+): Promise<Endpoint> {
+  await cluster.kubectl(['apply', '--kustomize', manifests]);
   const account = `system:serviceaccount:${PRODUCT}:${PRODUCT}`;
   await until(
     async () =>
@@ -78,7 +83,7 @@ export async function startServer(
   const metricsPort = await freePort();
   const name = `server-${metricsPort}`;
   const args = [
-    projectPath('dist/webhook.cjs'),
+    options.program ?? projectPath('dist/webhook.cjs'),
     `--kubeconfig=${options.kubeconfig ?? (await plane.serviceAccountKubeconfig(PRODUCT, PRODUCT))}`,
     `--host=${host}`,
     `--port=${port}`,

@@ -127,7 +127,7 @@ async function installFromFirst(
   throw new Error([...failures, advice].join('\n'));
 }
 
-function cacheOf(env: NodeJS.ProcessEnv): string {
+export function cacheOf(env: NodeJS.ProcessEnv): string {
   return join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-lease');
 }
 

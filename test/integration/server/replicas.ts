@@ -87,6 +87,8 @@ export interface Launch {
   /** Behind the Service. Otherwise it gets no admission requests. */
   serving?: boolean;
   proxy?: FaultProxy;
+  /** A released server, in place of this checkout's. */
+  program?: string;
 }
 
 /** A control plane with the manifests applied. Each test launches the servers that it needs. */
@@ -99,8 +101,9 @@ export function useReplicas() {
     token = await own.plane.serviceAccountToken(PRODUCT, PRODUCT);
   });
 
-  async function launch({ flags = [], serving, proxy }: Launch = {}) {
+  async function launch({ flags = [], serving, proxy, program }: Launch = {}) {
     const replica = await startServer(own.plane, {
+      program,
       flags: ['--drain=0s', ...flags],
       endpoint: serving ? endpoint : undefined,
       kubeconfig: (proxy ?? own.plane).writeKubeconfig({ token }),
