@@ -3,14 +3,19 @@ const process = require('node:process');
 // Mocha adds `spec` to the files on its command line, so the default applies only without any.
 const chosen = process.argv.slice(2).filter((word) => /(^|\/)test(\/|$)|\.test\.ts$/.test(word));
 const needsPlane =
-  chosen.length === 0 || chosen.some((path) => !/(^|\/)test\/(unit|node|alerts)(\/|$)/.test(path));
+  chosen.length === 0 ||
+  chosen.some((path) => !/(^|\/)test\/(unit|simulation|node|alerts)(\/|$)/.test(path));
 const oneFile = chosen.length === 1 && /^[^*]*\.ts$/.test(chosen[0]);
 
 module.exports = {
   spec:
     chosen.length > 0
       ? []
-      : ['test/faults/*.test.ts', 'test/integration/**/*.test.ts', 'test/unit/**/*.test.ts'],
+      : [
+          'test/{faults,simulation}/*.test.ts',
+          'test/integration/**/*.test.ts',
+          'test/unit/**/*.test.ts',
+        ],
   extension: ['test.ts'],
   recursive: true,
   // If Mocha may require() a test, tsx loads a second, CommonJS copy of the support modules.

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
-import { simulate } from '../../simulation/bundle.js';
-import { FOUND_AT, PLANTED_BUGS } from '../../simulation/planted-bugs.js';
+import { simulate } from './bundle.js';
+import { FOUND_AT, PLANTED_BUGS } from './planted-bugs.js';
 
 describe('the simulation', function () {
   this.timeout(300_000);

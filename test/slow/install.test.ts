@@ -3,7 +3,7 @@
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { scratchDirectory } from '../../../scripts/control-plane/lifeline.js';
+import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import {
   environment,
   kubectl,
@@ -13,7 +13,7 @@ import {
   succeed,
   tempDirectory,
   useNamespace,
-} from '../../support/index.js';
+} from '../support/index.js';
 
 const DEPENDENT = `
 import { electLeader, keepHeartbeat, withLock } from 'kubectl-lease';

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { isolatedEnvironment } from '../../../scripts/control-plane/environment.js';
-import { projectPath, run, start, succeed, tempDirectory, until } from '../../support/index.js';
+import { isolatedEnvironment } from '../../scripts/control-plane/environment.js';
+import { projectPath, run, start, succeed, tempDirectory, until } from '../support/index.js';
 
 const USER_KUBECONFIG = 'not: [even valid';
 
