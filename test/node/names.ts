@@ -1,3 +1,5 @@
+import { VERSION } from '../../shared/product.js';
+
 /**
  * The API server listens on the address of its own Service, and dials webhook pods directly, so
  * the node needs no kube-proxy. These addresses exist only in the node's network namespace.
@@ -11,8 +13,8 @@ export const BUSYBOX_IMAGE = 'localhost/busybox:test';
 
 /** These have the names that the docs use. */
 export const SERVER_REPOSITORY = 'registry.example.com/kubectl-lease';
-export const SERVER_IMAGE = `${SERVER_REPOSITORY}:0.1.0`;
-export const PLUGIN_IMAGE = `${SERVER_REPOSITORY}/plugin:0.1.0`;
+export const SERVER_IMAGE = `${SERVER_REPOSITORY}:${VERSION}`;
+export const PLUGIN_IMAGE = `${SERVER_REPOSITORY}/plugin:${VERSION}`;
 export const SHOP_IMAGE = 'registry.example.com/shop:4.2';
 export const REPORT_IMAGE = 'registry.example.com/report:1.0';
 /** busybox, Node and the plugin. */

@@ -1,6 +1,7 @@
 // This file's name sorts after uninstall.test.ts: the chart takes the place of the manifests.
 
 import { expect } from 'chai';
+import { VERSION } from '../../shared/product.js';
 import {
   admin,
   cluster,
@@ -21,7 +22,7 @@ import { runPod } from './workloads.js';
 const RELEASE = ['corp', '--namespace=platform', '--wait', '--timeout=90s'];
 
 function deploy(verb: 'install' | 'upgrade', ...values: string[]) {
-  const all = [`image.repository=${SERVER_REPOSITORY}`, 'image.tag=0.1.0', ...values];
+  const all = [`image.repository=${SERVER_REPOSITORY}`, `image.tag=${VERSION}`, ...values];
   const chart = projectPath('manifests/chart');
   return succeed(helm([verb, ...RELEASE, chart, ...all.map((value) => `--set=${value}`)]));
 }

@@ -37,7 +37,7 @@ export function dependentKindsOf(lease: Lease): string[] {
 }
 
 /**
- * Two parts of this form are for version 0.1.0, which knows nothing of dependents. It never collects
+ * Two parts of this form are for the early 0.1.0, which knows nothing of dependents. It never collects
  * or locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
  */
 export function owning(lease: Lease, { namespaceUid, kinds }: Ownership): Lease {

@@ -20,7 +20,7 @@ export function hasSuccesses(lease: Lease): boolean {
 export function withSuccess(lease: Lease, value: string): Lease {
   const earlier = successesOf(lease);
   if (earlier.includes(value)) return lease;
-  // A server of version 0.1.0 knows nothing of the record, and goes by this label alone.
+  // A server of the early 0.1.0 knows nothing of the record, and goes by this label alone.
   const labels = { ...lease.metadata.labels };
   delete labels[GC_LABEL];
   const values = JSON.stringify([value, ...earlier].slice(0, MAX_VALUES));
