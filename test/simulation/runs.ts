@@ -1,8 +1,8 @@
 // The entry point of the bundle. Importing it changes this process for good.
 
 import { seconds } from './faults.js';
-import { churn, failingRoute } from './heartbeats.js';
-import { contendForLock } from './locks.js';
+import { churn, failingRoute } from './workloads/heartbeats.js';
+import { contendForLock } from './workloads/locks.js';
 import { ALL, World, type Tally } from './world.js';
 
 export interface Plan {

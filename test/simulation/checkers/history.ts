@@ -1,7 +1,7 @@
 // Every version of every object in one run, and what each server was told of them.
 
-import type { Process } from './process.js';
-import { ALL, type World } from './world.js';
+import type { Process } from '../process.js';
+import { ALL, type World } from '../world.js';
 
 /** The fresh reads of one judgement take no longer than the 5 s that a request may take. */
 const FRESH_MS = 5100;

@@ -1,13 +1,13 @@
 // A run in which commands contend for one lock, while others break it and delete it.
 
-import { scheduleFor } from '../../shared/lock/rules/schedule.js';
-import { runElection } from '../../shared/lock/elector.js';
-import { Client } from '../../shared/store/client.js';
-import { MAX_DELAY_MS } from './faults.js';
-import { LockChecker } from './lock-checker.js';
-import type { Process } from './process.js';
-import { deploy } from './server.js';
-import type { World } from './world.js';
+import { scheduleFor } from '../../../shared/lock/rules/schedule.js';
+import { runElection } from '../../../shared/lock/elector.js';
+import { Client } from '../../../shared/store/client.js';
+import { MAX_DELAY_MS } from '../faults.js';
+import { LockChecker } from '../checkers/locks.js';
+import type { Process } from '../process.js';
+import { deploy } from '../server.js';
+import type { World } from '../world.js';
 
 const LOCK = 'deploy';
 const FAULTY_MS = 90_000;

@@ -1,8 +1,8 @@
 // The promises of docs/guarantees.md. It knows nothing of how the product keeps them.
 
-import { MAX_DRIFT, seconds } from './faults.js';
-import type { Process } from './process.js';
-import type { World } from './world.js';
+import { MAX_DRIFT, seconds } from '../faults.js';
+import type { Process } from '../process.js';
+import type { World } from '../world.js';
 
 const ONCE = 'a successful --once is not run again';
 

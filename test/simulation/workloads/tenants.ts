@@ -1,8 +1,8 @@
 // What lives by a heartbeat. Each tenant is a name, under which one object follows another.
 
-import type { Process } from './process.js';
-import { consents, REAP, type ReapChecker } from './reap-checker.js';
-import type { World } from './world.js';
+import type { Process } from '../process.js';
+import { consents, REAP, type ReapChecker } from '../checkers/reaping.js';
+import type { World } from '../world.js';
 
 export abstract class Tenant {
   protected abstract readonly plural: string;

@@ -1,10 +1,10 @@
 // When the server may delete, as docs/operations.md says it. It knows nothing of how the server decides.
 
-import { MAX_DRIFT, MAX_SKEW_MS, seconds } from './faults.js';
+import { MAX_DRIFT, MAX_SKEW_MS, seconds } from '../faults.js';
 import { History } from './history.js';
-import type { Process } from './process.js';
-import { MISSING_LEASE_GRACE_MS } from './server.js';
-import type { World } from './world.js';
+import type { Process } from '../process.js';
+import { MISSING_LEASE_GRACE_MS } from '../server.js';
+import type { World } from '../world.js';
 
 export const REAP = 'kubectl-lease.io/reap';
 const OWNER = 'kubectl-lease.io/owns-objects';

@@ -1,9 +1,9 @@
 // Runs in which pods and other objects live by their heartbeats.
 
-import { REAP, ReapChecker } from './reap-checker.js';
-import { BRAKE_HOLD_MS, deploy, MISSING_LEASE_GRACE_MS } from './server.js';
+import { REAP, ReapChecker } from '../checkers/reaping.js';
+import { BRAKE_HOLD_MS, deploy, MISSING_LEASE_GRACE_MS } from '../server.js';
 import { Dependent, PodTenant, type Tenant } from './tenants.js';
-import { ALL, type World } from './world.js';
+import { ALL, type World } from '../world.js';
 
 const FAULTY_MS = 150_000;
 const NAMESPACES = ['ns', 'other'];
