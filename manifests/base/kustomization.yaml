@@ -19,7 +19,17 @@ resources:
   - user-cluster-role.yaml
   - locks-cluster-role.yaml
   - view-cluster-role.yaml
+  - delete-namespace-cluster-role.yaml
+  - status-roles.yaml
   - service.yaml
   - deployment.yaml
   - pod-disruption-budget.yaml
   - webhook-configuration.yaml
+
+patches:
+  - target: { name: kubectl-lease-delete-namespace }
+    options: { allowKindChange: true }
+    patch: |-
+      apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRole
+      metadata: { name: kubectl-lease-delete-namespace }

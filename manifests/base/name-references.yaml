@@ -1,4 +1,4 @@
-# Where else a name stands, so that namePrefix and nameSuffix reach it.
+# Where else a name or the namespace stands, so that an overlay that changes them reaches it.
 nameReference:
   - kind: Service
     fieldSpecs:
@@ -8,3 +8,8 @@ nameReference:
     fieldSpecs:
       - kind: ClusterRole
         path: rules/resourceNames
+  - kind: ServiceAccount
+    fieldSpecs:
+      - path: metadata/annotations/kubectl-lease.io\/server-account
+namespace:
+  - path: metadata/annotations/kubectl-lease.io\/server-namespace

@@ -11,6 +11,14 @@ namespaces: []
 # Delete nothing, and log what would be deleted.
 dryRun: false
 
+# Make the role that lets a user have this server delete a Namespace. A cluster has one such role:
+# the first release keeps it. It gives the server no right until a user arms a Namespace.
+reapNamespaces: true
+
+# Let every authenticated user read the reaper's state and the cluster's pause. Without it, bind the
+# roles whose names end in -status yourself.
+publicStatus: true
+
 # More flags for the server, such as --mass-expiry-hold=30m.
 extraArgs: []
 

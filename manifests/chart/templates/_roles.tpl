@@ -34,3 +34,11 @@ subjects:
   resources: [pods/eviction, events]
   verbs: [create]
 {{- end }}
+
+{{/* The namespace of another install that already has the cluster's one role for Namespaces. */}}
+{{- define "kubectl-lease.otherInstall" -}}
+{{- with lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "kubectl-lease-delete-namespace" }}
+{{- $namespace := dig "metadata" "annotations" "kubectl-lease.io/server-namespace" "" . }}
+{{- if ne $namespace $.Release.Namespace }}{{ $namespace }}{{ end }}
+{{- end }}
+{{- end }}

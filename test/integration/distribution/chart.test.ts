@@ -91,6 +91,13 @@ describe('the chart', () => {
     });
   });
 
+  it('binds nothing to every user without publicStatus, and has no role for Namespaces if told so', async () => {
+    const objects = await template('corp', 'platform', 'publicStatus=false,reapNamespaces=false');
+    const subjects = objects.flatMap(({ subjects = [] }) => subjects.map(({ kind }) => kind));
+    expect(subjects).to.eql(['ServiceAccount', 'ServiceAccount']);
+    expect(find(objects, 'ClusterRole', 'kubectl-lease-delete-namespace')).to.equal(undefined);
+  });
+
   for (const [args, complaint] of [
     // Each of the first four would otherwise mean the whole cluster, or a real run.
     ['corp --set namespace=a', /namespace\b.*not allowed/],

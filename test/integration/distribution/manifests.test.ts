@@ -12,7 +12,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
-import { kustomize, serverOf } from './rendering.js';
+import { find, kustomize, overlay, serverOf } from './rendering.js';
 
 describe('the manifests', () => {
   useNamespace({ user: 'alice', editors: [] });
@@ -83,6 +83,36 @@ describe('the manifests', () => {
     expect(await succeed(kubectl('auth can-i --list')))
       .to.match(/^leases/m)
       .and.not.match(/^pods/m);
+  });
+
+  it("let a user with no role find the server, and read its state and the cluster's pause", async () => {
+    const role = await succeed(kubectl('get clusterrole kubectl-lease-delete-namespace -o json'));
+    expect(JSON.parse(role).metadata.annotations).to.include({
+      'kubectl-lease.io/server-namespace': 'kubectl-lease',
+      'kubectl-lease.io/server-account': 'kubectl-lease',
+    });
+    const may = async (what) => (await kubectl(`auth can-i ${what} -n kubectl-lease`)).code === 0;
+    expect(await may('get leases/kubectl-lease-reaper')).to.equal(true);
+    expect(await may('get leases/kubectl-lease-pause-all')).to.equal(true);
+    expect(await may('update leases/kubectl-lease-pause-all')).to.equal(false);
+    expect(await may('get leases/other')).to.equal(false);
+  });
+
+  it('keep the name of the role for Namespaces under an overlay, and point it at the server', async () => {
+    const names = { namespace: 'shared', namePrefix: 'corp-', nameSuffix: '-2' };
+    const objects = await kustomize(overlay({ ...names, resources: ['manifests/base'] }));
+    const { metadata } = find(objects, 'ClusterRole', 'kubectl-lease-delete-namespace');
+    expect(metadata).not.to.have.property('namespace');
+    expect(metadata.annotations).to.eql({
+      'kubectl-lease.io/server-namespace': 'shared',
+      'kubectl-lease.io/server-account': find(objects, 'ServiceAccount').metadata.name,
+    });
+  });
+
+  it('give the server no right to delete a Namespace', async () => {
+    const deletion = { verb: 'delete', resource: 'namespaces', namespace: namespace() };
+    const account = 'system:serviceaccount:kubectl-lease:kubectl-lease';
+    expect(await cluster().allows(account, { ...deletion, name: namespace() })).to.equal(false);
   });
 
   it('give the server no Secret but its own, and no other webhook configuration', async () => {
