@@ -47,8 +47,21 @@ interface WatchEvent<T> {
   readonly object: T & { readonly code?: number };
 }
 
-function revisionOf({ metadata }: KubeObject): bigint {
-  return BigInt(metadata.resourceVersion ?? 0);
+/** A read of one object that is under way. */
+interface Read {
+  readonly key: string;
+  /** The revision of the last event or list that has covered the object since the read began. */
+  overtakenAt?: bigint;
+}
+
+interface Position {
+  readonly revision: bigint;
+  readonly resourceVersion: string | undefined;
+}
+
+/** An aggregated API server may have resourceVersions that are not numbers, and so have no order. */
+function numberIn(resourceVersion = ''): bigint | undefined {
+  return /^\d+$/.test(resourceVersion) ? BigInt(resourceVersion) : undefined;
 }
 
 /**
@@ -58,10 +71,11 @@ function revisionOf({ metadata }: KubeObject): bigint {
  */
 export class Informer<T extends KubeObject, V> {
   readonly #entries = new Map<string, Entry<V>>();
+  readonly #reads = new Set<Read>();
   readonly #clock: Clock;
   readonly #selection: Selection;
   /** The cache holds every change up to this revision. Undefined when a list must come first. */
-  #position: bigint | undefined;
+  #position: Position | undefined;
   /** The highest revision seen. A list from before it shows that etcd was restored. */
   #newest = 0n;
   #readAtMs = -Infinity;
@@ -99,10 +113,10 @@ export class Informer<T extends KubeObject, V> {
 
   /** Takes in an object that the caller has just read or written. */
   put(object: T, isEvent = false): this {
-    const [key, revision] = [keyOf(object), revisionOf(object)];
-    if (revision > (this.#entries.get(key)?.revision ?? -1n))
+    const [key, position] = [keyOf(object), this.#positionOf(object.metadata)];
+    if (position.revision > (this.#entries.get(key)?.revision ?? -1n))
       this.#set(key, this.#entryFor(object, isEvent));
-    if (this.options.name !== undefined) this.#position ??= revision;
+    if (this.options.name !== undefined) this.#position ??= position;
     return this;
   }
 
@@ -119,12 +133,16 @@ export class Informer<T extends KubeObject, V> {
   }
 
   /** Takes in the result of a read of one object, which the caller has just begun. */
-  async reread(key: string, read: Promise<T | undefined>): Promise<T | undefined> {
+  async reread(key: string, reply: Promise<T | undefined>): Promise<T | undefined> {
     const before = this.#entries.get(key);
-    const object = await read;
-    // A watch event that arrived during this read may be newer.
+    const read: Read = { key };
+    this.#reads.add(read);
+    const object = await reply.finally(() => this.#reads.delete(read));
+    const revision = numberIn(object?.metadata.resourceVersion);
+    // A deletion leaves no entry to compare with, so the read itself remembers what overtook it.
+    if (object && (revision ?? 0n) < (read.overtakenAt ?? 0n)) return object;
     const isUnchanged = this.#entries.get(key) === before;
-    if (object && isUnchanged && before && revisionOf(object) < before.revision) {
+    if (object && isUnchanged && before && (revision ?? Infinity) < before.revision) {
       this.#set(key, this.#entryFor(object));
       this.#position = undefined;
       this.#watch?.abort();
@@ -141,9 +159,14 @@ export class Informer<T extends KubeObject, V> {
     ]);
   }
 
+  /** Of resourceVersions that have no order, the last to arrive counts as the newest. */
+  #positionOf({ resourceVersion }: { readonly resourceVersion?: string }): Position {
+    return { revision: numberIn(resourceVersion) ?? this.#newest + 1n, resourceVersion };
+  }
+
   #entryFor(object: T, isEvent = false): Entry<V> {
     const value = this.options.transform(object, this.get(keyOf(object)), isEvent);
-    return { revision: revisionOf(object), value };
+    return { revision: this.#positionOf(object.metadata).revision, value };
   }
 
   #set(key: string, entry: Entry<V> | undefined): void {
@@ -159,20 +182,22 @@ export class Informer<T extends KubeObject, V> {
   async #list(call: Call | undefined): Promise<void> {
     const newest = this.#newest;
     const listed = new Map<string, Entry<V>>();
-    let revision = 0n;
-    for await (const { items, resourceVersion } of this.resource.pages(this.#selection, call)) {
-      revision = BigInt(resourceVersion);
-      for (const object of items) listed.set(keyOf(object), this.#entryFor(object));
+    let position = this.#positionOf({});
+    for await (const page of this.resource.pages(this.#selection, call)) {
+      position = this.#positionOf(page);
+      for (const object of page.items) listed.set(keyOf(object), this.#entryFor(object));
     }
+    const { revision } = position;
     this.#readAtMs = this.#clock.monotonicMs();
     const isRestored = revision < newest;
     if (isRestored) this.#watch?.abort();
-    else if (revision <= (this.#position ?? -1n)) return;
+    else if (revision <= (this.#position?.revision ?? -1n)) return;
+    for (const read of this.#reads) if (!listed.has(read.key)) read.overtakenAt = revision;
     for (const key of new Set([...listed.keys(), ...this.keys()])) {
       const [known, entry] = [this.#entries.get(key)?.revision ?? -1n, listed.get(key)];
       if (isRestored || (known <= revision && known !== entry?.revision)) this.#set(key, entry);
     }
-    this.#position = revision;
+    this.#position = position;
     if (isRestored || revision > this.#newest) this.#newest = revision;
   }
 
@@ -232,7 +257,7 @@ export class Informer<T extends KubeObject, V> {
     let isValid = false;
     try {
       const page = await this.resource.list({ ...this.#selection, limit: 1 }, { signal });
-      isValid = BigInt(page.resourceVersion) >= position;
+      isValid = this.#positionOf(page).revision >= position.revision;
     } finally {
       if (!isValid) this.#position = undefined;
     }
@@ -263,7 +288,7 @@ export class Informer<T extends KubeObject, V> {
           ...this.#selection,
           watch: 'true',
           allowWatchBookmarks: 'true',
-          resourceVersion: this.#position?.toString(),
+          resourceVersion: this.#position?.resourceVersion,
           timeoutSeconds: watchSeconds,
         },
         signal: watch.signal,
@@ -279,9 +304,11 @@ export class Informer<T extends KubeObject, V> {
   }
 
   #apply(type: WatchEvent<T>['type'], object: T): void {
-    const [key, revision] = [keyOf(object), revisionOf(object)];
-    if (revision <= (this.#position ?? -1n)) return;
-    this.#position = revision;
+    const [key, position] = [keyOf(object), this.#positionOf(object.metadata)];
+    const { revision } = position;
+    if (revision <= (this.#position?.revision ?? -1n)) return;
+    for (const read of this.#reads) if (read.key === key) read.overtakenAt = revision;
+    this.#position = position;
     this.#events++;
     if (revision > this.#newest) this.#newest = revision;
     if (type === 'DELETED' && revision >= (this.#entries.get(key)?.revision ?? 0n))

@@ -65,3 +65,69 @@ for (const selection of [{}, { name: 'a' }]) {
     });
   });
 }
+
+describe('a slow read of one object, on virtual time', () => {
+  for (const selection of [{}, { name: 'a' }]) {
+    for (const isKnown of [true, false]) {
+      const title = `${isKnown ? 'deleted' : 'made and deleted'} meanwhile`;
+      it(`does not bring back one that was ${title}, in a cache of ${selection.name ?? 'all'}`, async () => {
+        const { clock, server, link, leases, informer, write, holders } =
+          await startInformer(selection);
+        const remove = () => clock.settle(leases.delete(server.get('leases', 'a')));
+        if (!isKnown) await remove().then(() => clock.advance(100));
+        let reply;
+        const read = informer.reread('ns/a', new Promise((resolve) => (reply = resolve)));
+        const seen = isKnown ? server.get('leases', 'a') : await write('a', 'second');
+        await remove();
+        await clock.advance(100);
+        link.fault = () => 'hang';
+        reply(seen);
+        await read;
+        expect(holders()).to.eql([]);
+      });
+    }
+  }
+
+  it('does not bring back one that a list has found gone', async () => {
+    const { clock, server, link, leases, informer, holders } = await startInformer({});
+    link.watchesAreSilent = true;
+    const seen = server.get('leases', 'a');
+    const late = clock.sleep(500).then(() => seen);
+    const read = informer.reread('ns/a', late);
+    await clock.settle(leases.delete(seen));
+    await clock.settle(informer.refresh());
+    await clock.settle(read);
+    expect(holders()).to.eql([]);
+  });
+});
+
+describe('an informer of an object whose resourceVersions are not numbers', () => {
+  it('follows its changes and its deletion, and resumes from the version as it was given', async () => {
+    const { clock, server, connect } = virtualCluster();
+    const { client, link } = connect();
+    const leases = connect().client.leases('ns');
+    const disguise = (text: string) => text.replace(/("resourceVersion":")(\d+)/g, '$1v-$2');
+    const send = link.send.bind(link);
+    link.send = ({ query, onChunk, ...request }) => {
+      if (onChunk) expect(query.resourceVersion).to.match(/^v-\d+$/);
+      return send({
+        ...request,
+        query: { ...query, resourceVersion: query?.resourceVersion?.slice(2) },
+        onChunk: onChunk && ((text) => onChunk(disguise(text))),
+      }).then(disguise);
+    };
+    const made = await clock.settle(leases.save(blankLease('ns', 'a')));
+    const [seen, errors] = [[] as unknown[], [] as unknown[]];
+    const informer = client.leases('ns').informer({
+      name: 'a',
+      onChange: (_, value) => seen.push(value ? value.lease.spec?.holderIdentity : 'gone'),
+      onError: (error) => errors.push(error),
+    });
+    void informer.put(JSON.parse(disguise(JSON.stringify(made)))).run(new AbortController().signal);
+    await clock.settle(leases.save({ ...made, spec: { holderIdentity: 'bob' } }));
+    await clock.advance(65_000);
+    await clock.settle(leases.delete(server.get('leases', 'a')));
+    await clock.advance(100);
+    expect({ seen, errors }).to.eql({ seen: [undefined, 'bob', 'gone'], errors: [] });
+  });
+});
