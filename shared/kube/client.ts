@@ -5,7 +5,7 @@ import type { Request, Transport } from './http/transport.js';
 import type { Event, Pod, Secret, WebhookConfiguration } from './kinds.js';
 import type { KubeObject } from './objects.js';
 import { Resource, type ResourceType } from './resource.js';
-import { RequestHistory, retry } from './retry.js';
+import { RequestHistory, retry, type Attempt } from './retry.js';
 
 const POD = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 const NAMESPACE = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces', metadataOnly: true };
@@ -47,7 +47,7 @@ export class KubeClient {
     const isRead = request.method === 'GET';
     const withinMs = request.timeoutMs ?? this.transport.timeoutMs;
     let endMs: number | undefined;
-    const attempt = (signal: AbortSignal): Promise<string> => {
+    const attempt = ({ signal }: Attempt): Promise<string> => {
       // Later attempts end just before the first, whose error names the whole time.
       const timeoutMs = endMs
         ? Math.floor(endMs - this.clock.monotonicMs()) - 5
@@ -58,6 +58,8 @@ export class KubeClient {
     return retry(this.clock, attempt, {
       signal: request.signal,
       withinMs,
+      neededWithinMs: request.neededWithinMs,
+      onBackoff: request.onBackoff,
       maxAttempts: MAX_ATTEMPTS,
       maxBackoffMs: 500,
       hedgeMs: isRead ? HEDGE_MS : undefined,

@@ -17,6 +17,12 @@ import {
 const START_UP_MS = 60_000;
 const FIRST_BACKOFF_MS = 50;
 const MAX_BACKOFF_MS = 2000;
+/**
+ * Priority and Fairness asks for up to 32 s, and goes on asking for that after an overload is over.
+ * Few Leases have so long, and the request that finds out how long one has can be throttled too.
+ */
+const MAX_RETRY_AFTER_MS = 3000;
+const MIN_RETRY_AFTER_MS = 250;
 
 /** Whether trying again cannot help. */
 export function isFinal(error: unknown): boolean {
@@ -72,6 +78,8 @@ export interface RetryOptions {
   readonly withinMs?: number;
   readonly maxAttempts?: number;
   readonly maxBackoffMs?: number;
+  /** How soon a success is needed, which shortens a `Retry-After`. By default `withinMs`. */
+  readonly neededWithinMs?: number | undefined;
   /** Begin another attempt beside one that has gone unanswered this long. The first success wins. */
   readonly hedgeMs?: number;
   /** The factor by which each attempt under way lengthens that time. */
@@ -79,15 +87,33 @@ export interface RetryOptions {
   readonly isFinal?: (error: unknown) => boolean;
   /** Told of each error that is not thrown. */
   readonly onError?: ((error: unknown) => void) | undefined;
+  /** Told of each pause before another attempt. */
+  readonly onBackoff?: ((waitMs: number) => void) | undefined;
+}
+
+/** Pass this on as the `Call` of the attempt's requests. */
+export interface Attempt {
+  readonly signal: AbortSignal;
+  readonly neededWithinMs: number | undefined;
+  /** The attempt has had an answer and is pausing, so it needs no second one beside it yet. */
+  readonly onBackoff: (waitMs: number) => void;
+}
+
+/** As long as the server asked, unless that leaves too few attempts before the caller's deadline. */
+function retryAfterMs(clock: Clock, error: unknown, neededWithinMs: number): number {
+  const askedMs = (error instanceof ApiError && error.retryAfterMs) || 0;
+  const limitMs = Math.min(Math.max(neededWithinMs / 4, MIN_RETRY_AFTER_MS), MAX_RETRY_AFTER_MS);
+  // Clients that were turned away together must not all come back together.
+  return askedMs <= limitMs ? askedMs : limitMs * (0.75 + clock.random() / 4);
 }
 
 /** Repeats `attempt` until it succeeds. After an abort it waits for the attempts under way. */
 export function retry<T>(
   clock: Clock,
-  attempt: (signal: AbortSignal) => Promise<T>,
+  attempt: (call: Attempt) => Promise<T>,
   options: RetryOptions = {},
 ): Promise<T> {
-  const { withinMs = Infinity, maxAttempts = Infinity, hedgeMs, maxBackoffMs } = options;
+  const { withinMs = Infinity, maxAttempts = Infinity, hedgeMs, neededWithinMs } = options;
   const endMs = clock.monotonicMs() + withinMs;
   const round = childController(options.signal);
   const { signal } = round;
@@ -107,17 +133,21 @@ export function retry<T>(
       if (signal.aborted) return running > 0 ? undefined : reject(signal.reason as Error);
       if ((options.isFinal ?? isFinal)(error)) return reject(error);
       const waitMs = Math.max(
-        (error instanceof ApiError && error.retryAfterMs) || 0,
-        clock.backoffMs(started - 1, FIRST_BACKOFF_MS, maxBackoffMs ?? MAX_BACKOFF_MS),
+        retryAfterMs(clock, error, neededWithinMs ?? withinMs),
+        clock.backoffMs(started - 1, FIRST_BACKOFF_MS, options.maxBackoffMs ?? MAX_BACKOFF_MS),
       );
-      if (schedule(waitMs) || running > 0) options.onError?.(error);
-      else reject(error);
+      if (schedule(waitMs)) options.onBackoff?.(waitMs);
+      else if (running === 0) return reject(error);
+      options.onError?.(error);
+    };
+    const onBackoff = (waitMs: number): void => {
+      if (hedgeMs !== undefined && !signal.aborted) schedule(waitMs + hedgeMs);
     };
     const start = (): void => {
       started++;
       running++;
       if (hedgeMs !== undefined) schedule(hedgeMs * (options.hedgeGrowth ?? 1) ** (running - 1));
-      attempt(signal).then(resolve, fail);
+      attempt({ signal, neededWithinMs, onBackoff }).then(resolve, fail);
     };
     signal.throwIfAborted();
     signal.addEventListener('abort', () => {

@@ -1,5 +1,5 @@
 import { isConflict } from '../kube/errors.js';
-import { retry } from '../kube/retry.js';
+import { retry, type Attempt } from '../kube/retry.js';
 import { isOurLock } from './rules/history.js';
 import { parted, type Parting } from './rules/hold.js';
 import type { Lease } from '../lease/lease.js';
@@ -19,8 +19,8 @@ export function releaseLock(leases: Leases, ours: Lease, parting: Parting = {}):
   const mustRecord = parting.success !== undefined;
   // Without a UID, `ours` is a creation that got no reply. Writing it could create the Lease.
   let ownCopy = ours.metadata.uid ? ours : undefined;
-  const attempt = async (signal: AbortSignal): Promise<void> => {
-    const call = { signal, timeoutMs: RELEASE_MS };
+  const attempt = async (tried: Attempt): Promise<void> => {
+    const call = { ...tried, timeoutMs: RELEASE_MS };
     const free = async (current: Lease | undefined): Promise<void> => {
       if (!current && mustRecord) throw new Error('its Lease was deleted');
       const next = current && parted(current, ours, parting, clock.wallMs());

@@ -1,6 +1,6 @@
 import { messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { retry } from '../kube/retry.js';
+import { retry, type Attempt } from '../kube/retry.js';
 import type { Clock } from '../time/clock.js';
 import { childController, Notifier } from '../time/signals.js';
 import { LeaseError, Refusal } from './errors.js';
@@ -95,14 +95,15 @@ export class KeepAlive {
       await this.#notifier.wait(startMs + intervalMs - clock.monotonicMs(), signal);
       const waiting = this.#waiting.splice(0);
       const answer = (renewed: boolean): void => waiting.forEach((resolve) => resolve(renewed));
-      const attempt = async (signal: AbortSignal): Promise<number> => {
+      const attempt = async (call: Attempt): Promise<number> => {
         const sentMs = clock.monotonicMs();
-        await renewing.renew({ signal, timeoutMs: renewing.timeoutMs });
+        await renewing.renew({ ...call, timeoutMs: renewing.timeoutMs });
         return sentMs;
       };
       try {
         startMs = await retry(clock, attempt, {
           signal,
+          neededWithinMs: intervalMs,
           hedgeMs: Math.min(Math.max(intervalMs / 2, MIN_HEDGE_MS), MAX_HEDGE_MS),
           maxBackoffMs: Math.min(intervalMs / 2, MAX_HEDGE_MS),
           isFinal: (error) => error instanceof LeaseError || error instanceof Refusal,

@@ -19,6 +19,10 @@ export interface Call {
   readonly signal?: AbortSignal | undefined;
   /** For the whole call, retries included. */
   readonly timeoutMs?: number | undefined;
+  /** How soon the caller needs a success, however long the server asks it to wait. */
+  readonly neededWithinMs?: number | undefined;
+  /** Told of each pause before the request is sent again. */
+  readonly onBackoff?: (waitMs: number) => void;
   /** Send it exactly once, because the decision behind it goes stale. */
   readonly once?: boolean;
   readonly onWarning?: (text: string) => void;

@@ -40,14 +40,14 @@ describe('the transport', () => {
     expect(rewrite!.atMs - write!.atMs).to.be.at.least(990);
   });
 
-  it('gives up on endless 429s, and on a wait that would outlast the deadline', async () => {
+  it('gives up on endless 429s, after 11 attempts or at the deadline', async () => {
     const proxy = await startProxy();
     proxy.answer(all, 429, { headers: { 'retry-after': '0' } }).times(11);
     proxy.answer(all, 429, { headers: { 'retry-after': '3600' } });
     expect((await exits(1, 'list', proxy)).stderr).to.equal('error: injected 429\n');
     expect(proxy.requests).to.have.length(11);
-    await exits(1, 'list', proxy);
-    expect(proxy.requests).to.have.length(12);
+    await exits(1, 'list --request-timeout 2s', proxy);
+    expect(proxy.requests.length - 11).to.be.within(2, 6);
   });
 
   it('ends a request at --request-timeout', async () => {
