@@ -35,6 +35,8 @@ export class ControlPlane extends Cluster {
   #etcd: Daemon | undefined;
   #controllers: Daemon | undefined;
   #balancer: Balancer | undefined;
+  /** The programs that it began with. */
+  #originals: readonly Daemon[] = [];
   readonly #apiServers: { readonly url: string; daemon?: Daemon }[] = [];
 
   private constructor(
@@ -55,6 +57,7 @@ export class ControlPlane extends Cluster {
     try {
       await plane.#placeApiServers(options.apiServers ?? 1);
       await plane.#startPrograms(`http://${LOOPBACK}:${await freePort()}`);
+      plane.#originals = [...plane.#daemons];
       return plane;
     } catch (error) {
       await plane.stop();
@@ -158,6 +161,17 @@ export class ControlPlane extends Cluster {
 
   thawEtcd(): void {
     this.#etcd?.signal('SIGCONT');
+  }
+
+  /** Whether etcd and Kubernetes have run since the start, with no restart. */
+  get isUndisturbed(): boolean {
+    return this.#originals.every(({ running }) => running);
+  }
+
+  /** Ends the programs that were started later, such as servers. */
+  async killGuests(): Promise<void> {
+    const guests = this.#daemons.splice(this.#originals.length);
+    await Promise.all(guests.map((daemon) => daemon.kill()));
   }
 
   /** Ends every program and removes every file. */

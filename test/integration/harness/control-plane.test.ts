@@ -15,10 +15,15 @@ import {
   tempDirectory,
   useNamespace,
   useOwnPlane,
+  type Replica,
 } from '../../support/index.js';
+
+let used: string;
+let server: Replica;
 
 describe('the local control plane', () => {
   const own = useOwnPlane();
+  before(() => (used = own.plane.directory));
   useNamespace();
 
   it('accepts a client certificate from its authority', async () => {
@@ -38,9 +43,26 @@ describe('the local control plane', () => {
       afterTest(() => squatter.close());
       await once(squatter, 'listening');
     }
-    expect((await install(own.plane)).host).to.equal('127.0.0.1');
+    server = await install(own.plane);
+    expect(server.host).to.equal('127.0.0.1');
     const pod = await makePod('web');
     await makeLease('web');
     expect((await leases().get('web')).metadata.ownerReferences[0].uid).to.equal(pod.metadata.uid);
+  });
+});
+
+describe('a control plane that another describe has used', () => {
+  const own = useOwnPlane();
+
+  it('has nothing left of that one, and takes the manifests again', async () => {
+    const { plane } = own;
+    expect(plane.directory).to.equal(used);
+    const kinds = 'namespaces,pods,secrets,mutatingwebhookconfigurations';
+    const names = await plane.kubectl(['get', kinds, '--all-namespaces', '--output=name']);
+    expect(names.trim().split('\n')).to.eql(
+      ['default', 'kube-node-lease', 'kube-public', 'kube-system'].map((it) => `namespace/${it}`),
+    );
+    expect(server.daemon.running).to.equal(false);
+    await install(plane);
   });
 });
