@@ -29,8 +29,9 @@ const STACKS = [
     ['webhook/admission/review'],
     ['webhook/admission/decision'],
     ['webhook/'],
+    ['webhook/cache/'],
     ['webhook/admission/', 'webhook/certs/', 'webhook/controllers/'],
-    ['webhook/server'],
+    ['webhook/listeners'],
     ['webhook/main'],
   ],
 ].map((rows) => [...SHARED, ...rows]);
@@ -102,7 +103,7 @@ export default defineConfig(
     rules: { 'local/layers': 'error' },
   },
   {
-    files: ['shared/{lease,reaping,store,lock,heartbeat}/**', 'webhook/controllers/**'],
+    files: ['shared/{lease,reaping,store,lock,heartbeat}/**', 'webhook/{cache,controllers}/**'],
     rules: {
       'no-restricted-syntax': [
         'error',

@@ -13,13 +13,13 @@ import { InputError } from '../shared/text/input-error.js';
 import { admitter } from './admission/handler.js';
 import { serveFiles } from './certs/files.js';
 import { SharedSecret } from './certs/shared-secret.js';
-import { campaign, observe } from './controllers/leadership.js';
+import { campaign, runAsObserver } from './controllers/leadership.js';
 import { Metrics } from './metrics.js';
-import { Namespaces } from './namespaces.js';
+import { Namespaces } from './cache/namespaces.js';
 import { parseOptions, type Options } from './options.js';
-import { RealInstall } from './real-install.js';
+import { RealInstall } from './controllers/real-install.js';
 import type { Runtime } from './runtime.js';
-import { Server } from './server.js';
+import { Listeners } from './listeners.js';
 
 const START_CHECK_MS = 2000;
 
@@ -44,16 +44,16 @@ async function checkNamespaceExists({ client, options }: Runtime): Promise<void>
 
 async function keepCertificate(
   runtime: Runtime,
-  server: Server,
+  listeners: Listeners,
   realInstall: RealInstall | undefined,
   signal: AbortSignal,
 ): Promise<void> {
   const { tlsFiles, webhook } = runtime.options;
-  if (tlsFiles) return serveFiles(tlsFiles, server.present, runtime.log, signal);
+  if (tlsFiles) return serveFiles(tlsFiles, listeners.present, runtime.log, signal);
   if (!webhook?.secret) return;
   const names = { ...webhook, secret: webhook.secret };
   const shared = (until: AbortSignal): SharedSecret =>
-    new SharedSecret(runtime, names, server.present, until);
+    new SharedSecret(runtime, names, listeners.present, until);
   if (!realInstall) return shared(signal).run();
   return realInstall.alternate(
     { alone: (until) => shared(until).run(), beside: (until) => shared(until).borrow() },
@@ -65,7 +65,7 @@ async function run(runtime: Runtime): Promise<void> {
   const { log, options } = runtime;
   const identity = uniqueHolder(process.env.POD_NAME || hostname(), runtime.client.clock);
   const namespaces = new Namespaces(runtime);
-  const server = new Server(runtime, admitter(runtime, namespaces));
+  const listeners = new Listeners(runtime, admitter(runtime, namespaces));
   // Leadership is given up at the signal. Admission needs the rest until the drain is over.
   const [stopping, drained] = [new AbortController(), new AbortController()];
   setMaxListeners(0, stopping.signal, drained.signal);
@@ -75,20 +75,20 @@ async function run(runtime: Runtime): Promise<void> {
   async function shutDown(): Promise<void> {
     log.info({ signal: await signalled }, 'draining');
     stopping.abort();
-    await server.drain();
+    await listeners.drain();
     drained.abort();
   }
 
   await checkNamespaceExists(runtime);
   log.info({ version: VERSION, identity, dryRun: options.dryRun }, 'starting');
-  await server.listen();
+  await listeners.listen();
   const realInstall = options.dryRun ? new RealInstall(runtime) : undefined;
   const alone = (until: AbortSignal): Promise<void> =>
     campaign(runtime, namespaces, identity, until);
-  const beside = (until: AbortSignal): Promise<void> => observe(runtime, namespaces, until);
+  const beside = (until: AbortSignal): Promise<void> => runAsObserver(runtime, namespaces, until);
   await Promise.all([
     realInstall?.run(drained.signal),
-    keepCertificate(runtime, server, realInstall, drained.signal),
+    keepCertificate(runtime, listeners, realInstall, drained.signal),
     namespaces.informer.run(drained.signal),
     realInstall
       ? realInstall.alternate({ alone, beside }, stopping.signal)

@@ -14,11 +14,17 @@ export class Metrics {
     'When the certificate being served expires.',
   );
   readonly leader = this.#gauge('leader', '1 on the replica that reaps.');
-  readonly held = this.#gauge('reaping_held', '1 while the leader cannot show that writes work.');
-  readonly holds = this.#counter('reaping_holds', 'Times that every pod was given more time.');
+  readonly unproven = this.#gauge(
+    'reaping_held',
+    '1 while the leader cannot show that writes work.',
+  );
+  readonly graces = this.#counter('reaping_holds', 'Times that every pod was given more time.');
   readonly podsWatched = this.#gauge('pods_watched', 'Pods that would be reaped if silent.');
   readonly podsRefused = this.#gauge('pods_refused', 'Pods whose removal is being refused.');
-  readonly brakeEngaged = this.#gauge('brake_engaged', 'Holds of the brake that are in force.');
+  readonly brakeEngaged = this.#gauge(
+    'brake_engaged',
+    'Engagements of the brake that are in force.',
+  );
   readonly brakeEngagements = this.#counter('brake_engagements', 'Times that the brake engaged.');
   readonly paused = this.#gauge('reaping_paused', 'Pauses that are in force.');
   readonly dryRun = this.#gauge('dry_run', '1 on a replica that was given --dry-run.');

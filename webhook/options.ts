@@ -42,8 +42,8 @@ export interface Options {
   readonly stampLabels: Labels;
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
-  /** 0 turns the brake off. */
-  readonly massExpiryHoldMs: number;
+  /** The longest that the brake stays engaged. 0 turns it off. */
+  readonly brakeMs: number;
   readonly gracePeriodSeconds: number | undefined;
   readonly gcSelector: string | undefined;
   readonly dryRun: boolean;
@@ -163,7 +163,7 @@ export function parseOptions(args: readonly string[]): Options | undefined {
     stampLabels: flags['stamp-label'],
     maxSkewMs: flags['max-skew'],
     missingLeaseGraceMs: flags['missing-lease-grace'] * 1000,
-    massExpiryHoldMs: flags['mass-expiry-hold'] * 1000,
+    brakeMs: flags['mass-expiry-hold'] * 1000,
     gracePeriodSeconds: flags['grace-period'],
     gcSelector: flags['gc-selector'],
     dryRun: flags['dry-run'],

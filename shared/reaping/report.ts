@@ -1,6 +1,6 @@
 // What the leader writes about itself on its Lease, for the plugin and for the next leader.
 
-import { withAnnotation } from '../kube/objects.js';
+import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
 import type { Engagement } from './brake.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
@@ -37,46 +37,36 @@ export interface Problem {
   readonly text: string;
 }
 
-type Shape = Readonly<Record<string, 'string' | 'number' | 'string?'>>;
+/** A type's name, a list of one shape, or an object. A key that ends in `?` may be missing. */
+type Shape = string | readonly [Shape] | { readonly [key: string]: Shape };
+
+const SCOPED = { 'namespace?': 'string' };
+const REPORT: Shape = {
+  leader: 'string',
+  'user?': 'string',
+  'namespaces?': ['string'],
+  'webhook?': { configuration: 'string', service: 'string', 'secret?': 'string' },
+  maxSkewMs: 'number',
+  missingLeaseGraceMs: 'number',
+  'gcSelector?': 'string',
+  problems: [{ ...SCOPED, text: 'string' }],
+  holds: [{ ...SCOPED, silent: 'number', onsetMs: 'number', sinceMs: 'number', untilMs: 'number' }],
+};
 
 function fits(value: unknown, shape: Shape): boolean {
+  if (typeof shape === 'string') return typeof value === shape;
+  if (0 in shape) return Array.isArray(value) && value.every((item) => fits(item, shape[0]));
   if (typeof value !== 'object' || value === null) return false;
-  return Object.entries(shape).every(([key, type]) => {
-    const field = (value as Record<string, unknown>)[key];
-    return type === 'string?'
-      ? field === undefined || typeof field === 'string'
-      : typeof field === type;
+  return Object.entries(shape).every(([key, part]) => {
+    const field = (value as Record<string, unknown>)[key.replace('?', '')];
+    return (field === undefined && key.endsWith('?')) || fits(field, part);
   });
 }
 
-function allFit(values: unknown, shape: Shape): boolean {
-  return Array.isArray(values) && values.every((value) => fits(value, shape));
-}
-
-function isReport(value: unknown): value is ReaperReport {
-  const [string, number, optional] = ['string', 'number', 'string?'] as const;
-  const rules = { maxSkewMs: number, missingLeaseGraceMs: number, gcSelector: optional };
-  if (!fits(value, { leader: string, user: optional, ...rules })) return false;
-  const { namespaces = [], webhook, problems, holds } = value as Record<string, unknown>;
-  const times = { onsetMs: number, sinceMs: number, untilMs: number };
-  return (
-    Array.isArray(namespaces) &&
-    namespaces.every((name) => typeof name === 'string') &&
-    (webhook === undefined ||
-      fits(webhook, { configuration: string, service: string, secret: optional })) &&
-    allFit(problems, { namespace: optional, text: string }) &&
-    allFit(holds, { namespace: optional, silent: number, ...times })
-  );
-}
-
 /** Undefined if there is none that can be read. */
-export function reportOf({ metadata }: Lease): ReaperReport | undefined {
-  try {
-    const value: unknown = JSON.parse(metadata.annotations?.[REPORT_ANNOTATION] ?? '');
-    return isReport(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+export function reportOf(lease: Lease): ReaperReport | undefined {
+  const value = jsonAnnotation(lease, REPORT_ANNOTATION);
+  return fits(value, REPORT) ? (value as ReaperReport) : undefined;
 }
 
 export function withReport(lease: Lease, report: ReaperReport): Lease {

@@ -76,7 +76,7 @@ export const PLANTED_BUGS = [
     '',
   ]),
   bug('a reap that ignores its read of the Lease', [
-    'webhook/controllers/reaper.ts',
+    'webhook/controllers/reaper/reaper.ts',
     'await leases.reread(key, read)',
     'await read',
   ]),
@@ -86,17 +86,21 @@ export const PLANTED_BUGS = [
     'true ||',
   ]),
   bug('a brake that trusts a silent watch', [
-    'webhook/controllers/reaper.ts',
+    'webhook/controllers/reaper/reaper.ts',
     'this.#missedByWatch.has(known)',
     'false',
   ]),
-  bug('a brake that misses the renewals of a pod that is being judged', [
-    'webhook/controllers/work-queue.ts',
-    'if (this.signal.aborted) return;',
-    'if (this.signal.aborted || this.#inFlight.has(key)) return;',
-  ]),
+  bug(
+    'a brake that misses the renewals of a pod that is being judged',
+    [
+      'webhook/controllers/run.ts',
+      'targets.update(target);',
+      "reaper.queue['inFlight'].has(key) || targets.update(target);",
+    ],
+    ['webhook/controllers/work-queue.ts', /#inFlight/g, 'inFlight'],
+  ),
   bug("a brake that dates renewals by the API servers' clocks", [
-    'webhook/controllers/cache.ts',
+    'webhook/cache/cache.ts',
     '{ lastWrite, isEvent }',
     '{ isEvent }',
   ]),
@@ -112,13 +116,13 @@ export const PLANTED_BUGS = [
   ]),
   bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
   bug('a reap without a fresh read of the pauses', [
-    'webhook/controllers/reaper.ts',
-    /pauses\.reread\(\w+\)/,
+    'webhook/controllers/reaper/reaper.ts',
+    /cache\.pauses\.reread\(\w+\)/,
     'undefined',
   ]),
   bug('no ttl anew after an outage', [
-    'webhook/controllers/write-proof.ts',
-    'if (begins) this.#sinceMs = nowMs;',
+    'webhook/controllers/own-writes.ts',
+    'if (endsBreak) this.#sinceMs = toMs;',
     '',
   ]),
 ];

@@ -1,7 +1,7 @@
 import { Client } from '../../shared/store/client.js';
 import { campaign } from '../../webhook/controllers/leadership.js';
 import { Metrics } from '../../webhook/metrics.js';
-import { Namespaces } from '../../webhook/namespaces.js';
+import { Namespaces } from '../../webhook/cache/namespaces.js';
 import { parseOptions } from '../../webhook/options.js';
 import type { Process } from './process.js';
 import { ALL, type World } from './world.js';

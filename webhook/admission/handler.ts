@@ -7,7 +7,7 @@ import type { Lease } from '../../shared/lease/lease.js';
 import { backingOf, isExempt } from '../../shared/heartbeat/rules/stamp.js';
 import { PRODUCT, VERSION } from '../../shared/product.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
-import type { Namespaces } from '../namespaces.js';
+import type { Namespaces } from '../cache/namespaces.js';
 import type { Runtime } from '../runtime.js';
 import { decide, SKIPPED, type AdmissionDecision } from './decision.js';
 import type { AdmissionRequest } from './review.js';

@@ -11,10 +11,10 @@ import { recordLease, type LeaseRecord } from '../../shared/reaping/records.js';
 import { isOwning, isPodBacked } from '../../shared/heartbeat/rules/stamp.js';
 import { isFree } from '../../shared/lease/state.js';
 import { formatDuration } from '../../shared/text/duration.js';
-import { MultiInformer } from '../multi-informer.js';
-import { callIn, keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from './leader-context.js';
+import { MultiInformer } from '../cache/multi-informer.js';
+import { keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from '../leader-context.js';
 import { recordNow } from './notices.js';
-import type { Pauses } from './pauses.js';
+import type { Pauses } from '../cache/pauses.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
@@ -48,7 +48,7 @@ export class Collector implements Reconciler {
     }));
   }
 
-  judgeAgain(namespace: string | undefined): void {
+  requeue(namespace: string | undefined): void {
     for (const key of keysIn(namespace, this.#leases.keys())) this.#queue.enqueue(key);
   }
 
@@ -75,7 +75,7 @@ export class Collector implements Reconciler {
     const leases = client.leases(namespace);
     const asked = client.now();
     // A list, so that the API server says whether the selector still matches.
-    const list = leases.list({ ...byName(name), labelSelector }, callIn(leader));
+    const list = leases.list({ ...byName(name), labelSelector }, leader.call);
     const [lease] = await Promise.all([
       this.#leases.reread(
         key,
@@ -85,7 +85,7 @@ export class Collector implements Reconciler {
     ]);
     if (!lease || this.#leases.get(key) !== known || this.dueInMs(key, asked) > 0) return;
 
-    if (!options.dryRun) await leases.delete(lease, callIn(leader));
+    if (!options.dryRun) await leases.delete(lease, leader.call);
     this.#reported.add(known);
     metrics.collections.inc({ action: options.dryRun ? 'dry-run' : 'delete' });
     log.info(
@@ -99,7 +99,7 @@ export class Collector implements Reconciler {
     await recordNow(leader, { about: lease, reason, message, episode: known.fingerprint });
   }
 
-  failed(key: string, error: unknown): void {
+  onError(key: string, error: unknown): void {
     if (isConflict(error)) return;
     const { namespace, name } = splitKey(key);
     this.leader.log.warn({ namespace, lease: name, error: messageOf(error) }, 'could not collect');

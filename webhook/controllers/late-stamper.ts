@@ -9,9 +9,9 @@ import {
   stamped,
   type Backing,
 } from '../../shared/heartbeat/rules/stamp.js';
-import type { Cache } from './cache.js';
+import type { Cache } from '../cache/cache.js';
 import { mayBackPod } from '../../shared/reaping/decision.js';
-import { callIn, splitKey, type LeaderContext } from './leader-context.js';
+import { splitKey, type LeaderContext } from '../leader-context.js';
 import {
   renewedSinceCreation,
   type LeaseRecord,
@@ -22,8 +22,8 @@ import type { Reconciler } from './work-queue.js';
 const FIRST_RECHECK_MS = 1000;
 const MAX_RECHECK_MS = 60_000;
 
-/** The last look at a Lease. Most that stay unstamped have no pod, and are renewed for ever. */
-interface Look {
+/** The last attempt to stamp a Lease. Most that stay unstamped have no pod, and are renewed for ever. */
+interface Attempt {
   readonly lease: LeaseRecord;
   readonly pod: PodRecord | undefined;
   readonly count: number;
@@ -37,7 +37,7 @@ function isStamped(backing: Backing): boolean {
 }
 
 export class LateStamper implements Reconciler {
-  readonly #looks = new Map<string, Look>();
+  readonly #attempts = new Map<string, Attempt>();
 
   constructor(
     private readonly leader: LeaderContext,
@@ -46,27 +46,27 @@ export class LateStamper implements Reconciler {
 
   dueInMs(key: string): number {
     const lease = this.cache.leases.get(key);
-    if (this.#looks.get(key)?.lease.uid !== lease?.uid) this.#looks.delete(key);
+    if (this.#attempts.get(key)?.lease.uid !== lease?.uid) this.#attempts.delete(key);
     if (!lease || isStamped(lease.backing) || !this.#isCandidate(key, lease)) return Infinity;
-    const look = this.#looks.get(key);
-    if (!look) return 0;
-    if (look.written || (look.lease === lease && look.pod === this.cache.pods.get(key))) {
+    const last = this.#attempts.get(key);
+    if (!last) return 0;
+    if (last.written || (last.lease === lease && last.pod === this.cache.pods.get(key))) {
       return Infinity;
     }
-    const pauseMs = Math.min(FIRST_RECHECK_MS * 2 ** look.count, MAX_RECHECK_MS);
-    return look.atMs + pauseMs - this.leader.client.now().monotonicMs;
+    const pauseMs = Math.min(FIRST_RECHECK_MS * 2 ** last.count, MAX_RECHECK_MS);
+    return last.atMs + pauseMs - this.leader.client.now().monotonicMs;
   }
 
   async reconcile(key: string): Promise<void> {
     const [lease, pod] = [this.cache.leases.get(key), this.cache.pods.get(key)];
     if (!lease) return;
-    const count = (this.#looks.get(key)?.count ?? -1) + 1;
+    const count = (this.#attempts.get(key)?.count ?? -1) + 1;
     const written = await this.#stamp(key, lease.uid);
     const atMs = this.leader.client.now().monotonicMs;
-    this.#looks.set(key, { lease, pod, count, atMs, written });
+    this.#attempts.set(key, { lease, pod, count, atMs, written });
   }
 
-  failed(key: string, error: unknown): void {
+  onError(key: string, error: unknown): void {
     if (isConflict(error)) return;
     const { namespace, name } = splitKey(key);
     this.leader.log.warn({ namespace, lease: name, error: messageOf(error) }, 'could not stamp');
@@ -85,7 +85,7 @@ export class LateStamper implements Reconciler {
   async #stamp(key: string, leaseUid: string | undefined): Promise<boolean> {
     const { client, log, metrics, options } = this.leader;
     const { namespace, name } = splitKey(key);
-    const call = callIn(this.leader);
+    const call = this.leader.call;
     const pod = await client.pods(namespace).find(name, call);
     if (!pod?.metadata.uid || pod.metadata.deletionTimestamp) return false;
     const { labels } = (await client.namespaces().get(namespace, call)).metadata;

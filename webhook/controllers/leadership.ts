@@ -3,24 +3,25 @@
 import { setMaxListeners } from 'node:events';
 import { messageOf } from '../../shared/kube/errors.js';
 import { DRY_RUN_REASON, LEADER_LEASE } from '../../shared/lease/labels.js';
-import { holderOf } from '../../shared/lease/state.js';
+import { holderOf, type ObservedLease } from '../../shared/lease/state.js';
 import { scheduleFor } from '../../shared/lock/rules/schedule.js';
 import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
 import { LeaseError } from '../../shared/store/errors.js';
-import type { Namespaces } from '../namespaces.js';
+import type { Namespaces } from '../cache/namespaces.js';
 import type { Runtime } from '../runtime.js';
-import { reportOf, withReport } from '../../shared/reaping/report.js';
+import { reportOf, withReport, type ReaperReport } from '../../shared/reaping/report.js';
 import { isSameAcquisition } from '../../shared/lease/transitions.js';
 import type { LockSession } from '../../shared/lock/session.js';
 import { withLease } from '../../shared/store/update.js';
-import { displaceDryRuns } from '../real-install.js';
-import { callIn, type LeaderContext } from './leader-context.js';
-import { serve } from './serve.js';
-import { Timeline } from './timeline.js';
-import { RENEW_INTERVAL_MS, WriteProof } from './write-proof.js';
+import { displaceDryRuns } from './real-install.js';
+import { type LeaderContext } from '../leader-context.js';
+import { runControllers } from './run.js';
+import { OwnWrites, RENEW_INTERVAL_MS } from './own-writes.js';
+
+const REQUEST = { timeoutMs: 5000, once: true };
 
 /** Judges everything as a leader would, with no election and no write, until `signal` aborts. */
-export function observe(
+export function runAsObserver(
   runtime: Runtime,
   namespaces: Namespaces,
   signal: AbortSignal,
@@ -29,47 +30,42 @@ export function observe(
   const observer: LeaderContext = {
     ...runtime,
     signal,
+    call: { ...REQUEST, signal },
     isObserver: true,
     inheritedEngagements: [],
-    timeline: new Timeline(runtime.client.clock),
+    periodOf: () => undefined,
     publish: () => Promise.resolve(),
     proveWritable: () => Promise.resolve(true),
     writableSinceMs: () => startMs,
   };
-  return serve(observer, namespaces);
+  return runControllers(observer, namespaces);
 }
 
 function contextFor(
   runtime: Runtime,
   session: LockSession,
-  proof: WriteProof,
-  timeline: Timeline,
+  writes: OwnWrites,
   signal: AbortSignal,
 ): LeaderContext {
-  const { client, options } = runtime;
-  const leases = client.leases(options.namespace);
-  const ours = session.held.lease;
-  const leader: LeaderContext = {
+  const leases = runtime.client.leases(runtime.options.namespace);
+  const [ours, call] = [session.held.lease, { ...REQUEST, signal }];
+  const save = async (seen: ObservedLease | undefined, report: ReaperReport): Promise<void> => {
+    if (seen && isSameAcquisition(seen.lease, ours))
+      await leases.save(withReport(seen.lease, report), call);
+  };
+  const leader = holderOf(ours);
+  return {
     ...runtime,
     signal,
+    call,
     isObserver: false,
     inheritedEngagements: reportOf(ours)?.holds ?? [],
-    timeline,
+    periodOf: (lease) => writes.periodOf(lease),
     publish: (report) =>
-      withLease(
-        leases,
-        LEADER_LEASE,
-        async (seen) => {
-          if (!seen || !isSameAcquisition(seen.lease, ours)) return;
-          const next = withReport(seen.lease, { leader: holderOf(ours), ...report });
-          await leases.save(next, callIn(leader));
-        },
-        callIn(leader),
-      ),
+      withLease(leases, LEADER_LEASE, (seen) => save(seen, { leader, ...report }), call),
     proveWritable: () => session.renewNow(),
-    writableSinceMs: () => proof.sinceMs(client.clock.monotonicMs()),
+    writableSinceMs: () => writes.unbrokenSinceMs(),
   };
-  return leader;
 }
 
 /** Stands for leader, again after each loss, until `stop` aborts. */
@@ -80,7 +76,6 @@ export async function campaign(
   stop: AbortSignal,
 ): Promise<void> {
   const { client, log, metrics, options } = runtime;
-  const nowMs = (): number => client.clock.monotonicMs();
   const warn = (message: string) => (error: unknown) =>
     log.warn({ error: messageOf(error) }, message);
   const request = {
@@ -95,22 +90,20 @@ export async function campaign(
     reentrant: true,
     maxSkewMs: options.maxSkewMs,
   };
-  let proof = new WriteProof();
-  let timeline = new Timeline(client.clock);
+  let writes = new OwnWrites(client.clock);
   const elector: ElectorOptions = {
     signal: stop,
     schedule: scheduleFor(options.leaderTtlSeconds),
     renewEveryMs: RENEW_INTERVAL_MS,
     freshMs: 2 * RENEW_INTERVAL_MS,
     onRenewed(sentMs, lease) {
-      timeline.add(lease, sentMs);
-      if (!proof.succeeded(nowMs())) return;
-      metrics.holds.inc();
+      if (!writes.succeeded(lease, sentMs)) return;
+      metrics.graces.inc();
       log.warn('writes work again: every pod gets its ttl anew');
     },
     onError(error) {
-      if (!proof.isBroken(nowMs())) warn('reaping is held')(error);
-      proof.failed();
+      if (!writes.isBroken()) warn('reaping is held')(error);
+      writes.failed();
     },
     onWaitError: warn('cannot stand for leader'),
     onSetback: (error) =>
@@ -119,12 +112,11 @@ export async function campaign(
   };
   const election = runElection(client, request, elector, async (signal, session) => {
     setMaxListeners(0, signal);
-    [proof, timeline] = [new WriteProof(), new Timeline(client.clock)];
-    proof.succeeded(nowMs());
+    writes = new OwnWrites(client.clock);
     log.info('became the leader');
     metrics.sample(metrics.leader, () => 1, signal);
-    metrics.sample(metrics.held, () => Number(proof.isBroken(nowMs())), signal);
-    await serve(contextFor(runtime, session, proof, timeline, signal), namespaces);
+    metrics.sample(metrics.unproven, () => Number(writes.isBroken()), signal);
+    await runControllers(contextFor(runtime, session, writes, signal), namespaces);
     if (!session.isLost) log.info('handed over the leadership');
   });
   await Promise.all([election, options.dryRun || displaceDryRuns(runtime, request.spec, stop)]);

@@ -5,7 +5,7 @@ import { hasStatus, messageOf } from '../../shared/kube/errors.js';
 import { recordEvent } from '../../shared/kube/events.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { isFinal } from '../../shared/kube/retry.js';
-import type { LeaderContext } from './leader-context.js';
+import type { LeaderContext } from '../leader-context.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
@@ -41,7 +41,7 @@ export function recordNow(leader: LeaderContext, notice: Notice): Promise<void> 
   return write(leader, notice).catch((error: unknown) => warn(leader, notice, error));
 }
 
-/** For why something stays. A hold can give thousands of these at once, so they have their own queue. */
+/** For why something stays. A pause or the brake can give thousands of these at once, so they have their own queue. */
 export class Notices implements Reconciler {
   readonly queue: WorkQueue;
   /** The latest for each key. */
@@ -75,7 +75,7 @@ export class Notices implements Reconciler {
     entry.dueMs = this.leader.client.clock.monotonicMs() + REWRITE_MS;
   }
 
-  failed(key: string, error: unknown): void {
+  onError(key: string, error: unknown): void {
     const entry = this.#notices.get(key);
     if (!entry) return;
     if (isFinal(error)) entry.dueMs = this.leader.client.clock.monotonicMs() + REWRITE_MS;

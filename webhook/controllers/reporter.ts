@@ -1,16 +1,17 @@
-// Keeps the leader's report on its Lease up to date: its settings, its problems and the brake's holds.
+// Keeps the leader's report on its Lease up to date: its settings, its problems and the brake's state.
 
 import { messageOf } from '../../shared/kube/errors.js';
 import { isAllowed, whoAmI } from '../../shared/kube/reviews.js';
 import type { Problem, ReaperReport } from '../../shared/reaping/report.js';
 import { scopesOf } from '../runtime.js';
-import type { Brake } from './brake.js';
-import { callIn, type LeaderContext } from './leader-context.js';
+import type { Cache } from '../cache/cache.js';
+import type { Brake } from './reaper/brake.js';
+import { type LeaderContext } from '../leader-context.js';
 
 const REPORT_EVERY_MS = 500;
 const CHECK_RIGHTS_EVERY_MS = 30_000;
-/** These keep the report far below the limit on annotations. The next leader finds the other holds again. */
-const [MAX_HOLDS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [500, 50, 500];
+/** These keep the report far below the limit on annotations. The next leader finds other engagements again. */
+const [MAX_ENGAGEMENTS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [500, 50, 500];
 
 export class Reporter {
   #user: string | undefined;
@@ -21,11 +22,11 @@ export class Reporter {
   constructor(
     private readonly leader: LeaderContext,
     private readonly brake: Brake,
-    private readonly sources: readonly { problems(): Iterable<Problem> }[],
+    private readonly cache: Cache,
   ) {}
 
   problems(): Problem[] {
-    return [...this.sources.flatMap((source) => [...source.problems()]), ...this.#forbidden];
+    return [...this.cache.problems(), ...this.#forbidden];
   }
 
   async run(): Promise<void> {
@@ -33,7 +34,6 @@ export class Reporter {
     // Not awaited, so that a review which hangs does not delay the hand-over.
     void this.#keepCheckingRights();
     while (!signal.aborted) {
-      this.brake.reconcile();
       await this.#publish();
       await client.clock.sleep(REPORT_EVERY_MS, signal);
     }
@@ -50,7 +50,7 @@ export class Reporter {
 
   async #checkRights(): Promise<void> {
     const { client, options } = this.leader;
-    this.#user ??= await whoAmI(client, callIn(this.leader));
+    this.#user ??= await whoAmI(client, this.leader.call);
     const forbidden: Problem[] = [];
     for (const namespace of options.dryRun ? [] : scopesOf(options)) {
       const need = { verb: 'delete', group: '', resource: 'pods', namespace };
@@ -79,7 +79,7 @@ export class Reporter {
       problems: problems
         .slice(0, MAX_PROBLEMS)
         .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
-      holds: this.brake.holds().slice(0, MAX_HOLDS),
+      holds: this.brake.engagements().slice(0, MAX_ENGAGEMENTS),
     };
     const text = JSON.stringify(report);
     if (text === this.#published) return;

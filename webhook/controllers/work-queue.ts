@@ -5,15 +5,14 @@ const MAX_IN_FLIGHT = 16;
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 30_000;
 
-export interface Reconciler {
-  /**
-   * Judged without a request. 0 or less if the key is due, and Infinity if it never will be. It is
-   * asked at every change, even of a key in flight, since the reaper tells the brake from here.
-   */
-  dueInMs(key: string): number;
-  /** A key that is still due afterwards is tried again, ever more slowly. */
-  reconcile(key: string): Promise<void>;
-  failed(key: string, error: unknown): void;
+export interface Reconciler<T = string> {
+  /** 0 or less if the item is due, and Infinity if it never will be. Asking changes nothing. */
+  dueInMs(item: T): number;
+  /** An item that is still due afterwards is tried again, ever more slowly. */
+  reconcile(item: T): Promise<void>;
+  onError(item: T, error: unknown): void;
+  /** The item was found not to be due. */
+  onWait?(item: T): void;
 }
 
 interface Alarm {
@@ -22,12 +21,12 @@ interface Alarm {
 }
 
 /**
- * Reconciles each key when it falls due: in order, and at a bounded rate. A key is either in flight,
+ * Reconciles each item when it falls due: in order, and at a bounded rate. An item is either in flight,
  * or due, or waiting for its alarm. An alarm may be early or left over, and then only checks again.
  */
-export class WorkQueue {
+export class WorkQueue<T = string> {
   readonly #alarms = new Map<string, Alarm>();
-  readonly #due = new Set<string>();
+  readonly #due = new Map<string, T>();
   readonly #inFlight = new Map<string, Promise<void>>();
   readonly #backoffs = new Map<string, { readonly count: number; readonly untilMs: number }>();
   /** When the last `perSecond` attempts began, oldest first. */
@@ -35,27 +34,31 @@ export class WorkQueue {
   readonly #notifier: Notifier;
 
   constructor(
-    private readonly reconciler: Reconciler,
+    private readonly reconciler: Reconciler<T>,
     private readonly perSecond: number,
     private readonly clock: Clock,
     private readonly signal: AbortSignal,
+    private readonly keyOf: (item: T) => string = String,
   ) {
     this.#notifier = new Notifier(clock);
   }
 
-  /** Call this whenever the facts about `key` change. */
-  enqueue(key: string): void {
-    if (this.signal.aborted) return;
+  /** Call this whenever the facts about `item` change. */
+  enqueue(item: T): void {
+    const key = this.keyOf(item);
+    if (this.signal.aborted || this.#inFlight.has(key)) return;
     const nowMs = this.clock.monotonicMs();
-    const dueInMs = this.reconciler.dueInMs(key);
-    if (this.#inFlight.has(key)) return;
-    if (dueInMs > 0) this.#backoffs.delete(key);
+    const dueInMs = this.reconciler.dueInMs(item);
+    if (dueInMs > 0) {
+      this.#backoffs.delete(key);
+      this.reconciler.onWait?.(item);
+    }
     const atMs = Math.max(nowMs + dueInMs, this.#backoffs.get(key)?.untilMs ?? -Infinity);
     if (atMs > nowMs) {
       this.#due.delete(key);
-      this.#setAlarm(key, atMs, nowMs);
+      this.#setAlarm(key, item, atMs, nowMs);
     } else {
-      this.#due.add(key);
+      this.#due.set(key, item);
       this.#notifier.notify();
     }
   }
@@ -63,17 +66,17 @@ export class WorkQueue {
   /** Resolves once `signal` has aborted and every attempt has ended. */
   async run(): Promise<void> {
     while (!this.signal.aborted) {
-      const [key] = this.#due;
+      const [next] = this.#due;
       const waitMs = this.#msUntilAllowed();
       if (waitMs > 0) await this.clock.sleep(waitMs, this.signal);
-      else if (key !== undefined && this.#inFlight.size < MAX_IN_FLIGHT) this.#begin(key);
+      else if (next && this.#inFlight.size < MAX_IN_FLIGHT) this.#begin(...next);
       else await this.#notifier.wait(Infinity, this.signal);
     }
     for (const alarm of this.#alarms.values()) alarm.cancel();
     await Promise.all(this.#inFlight.values());
   }
 
-  #setAlarm(key: string, atMs: number, nowMs: number): void {
+  #setAlarm(key: string, item: T, atMs: number, nowMs: number): void {
     const alarm = this.#alarms.get(key);
     // A renewal only moves a deadline later. The old alarm stays, and finds that out when it rings.
     if (alarm && alarm.atMs <= atMs && atMs < Infinity) return;
@@ -81,7 +84,7 @@ export class WorkQueue {
     if (atMs === Infinity) return void this.#alarms.delete(key);
     const cancel = this.clock.after(atMs - nowMs, () => {
       this.#alarms.delete(key);
-      this.enqueue(key);
+      this.enqueue(item);
     });
     this.#alarms.set(key, { atMs, cancel });
   }
@@ -91,26 +94,26 @@ export class WorkQueue {
     return (this.#startsMs[0] ?? 0) + 1000 - this.clock.monotonicMs();
   }
 
-  #begin(key: string): void {
-    this.enqueue(key);
+  #begin(key: string, item: T): void {
+    this.enqueue(item);
     if (!this.#due.delete(key)) return;
     if (this.#startsMs.push(this.clock.monotonicMs()) > this.perSecond) this.#startsMs.shift();
-    const attempt = this.reconciler.reconcile(key).catch((error: unknown) => {
-      if (!this.signal.aborted) this.reconciler.failed(key, error);
+    const attempt = this.reconciler.reconcile(item).catch((error: unknown) => {
+      if (!this.signal.aborted) this.reconciler.onError(item, error);
     });
     this.#inFlight.set(
       key,
-      attempt.then(() => this.#end(key)),
+      attempt.then(() => this.#end(key, item)),
     );
   }
 
-  #end(key: string): void {
+  #end(key: string, item: T): void {
     const count = this.#backoffs.get(key)?.count ?? 0;
     const untilMs =
       this.clock.monotonicMs() + this.clock.backoffMs(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
     this.#backoffs.set(key, { count: count + 1, untilMs });
     this.#inFlight.delete(key);
-    this.enqueue(key);
+    this.enqueue(item);
     this.#notifier.notify();
   }
 }

@@ -61,7 +61,7 @@ describe('the chart', () => {
       dryRun: true,
       port: 10260,
       metricsPort: 10261,
-      massExpiryHoldMs: 1_800_000,
+      brakeMs: 1_800_000,
     });
     expect(serverOf(objects).image).to.equal('localhost/x:v2');
     expect(serverOf(objects).ports.map(({ containerPort }) => containerPort)).to.eql([

@@ -14,7 +14,7 @@ import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';
 import { Metrics } from '../../../webhook/metrics.js';
-import { Namespaces } from '../../../webhook/namespaces.js';
+import { Namespaces } from '../../../webhook/cache/namespaces.js';
 import { parseOptions } from '../../../webhook/options.js';
 import { virtualCluster } from '../../virtual/link.js';
 

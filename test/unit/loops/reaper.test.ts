@@ -6,7 +6,7 @@ import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';
 import { Metrics } from '../../../webhook/metrics.js';
-import { Namespaces } from '../../../webhook/namespaces.js';
+import { Namespaces } from '../../../webhook/cache/namespaces.js';
 import { parseOptions } from '../../../webhook/options.js';
 import { virtualCluster } from '../../virtual/link.js';
 

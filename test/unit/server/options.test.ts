@@ -12,7 +12,7 @@ describe("the server's flags", () => {
       gracePeriodSeconds: undefined,
       gcSelector: undefined,
       namespaces: undefined,
-      massExpiryHoldMs: 900_000,
+      brakeMs: 900_000,
     });
   });
 
@@ -35,7 +35,7 @@ describe("the server's flags", () => {
     ).to.deep.include({
       namespaces: ['a', 'b', 'c'],
       webhook: undefined,
-      massExpiryHoldMs: 0,
+      brakeMs: 0,
     });
   });
 

@@ -21,7 +21,7 @@ describe('the work queue', () => {
         if (!succeeds) throw new Error('refused');
         deadlines.delete(key);
       },
-      failed: (key: string) => failures.push(key),
+      onError: (key: string) => failures.push(key),
     };
     const queue = new WorkQueue(work, perSecond, clock, stop.signal);
     void queue.run();

@@ -24,7 +24,7 @@ function newApp(): Express {
   return express().set('env', 'production').disable('x-powered-by').disable('etag');
 }
 
-export class Server {
+export class Listeners {
   readonly #webhook: https.Server;
   readonly #probes: http.Server;
   readonly #bodies = new BodyReader();

@@ -1,8 +1,8 @@
-import type { KubeObject, Labels } from '../shared/kube/objects.js';
-import { POD_BACKED_LABEL, REAP_LABEL } from '../shared/lease/labels.js';
-import type { Problem } from '../shared/reaping/report.js';
+import type { KubeObject, Labels } from '../../shared/kube/objects.js';
+import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
+import type { Problem } from '../../shared/reaping/report.js';
 import { MultiInformer } from './multi-informer.js';
-import type { Runtime } from './runtime.js';
+import type { Runtime } from '../runtime.js';
 
 /** A Role can allow getting its own Namespace, but not watching it. */
 const POLL_MS = 5000;

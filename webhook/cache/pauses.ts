@@ -8,8 +8,8 @@ import {
   type PauseRecord,
 } from '../../shared/reaping/pause.js';
 import type { Problem } from '../../shared/reaping/report.js';
-import { MultiInformer } from '../multi-informer.js';
-import { callIn, splitKey, type LeaderContext } from './leader-context.js';
+import { MultiInformer } from './multi-informer.js';
+import { splitKey, type LeaderContext } from '../leader-context.js';
 
 type PauseInformer = MultiInformer<Lease, PauseRecord>;
 
@@ -33,13 +33,7 @@ export class Pauses {
           resource: client.leases(namespace),
           ...byName(name),
           transform: (lease, previous) =>
-            recordPause(
-              lease,
-              previous,
-              client.now(),
-              options.maxSkewMs,
-              leader.timeline.periodOf(lease),
-            ),
+            recordPause(lease, previous, client.now(), options.maxSkewMs, leader.periodOf(lease)),
           onChange: (key, pause) => this.#set(scopes ? undefined : splitKey(key).namespace, pause),
         }),
         scopes,
@@ -60,8 +54,8 @@ export class Pauses {
 
   async reread(namespace: string): Promise<void> {
     const { leader } = this;
-    const read = (informer: PauseInformer, home: string, name: string): Promise<unknown> =>
-      informer.reread(`${home}/${name}`, leader.client.leases(home).find(name, callIn(leader)));
+    const read = (informer: PauseInformer, where: string, name: string): Promise<unknown> =>
+      informer.reread(`${where}/${name}`, leader.client.leases(where).find(name, leader.call));
     await Promise.all([
       read(this.#own, namespace, PAUSE_LEASE),
       read(this.#all, leader.options.namespace, PAUSE_ALL_LEASE),

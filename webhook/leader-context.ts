@@ -1,32 +1,29 @@
-import type { Call } from '../../shared/kube/http/transport.js';
-import type { Engagement } from '../../shared/reaping/brake.js';
-import { NODE_LEASE_NAMESPACE } from '../../shared/lease/labels.js';
-import type { ReaperReport } from '../../shared/reaping/report.js';
-import type { Runtime } from '../runtime.js';
-import type { Timeline } from './timeline.js';
-
-const REQUEST_TIMEOUT_MS = 5000;
+import type { Call } from '../shared/kube/http/transport.js';
+import type { KubeObject } from '../shared/kube/objects.js';
+import type { Period } from '../shared/reaping/records.js';
+import type { Engagement } from '../shared/reaping/brake.js';
+import { NODE_LEASE_NAMESPACE } from '../shared/lease/labels.js';
+import type { ReaperReport } from '../shared/reaping/report.js';
+import type { Runtime } from './runtime.js';
 
 /** What the controllers share during one term as leader. Only the report outlives it. */
 export interface LeaderContext extends Runtime {
   /** Aborts when the term ends. */
   readonly signal: AbortSignal;
+  /** For every request. It is not retried: what it learns or decides goes stale. */
+  readonly call: Call;
   /** A dry run beside a real install. It leads nothing, and writes nothing. */
   readonly isObserver: boolean;
   /** From the last leader's report. */
   readonly inheritedEngagements: readonly Engagement[];
-  readonly timeline: Timeline;
+  /** When this version of a Lease was written, going by its revision. */
+  periodOf(lease: KubeObject): Period | undefined;
   /** Writes the report on the leader's Lease. */
   publish(report: Omit<ReaperReport, 'leader'>): Promise<void>;
   /** Renews the leader's Lease, and says whether the API server took that write. */
   proveWritable(): Promise<boolean>;
-  /** See `Safeguards.writableSinceMs`. */
+  /** The API server has taken writes without a break since this time (monotonic). */
   writableSinceMs(): number;
-}
-
-/** No retries: what a request learns or decides goes stale, so the whole attempt is made again. */
-export function callIn({ signal }: LeaderContext): Call {
-  return { signal, timeoutMs: REQUEST_TIMEOUT_MS, once: true };
 }
 
 export function splitKey(key: string): { readonly namespace: string; readonly name: string } {

@@ -1,27 +1,41 @@
 // The only code in the server that deletes a pod, or a Lease that owns objects. It decides nothing.
 
-import { ApiError, hasStatus, isUnknownOutcome, messageOf } from '../../shared/kube/errors.js';
-import type { KubeObject } from '../../shared/kube/objects.js';
-import type { Reap } from '../../shared/reaping/decision.js';
-import { callIn, type LeaderContext } from './leader-context.js';
+import { ApiError, hasStatus, isUnknownOutcome, messageOf } from '../../../shared/kube/errors.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
+import type { Resource } from '../../../shared/kube/resource.js';
+import type { Reap } from '../../../shared/reaping/decision.js';
+import { splitKey, type LeaderContext } from '../../leader-context.js';
+import type { Target } from './targets.js';
 
-export type Removal =
+type Outcome =
   | { readonly kind: 'removed' }
   /** Somebody else was first. */
   | { readonly kind: 'gone' }
   /** The API server said no: a role, a policy or a disruption budget is in the way. */
   | { readonly kind: 'refused'; readonly error: ApiError };
 
+export function resourceOf({ client }: LeaderContext, { kind, key }: Target): Resource<KubeObject> {
+  const { namespace } = splitKey(key);
+  return kind === 'pod' ? client.pods(namespace) : client.leases(namespace);
+}
+
+export function logFieldsOf({ kind, key }: Target): { noun: string; fields: object } {
+  const { namespace, name } = splitKey(key);
+  const noun = kind === 'owner' ? 'lease' : kind;
+  return { noun, fields: { namespace, [noun]: name } };
+}
+
 /** The request is sent once, with the object's UID and resourceVersion. A conflict is thrown. */
 export async function remove(
   leader: LeaderContext,
-  noun: 'pod' | 'lease',
+  target: Target,
   object: KubeObject,
   action: Reap['action'],
-): Promise<Removal> {
-  const { name, namespace, uid } = object.metadata;
-  const resource = noun === 'pod' ? leader.client.pods(namespace) : leader.client.leases(namespace);
-  const removal = { ...callIn(leader), gracePeriodSeconds: leader.options.gracePeriodSeconds };
+): Promise<Outcome> {
+  const { name, uid } = object.metadata;
+  const { noun, fields } = logFieldsOf(target);
+  const resource = resourceOf(leader, target);
+  const removal = { ...leader.call, gracePeriodSeconds: leader.options.gracePeriodSeconds };
   try {
     await (action === 'evict' ? resource.evict(object, removal) : resource.delete(object, removal));
     return { kind: 'removed' };
@@ -33,10 +47,10 @@ export async function remove(
     if (!isUnknown) throw error;
     const warn = (): void =>
       leader.log.warn(
-        { namespace, [noun]: name, uid, error: messageOf(error) },
+        { ...fields, uid, error: messageOf(error) },
         `a request to remove a ${noun} may have been applied`,
       );
-    const current = await resource.find(name, callIn(leader)).catch((fault: unknown) => {
+    const current = await resource.find(name, leader.call).catch((fault: unknown) => {
       warn();
       throw fault;
     });

@@ -1,9 +1,9 @@
-import { messageOf } from '../shared/kube/errors.js';
-import { Informer, type InformerOptions } from '../shared/kube/informer.js';
-import type { KubeObject } from '../shared/kube/objects.js';
-import type { Resource } from '../shared/kube/resource.js';
-import type { Problem } from '../shared/reaping/report.js';
-import { scopesOf, watchOptions, type Runtime } from './runtime.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import { Informer, type InformerOptions } from '../../shared/kube/informer.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
+import type { Resource } from '../../shared/kube/resource.js';
+import type { Problem } from '../../shared/reaping/report.js';
+import { scopesOf, watchOptions, type Runtime } from '../runtime.js';
 
 interface Part<T extends KubeObject, V> {
   readonly informer: Informer<T, V>;

@@ -1,15 +1,15 @@
 // How a --dry-run server and a real one keep out of each other's way.
 
 import { setMaxListeners } from 'node:events';
-import { isConflict, messageOf } from '../shared/kube/errors.js';
-import { byName } from '../shared/kube/resource.js';
-import { LEADER_LEASE } from '../shared/lease/labels.js';
-import { isDryRunLeader } from '../shared/reaping/report.js';
-import { statusOf, type ObservedLease } from '../shared/lease/state.js';
-import { taken, type LockSpec } from '../shared/lease/transitions.js';
-import type { LeaseInformer } from '../shared/store/client.js';
-import { childController } from '../shared/time/signals.js';
-import { watchOptions, type Runtime } from './runtime.js';
+import { isConflict, messageOf } from '../../shared/kube/errors.js';
+import { byName } from '../../shared/kube/resource.js';
+import { LEADER_LEASE } from '../../shared/lease/labels.js';
+import { isDryRunLeader } from '../../shared/reaping/report.js';
+import { statusOf, type ObservedLease } from '../../shared/lease/state.js';
+import { taken, type LockSpec } from '../../shared/lease/transitions.js';
+import type { LeaseInformer } from '../../shared/store/client.js';
+import { childController } from '../../shared/time/signals.js';
+import { watchOptions, type Runtime } from '../runtime.js';
 
 const CHECK_EVERY_MS = 200;
 

@@ -13,20 +13,10 @@ import {
   type LeaseRecord,
   type PodRecord,
 } from '../../shared/reaping/records.js';
-import { MultiInformer } from '../multi-informer.js';
-import type { Namespaces } from '../namespaces.js';
-import { keysIn, NOT_NODE_LEASES, type LeaderContext } from './leader-context.js';
-
-/** A Lease that owns objects has a second key, since a pod of its name is judged apart from it. */
-const OWNER_SUFFIX = '/owner';
-
-export function isOwnerKey(key: string): boolean {
-  return key.endsWith(OWNER_SUFFIX) && key.indexOf('/') < key.length - OWNER_SUFFIX.length;
-}
-
-export function leaseKeyOf(key: string): string {
-  return isOwnerKey(key) ? key.slice(0, -OWNER_SUFFIX.length) : key;
-}
+import { Pauses } from './pauses.js';
+import { MultiInformer } from './multi-informer.js';
+import type { Namespaces } from './namespaces.js';
+import { keysIn, NOT_NODE_LEASES, type LeaderContext } from '../leader-context.js';
 
 /** Whether the watch selects it. Only a fresh read finds any other, and a new list drops it again. */
 export function isWatched({ metadata }: Lease): boolean {
@@ -34,20 +24,25 @@ export function isWatched({ metadata }: Lease): boolean {
 }
 
 /**
- * What the leader knows of Leases, of pods that carry the reap label, and of Namespaces. It may be
- * out of date at any moment: a watch can stall without a sign. A key is `namespace/name`, of a Lease
- * and of the Pod that shares its name.
+ * What the leader knows of Leases, of pods that carry the reap label, of Namespaces and of pauses.
+ * It may be out of date at any moment: a watch can stall without a sign. A key is
+ * `namespace/name`, of a Lease and of the Pod that shares its name.
  */
 export class Cache {
   readonly leases: MultiInformer<Lease, LeaseRecord>;
   readonly pods: MultiInformer<KubeObject, PodRecord>;
+  readonly pauses: Pauses;
+  #refreshing: Promise<number> | undefined;
 
   constructor(
-    leader: LeaderContext,
+    private readonly leader: LeaderContext,
     private readonly namespaces: Namespaces,
-    onChange: (key: string) => void,
+    /** `previous` is given if it is the Lease that changed. */
+    onChange: (key: string, previous?: LeaseRecord) => void,
+    onLifted: (namespace: string | undefined) => void,
   ) {
     const { client } = leader;
+    this.pauses = new Pauses(leader, onLifted);
     // Not `pod-backed=true`: some clients drop the label, and the webhook may have missed one.
     this.leases = new MultiInformer<Lease, LeaseRecord>(leader, (namespace) => ({
       resource: client.leases(namespace),
@@ -55,14 +50,13 @@ export class Cache {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous, isEvent) => {
         const { monotonicMs, serverMs } = client.now();
-        const lastWrite = leader.timeline.periodOf(lease);
+        const lastWrite = leader.periodOf(lease);
         return recordLease(lease, previous, monotonicMs, serverMs, { lastWrite, isEvent });
       },
       onChange: (key, lease, previous) => {
-        if (lease?.isOwner || previous?.isOwner) onChange(key + OWNER_SUFFIX);
         const pod = this.pods.get(key);
         if (pod && !lease) pod.observedAtMs = client.clock.monotonicMs();
-        onChange(key);
+        onChange(key, previous);
       },
     }));
     this.pods = new MultiInformer<KubeObject, PodRecord>(leader, (namespace) => ({
@@ -91,20 +85,28 @@ export class Cache {
   }
 
   *problems(): Generator<Problem> {
-    yield* this.leases.problems();
-    yield* this.pods.problems();
+    for (const part of [this.leases, this.pods, this.namespaces, this.pauses])
+      yield* part.problems();
   }
 
   *keys(): Generator<string> {
-    for (const key of this.leases.keys()) {
-      yield key;
-      if (this.leases.get(key)?.isOwner) yield key + OWNER_SUFFIX;
-    }
+    yield* this.leases.keys();
     for (const key of this.pods.keys()) if (!this.leases.get(key)) yield key;
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.leases.run(signal), this.pods.run(signal)]);
+  /** Lists afresh. Callers at the same time share one list, so this resolves to when it began. */
+  refresh(): Promise<number> {
+    const { client, signal } = this.leader;
+    const startMs = client.clock.monotonicMs();
+    this.#refreshing ??= Promise.all([this.leases.refresh(signal), this.pods.refresh(signal)])
+      .then(() => startMs)
+      .finally(() => (this.#refreshing = undefined));
+    return this.#refreshing;
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.leader;
+    await Promise.all([this.leases, this.pods, this.pauses].map((part) => part.run(signal)));
     this.namespaces.onChange = undefined;
   }
 }

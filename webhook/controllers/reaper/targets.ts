@@ -1,0 +1,103 @@
+// What the reaper may delete, and the facts that each is judged by.
+
+import { cadenceOf, type PodRecord } from '../../../shared/reaping/records.js';
+import {
+  decideOwnerReap,
+  decideReap,
+  type ReapDecision,
+  type ReapFacts,
+} from '../../../shared/reaping/decision.js';
+import type { Now } from '../../../shared/time/now.js';
+import type { Cache } from '../../cache/cache.js';
+import { splitKey, type LeaderContext } from '../../leader-context.js';
+import type { Brake } from './brake.js';
+
+/** `key` is that of its Lease. A pod is judged apart from an owner that has its name. */
+export type Target =
+  | { readonly kind: 'pod'; readonly key: string }
+  /** A Lease that owns objects. */
+  | { readonly kind: 'owner'; readonly key: string };
+
+export function idOf({ kind, key }: Target): string {
+  return kind === 'pod' ? key : `${key}/${kind}`;
+}
+
+export class Targets {
+  /** By id: those that are deleted, or reported by a dry run, though the cache still has them. */
+  readonly #settled = new Map<string, string>();
+
+  constructor(
+    private readonly leader: LeaderContext,
+    private readonly cache: Cache,
+    private readonly brake: Brake,
+  ) {}
+
+  /** Those that a Lease's key stands for, now or with the `previous` version of the Lease. */
+  at(key: string, previous?: ReapFacts['lease']): Target[] {
+    const targets: Target[] = [{ kind: 'pod', key }];
+    if (previous?.isOwner || this.cache.leases.get(key)?.isOwner)
+      targets.push({ kind: 'owner', key });
+    return targets;
+  }
+
+  /** Of what would be deleted. */
+  uidOf({ kind, key }: Target): string | undefined {
+    return (kind === 'pod' ? this.#expectedPod(key) : this.cache.leases.get(key))?.uid;
+  }
+
+  /** By the cache, but for what is `fresh`. */
+  decide({ kind, key }: Target, now: Now, fresh?: Partial<ReapFacts>): ReapDecision {
+    const { cache, leader } = this;
+    const { namespace } = splitKey(key);
+    const facts = {
+      namespaceConsent: cache.namespaceConsent(namespace),
+      lease: cache.leases.get(key),
+      writableSinceMs: leader.writableSinceMs(),
+      pausedUntilMs: cache.pauses.in(namespace).untilMs,
+      brakedUntilMs: this.brake.stateIn(namespace, now.monotonicMs).brakedUntilMs,
+      ...fresh,
+    };
+    if (kind === 'owner') return decideOwnerReap(facts, leader.options, now);
+    const pod = facts.pod ?? this.#expectedPod(key);
+    return pod
+      ? decideReap({ ...facts, pod }, leader.options, now)
+      : { kind: 'spare', why: 'no consent' };
+  }
+
+  /** Whether silence would get it deleted. */
+  isArmed(target: Target): boolean {
+    return this.decide(target, this.leader.client.now()).kind !== 'spare';
+  }
+
+  /** Call this whenever the cache changes for a target. */
+  update(target: Target): void {
+    const isArmed = this.isArmed(target);
+    const isSettled = isArmed && this.isSettled(target);
+    if (!isSettled) this.#settled.delete(idOf(target));
+    const lease = isArmed && !isSettled ? this.cache.leases.get(target.key) : undefined;
+    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadenceOf(lease));
+  }
+
+  /** Names one silence of one object. */
+  episodeOf(target: Target): string {
+    return `${this.uidOf(target)}|${this.cache.leases.get(target.key)?.fingerprint}`;
+  }
+
+  settle(target: Target, episode: string): void {
+    this.#settled.set(idOf(target), episode);
+    this.update(target);
+  }
+
+  isSettled(target: Target): boolean {
+    const episode = this.#settled.get(idOf(target));
+    return episode !== undefined && episode === this.episodeOf(target);
+  }
+
+  /** A pod without the label is not watched, so its Lease's owner stands in until it is read. */
+  #expectedPod(key: string): PodRecord | undefined {
+    const pod = this.cache.pods.get(key);
+    const uid = this.cache.leases.get(key)?.backing.podUid;
+    if (pod || uid === undefined) return pod;
+    return { uid, consent: undefined, terminating: false, observedAtMs: Infinity };
+  }
+}
