@@ -1,37 +1,41 @@
 // Records what a release stores in a cluster, by running its built programs:
-//   node --import tsx test/integration/released/capture.ts DIST >FILE.json
+//   node --import tsx test/integration/released/capture.ts RELEASE >stored-RELEASE.json
 // The keys in the record were made for a throwaway control plane, and protect nothing.
 
-import { join, resolve } from 'node:path';
-import { freePort } from '../../../scripts/control-plane/ports.js';
 import {
   applyManifests,
+  buildRelease,
   run,
   start,
   startPlane,
+  startServer,
   succeed,
   until,
   untilStamping,
+  type Release,
 } from '../../support/index.js';
 
-const dist = resolve(process.argv[2]!);
+const LINGER = '-- sh -c echo\tstarted;sleep\t600';
+/** A free lock with no duration, as Terraform leaves its own. */
+const UNTIMED = {
+  apiVersion: 'coordination.k8s.io/v1',
+  kind: 'Lease',
+  metadata: { name: 'untimed' },
+};
+
+const release = process.argv[2] as Release;
+const built = await buildRelease(release);
 const plane = await startPlane();
 const env = plane.environment(plane.writeKubeconfig({ namespace: 'default' }));
-const plugin = (line: string) => [join(dist, 'kubectl-lease.cjs'), ...line.split(' ')];
+const plugin = (line: string) => [built.plugin, ...line.split(' ')];
 const lease = (line: string) => succeed(run(process.execPath, plugin(line), { env }));
 const startLease = (line: string) => start(process.execPath, plugin(line), { env });
 const kubectl = (line: string) => plane.kubectl(line.split(' '));
 const get = async (line: string) =>
   JSON.parse(await kubectl(`get ${line} --show-managed-fields -o json`));
 
-const { host, port } = await applyManifests(plane);
-const serverFlags = [
-  `--kubeconfig=${await plane.serviceAccountKubeconfig('kubectl-lease', 'kubectl-lease')}`,
-  `--host=${host}`,
-  `--port=${port}`,
-  `--metrics-port=${await freePort()}`,
-];
-plane.spawn('server', [join(dist, 'webhook.cjs'), ...serverFlags], process.execPath);
+const endpoint = await applyManifests(plane, built.manifests);
+await startServer(plane, { program: built.server, endpoint });
 await untilStamping(plane);
 
 for (const name of ['held', 'released', 'broken']) {
@@ -50,7 +54,7 @@ for (const name of ['backed', 'silent', 'kept']) {
 await lease('keep pod/kept');
 
 for (const holder of ['dave', 'erin']) {
-  const line = `run slots --slots 2 --ttl 1h --holder ${holder} -- sh -c echo\tstarted;sleep\t600`;
+  const line = `run slots --slots 2 --ttl 1h --holder ${holder} ${LINGER}`;
   await startLease(line).waitFor('started');
 }
 // The label of this lock's tickets is cut, and ends in a hash.
@@ -63,7 +67,45 @@ await until(async () => {
   return tickets.match(/"kubectl-lease.io\/arrival"/g)?.length === 2;
 });
 
+/** Owners, records, keys, steps, freezes and pauses, none of which the first release had. */
+async function storeLaterForms() {
+  for (const name of ['owned', 'saved', 'alone']) await kubectl(`create configmap ${name}`);
+  await kubectl('create deployment web --image busybox --replicas 0');
+  await lease('create env --ttl 1h');
+  await lease('adopt env configmap/owned configmap/saved deployment/web');
+  await lease('keep configmap/saved');
+  await lease('create configmap/alone --ttl 1h');
+
+  for (const value of ['v1', 'v2']) await lease(`run migrate --once ${value} --holder ci -- true`);
+  await startLease('run migrate --holder ci --reason v3 -- sh -c exit\t7').exited;
+  await lease('acquire preview --key Feature/X --holder carol --ttl 1h');
+  await lease('acquire frozen --next --holder carol --ttl 1h --reason incident');
+  await startLease(`run passing --rm --holder ci --ttl 1h ${LINGER}`).waitFor('started');
+  for (const name of ['stepping', 'stopping']) {
+    await lease(`acquire ${name} --holder job --ttl 1h`);
+    const step = startLease(`run ${name} --reentrant --holder job --ttl 10m ${LINGER}`);
+    await step.waitFor('started');
+    step.kill('SIGKILL');
+  }
+  await lease('release stopping --holder job');
+  await plane.kubectl(['create', '-f', '-'], JSON.stringify(UNTIMED));
+  await lease('acquire untimed --holder carol --ttl 1h');
+
+  await kubectl('run beating --image busybox');
+  await startLease(`heartbeat pod/beating --ttl 1h ${LINGER}`).waitFor('started');
+  await lease('reaper pause --for 1h --reason maintenance');
+  await lease('reaper pause --for 1h --reason upgrade -A');
+  await until(async () =>
+    (await kubectl('get leases -n kubectl-lease -o json')).includes('report'),
+  );
+  return [
+    ...(await get('configmaps,deployments --field-selector metadata.name!=kube-root-ca.crt')).items,
+    ...(await get('leases -n kubectl-lease')).items,
+  ];
+}
+
 const objects = [
+  ...(release === 'eb79f05' ? [] : await storeLaterForms()),
   ...(await get('pods,leases')).items,
   await get('secret kubectl-lease-tls -n kubectl-lease'),
 ];

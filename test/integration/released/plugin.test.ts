@@ -1,4 +1,4 @@
-// What version 0.1.0 offered. A later version may add to it, and must take nothing away.
+// What the releases offered. A later version may add to it, and must take nothing away.
 
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -17,15 +17,17 @@ import {
   startLease,
   succeed,
   tempDirectory,
+  until,
   useNamespace,
 } from '../../support/index.js';
+import { renew } from '../plugin/scenery.js';
 
 const ANYTHING = /^/;
 const DRY = '--force --dry-run -o name';
 const LONG_DRY = '--dry-run --output name';
 const PRESENCE = '--ttl 30s --label a=b --label c=d --force --max-skew 1s';
 
-/** Every flag of every command, with what the command then prints. */
+/** Every flag of every command of eb79f05, with what the command then prints. */
 const LINES: [string, RegExp][] = [
   ['list -A -l released=NAMESPACE --state Live --no-headers -o wide', /^test-\w+ +held +Live/],
   ['list --all-namespaces --selector released=NAMESPACE --output name', /\/held\n$/],
@@ -66,6 +68,44 @@ const LINES: [string, RegExp][] = [
   ['run -h', /--ttl/],
 ];
 
+const SERVER = '--server-namespace kubectl-lease';
+
+/** What d3de84a added. */
+LINES.push(
+  ['list held --show-labels -L released --label-columns a --show-kind', /\/held .*released=/],
+  ['list --sort-by .metadata.name --chunk-size 1 -o custom-columns=N:.metadata.name', /^N\nfree/],
+  ['list --field-selector metadata.name=held --show-managed-fields -o yaml', /manager: /],
+  ['list absent --key k --ignore-not-found', /^$/],
+  ['list held -o jsonpath={.spec.holderIdentity} --allow-missing-template-keys=false', /^bob$/],
+  ['list held -o go-template --template {{.metadata.name}}', /^held$/],
+  ['describe held --output yaml', /^holder: bob$/m],
+  ['wait a --key k --for free', ANYTHING],
+  [`run a --key k --once v --reentrant --rm --label a=b ${DRY} -- true`, /\/a-k-\w{16}$/m],
+  [`acquire a --key k --next --label a=b ${DRY}`, /\/a-k-\w{16}$/m],
+  [`create configmap/owner ${LONG_DRY}`, /\/configmap\.owner$/m],
+  [`heartbeat configmap/owner ${LONG_DRY}`, /\/configmap\.owner$/m],
+  [`keep configmap/owner ${LONG_DRY}`, ANYTHING],
+  [`adopt member configmap/owner ${DRY}`, /^configmap\/owner$/m],
+  ['adopt member -f MANIFEST --filename MANIFEST --local --output name', /^configmap\/new$/m],
+  [
+    `shell --image busybox --image-pull-policy Never --profile restricted --env A=b -l a=b
+      --service-account default --node n --requests cpu=1 --limits cpu=1 --overrides {} -i -t --rm
+      ${LONG_DRY}`.replace(/\s+/g, ' '),
+    /^pod\//,
+  ],
+  [`shell --image busybox --labels a=b --stdin --tty ${LONG_DRY}`, /^pod\//],
+  [`reaper status -A ${SERVER} -o yaml`, /^state: /m],
+  ['reaper status --all-namespaces --output json', /"items"/],
+  [
+    `reaper pause --for 1h --reason r -A ${SERVER} --dry-run -o name`,
+    /\/kubectl-lease-pause-all$/m,
+  ],
+  [`reaper pause --for 1h --all-namespaces ${LONG_DRY}`, /\/kubectl-lease-pause-all$/m],
+  [`reaper resume -A ${SERVER} --dry-run -o name`, ANYTHING],
+  [`reaper resume --all-namespaces ${LONG_DRY}`, ANYTHING],
+  ['doctor -o json', /"ok": true,[^]*"name":[^]*"status":/],
+);
+
 /** Puts a flag and its value after each switch. A switch that took a value would strand that. */
 function guarded(line: string) {
   const [flags, ...command] = line.split(/(?= -- )/);
@@ -79,12 +119,13 @@ function makeLeases() {
     makeLease('pods', { ...held, holderIdentity: `pod.${namespace()}.web` }),
     makeLease('old', { ...held, leaseDurationSeconds: 1 }),
     makeLease('free', { holderIdentity: '' }),
+    makeLease('member', { ...held, holderIdentity: 'member' }),
     makePod('web'),
     makeObject({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'owner' } }),
   ]);
 }
 
-describe('the plugin of version 0.1.0', () => {
+describe('the released plugin', () => {
   // -A and impersonation need the admin.
   useNamespace({ user: 'admin' });
   beforeEach(makeLeases);
@@ -92,9 +133,11 @@ describe('the plugin of version 0.1.0', () => {
   const verbOf = ([line]: [string, RegExp]) => line.split(' ')[0];
   for (const verb of new Set(LINES.map(verbOf))) {
     it(`still has ${verb}, and its flags`, async () => {
+      const manifest = join(tempDirectory(), 'new.yaml');
+      writeFileSync(manifest, '{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}');
       for (const [line, output] of LINES.filter((row) => verbOf(row) === verb)) {
         const { code, stdout, stderr } = await lease(
-          guarded(line.replace('NAMESPACE', namespace())),
+          guarded(line.replace('NAMESPACE', namespace()).replaceAll('MANIFEST', manifest)),
         );
         expect(code, `${line}: ${stdout}${stderr}`).to.equal(0);
         expect(stdout, line).to.match(output);
@@ -107,6 +150,48 @@ describe('the plugin of version 0.1.0', () => {
     for (const watcher of watchers) await watcher.waitFor('bob');
     await succeed(lease('release held --holder bob'));
     for (const watcher of watchers) await watcher.waitFor('Free');
+  });
+
+  it('still watches with --changes-only, --watch-only and --output-watch-events', async () => {
+    const changes = startLease('list held --changes-only');
+    const events = startLease('list held --watch-only --output-watch-events');
+    await changes.waitFor('bob');
+    await until(async () => (await renew('held')) && events.stdout.includes('MODIFIED'));
+    await succeed(lease('release held --holder bob'));
+    await changes.waitFor('Free');
+    expect(changes.stdout.trim().split('\n')).to.have.length(3);
+  });
+
+  it('still takes --key wherever a lock is named', async () => {
+    for (const line of ['acquire', 'renew', 'describe', 'release', 'acquire', 'break --now'])
+      await succeed(lease(`${line} a --key k`));
+    expect(await succeed(lease('delete a --key k -o name'))).to.match(/\/a-k-\w{16}\n$/);
+  });
+
+  it('keeps the fields of describe and reaper status', async () => {
+    const fields = `name namespace summary state guess holder reason acquireTime heldSeconds
+      renewedSecondsAgo expiresInSeconds expireTime ttlSeconds holderPod holderSkewSeconds
+      transitions key succeededOnce owners dependents unlistedKinds labels creationTimestamp
+      slotCount slots waiters recentHolders events`;
+    const json = async (line: string) => JSON.parse(await succeed(lease(`${line} -o json`)));
+    expect(await json('describe held')).to.include.keys(fields.split(/\s+/));
+    await succeed(lease('create configmap/owner --ttl 1h'));
+    const status = await json('reaper status');
+    expect(status).to.include({ state: 'running', serverNamespace: 'kubectl-lease' });
+    expect(status).to.deep.include({ pauses: [], holds: [], problems: [] });
+    const [row] = status.items;
+    expect(row).to.deep.include({
+      namespace: namespace(),
+      kind: 'Lease',
+      name: 'configmap.owner',
+      action: 'delete',
+      dependents: ['configmap/owner'],
+    });
+    expect(row.inSeconds).to.be.within(3000, 3700);
+    expect(row.why).to.be.a('string');
+    expect(await succeed(lease('reaper status'))).to.match(
+      /^Reaper: running\n[^]*^NAME +ACTION +WHEN +WHY$/m,
+    );
   });
 
   it('still installs the completion helper where --dir says', async () => {
@@ -141,7 +226,9 @@ describe('the plugin of version 0.1.0', () => {
       ['list --no-such-flag', 2],
       ['acquire held', 75],
       ['wait held --for free --timeout 0', 75],
+      ['run held --no-wait --conflict-exit-code 9 -- true', 9],
       ['renew free', 76],
+      ['adopt absent configmap/owner', 76],
       ['run a -- sh -c exit\t7', 7],
       ['run b -- sh -c kill\t$$', 143],
       ['run c -- /dev/null', 126],
@@ -156,6 +243,8 @@ describe('the plugin of version 0.1.0', () => {
     const echo = 'echo $KUBECTL_LEASE_{TOKEN,NAME,NAMESPACE,SLOT}';
     const told = await succeed(lease(['run', 'a', '--', 'bash', '-c', echo]));
     expect(told).to.match(new RegExp(`^\\d+ a ${namespace()} 0\n$`));
+    const beat = await succeed(lease('heartbeat m --rm -- printenv KUBECTL_LEASE_HEARTBEAT'));
+    expect(beat).to.match(/\S/);
   });
 
   it("keeps its tables' columns", async () => {
@@ -164,14 +253,19 @@ describe('the plugin of version 0.1.0', () => {
     const columns = 'NAME STATE HOLDER RENEWED EXPIRES POD AGE';
     expect(await header('')).to.equal(columns);
     expect(await header('-A -l released')).to.equal(`NAMESPACE ${columns}`);
-    expect(await header('-o wide')).to.match(new RegExp(`^${columns} REASON TTL TRANSITIONS\\b`));
+    expect(await header('-o wide')).to.match(
+      new RegExp(`^${columns} REASON TTL TRANSITIONS HELD WAITERS\\b`),
+    );
   });
 });
 
-describe('the library of version 0.1.0', () => {
-  const VALUES = ['LeaseError', 'electLeader', 'keepHeartbeat', 'withLock'];
-  const TYPES =
-    'ElectionOptions Heartbeat HeartbeatOptions KubeConfigLike LeaseOptions Lock LockOptions';
+describe('the released library', () => {
+  const VALUES = [
+    ...['LeaseError', 'electLeader', 'keepHeartbeat', 'withLock'],
+    ...['ApiError', 'ConfigError', 'InputError', 'NetworkError', 'Refusal'],
+  ];
+  const TYPES = `ElectionOptions Heartbeat HeartbeatOptions KubeConfigLike LeaseOptions Lock
+    LockOptions OwnedObject OwnerReference`;
 
   it('keeps its exports, for require and for import', async () => {
     const name = 'kubectl-lease';
@@ -185,6 +279,6 @@ describe('the library of version 0.1.0', () => {
   it('keeps its types', () => {
     const { types } = JSON.parse(readFileSync(projectPath('package.json'), 'utf8'));
     const names = readFileSync(projectPath(types), 'utf8').match(/\w+/g);
-    expect(names).to.include.members([...VALUES, ...TYPES.split(' ')]);
+    expect(names).to.include.members([...VALUES, ...TYPES.split(/\s+/)]);
   });
 });

@@ -1,4 +1,4 @@
-// What version 0.1.0 offered. A later version may add to it, and must take nothing away.
+// What the releases offered. A later version may add to it, and must take nothing away.
 
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
@@ -9,7 +9,9 @@ import { expect } from 'chai';
 import {
   afterTest,
   applyManifests,
+  events,
   kubectl,
+  lease,
   projectPath,
   run,
   startServer,
@@ -22,7 +24,7 @@ import {
   type Endpoint,
   type Replica,
 } from '../../support/index.js';
-import { recorded, recordedSecret, restoreLease, restorePod, write } from './stored.js';
+import { read, recordedSecret, recordOf, write } from './stored.js';
 
 /** Each metric's type, and then its labels. */
 const METRICS = {
@@ -42,6 +44,13 @@ const METRICS = {
   kubectl_lease_api_requests_total: 'counter method',
   process_cpu_seconds_total: 'counter',
   process_resident_memory_bytes: 'gauge',
+  // Since d3de84a.
+  kubectl_lease_pods_refused: 'gauge',
+  kubectl_lease_brake_engaged: 'gauge',
+  kubectl_lease_brake_engagements_total: 'counter',
+  kubectl_lease_reaping_paused: 'gauge',
+  kubectl_lease_dry_run: 'gauge',
+  kubectl_lease_reaper_problems: 'gauge',
 };
 
 /** `startServer` adds --kubeconfig, --host, --port and --metrics-port. */
@@ -50,10 +59,13 @@ const FLAGS =
   --leader-ttl 10s --stamp-label a=b --stamp-label c=d --max-skew 1s --missing-lease-grace 5m
   --grace-period 10s --gc-selector app=none --max-reaps-per-second 5`.split(/\s+/);
 
-const scrape = async ({ metricsUrl }: Replica) => (await fetch(`${metricsUrl}/metrics`)).text();
-const read = async (what: string) => JSON.parse(await succeed(kubectl(`get ${what} -o json`)));
+const LATER_FLAGS = `--namespaces default,kube-public --webhook-configuration kubectl-lease
+  --service kubectl-lease --secret kubectl-lease-tls --mass-expiry-hold 5m`.split(/\s+/);
 
-describe('the server of version 0.1.0', () => {
+const scrape = async ({ metricsUrl }: Replica) => (await fetch(`${metricsUrl}/metrics`)).text();
+
+describe('the released server', () => {
+  const { recorded, restoreLease, restorePod } = recordOf('eb79f05');
   const own = useOwnPlane();
   useNamespace({ user: 'admin' });
   let endpoint: Endpoint;
@@ -66,11 +78,18 @@ describe('the server of version 0.1.0', () => {
   }
 
   it('keeps its flags and its routes', async () => {
-    const { data } = await recordedSecret();
+    const { data } = await recordedSecret('eb79f05');
     const [cert, key] = [join(tempDirectory(), 'crt'), join(tempDirectory(), 'key')];
     writeFileSync(cert, atob(data['tls.crt']));
     writeFileSync(key, atob(data['tls.key']));
-    const { metricsUrl } = await launch([...FLAGS, '--tls-cert', cert, '--tls-key', key]);
+    const { metricsUrl } = await launch([
+      ...FLAGS,
+      ...LATER_FLAGS,
+      '--tls-cert',
+      cert,
+      '--tls-key',
+      key,
+    ]);
     for (const path of ['/healthz', '/readyz', '/metrics']) {
       expect((await fetch(metricsUrl + path)).status, path).to.equal(200);
     }
@@ -93,12 +112,37 @@ describe('the server of version 0.1.0', () => {
   });
 
   it('serves from the Secret that it stored, and keeps its CA', async () => {
-    const secret = await write('create', await recordedSecret());
+    const secret = await write('create', await recordedSecret('eb79f05'));
     await launch(['--drain=0s']);
     await untilStamping(own.plane);
     const { webhooks } = await read('mutatingwebhookconfiguration kubectl-lease');
     expect(webhooks[0].clientConfig.caBundle).to.equal(secret.data['ca.crt']);
     expect((await read('secret kubectl-lease-tls -n kubectl-lease')).data).to.include(secret.data);
+  });
+
+  it('takes over from a leader of d3de84a, under its pause, and then deletes what it left', async () => {
+    const later = recordOf('d3de84a');
+    const status = async () => JSON.parse(await succeed(lease('reaper status -o json')));
+    await succeed(kubectl('delete leases --all -n kubectl-lease'));
+    await later.restoreLease('kubectl-lease-pause-all');
+    await later.restore('Lease', 'kubectl-lease-reaper', { leaseDurationSeconds: 600 });
+    await later.restore('Lease', 'env', { leaseDurationSeconds: 1 });
+    await later.restore('Lease', 'passing', { leaseDurationSeconds: 1 });
+    await later.restorePod('beating', { leaseDurationSeconds: 1 });
+    await Promise.all(['owned', 'saved'].map((name) => later.restore('ConfigMap', name)));
+    const before = await status();
+    expect(before).to.include({ state: 'paused', serverNamespace: 'kubectl-lease' });
+    expect(before.pauses[0]).to.include({ by: 'admin', reason: 'upgrade' });
+
+    await succeed(lease('break kubectl-lease-reaper --now -n kubectl-lease --force'));
+    const server = await launch(['--drain=0s', '--max-skew=0s', '--no-webhook']);
+    await until(async () => (await events()).some(({ reason }) => reason === 'ReapHeld'));
+    expect(await scrape(server)).to.match(/^kubectl_lease_reaping_paused 1$/m);
+    const names = () =>
+      succeed(kubectl('get pods,leases,configmaps -o jsonpath={.items[*].metadata.name}'));
+    expect(await names()).to.equal('beating beating env passing owned saved');
+    await succeed(lease('reaper resume -A'));
+    await until(async () => (await names()) === 'saved', { intervalMs: 500 });
   });
 
   it('acts on the labels that it stored, and keeps its metrics', async () => {

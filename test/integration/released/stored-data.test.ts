@@ -3,16 +3,16 @@ import {
   kubectl,
   lease,
   microTime,
+  RELEASES,
   startLease,
   succeed,
   until,
   useNamespace,
+  type Release,
 } from '../../support/index.js';
-import { recorded, restoreLease, restorePod, write } from './stored.js';
+import { read, recordOf, write } from './stored.js';
 
 const LONG = `long-${'x'.repeat(70)}`;
-
-const read = async (what: string) => JSON.parse(await succeed(kubectl(`get ${what} -o json`)));
 
 async function expectExit(line: string, code: number, message = '') {
   const result = await lease(line);
@@ -20,7 +20,8 @@ async function expectExit(line: string, code: number, message = '') {
   expect(result.stderr).to.include(message);
 }
 
-describe('what version 0.1.0 stored', () => {
+function testCommonForms(release: Release) {
+  const { recorded, restoreLease, restorePod } = recordOf(release);
   useNamespace({ user: 'alice' });
 
   it('is listed whole, without its tickets', async () => {
@@ -136,4 +137,100 @@ describe('what version 0.1.0 stored', () => {
       await succeed(waiter.exited);
     });
   }
+}
+
+for (const release of RELEASES) describe(`what ${release} stored`, () => testCommonForms(release));
+
+describe('what d3de84a was the first to store', () => {
+  const { recorded, restore, restoreLease } = recordOf('d3de84a');
+  useNamespace({ user: 'alice' });
+  const described = async (what: string) =>
+    JSON.parse(await succeed(lease(`describe ${what} -o json`)));
+
+  async function restoreOwner() {
+    await restoreLease('env');
+    await Promise.all([
+      restore('ConfigMap', 'owned'),
+      restore('ConfigMap', 'saved'),
+      restore('Deployment', 'web'),
+    ]);
+  }
+
+  it("finds an owner's dependents, guards them, and can keep them", async () => {
+    await restoreOwner();
+    expect((await described('env')).dependents).to.eql(['configmap/owned', 'deployment.apps/web']);
+    await expectExit('renew deployment/web', 0);
+    await expectExit('adopt env configmap/saved', 1, '--force');
+    await expectExit('acquire env --holder bob', 1);
+    await expectExit('keep env', 0);
+    for (const name of ['configmap/owned', 'deployment/web'])
+      expect((await read(name)).metadata.ownerReferences ?? []).to.eql([]);
+  });
+
+  it('finds the Lease of one object by the name of the object', async () => {
+    const { metadata } = await restoreLease('configmap.alone');
+    await restore('ConfigMap', 'alone');
+    await expectExit('create configmap/alone --ttl 2h', 0);
+    const { items } = await read('leases');
+    expect(items).to.have.length(1);
+    expect(items[0]).to.nested.include({
+      'metadata.uid': metadata.uid,
+      'spec.leaseDurationSeconds': 7200,
+    });
+  });
+
+  it('skips the values of --once that succeeded, and adds to them and to the history', async () => {
+    const { metadata } = await restoreLease('migrate');
+    expect(await succeed(lease('run migrate --once v1 -- echo ran'))).to.equal('');
+    expect(await succeed(lease('run migrate --once v3 --rm -- echo ran'))).to.equal('ran\n');
+    const { succeededOnce, recentHolders } = await described('migrate');
+    expect(succeededOnce).to.eql(['v3', 'v2', 'v1']);
+    const history = JSON.parse(metadata.annotations['kubectl-lease.io/history']);
+    expect(history).to.have.length(3);
+    expect(recentHolders.slice(1)).to.eql(
+      history.map((past: object) => ({ reason: null, ...past })),
+    );
+  });
+
+  it('finds a lock by its key', async () => {
+    await restoreLease(/^preview-/);
+    expect(await described('preview --key Feature/X')).to.include({ key: 'Feature/X' });
+    await expectExit('acquire preview --key Feature/X --holder bob', 75, 'carol');
+    await expectExit('acquire preview --key feature/x --holder bob', 0);
+  });
+
+  it('waits for a listed step, before and after its hold was released', async () => {
+    await Promise.all(['stepping', 'stopping'].map(restoreLease));
+    await expectExit('release stepping --holder job', 0);
+    for (const name of ['stepping', 'stopping']) {
+      expect((await read(`lease/${name}`)).spec).to.include({
+        holderIdentity: 'released-by:job',
+        leaseDurationSeconds: 600,
+      });
+      await expectExit(`acquire ${name} --holder bob`, 75, 'released-by:job');
+    }
+  });
+
+  it('keeps the callers of every slot out of a freeze', async () => {
+    await restoreLease('frozen');
+    await expectExit('run frozen --slots 3 --no-wait -- true', 75, 'incident');
+  });
+
+  it('gives a Lease that had no duration back without one', async () => {
+    await restoreLease('untimed');
+    await expectExit('release untimed --holder carol', 0);
+    expect((await read('lease/untimed')).spec).to.eql({ leaseTransitions: 1 });
+  });
+
+  it('shows a pause, and ends it', async () => {
+    await restoreLease('kubectl-lease-pause');
+    const status = async () => JSON.parse(await succeed(lease('reaper status -o json')));
+    const { holderIdentity: by } = recorded('Lease', 'kubectl-lease-pause').spec;
+    const { state, pauses } = await status();
+    expect(state).to.equal('paused');
+    expect(pauses[0]).to.include({ by, reason: 'maintenance' });
+    expect(pauses[0].endsInSeconds).to.be.within(3000, 3610);
+    await expectExit('reaper resume', 0);
+    expect((await status()).pauses).to.eql([]);
+  });
 });
