@@ -14,7 +14,8 @@ const SHARED = [
   ['shared/kube/', 'shared/flags/'],
   ['shared/lease/', 'shared/lock/rules/', 'shared/heartbeat/rules/', 'shared/reaping/'],
   ['shared/store/'],
-  ['shared/lock/', 'shared/heartbeat/'],
+  ['shared/lock/'],
+  ['shared/heartbeat/'],
 ];
 const STACKS = [
   [['shared/library/']],

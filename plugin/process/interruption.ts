@@ -42,7 +42,7 @@ export async function dieIfInterrupted(output: Promise<void>): Promise<void> {
   if (await Promise.race([output, timeLimit()])) dieOf(caught.signal.reason as NodeJS.Signals);
 }
 
-/** Turns signals into an abort, so that a command can clean up, or passes them to its child. */
+/** Turns signals into an abort, so that a command can clean up, and passes them to any child. */
 export class Interruption {
   readonly #controller = new AbortController();
   #forward: ((signal: NodeJS.Signals) => void) | undefined;
@@ -68,10 +68,10 @@ export class Interruption {
 
   #end(name: NodeJS.Signals): void {
     caught.abort(name);
+    this.#controller.abort();
     if (this.#forward) return this.#forward(name);
     // A second Ctrl-C gives up on cleaning up.
     if (this.#received === 'SIGINT' && name === 'SIGINT') dieOf(name);
     this.#received ??= name;
-    this.#controller.abort();
   }
 }

@@ -1,18 +1,18 @@
+// A heartbeat's first write.
+
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { durationMsOf } from '../lease/expiry.js';
-import { decideHeartbeat, type HeartbeatSpec } from './rules/renewal.js';
-import type { Lease } from '../lease/lease.js';
-import { isOwning } from './rules/stamp.js';
+import { DEFAULT_TTL_SECONDS } from '../lease/labels.js';
+import { blankLease, type Lease } from '../lease/lease.js';
 import { holderOf, type ObservedLease } from '../lease/state.js';
-import { remainderMs } from '../lock/rules/turn.js';
-import type { Client } from '../store/client.js';
-import { LeaseError, Refusal } from '../store/errors.js';
-import { checkMayChange } from '../store/guards.js';
-import { AGAIN, withLease } from '../store/update.js';
-import { describeHolding, holderFields } from '../store/wording.js';
-import { checkMayOwn } from './owner.js';
+import { acquire } from '../lock/acquire.js';
+import { slotsOf } from '../lock/rules/slots.js';
+import { Client } from '../store/client.js';
+import { checkAllowed, Refusal } from '../store/errors.js';
+import { withLease } from '../store/update.js';
+import { decideHeartbeat, marked, ttlFor, type HeartbeatSpec } from './rules/renewal.js';
 
 /** Longer than a webhook that hangs can delay a creation. */
 const MIN_WRITE_MS = 3000;
@@ -21,72 +21,70 @@ export interface Renewal {
   readonly lease: Lease;
   /** When the write was sent, on the monotonic clock. */
   readonly sentMs: number;
-  readonly created: boolean;
-  /** Undefined for a member, and for a caller who may not read pods. */
-  readonly pod: KubeObject | undefined;
+  readonly created?: boolean;
+  /** Undefined unless it is a pod's Lease, and the caller may read the pod. */
+  readonly pod?: KubeObject | undefined;
 }
 
-/** Creates a member's or a pod's Lease, or renews it. Throws a LeaseError if another holds it. */
+/** Takes the Lease as `acquire` does, or renews the hold that `holder` has. It does not wait. */
+export function contend(
+  client: Client,
+  spec: HeartbeatSpec,
+  holder: string,
+  seen: ObservedLease | undefined,
+  { signal, renewsOnly }: Call & { readonly renewsOnly?: boolean },
+): Promise<Renewal> {
+  const { namespace, name, force, maxSkewMs } = spec;
+  const own = seen && holderOf(seen.lease) === holder ? seen : undefined;
+  const ttlSeconds = ttlFor(spec, own, client.now());
+  const request = {
+    ...{ namespace, name, force, maxSkewMs, renewsOnly, asMember: true, reentrant: true },
+    spec: {
+      holder,
+      ttlSeconds: ttlSeconds ?? DEFAULT_TTL_SECONDS,
+      ttlIsDefault: renewsOnly && !ttlSeconds,
+    },
+    slots: own && (slotsOf(own.lease) || 1),
+    mark: (lease: Lease) => marked(spec, lease, seen?.lease),
+  };
+  return acquire(client, request, { waitMs: 0, signal });
+}
+
+/** Creates the Lease, or renews it. Throws a LeaseError if another holds it. */
 export function createOrRenew(
   client: Client,
   spec: HeartbeatSpec,
   call: Call = {},
 ): Promise<Renewal> {
-  const leases = client.leases(spec.namespace);
-  const attempt = async (seen: ObservedLease | undefined): Promise<Renewal | typeof AGAIN> => {
-    if (seen) checkMayChange(seen.lease, spec.force);
-    if (seen && spec.owns) checkMayOwn(seen.lease);
+  const { namespace, name } = spec;
+  const leases = client.leases(namespace);
+  const attempt = async (seen: ObservedLease | undefined): Promise<Renewal> => {
+    if (seen && spec.owns) checkAllowed(seen.lease, 'adopt', spec.force);
+    checkAllowed(seen?.lease ?? blankLease(namespace, name), 'beat', spec.force);
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
     const pod = spec.forPod
-      ? await client.pods(spec.namespace).get(spec.name, call).catch(unlessForbidden)
+      ? await client.pods(namespace).get(name, call).catch(unlessForbidden)
       : undefined;
-    let step = decideHeartbeat(spec, seen, pod?.metadata, client.now());
-    const replaces = step.kind === 'other-pod';
-    if (step.kind === 'other-pod') {
-      await leases.delete(step.seen.lease, call);
-      step = decideHeartbeat(spec, undefined, pod?.metadata, client.now());
+    let decision = decideHeartbeat(spec, seen, pod?.metadata, client.now());
+    const replaces = decision.kind === 'other-pod';
+    if (decision.kind === 'other-pod') {
+      await leases.delete(decision.seen.lease, call);
+      decision = decideHeartbeat(spec, undefined, pod?.metadata, client.now());
     }
-    if (step.kind === 'write') {
-      const sentMs = client.clock.monotonicMs();
-      // If the reply is lost, the Lease must not expire while we wait for it.
-      const limitMs = Math.max(durationMsOf(step.lease) / 2, MIN_WRITE_MS);
-      const write = limitMs < client.transport.timeoutMs ? { timeoutMs: limitMs, ...call } : call;
-      const lease = replaces && client.dryRun ? step.lease : await leases.save(step.lease, write);
-      return { lease, sentMs, created: !seen || replaces, pod };
-    }
-    if (step.kind === 'unrelated') {
+    if (decision.kind === 'contend')
+      return { ...(await contend(client, spec, decision.holder, seen, call)), created: !seen };
+    if (decision.kind !== 'write') {
       throw new Refusal(
-        `lease ${spec.namespace}/${spec.name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+        `lease ${namespace}/${name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
       );
     }
-    if (step.kind === 'owning') {
-      throw new Refusal(
-        `lease ${spec.namespace}/${spec.name} owns objects, so it cannot change its holder`,
-      );
-    }
-    const waitMs = remainderMs(step.seen, client.now(), spec.maxSkewMs);
-    if (waitMs === undefined) {
-      throw new LeaseError(
-        'BUSY',
-        `lease ${spec.name} is ${describeHolding(step.seen, client.now())}`,
-        holderFields(step.seen.lease),
-      );
-    }
-    await client.clock.sleep(waitMs, call.signal);
-    return AGAIN;
+    const sentMs = client.clock.monotonicMs();
+    // If the reply is lost, the Lease must not expire while we wait for it.
+    const limitMs = Math.max(durationMsOf(decision.lease) / 2, MIN_WRITE_MS);
+    const write = limitMs < client.transport.timeoutMs ? { timeoutMs: limitMs, ...call } : call;
+    const lease =
+      replaces && client.dryRun ? decision.lease : await leases.save(decision.lease, write);
+    return { lease, sentMs, created: !seen || replaces, pod };
   };
-  return withLease(leases, spec.name, attempt, call);
-}
-
-/** Deletes a member's Lease if it is still that member's. Returns whether it did. */
-export function deleteOwnLease(client: Client, ours: Lease, call: Call): Promise<boolean> {
-  const leases = client.leases(ours.metadata.namespace);
-  const attempt = async (seen: ObservedLease | undefined): Promise<boolean> => {
-    if (!seen || holderOf(seen.lease) !== holderOf(ours)) return false;
-    // A later Lease of this name has another client's dependents.
-    if (isOwning(seen.lease) && seen.lease.metadata.uid !== ours.metadata.uid) return false;
-    await leases.delete(seen.lease, call);
-    return true;
-  };
-  return withLease(leases, ours.metadata.name, attempt, call);
+  return withLease(leases, name, attempt, call);
 }

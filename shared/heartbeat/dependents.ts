@@ -1,6 +1,6 @@
 // The objects' side of adoption: which may be given to a Lease, giving them, and finding them again.
 
-import { kindOf, type DiscoveredType, type Discovery } from '../kube/discovery.js';
+import { kindOf, type DiscoveredType, Discovery } from '../kube/discovery.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import type { KubeObject, Metadata, OwnerReference } from '../kube/objects.js';
 import type { Resource } from '../kube/resource.js';
@@ -12,7 +12,7 @@ import { dependentKindsOf, isLeaseType, referenceTo } from './rules/ownership.js
 import { Client } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import { retryConflicts } from '../store/update.js';
-import { nameOf, stillExists } from './owner.js';
+import { nameOf, stillExists } from './owner-lease.js';
 
 const AT_ONCE = 10;
 
@@ -28,6 +28,10 @@ export interface ObjectScope {
   readonly namespace: string;
 }
 
+export function objectScope({ client, namespace }: Omit<ObjectScope, 'discovery'>): ObjectScope {
+  return { client, namespace, discovery: new Discovery(client) };
+}
+
 /** As kubectl writes it: `deployment.apps/web`. */
 export function titleOf({ type, metadata }: Dependent): string {
   return `${kindOf(type)}/${metadata.name}`;
@@ -35,6 +39,14 @@ export function titleOf({ type, metadata }: Dependent): string {
 
 export function resourceOf(scope: ObjectScope, type: DiscoveredType): Resource<KubeObject> {
   return scope.client.resource(type, type.namespaced ? scope.namespace : undefined);
+}
+
+export async function readObject(
+  scope: ObjectScope,
+  { kind, name }: { readonly kind: string; readonly name: string },
+): Promise<Dependent> {
+  const type = await scope.discovery.find(kind);
+  return { type, metadata: (await resourceOf(scope, type).get(name)).metadata };
 }
 
 /** A few at a time. A fault is thrown once the others of its batch have ended. */
@@ -57,12 +69,12 @@ export function isKept({ metadata }: Dependent): boolean {
 
 /** Kubernetes looks for an owner in its dependent's namespace, and deletes at once if it finds none. */
 export function checkPlace({ namespace }: ObjectScope, object: Dependent): void {
-  const home = object.metadata.namespace || namespace;
+  const own = object.metadata.namespace || namespace;
   const refuse = (why: string): Refusal =>
     new Refusal(`${titleOf(object)} cannot be adopted: ${why}`);
   if (!object.type.namespaced) throw refuse('it is cluster-scoped');
-  if (home !== namespace)
-    throw refuse(`it is in namespace ${home}, and the Lease is in ${namespace}`);
+  if (own !== namespace)
+    throw refuse(`it is in namespace ${own}, and the Lease is in ${namespace}`);
   if (isLeaseType(object.type))
     throw refuse('a Lease may be a lock, and must not vanish under its holder');
 }
@@ -154,7 +166,7 @@ async function attach(
 }
 
 /** Has the API server check the change too, so that a role or a policy refuses before any is made. */
-export async function rehearse(
+export async function dryRunAdoption(
   scope: ObjectScope,
   object: Dependent,
   lease: Lease,

@@ -1,9 +1,8 @@
 // Taking an object back from the Lease that owns it.
 
 import type { OwnerReference } from '../kube/objects.js';
+import { isKind } from '../lease/kind.js';
 import { REAP_LABEL } from '../lease/labels.js';
-import { isLeaseType } from './rules/ownership.js';
-import { isOwning } from './rules/stamp.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import {
   changeOwners,
@@ -12,7 +11,8 @@ import {
   type Dependent,
   type ObjectScope,
 } from './dependents.js';
-import { stillExists } from './owner.js';
+import { stillExists } from './owner-lease.js';
+import { isLeaseType } from './rules/ownership.js';
 
 /** The references to Leases that own objects by our rules, or may have done. */
 async function leaseOwners(
@@ -22,7 +22,7 @@ async function leaseOwners(
   const owners: OwnerReference[] = [];
   for (const owner of (metadata.ownerReferences ?? []).filter(isLeaseType)) {
     const lease = await client.leases(namespace).find(owner.name);
-    if (!lease || lease.metadata.uid !== owner.uid || isOwning(lease)) owners.push(owner);
+    if (!lease || lease.metadata.uid !== owner.uid || isKind(lease, 'owner')) owners.push(owner);
   }
   return owners;
 }

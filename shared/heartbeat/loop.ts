@@ -6,37 +6,30 @@ import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { Informer } from '../kube/informer.js';
 import type { KubeObject, OwnerReference } from '../kube/objects.js';
+import { Resource } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
-import { forbidsStamp } from '../reaping/consent.js';
 import { durationMsOf } from '../lease/expiry.js';
-import { decideHeartbeat, type HeartbeatSpec, type KnownPod } from './rules/renewal.js';
+import { isShared } from '../lease/guards.js';
+import { backingOf, isKind } from '../lease/kind.js';
+import { GC_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { backingOf, isOwning, isPodBacked } from './rules/stamp.js';
-import { firstObserved, holderOf, isFree, isShared } from '../lease/state.js';
+import { firstObserved, holderOf, isFree, statusOf } from '../lease/state.js';
 import { storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
-import { LeaseError } from '../store/errors.js';
-import { checkMayChange } from '../store/guards.js';
+import { checkAllowed, LeaseError } from '../store/errors.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
 import { quote } from '../text/input-error.js';
 import type { Renewal } from './create-or-renew.js';
+import { decideHeartbeat, type HeartbeatSpec, type KnownPod } from './rules/renewal.js';
 
 const ATTEMPT_TIMEOUT_MS = 10_000;
-/** A missing Lease also shows that the pod is gone, so this watch need not be restarted often. */
-const POD_WATCH_SECONDS = 300;
+/** The renewals notice a loss too, so a watch need not be restarted often. */
+const WATCH_SECONDS = 300;
 
-export interface BeatOptions {
-  /** Passed on to the work. */
-  readonly signal?: AbortSignal | undefined;
+export interface LoopOptions {
   /** By default a third of the stored duration. */
   readonly intervalMs?: number | undefined;
-  /** Watch the Lease, to learn between two beats that it has dependents, or is gone. */
-  readonly watch?: boolean | undefined;
-  /** Aborts, with a LeaseError, when there is nothing left to renew for. */
-  readonly ended?: AbortSignal | undefined;
-  /** Whether the caller has made the Lease with this UID an owner. */
-  readonly madeOwner?: ((uid: string | undefined) => boolean) | undefined;
   readonly onRenewed?: ((lease: Lease) => void) | undefined;
   readonly onError?: ((error: unknown) => void) | undefined;
 }
@@ -45,100 +38,101 @@ function lost(why: string): LeaseError {
   return new LeaseError('LOST', why);
 }
 
-class HeartbeatLoop {
+function lossOf(title: string, successor: string | undefined): LeaseError {
+  return lost(`${title} ${successor ? 'was replaced' : 'is gone'}`);
+}
+
+export class HeartbeatLoop {
   readonly keepAlive: KeepAlive;
+  /** As it was last written. */
+  lease: Lease;
   readonly #leases: Leases;
-  #lease: Lease;
   #pod: KnownPod;
   #owner: OwnerReference | undefined;
-  /** The Lease was missing at the last beat too. */
+  /** The Lease was missing at the last renewal too. */
   #vanished = false;
-  /** The UID under which the watch saw the Lease own objects. */
-  #owningUid: string | undefined;
+  #pinnedUid: string | undefined;
 
   constructor(
     private readonly client: Client,
     private readonly spec: HeartbeatSpec,
     private readonly first: Renewal,
-    private readonly options: BeatOptions,
+    private readonly options: LoopOptions = {},
   ) {
     this.#leases = client.leases(spec.namespace);
-    this.#lease = first.lease;
+    this.lease = first.lease;
     this.#owner = spec.owner;
     this.#pod = first.pod?.metadata;
+    const { intervalMs = Infinity, onError } = options;
     this.keepAlive = new KeepAlive(client.clock, {
       sentMs: first.sentMs,
-      intervalMs: () => this.#intervalMs(),
+      intervalMs: () =>
+        intervalMs < durationMsOf(this.lease) ? intervalMs : durationMsOf(this.lease) / 3,
       timeoutMs: ATTEMPT_TIMEOUT_MS,
       renew: (call) =>
-        updateLease(this.#leases, this.#lease, (lease) => this.#write(lease, call), call),
-      onError: options.onError,
+        updateLease(this.#leases, this.lease, (lease) => this.#write(lease, call), call),
+      onError,
     });
-    if (first.pod) this.#watchPod(first.pod);
-    if (options.watch) this.#watchLease();
-    const { ended } = options;
-    ended?.addEventListener('abort', () => this.keepAlive.lose(ended.reason as LeaseError));
   }
 
-  #watchLease(): void {
+  /** Only this very Lease will do from now on: one that was made again would not bring its dependents back. */
+  pin(uid = this.lease.metadata.uid): void {
+    this.#pinnedUid = uid;
+  }
+
+  /** Learns between two renewals that the Lease has dependents, or that it is gone. */
+  watchLease(): void {
     const informer = new Informer(this.#leases, {
       name: this.spec.name,
-      watchSeconds: POD_WATCH_SECONDS,
-      transform: (lease) => (isOwning(lease) ? lease.metadata.uid : ''),
+      watchSeconds: WATCH_SECONDS,
+      transform: (lease) => (isKind(lease, 'owner') ? lease.metadata.uid : ''),
       onChange: (_, uid, previous) => {
         if (previous) void this.keepAlive.renewNow();
-        else this.#owningUid = uid || this.#owningUid;
+        else if (uid) this.pin(uid);
       },
     });
-    void informer.put(this.#lease).run(this.keepAlive.signal);
+    void informer.put(this.lease).run(this.keepAlive.signal);
   }
 
-  /** Its dependents went with it, and a Lease that was made again would not bring them back. */
-  #checkDependents(current: Lease | undefined): void {
-    const { uid } = this.#lease.metadata;
-    const owns = isOwning(this.#lease) || uid === this.#owningUid || this.options.madeOwner?.(uid);
-    if (!owns || (current && current.metadata.uid === uid && !current.metadata.deletionTimestamp))
-      return;
-    throw lost(`lease ${this.spec.name} was deleted, and whatever it owned goes with it`);
-  }
-
-  #intervalMs(): number {
-    const durationMs = durationMsOf(this.#lease);
-    const { intervalMs = Infinity } = this.options;
-    return intervalMs < durationMs ? intervalMs : durationMs / 3;
-  }
-
-  #watchPod(pod: KubeObject): void {
-    const informer = new Informer(this.client.pods(this.spec.namespace), {
-      name: this.spec.name,
-      watchSeconds: POD_WATCH_SECONDS,
+  /** Ends the heartbeat once `object` is gone or replaced. */
+  watchObject(resource: Resource<KubeObject>, object: KubeObject, title: string): void {
+    const informer = new Informer(resource, {
+      name: object.metadata.name,
+      watchSeconds: WATCH_SECONDS,
       transform: ({ metadata }) => metadata.uid,
-      onChange: (_, uid) => uid === pod.metadata.uid || this.keepAlive.lose(this.#podLoss(uid)),
+      onChange: (_, uid) => uid === object.metadata.uid || this.keepAlive.lose(lossOf(title, uid)),
     });
-    void informer.put(pod).run(this.keepAlive.signal);
-  }
-
-  #podLoss(successor: string | undefined): LeaseError {
-    return lost(`pod ${this.spec.name} ${successor ? 'was replaced' : 'is gone'}`);
+    void informer.put(object).run(this.keepAlive.signal);
   }
 
   async #write(current: Lease | undefined, call: Call): Promise<void> {
     const { spec } = this;
-    this.#checkDependents(current);
+    if (isKind(this.lease, 'owner')) this.pin();
+    const isGone = current?.metadata.uid !== this.#pinnedUid || current?.metadata.deletionTimestamp;
+    if (this.#pinnedUid && isGone)
+      throw lost(`lease ${spec.name} was deleted, and whatever it owned goes with it`);
     if (spec.forPod) await this.#checkPod(current, call);
-    else if (!isPodBacked(current ?? this.#lease)) this.#checkHolder(current);
-    if (current) checkMayChange(current, spec.force);
+    else if (!isKind(current ?? this.lease, 'pod')) this.#checkHolder(current);
+    if (current) checkAllowed(current, 'beat', spec.force);
     else await this.#checkOwner(call);
     const now = this.client.now();
     // The duration that is stored stands: the others who share the Lease may have chosen it.
-    const ttlSeconds = (current && storedTtlSeconds(current)) ?? storedTtlSeconds(this.#lease);
+    const ttlSeconds = (current && storedTtlSeconds(current)) ?? storedTtlSeconds(this.lease);
     const seen = current && firstObserved(current, now);
-    const step = decideHeartbeat({ ...spec, ttlSeconds, owner: this.#owner }, seen, this.#pod, now);
-    if (step.kind === 'other-pod') throw lost(`pod ${spec.name} was replaced`);
-    if (step.kind !== 'write') throw lost(`lease ${spec.name} is now somebody else's`);
-    this.#lease = await this.#leases.save(step.lease, call);
+    // A Lease that the first write did not offer for collection is not ours to offer later.
+    const remove = spec.remove && GC_LABEL in (this.first.lease.metadata.labels ?? {});
+    const decision = decideHeartbeat(
+      { ...spec, ttlSeconds, remove, owner: this.#owner },
+      seen,
+      this.#pod,
+      now,
+      true,
+    );
+    if (decision.kind === 'other-pod') throw lost(`pod ${spec.name} was replaced`);
+    if (decision.kind !== 'write') throw lost(`lease ${spec.name} is now somebody else's`);
+    this.lease = await this.#leases.save(decision.lease, call);
     this.#vanished = !current;
-    this.options.onRenewed?.(this.#lease);
+    this.options.onRenewed?.(this.lease);
   }
 
   #checkHolder(current: Lease | undefined): void {
@@ -148,7 +142,7 @@ class HeartbeatLoop {
       throw lost(`lease ${name} ${fate}`);
     }
     // Others may have held a lock while it was gone, so it is not ours to make again.
-    const isLock = !isShared(this.#lease) && forbidsStamp(this.#lease.metadata.labels);
+    const isLock = !isShared(this.lease) && isKind(this.lease, 'lock');
     if (!current && isLock) throw lost(`lease ${name} was deleted`);
   }
 
@@ -171,25 +165,32 @@ class HeartbeatLoop {
   /** Kubernetes deletes a Lease when its pod goes, so a missing Lease raises the question. */
   async #checkPod(current: Lease | undefined, call: Call): Promise<void> {
     // A caller who may not read pods learns the pod's UID from the webhook's stamp.
-    const { podUid } = backingOf(this.#lease);
+    const { podUid } = backingOf(this.lease);
     this.#pod ??= podUid === undefined ? undefined : { uid: podUid };
     if (current) return;
     const { namespace, name } = this.spec;
     const read = this.first.pod && this.client.pods(namespace).find(name, call);
     const answer = await read?.then((pod) => ({ uid: pod?.metadata.uid }), unlessForbidden);
-    if (answer && answer.uid !== this.#pod?.uid) throw this.#podLoss(answer.uid);
+    if (answer && answer.uid !== this.#pod?.uid) throw lossOf(`pod ${name}`, answer.uid);
     // Made again under its old owner, the Lease is collected again only if that pod is gone.
-    if (!answer && this.#vanished && this.#pod) throw this.#podLoss(undefined);
+    if (!answer && this.#vanished && this.#pod) throw lossOf(`pod ${name}`, undefined);
   }
 }
 
-/** Renews while `work` runs. If the pod or the Lease is lost, its signal aborts, and this throws. */
-export function withHeartbeat<T>(
+/** Keeps a Lease from expiring while `work` changes its objects. It writes nothing if the work is soon done. */
+export async function whileRenewing<T>(
   client: Client,
-  spec: HeartbeatSpec,
-  first: Renewal,
-  options: BeatOptions,
-  work: (signal: AbortSignal) => Promise<T> | T,
+  lease: Lease,
+  work: () => Promise<T>,
 ): Promise<T> {
-  return new HeartbeatLoop(client, spec, first, options).keepAlive.during(work, options.signal);
+  const { namespace = '', name } = lease.metadata;
+  const { remainingMs } = statusOf(firstObserved(lease, client.now()), client.now());
+  const sentMs = client.clock.monotonicMs() - ((durationMsOf(lease) - remainingMs) / 3 || 0);
+  const loop = new HeartbeatLoop(client, { namespace, name }, { lease, sentMs });
+  loop.pin();
+  try {
+    return await work();
+  } finally {
+    loop.keepAlive.stop();
+  }
 }

@@ -2,8 +2,7 @@
 
 import type { Now } from '../time/now.js';
 import { msUntilProven } from './expiry.js';
-import { isFree, statusOf, type ObservedLease } from './state.js';
-import { msUntilAvailable } from '../lock/rules/turn.js';
+import { isFree, msUntilAvailable, statusOf, type ObservedLease } from './state.js';
 
 export type Condition =
   | { readonly kind: 'live' | 'free' | 'expired' | 'deleted' }

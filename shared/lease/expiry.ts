@@ -1,12 +1,11 @@
 // When is a Lease expired? `renewTime` comes from the holder's clock, so alone it decides nothing.
 // `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
 
-import type { ManagedFields } from '../kube/objects.js';
-import { PRODUCT } from '../product.js';
 import { clocksDisagree, clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
+import { isKind, isReleasedHeartbeat } from './kind.js';
 import { DEFAULT_TTL_SECONDS, UNTIMED_ANNOTATION } from './labels.js';
 import { holdNote, type Lease } from './lease.js';
-import { isPodBacked, isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
+import { isForeign, newestWriteTimeMs, specWriters } from './writers.js';
 
 /** How far the clocks of API server replicas may be apart. */
 export const DEFAULT_MAX_SKEW_MS = 2000;
@@ -35,29 +34,6 @@ export interface Observation extends Timing {
   readonly observedAtMs: number;
 }
 
-/** Undefined if there is no entry, or one lacks a time. */
-export function newestWriteTimeMs(entries: readonly ManagedFields[]): number | undefined {
-  const newest = Math.max(...entries.map((entry) => parseTime(entry.time) ?? NaN));
-  return Number.isFinite(newest) ? newest : undefined;
-}
-
-function specWriters(lease: Lease): ManagedFields[] {
-  return (lease.metadata.managedFields ?? []).filter((entry) => entry.fieldsV1?.['f:spec']);
-}
-
-/** Whether the last write to the spec was another program's, or cannot be shown to be ours. */
-export function isForeign(lease: Lease): boolean {
-  const writers = specWriters(lease);
-  const oursMs = newestWriteTimeMs(writers.filter((entry) => entry.manager === PRODUCT));
-  if (oursMs === undefined) return true;
-  return writers.some(
-    (entry) =>
-      entry.manager !== PRODUCT &&
-      (entry.fieldsV1?.['f:spec']?.['f:renewTime'] !== undefined ||
-        (parseTime(entry.time) ?? Infinity) > oursMs),
-  );
-}
-
 /** Its program has taken it back from us, and has left in place the times that we wrote. */
 function hasLeftoverTimes({ metadata, spec }: Lease): boolean {
   const note = metadata.annotations?.[UNTIMED_ANNOTATION];
@@ -73,7 +49,7 @@ export function isUntimed(lease: Lease): boolean {
 
 export function durationMsOf(lease: Lease): number {
   if (hasLeftoverTimes(lease) || isReleasedHeartbeat(lease)) return Infinity;
-  const fallback = isPodBacked(lease) ? DEFAULT_TTL_SECONDS : Infinity;
+  const fallback = isKind(lease, 'pod') ? DEFAULT_TTL_SECONDS : Infinity;
   return (lease.spec?.leaseDurationSeconds ?? fallback) * 1000;
 }
 

@@ -1,9 +1,8 @@
 // Which Leases `gc` considers. Proving the expiry of each is the collector's job.
 
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
+import { whyRefused } from './guards.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
-import { hasSuccesses } from '../lock/rules/once.js';
-import { isOwning, isPodBacked } from '../heartbeat/rules/stamp.js';
 import { statusOf, type ObservedLease } from './state.js';
 
 export interface Sweep {
@@ -15,8 +14,8 @@ export interface Sweep {
 export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now: Now): boolean {
   const { lease, observation } = seen;
   const { state, silentMs } = statusOf(seen, now);
-  if (state === 'Live' || isPodBacked(lease) || isOwning(lease) || hasSuccesses(lease))
-    return false;
+  // Forced, so that `gc` can say that it skips a system Lease.
+  if (state === 'Live' || whyRefused(lease, 'collect', true)) return false;
   const nowMs = clusterTimeMs(now);
   const idleMs = silentMs ?? nowMs - (parseTime(lease.metadata.creationTimestamp) ?? nowMs);
   if (olderThanMs > 0 && idleMs < olderThanMs) return false;

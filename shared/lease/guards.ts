@@ -1,22 +1,82 @@
-// The changes to a Lease that a command makes only when it is forced.
+// What may be done to each kind of Lease. Every command, the library and the server ask here.
 
-import type { Now } from '../time/now.js';
-import { durationMsOf, isForeign } from './expiry.js';
-import { SYSTEM_NAMESPACES } from './labels.js';
+import { backingOf, isKind, leaseKindOf, type LeaseKind } from './kind.js';
+import { ONCE_ANNOTATION, STEPS_ANNOTATION, SYSTEM_NAMESPACES } from './labels.js';
 import type { Lease } from './lease.js';
-import { isShared, statusOf, type ObservedLease } from './state.js';
+import { holderOf } from './state.js';
+import { isForeign } from './writers.js';
 
-/** Another program's Lease in a namespace that belongs to the cluster itself. */
-export function isSystemLease(lease: Lease): boolean {
-  return SYSTEM_NAMESPACES.includes(lease.metadata.namespace ?? '') && isForeign(lease);
+/**
+ * | Action    | Is                                                        | Asked by                        |
+ * | --------- | --------------------------------------------------------- | ------------------------------- |
+ * | `take`    | to become its holder, or to run a step under its hold     | run, acquire, create, heartbeat |
+ * | `free`    | to end its hold                                           | release, break                  |
+ * | `renew`   | to renew it once                                          | renew                           |
+ * | `beat`    | to write it as a heartbeat                                | create, heartbeat               |
+ * | `adopt`   | to give it dependents                                     | adopt, create KIND/NAME         |
+ * | `delete`  | to delete it by name                                      | delete, keep                    |
+ * | `collect` | to delete it unnamed, because it has expired or is free   | gc, the server                  |
+ * | `remove`  | to delete it after use                                    | --rm                            |
+ */
+export type LeaseAction =
+  'take' | 'free' | 'renew' | 'beat' | 'adopt' | 'delete' | 'collect' | 'remove';
+
+/** For each kind: what a refusal says of it, and the actions that it allows. */
+const GUARDS: Record<LeaseKind, readonly [string, ...LeaseAction[]]> = {
+  lock: ['it is a lock', 'take', 'free', 'renew', 'beat', 'delete', 'collect', 'remove'],
+  ticket: ["it is a waiter's place in a queue", 'delete', 'collect'],
+  pause: ['it pauses the reaper', 'free', 'renew', 'delete', 'collect'],
+  pod: ["it is a pod's Lease, and goes with that pod", 'renew', 'beat', 'delete', 'remove'],
+  owner: ['it owns objects', 'renew', 'beat', 'adopt', 'remove'],
+  member: [
+    'it is a member',
+    'take',
+    'free',
+    'renew',
+    'beat',
+    'adopt',
+    'delete',
+    'collect',
+    'remove',
+  ],
+  foreign: [
+    'another program renews it, or may do',
+    'take',
+    'free',
+    'renew',
+    'beat',
+    'delete',
+    'collect',
+  ],
+};
+
+/** Why `action` must not be done to this Lease. Undefined if it may, as far as its kind goes. */
+export function whyRefused(lease: Lease, action: LeaseAction, force = false): string | undefined {
+  const { name, namespace = '', uid, annotations = {}, deletionTimestamp } = lease.metadata;
+  const [what, ...allowed] = GUARDS[leaseKindOf(lease)];
+  if (action === 'delete' && force) return undefined;
+  if (action === 'delete' && !allowed.includes(action)) {
+    return `${what}, which would be deleted with it: that needs --force, and "kubectl lease keep ${name}" saves them`;
+  }
+  if (!allowed.includes(action)) return what;
+  if (!force && uid && SYSTEM_NAMESPACES.includes(namespace) && isForeign(lease))
+    return 'it belongs to another program in a system namespace, so that needs --force';
+  // Deleted, it would forget the work that has succeeded. An owner is deleted when it expires.
+  if (
+    annotations[ONCE_ANNOTATION] &&
+    ['collect', 'remove', 'adopt'].includes(action) &&
+    !isKind(lease, 'owner')
+  )
+    return 'it records a success of --once';
+  if (action !== 'adopt') return undefined;
+  if (deletionTimestamp) return 'it is being deleted';
+  if (backingOf(lease).podUid !== undefined && !isKind(lease, 'owner')) return GUARDS.pod[0];
+  return isShared(lease) && !annotations[STEPS_ANNOTATION]
+    ? undefined
+    : 'it is a lock, or is not held in its own name';
 }
 
-/** Whether `ttlSeconds` would cut the time that others, who renew at their own pace, count on. */
-export function shortensSharedLease(seen: ObservedLease, ttlSeconds: number, now: Now): boolean {
-  return (
-    isShared(seen.lease) &&
-    seen.lease.spec?.renewTime !== undefined &&
-    ttlSeconds * 1000 < durationMsOf(seen.lease) &&
-    statusOf(seen, now).state === 'Live'
-  );
+/** Whether anyone may renew it: it is a pod's or an owner, or is held in its own name. */
+export function isShared(lease: Lease): boolean {
+  return isKind(lease, 'pod', 'owner') || holderOf(lease) === lease.metadata.name;
 }

@@ -1,8 +1,8 @@
 import type { Now } from '../time/now.js';
-import { estimate, observe, type Estimate, type Observation } from './expiry.js';
+import { estimate, msUntilProven, observe, type Estimate, type Observation } from './expiry.js';
+import { isKind, isReleasedHeartbeat } from './kind.js';
 import { REASON_ANNOTATION } from './labels.js';
 import type { Lease } from './lease.js';
-import { isPodBacked, isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
 
 export const STATES = ['Live', 'Expired', 'Free'] as const;
 export type State = (typeof STATES)[number];
@@ -37,16 +37,31 @@ export function reasonOf(lease: Lease): string | undefined {
 }
 
 export function isFree(lease: Lease): boolean {
-  return holderOf(lease) === '' && !isPodBacked(lease);
-}
-
-/** Whether anyone may renew it: it is pod-backed, or held in its own name. */
-export function isShared(lease: Lease): boolean {
-  return isPodBacked(lease) || holderOf(lease) === lease.metadata.name;
+  return holderOf(lease) === '' && !isKind(lease, 'pod');
 }
 
 export function statusOf({ lease, observation }: ObservedLease, now: Now): Status {
   const times = estimate(lease, observation, now);
   if (isFree(lease) || isReleasedHeartbeat(lease)) return { ...times, state: 'Free' };
   return { ...times, state: times.remainingMs > 0 ? 'Live' : 'Expired' };
+}
+
+/** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
+export function msUntilAvailable(
+  seen: ObservedLease | undefined,
+  now: Now,
+  maxSkewMs?: number,
+): number {
+  if (!seen || isFree(seen.lease)) return 0;
+  return msUntilProven(seen.observation, now, 'take', maxSkewMs);
+}
+
+/** A one-shot command waits this long for the proof that a Lease which looks expired is so. */
+export const MAX_REMAINDER_MS = 5000;
+
+/** How long a one-shot command should wait to take this Lease. Undefined if it should give up. */
+export function remainderMs(seen: ObservedLease, now: Now, maxSkewMs?: number): number | undefined {
+  const waitMs = msUntilAvailable(seen, now, maxSkewMs);
+  if (waitMs <= 0) return 0;
+  return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
 }

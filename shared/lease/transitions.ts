@@ -3,23 +3,18 @@
 
 import { withAnnotation } from '../kube/objects.js';
 import { microTime } from '../time/now.js';
-import { durationMsOf, FOREIGN_FACTOR, isForeign, isUntimed } from './expiry.js';
+import { durationMsOf, isUntimed } from './expiry.js';
+import { isReleasedHeartbeat } from './kind.js';
 import {
-  DEFAULT_TTL_SECONDS,
   EXCLUSIVE_ANNOTATION,
-  STEPS_ANNOTATION,
   REASON_ANNOTATION,
+  STEPS_ANNOTATION,
   UNTIMED_ANNOTATION,
 } from './labels.js';
 import { holdNote, type Lease } from './lease.js';
-import { asExclusive, isExclusive } from '../lock/rules/slots.js';
-import { isReleasedHeartbeat } from '../heartbeat/rules/stamp.js';
 import { holderOf, reasonOf } from './state.js';
-import { longestStepSeconds, stepsOf, withSteps } from '../lock/rules/steps.js';
 
-const BROKEN_PREFIX = 'broken-by:';
-const STOPPING_PREFIX = 'released-by:';
-const MAX_INT32 = 2 ** 31 - 1;
+export const MAX_INT32 = 2 ** 31 - 1;
 
 export interface LockSpec {
   readonly holder: string;
@@ -29,11 +24,11 @@ export interface LockSpec {
   readonly reason?: string | undefined;
 }
 
+/** With a new ttl, a Lease that may be a lock goes through `renewedHold`, which minds its steps. */
 export function renewed(lease: Lease, wallMs: number, ttlSeconds?: number): Lease {
   // Renewing a pod's Lease that was released makes it a heartbeat again.
   const revived = isReleasedHeartbeat(lease) && { holderIdentity: undefined };
-  const wanted = ttlSeconds ?? storedTtlSeconds(lease);
-  const leaseDurationSeconds = wanted && Math.max(wanted, longestStepSeconds(lease));
+  const leaseDurationSeconds = ttlSeconds ?? storedTtlSeconds(lease);
   const spec = { ...lease.spec, ...revived, leaseDurationSeconds, renewTime: microTime(wallMs) };
   return { ...lease, spec };
 }
@@ -91,49 +86,6 @@ export function released(lease: Lease, wallMs: number): Lease {
         renewTime: microTime(wallMs),
       };
   return annotated({ ...lease, spec: { ...lease.spec, ...freed } });
-}
-
-/** A placeholder keeps the lock for as long as the old holder may take to stop. */
-export function broken(
-  lease: Lease,
-  by: string,
-  reason: string | undefined,
-  wallMs: number,
-): Lease {
-  const stored = storedTtlSeconds(lease);
-  const factor = isForeign(lease) ? FOREIGN_FACTOR : 1;
-  const ttlSeconds =
-    stored === undefined ? DEFAULT_TTL_SECONDS : Math.min(stored * factor, MAX_INT32);
-  return withPlaceholder(lease, { holder: BROKEN_PREFIX + by, ttlSeconds, reason }, wallMs);
-}
-
-/** A placeholder keeps a lock that was released until the steps that ran under it have stopped. */
-export function stopping(lease: Lease, wallMs: number): Lease {
-  const spec = {
-    holder: STOPPING_PREFIX + holderOf(lease),
-    ttlSeconds: longestStepSeconds(lease),
-    reason: 'its steps are stopping',
-  };
-  return withSteps(withPlaceholder(lease, spec, wallMs), stepsOf(lease));
-}
-
-function withPlaceholder(lease: Lease, spec: LockSpec, wallMs: number): Lease {
-  const next = taken(lease, spec, wallMs);
-  return isExclusive(lease) ? asExclusive(next) : next;
-}
-
-/** With `holder`, whether it was that holder who released it. */
-export function isStopping(lease: Lease, holder?: string): boolean {
-  const current = holderOf(lease);
-  return holder ? current === STOPPING_PREFIX + holder : current.startsWith(STOPPING_PREFIX);
-}
-
-export function isPlaceholder(lease: Lease): boolean {
-  return isBroken(lease) || isStopping(lease);
-}
-
-export function isBroken(lease: Lease): boolean {
-  return holderOf(lease).startsWith(BROKEN_PREFIX);
 }
 
 /** Whether `current` has the same UID, holder and acquire time as `ours`. */

@@ -1,11 +1,11 @@
-import { createOrRenew } from '../heartbeat/create-or-renew.js';
-import { checkPlace } from '../heartbeat/dependents.js';
-import { withHeartbeat, type BeatOptions } from '../heartbeat/loop.js';
-import { makeOwner, nameOf, ownershipIn, readHome } from '../heartbeat/owner.js';
-import { Discovery, kindOf } from '../kube/discovery.js';
-import { GC_LABEL } from '../lease/labels.js';
+import { checkPlace, objectScope } from '../heartbeat/dependents.js';
+import { makeOwner, nameOf, ownershipIn, readNamespace } from '../heartbeat/owner-lease.js';
+import { planHeartbeat } from '../heartbeat/plan.js';
 import { dependentKindsOf, referenceTo } from '../heartbeat/rules/ownership.js';
-import { isOwning } from '../heartbeat/rules/stamp.js';
+import { HeartbeatSession } from '../heartbeat/session.js';
+import { kindOf } from '../kube/discovery.js';
+import { isKind } from '../lease/kind.js';
+import { GC_LABEL } from '../lease/labels.js';
 import { checkTtlSeconds } from '../text/duration.js';
 import { InputError } from '../text/input-error.js';
 import { checkLabels, checkText } from '../text/names.js';
@@ -22,25 +22,17 @@ export function keepHeartbeat<T>(
 ): Promise<T> {
   return withConnection(options, async ({ client, namespace, onError }) => {
     const { name, pod = false, holder, ttlSeconds, labels = {}, signal } = options;
-    const spec = {
+    const plan = await planHeartbeat(client, {
+      subject: pod ? { kind: 'pod', name, reap: false } : { kind: 'member', name, watch: false },
       namespace,
-      name,
-      forPod: pod,
       continuous: true,
       holder: holder === undefined ? undefined : checkText('holder', holder),
       ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
       labels: checkLabels(labels, [GC_LABEL]),
-    };
-    const first = await createOrRenew(client, spec, { signal });
-    const scope = { client, namespace, discovery: new Discovery(client) };
-    let { lease } = first;
-    const madeOwners = new Set<string | undefined>();
-    const beating: BeatOptions = {
-      signal,
-      onError,
-      onRenewed: (renewed) => (lease = renewed),
-      madeOwner: (uid) => madeOwners.has(uid),
-    };
+    });
+    const session = await HeartbeatSession.start(client, plan, { signal, onError });
+    const { loop } = session;
+    const scope = objectScope({ client, namespace });
     const ownerReference = async (
       object: OwnedObject,
       lost: AbortSignal,
@@ -53,15 +45,17 @@ export function keepHeartbeat<T>(
         metadata: { ...object.metadata, name: object.metadata?.name ?? '' },
       });
       lost.throwIfAborted();
-      if (isOwning(lease) && dependentKindsOf(lease).includes(kindOf(type)))
-        return referenceTo(lease);
-      const ownership = ownershipIn(await readHome(client, namespace), [kindOf(type)]);
-      lease = await makeOwner(client, nameOf(lease), ownership, { signal: lost });
-      madeOwners.add(lease.metadata.uid);
-      return referenceTo(lease);
+      const kinds = isKind(loop.lease, 'owner') ? dependentKindsOf(loop.lease) : [];
+      if (!kinds.includes(kindOf(type))) {
+        const ownership = ownershipIn(await readNamespace(client, namespace), [kindOf(type)]);
+        loop.lease = await makeOwner(client, nameOf(loop.lease), ownership, { signal: lost });
+        loop.pin();
+      }
+      return referenceTo(loop.lease);
     };
-    return withHeartbeat(client, spec, first, beating, (lost) =>
-      work({ signal: lost, ownerReference: (object) => ownerReference(object, lost) }),
+    return session.during(
+      (lost) => work({ signal: lost, ownerReference: (object) => ownerReference(object, lost) }),
+      signal,
     );
   });
 }

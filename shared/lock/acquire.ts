@@ -7,21 +7,10 @@ import type { Call } from '../kube/http/transport.js';
 import { withAnnotation, withLabels } from '../kube/objects.js';
 import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
-import { claimed, renewedByStep, type Step } from './rules/hold.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
-import { everHadSlots, slotName, slotNumberOf, slotsOf } from './rules/slots.js';
-import { statusOf } from '../lease/state.js';
-import { queueOf } from './rules/tickets.js';
+import { blankLease, type Lease } from '../lease/lease.js';
+import { holderOf, remainderMs, statusOf } from '../lease/state.js';
 import { isSameAcquisition } from '../lease/transitions.js';
-import {
-  decideTurn,
-  remainderMs,
-  rivalsOf,
-  type Contender,
-  type Turn,
-  type Waiting,
-} from './rules/turn.js';
 import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
 import { confirmServerTime } from '../store/server-time.js';
@@ -35,10 +24,15 @@ import {
   checkMayUse,
   checkNotEnclosed,
   hasSucceeded,
-  hostOf,
+  hostSlotOf,
+  mismatchWith,
   stepIn,
   type LockRequest,
 } from './request.js';
+import { claimed, renewedByStep, type Step } from './rules/hold.js';
+import { everHadSlots, slotName, slotsOf } from './rules/slots.js';
+import { queueOf } from './rules/tickets.js';
+import { decideTurn, rivalsOf, type Contender, type Turn, type Waiting } from './rules/turn.js';
 import type { HeldLock } from './session.js';
 import { Ticket } from './ticket.js';
 
@@ -77,10 +71,9 @@ class Acquirer {
   readonly #cache: LockCache;
   readonly #ticket: Ticket;
   /** Our writes that were, or may have been, applied. */
-  #written: Lease[] = [];
+  readonly #written: { lease: Lease; readonly step: Step | undefined }[] = [];
   #waiting: Waiting | undefined;
-  /** Set once we may have been listed as a step, in this Lease. */
-  #joined: { readonly lease: Lease; readonly step: Step } | undefined;
+  #stepId: string | undefined;
   /** While we are far back: the ticket whose end brings us to the front. */
   #marker: { readonly informer: LeaseInformer; readonly watch: AbortController } | undefined;
   #isOrdered: boolean;
@@ -102,7 +95,7 @@ class Acquirer {
   async run(): Promise<HeldLock | undefined> {
     const { waitMs, signal } = this.options;
     try {
-      const taken = await this.#wait.until((fresh, call) => this.#look(fresh, call));
+      const taken = await this.#wait.until((fresh, call) => this.#reconcile(fresh, call));
       signal?.throwIfAborted();
       if (taken && 'done' in taken) return this.#giveUp();
       // The holder's work starts first.
@@ -121,12 +114,10 @@ class Acquirer {
   }
 
   async #giveUp(): Promise<undefined> {
-    const joined = this.#joined;
-    const leaving = joined && releaseLock(this.#leases, joined.lease, joined);
-    await Promise.allSettled([this.#ticket.leave(), this.#withdraw(), leaving]);
+    await Promise.allSettled([this.#ticket.leave(), this.#withdraw()]);
   }
 
-  async #look(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
+  async #reconcile(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
     const { client, options, request } = this;
     if (this.#marker) {
       const [ticket] = queueOf(this.#marker.informer.values(), client.now());
@@ -136,14 +127,18 @@ class Acquirer {
     if (fresh || this.#marker) await this.#cache.refresh(call, this.request.slots);
     this.#marker = undefined;
     await confirmServerTime(client, this.#cache.all(), call);
-    const slots = this.#cache.slots().map(({ lease }) => lease);
-    for (const lease of slots) checkMayUse(lease, request);
+    const slots = this.#cache.slots();
+    const leases = slots.map(({ lease }) => lease);
+    const own = this.#cache.get(request.name)?.lease ?? blankLease(request.namespace, request.name);
+    for (const lease of new Set([own, ...leases])) checkMayUse(lease, request);
     // The write that takes the lock is conditional on this same version, so no success is missed.
-    if (hasSucceeded(request, slots)) return DONE;
-    const host = hostOf(request, slots);
-    if (host) return (await this.#join(host, call)) ?? 0;
-    const turn = this.#decide();
-    if (turn.kind === 'take') return (await this.#take(turn.slot, call)) ?? 0;
+    if (hasSucceeded(request, leases)) return DONE;
+    if (request.renewsOnly && !leases.some((lease) => holderOf(lease) === request.spec.holder))
+      throw new LeaseError('LOST', `lock ${request.name} is no longer yours`);
+    const inView = this.#isOrdered || client.dryRun ? this.#cache.all() : slots;
+    const turn = decideTurn(this.#me(), inView, this.#ticket.arrival, client.now());
+    if (turn.kind === 'mismatch') throw mismatchWith(turn.rival.lease, request);
+    if (turn.kind !== 'wait') return (await this.#write(turn, call)) ?? 0;
     [this.#waiting, this.#attempts] = [turn, 0];
     if (options.waitMs === 0) {
       const { blocker, ahead } = turn;
@@ -155,7 +150,7 @@ class Acquirer {
         ? Infinity
         : client.clock.sleep(waitMs, call.signal).then(() => 0);
     }
-    checkNotEnclosed(request, slots);
+    checkNotEnclosed(request, slots, client.now());
     if (this.#isOrdered && !this.#ticket.hasJoined) {
       const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
       if (refusal !== undefined) options.onUnordered?.(refusal);
@@ -188,101 +183,63 @@ class Acquirer {
 
   #me(): Contender {
     const { name, spec, slots = 1, maxSkewMs, next } = this.request;
-    const hasWritten = this.#written.some((ours) => {
-      const seen = this.#cache.get(ours.metadata.name);
-      return seen && isSameAcquisition(seen.lease, ours);
+    const hasWritten = this.#written.some(({ lease, step }) => {
+      const seen = this.#cache.get(lease.metadata.name);
+      return !step && seen && isSameAcquisition(seen.lease, lease);
     });
     const reentrant = this.request.reentrant || hasWritten;
-    return { name, holder: spec.holder, slots, reentrant, maxSkewMs, exclusive: next };
+    const host = hostSlotOf(this.request, this.#cache.slots());
+    return { name, holder: spec.holder, slots, reentrant, maxSkewMs, exclusive: next, host };
   }
 
-  #decide(): Exclude<Turn, { kind: 'mismatch' }> {
-    const slots = this.#cache.slots();
-    const me = this.#me();
-    const leases = this.#isOrdered || this.client.dryRun ? this.#cache.all() : slots;
-    const turn = decideTurn(me, leases, this.#ticket.arrival, this.client.now());
-    if (turn.kind !== 'mismatch') return turn;
-    throw new Refusal(
-      `lock ${me.name} is in use with ${slotsOf(turn.rival.lease)} slot(s), not ${me.slots}: every caller must ask for the same number`,
-    );
-  }
-
-  async #take(slot: number, call: Call): Promise<Taken | undefined> {
-    const { clock } = this.client;
+  /** The one write that begins a hold, renews it for its holder, or lists a step in it. */
+  async #write(
+    { slot, host }: Extract<Turn, { slot: number }>,
+    call: Call,
+  ): Promise<Taken | undefined> {
     const { request } = this;
-    const { name, spec, slots = 1 } = request;
-    const current = this.#cache.get(slotName(name, slot))?.lease;
-    const next = claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
-    // An acquisition that an earlier command made is not ours to give back.
-    const reentered =
-      Boolean(current && isSameAcquisition(current, next)) && this.#written.length === 0;
+    const { clock, dryRun } = this.client;
+    const current = this.#cache.get(slotName(request.name, slot))?.lease;
+    const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
+    const hold = step
+      ? renewedByStep(host, step, clock.wallMs())
+      : claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
+    const next = withLabels(request.mark?.(hold) ?? hold, request.labels ?? {});
+    const reentered = Boolean(
+      step ?? (current && isSameAcquisition(current, next) && this.#written.length === 0),
+    );
+    // A hold that an earlier command took is not ours to give back.
+    const toUndo = dryRun || (reentered && !step) ? [] : this.#written;
     const sentMs = clock.monotonicMs();
     let lease: Lease;
     try {
-      lease = await this.#save(next);
+      // No signal: a write that is cut short may be applied with nobody to undo it.
+      lease = await this.#leases.save(next, {
+        timeoutMs: this.options.waitMs > 0 ? WRITE_TIMEOUT_MS : undefined,
+      });
     } catch (error) {
-      if (!reentered && isUnknownOutcome(error)) this.#written.push(next);
+      if (isUnknownOutcome(error)) toUndo.push({ lease: next, step });
       if (!isConflict(error)) throw error;
       // A Lease that is in the way without our label is not in the list.
       if (slot > 0 && !current) await this.#cache.addSlot(next.metadata.name, call);
       return this.#backOff(call);
     }
-    if (!reentered && !this.client.dryRun) this.#written.push(lease);
-    if ((!current || everHadSlots(lease)) && (await this.#hasRival(call))) {
+    toUndo.push({ lease, step });
+    const mayHaveSlots = !current || everHadSlots(lease) || this.#cache.slots().length > 1;
+    if (mayHaveSlots && (await this.#hasRival(slotsOf(lease), call))) {
       // The annotation tells later callers to look at the other slots too.
-      this.#written = this.#written.map((ours) =>
-        withAnnotation(ours, SLOTS_ANNOTATION, `${slots}`),
-      );
+      for (const ours of toUndo)
+        ours.lease = withAnnotation(ours.lease, SLOTS_ANNOTATION, `${slotsOf(ours.lease)}`);
       await this.#withdraw();
       return this.#backOff(call);
     }
-    const token = lease.metadata.resourceVersion ?? '';
-    const { ttlSeconds } = spec;
-    return this.#ifFresh({
-      request,
-      lease,
-      slot,
-      token,
-      sentMs,
-      reentered,
-      step: undefined,
-      ttlSeconds,
-    });
-  }
-
-  /** Lists us as a step of the hold that `host` shows, on condition that it still has the lock. */
-  async #join(host: Lease, call: Call): Promise<Taken | undefined> {
-    const { request } = this;
-    const { clock } = this.client;
-    const enclosing = enclosingHoldOf(host, request.enclosing);
-    const step = stepIn(host, request, this.#joined?.step.id ?? clock.randomHex(12));
-    const next = withLabels(renewedByStep(host, step, clock.wallMs()), request.labels ?? {});
-    if (!this.client.dryRun) this.#joined = { lease: next, step };
-    const sentMs = clock.monotonicMs();
-    const lease = await this.#save(next).catch((error: unknown) => {
-      if (!isConflict(error)) throw error;
-    });
-    if (!lease) return this.#backOff(call);
     // A higher token would fence out the command that we run under.
-    const token = enclosing?.token ?? lease.metadata.resourceVersion ?? '';
-    const slot = slotNumberOf(request.name, lease);
-    const { ttlSeconds } = step;
-    return this.#ifFresh({
-      request,
-      lease,
-      slot,
-      token,
-      sentMs,
-      reentered: true,
-      step,
-      ttlSeconds,
-    });
-  }
-
-  /** No signal: a write that is cut short may be applied with nobody to undo it. */
-  #save(lease: Lease): Promise<Lease> {
-    const timeoutMs = this.options.waitMs > 0 ? WRITE_TIMEOUT_MS : undefined;
-    return this.#leases.save(lease, { timeoutMs });
+    const token =
+      (host && enclosingHoldOf(host, request.enclosing)?.token) ??
+      lease.metadata.resourceVersion ??
+      '';
+    const { ttlSeconds } = step ?? request.spec;
+    return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
   }
 
   #ifFresh(taken: Taken): Taken | undefined {
@@ -306,15 +263,15 @@ class Acquirer {
    * Callers with different numbers of slots may write different Leases at the same moment. Each
    * looks again after its write, so at least one of them sees the other.
    */
-  async #hasRival(call: Call): Promise<boolean> {
+  async #hasRival(slots: number, call: Call): Promise<boolean> {
     await this.#cache.refreshAll(call, true);
-    return rivalsOf(this.#me(), this.#cache.slots(), this.client.now()).length > 0;
+    return rivalsOf({ ...this.request, slots }, this.#cache.slots(), this.client.now()).length > 0;
   }
 
   /** Gives back what we took and will not use. What cannot be given back expires. */
   async #withdraw(): Promise<void> {
     await Promise.allSettled(
-      this.#written.splice(0).map((ours) => releaseLock(this.#leases, ours)),
+      this.#written.splice(0).map(({ lease, step }) => releaseLock(this.#leases, lease, { step })),
     );
   }
 }

@@ -1,7 +1,11 @@
 import type { Call } from '../kube/http/transport.js';
 import type { InformerOptions } from '../kube/informer.js';
 import { unlessForbidden } from '../kube/retry.js';
+import { isKind } from '../lease/kind.js';
 import type { Lease } from '../lease/lease.js';
+import type { ObservedLease } from '../lease/state.js';
+import type { LeaseInformer, Leases } from '../store/client.js';
+import { isName } from '../text/names.js';
 import {
   everHadSlots,
   isSlotOf,
@@ -10,10 +14,6 @@ import {
   slotsAndTicketsSelector,
   slotsOf,
 } from './rules/slots.js';
-import type { ObservedLease } from '../lease/state.js';
-import { isTicket } from './rules/tickets.js';
-import type { LeaseInformer, Leases } from '../store/client.js';
-import { isName } from '../text/names.js';
 
 /**
  * One lock as last seen: its own Lease, which is slot 0, and its other slots and tickets, which one
@@ -49,7 +49,7 @@ export class LockCache {
 
   /** Slot 0 first, if it exists. */
   slots(): ObservedLease[] {
-    return this.all().filter(({ lease }) => !isTicket(lease));
+    return this.all().filter(({ lease }) => !isKind(lease, 'ticket'));
   }
 
   /** `slots`: how many to look for, at least, without the right to list. */

@@ -11,7 +11,7 @@ export interface ElectorOptions extends SessionOptions {
   /** A fault that the wait rides out. */
   readonly onWaitError: (error: unknown) => void;
   /** Standing failed, or the leadership was lost. Unless this throws, the elector stands again. */
-  readonly onSetback: (error: unknown) => void;
+  readonly onElectionError: (error: unknown) => void;
 }
 
 /**
@@ -24,7 +24,7 @@ export async function runElection(
   options: ElectorOptions,
   lead: (signal: AbortSignal, session: LockSession) => Promise<void> | void,
 ): Promise<void> {
-  const { signal, freshMs, onSetback } = options;
+  const { signal, freshMs, onElectionError } = options;
   while (!signal?.aborted) {
     let session: LockSession | undefined;
     try {
@@ -45,7 +45,7 @@ export async function runElection(
     } catch (error) {
       if (session && !session.isLost) throw error;
       if (signal?.aborted) return;
-      onSetback(error);
+      onElectionError(error);
       await client.clock.sleep(client.clock.backoffMs(0, PAUSE_MS, PAUSE_MS), signal);
     }
   }

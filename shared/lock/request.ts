@@ -1,19 +1,27 @@
-import { keyOf } from '../kube/objects.js';
-import { keyTextOf, stepTtlSeconds, type Claim, type Step } from './rules/hold.js';
+import { keyOf, type Labels } from '../kube/objects.js';
+import { liveAmong } from '../lease/conditions.js';
+import { LOCK_LABEL, SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { successesOf } from './rules/once.js';
-import { slotsOf } from './rules/slots.js';
-import { holderOf } from '../lease/state.js';
-import { MAX_STEPS, stepsOf } from './rules/steps.js';
-import { LeaseError, Refusal } from '../store/errors.js';
-import { checkIsLock, checkMayChange } from '../store/guards.js';
+import { holderOf, type ObservedLease } from '../lease/state.js';
+import { checkAllowed, LeaseError, Refusal } from '../store/errors.js';
 import { holderFields } from '../store/wording.js';
-import { quote } from '../text/input-error.js';
+import { InputError, quote } from '../text/input-error.js';
+import { checkText, MAX_NAME_LENGTH } from '../text/names.js';
+import type { Now } from '../time/now.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
+import { keyTextOf, stepTtlSeconds, type Claim, type Step } from './rules/hold.js';
+import { successesOf } from './rules/once.js';
+import { MAX_SLOTS, slotName, slotsOf } from './rules/slots.js';
+import { MAX_STEPS, stepsOf } from './rules/steps.js';
 
 export interface LockRequest extends Claim {
   /** The holder was named on purpose, so a Lease in that name is already ours. */
   readonly reentrant?: boolean | undefined;
+  /** Only renew the hold that is already ours. */
+  readonly renewsOnly?: boolean | undefined;
+  readonly labels?: Labels | undefined;
+  /** Adds to each write of the hold. */
+  readonly mark?: ((lease: Lease) => Lease) | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
   /** The work is not needed once it has succeeded with this value. */
@@ -25,9 +33,10 @@ export interface LockRequest extends Claim {
 }
 
 /** Throws unless the request may use `lease` as one of its lock's slots. */
-export function checkMayUse(lease: Lease, { key, force }: LockRequest): void {
-  checkIsLock(lease);
-  checkMayChange(lease, force);
+export function checkMayUse(lease: Lease, { name, key, force, renewsOnly }: LockRequest): void {
+  checkAllowed(lease, renewsOnly ? 'renew' : 'take', force);
+  if (lease.metadata.name === name && lease.metadata.labels?.[LOCK_LABEL] !== undefined)
+    throw new Refusal(`lease ${keyOf(lease)} is one slot of another lock: name that lock`);
   const stored = keyTextOf(lease);
   if (key === undefined || stored === undefined || stored === key) return;
   throw new Refusal(
@@ -39,15 +48,15 @@ export function hasSucceeded({ once }: LockRequest, slots: readonly Lease[]): bo
   return once !== undefined && slots.some((lease) => successesOf(lease).includes(once));
 }
 
-/** The slot whose hold the request runs under as a step, if there is one. */
-export function hostOf(
+/** The slot whose hold the request would run under as a step, if there is one. */
+export function hostSlotOf(
   { asStep, enclosing }: LockRequest,
-  slots: readonly Lease[],
-): Lease | undefined {
+  slots: readonly ObservedLease[],
+): ObservedLease | undefined {
   if (!asStep) return undefined;
   return (
-    slots.find((lease) => enclosingHoldOf(lease, enclosing)) ??
-    slots.find((lease) => holderOf(lease) === asStep.holder)
+    slots.find(({ lease }) => enclosingHoldOf(lease, enclosing)) ??
+    slots.find(({ lease }) => holderOf(lease) === asStep.holder)
   );
 }
 
@@ -72,13 +81,43 @@ export function stepIn(
   return { id, ttlSeconds: stepTtlSeconds(host, inherited ?? spec.ttlSeconds) };
 }
 
-/** With slots another may come free, but if every holder waited so, none ever would. */
-export function checkNotEnclosed({ name, enclosing }: LockRequest, slots: readonly Lease[]): void {
-  const ancestor = slots.find((lease) => enclosingHoldOf(lease, enclosing));
+/** Refuses even if another slot may come free: if every holder waited for a second slot, they would deadlock. */
+export function checkNotEnclosed(
+  { name, enclosing }: LockRequest,
+  slots: readonly ObservedLease[],
+  now: Now,
+): void {
+  const ancestor = liveAmong(slots, now).find(({ lease }) => enclosingHoldOf(lease, enclosing));
   if (!ancestor) return;
   throw new LeaseError(
     'BUSY',
     `lock ${name} is held by the "run" that this command runs under, which cannot end first: use "run --reentrant" to work under its hold`,
-    holderFields(ancestor),
+    holderFields(ancestor.lease),
+  );
+}
+
+export function checkSlots(lock: string, slots: number): number {
+  if (!Number.isInteger(slots) || slots < 1 || slots > MAX_SLOTS) {
+    throw new InputError(`the number of slots must be a whole number from 1 to ${MAX_SLOTS}`);
+  }
+  if (slotName(lock, slots - 1).length > MAX_NAME_LENGTH) {
+    throw new InputError(`the name ${quote(lock)} is too long to have a slot number added`);
+  }
+  return slots;
+}
+
+/** Holders of different slots would not wait for each other's success. */
+export function checkOnce(value: string | undefined, slots = 1): string | undefined {
+  if (value === undefined) return undefined;
+  if (slots > 1) throw new InputError('a lock with more than one slot cannot run something once');
+  return checkText('value to run once', value);
+}
+
+export function mismatchWith(rival: Lease, { name, slots = 1 }: LockRequest): Refusal {
+  const stored = `${SLOTS_ANNOTATION}=${quote(rival.metadata.annotations?.[SLOTS_ANNOTATION] ?? '')}`;
+  return new Refusal(
+    slotsOf(rival) === 0
+      ? `lease ${keyOf(rival)} is held, and its annotation ${stored} is no number of slots: correct that, or wait until it is free`
+      : `lock ${name} is in use with ${slotsOf(rival)} slot(s), not ${slots}: every caller must ask for the same number`,
   );
 }

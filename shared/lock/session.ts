@@ -1,11 +1,8 @@
-import { messageOf } from '../kube/errors.js';
+import { hasStatus, messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import type { Ending } from './rules/history.js';
-import { renewedByStep, type Step } from './rules/hold.js';
 import type { Lease } from '../lease/lease.js';
-import type { Schedule } from './rules/schedule.js';
 import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
-import { isSameAcquisition, isStopping, renewed } from '../lease/transitions.js';
+import { isSameAcquisition } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { KeepAlive } from '../store/keep-alive.js';
@@ -13,6 +10,10 @@ import { updateLease } from '../store/update.js';
 import { quote } from '../text/input-error.js';
 import { releaseLock, removeIfUnused } from './release.js';
 import type { LockRequest } from './request.js';
+import type { Ending } from './rules/history.js';
+import { renewedByStep, renewedHold, type Step } from './rules/hold.js';
+import { isStopping } from './rules/placeholders.js';
+import type { Schedule } from './rules/schedule.js';
 
 /** Short work is over before the watch opens. It replays what it missed. */
 const WATCH_AFTER_MS = 100;
@@ -41,6 +42,8 @@ export interface SessionOptions {
   readonly schedule: Schedule;
   /** By default the schedule's own interval. */
   readonly renewEveryMs?: number;
+  /** Aborts if the work is told to stop by another way than the signal that it is given. */
+  readonly interrupted?: AbortSignal;
   /** `sentMs` is when the renewal was sent, on the monotonic clock. */
   readonly onRenewed?: (sentMs: number, lease: Lease) => void;
   /** A renewal failed, and will be tried again. */
@@ -107,46 +110,56 @@ export class LockSession {
 
   /**
    * Runs `work` under the lock, and then releases it. Throws a LeaseError if it was lost. The work
-   * has succeeded if it returns, unless `exitCodeOf` makes something other than 0 of its result.
+   * has succeeded if it returns without having been told to stop, unless `exitCodeOf` makes something
+   * other than 0 of its result.
    */
   async run<T>(
     work: (signal: AbortSignal) => Promise<T> | T,
     signal?: AbortSignal,
     exitCodeOf?: (result: T) => number,
   ): Promise<T> {
+    const { interrupted = signal } = this.options;
+    const { once } = this.held.request;
     let ending: Ending = { how: 'failed' };
+    let success: string | undefined;
     try {
       // Work that blocked the event loop kept the deadline's timer waiting, so look at the clock.
       const result = await this.#keepAlive.during(work, signal, () => this.#checkDeadline());
       ending = { how: 'released', exitCode: exitCodeOf?.(result) };
+      if (!ending.exitCode && !interrupted?.aborted) success = once;
+      else if (!ending.exitCode && once !== undefined)
+        this.#warn(`${quote(once)} is not recorded, so it will run again`, 'it was told to stop');
       return result;
     } catch (error) {
       if (this.isLost || (error instanceof LeaseError && error.code === 'LOST'))
         ending = { how: 'lost' };
       throw error;
     } finally {
-      await Promise.all([this.#release(ending), this.held.leftQueue]);
+      await Promise.all([this.#release(ending, success), this.held.leftQueue]);
     }
   }
 
-  async #release(ending: Ending): Promise<void> {
-    const { step, request } = this.held;
+  #warn(what: string, cause: unknown): void {
     const { onReleaseError, onWarning = onReleaseError } = this.options;
-    const warn = (what: string, cause: unknown): void =>
-      onWarning(new Error(`${what}: ${messageOf(cause)}`, { cause }));
-    const success = ending.how === 'released' && !ending.exitCode ? request.once : undefined;
+    onWarning(new Error(`${what}: ${messageOf(cause)}`, { cause }));
+  }
+
+  async #release(ending: Ending, success?: string): Promise<void> {
+    const { step, request } = this.held;
     try {
       await releaseLock(this.#leases, this.#lease, { ending, success, step });
     } catch (error) {
-      if (success === undefined) return onReleaseError(error);
-      return warn(
+      if (success === undefined) return this.options.onReleaseError(error);
+      this.#warn(
         `the success of ${quote(success)} may not be recorded, so it may run again`,
         error,
       );
+      // It may be only the record that is refused, as when the annotations are full.
+      return hasStatus(error, 400, 403, 413, 422) ? this.#release(ending) : undefined;
     }
     if (!request.remove) return;
     await removeIfUnused(this.#leases, request.name).catch((error: unknown) =>
-      warn(`lock ${request.name} was released, but not deleted`, error),
+      this.#warn(`lock ${request.name} was released, but not deleted`, error),
     );
   }
 
@@ -199,7 +212,7 @@ export class LockSession {
     const { step, lease } = this.held;
     const next = step
       ? renewedByStep(current, step, clock.wallMs())
-      : renewed(current, clock.wallMs(), lease.spec?.leaseDurationSeconds);
+      : renewedHold(current, clock.wallMs(), lease.spec?.leaseDurationSeconds);
     this.#lease = await this.#leases.save(next, call);
     // After a freeze the reply can come before the overdue timer. The deadline has still passed.
     if (this.#checkDeadline() <= 0 || this.#keepAlive.signal.aborted) return;

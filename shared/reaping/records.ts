@@ -1,13 +1,14 @@
 // The little that the reaper keeps of each Lease and Pod. Pure.
 
 import type { KubeObject } from '../kube/objects.js';
+import { timingOf, type Observation, type Timing } from '../lease/expiry.js';
+import { backingOf, isKind, type Backing } from '../lease/kind.js';
+import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { newestWriteTimeMs } from '../lease/writers.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import type { Cadence } from './brake.js';
 import { consentIn, type Consent } from './consent.js';
-import { newestWriteTimeMs, timingOf, type Observation, type Timing } from '../lease/expiry.js';
-import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
-import { backingOf, isOwning, type Backing } from '../heartbeat/rules/stamp.js';
 
 /** A write was made between these monotonic times. */
 export interface Period {
@@ -93,7 +94,7 @@ export function cadenceOf(lease: LeaseRecord | undefined): Cadence | undefined {
 /** The label alone must not get somebody's lock deleted, so it has to be a heartbeat too. */
 function isReapableOwner(lease: Lease): boolean {
   const { name, deletionTimestamp } = lease.metadata;
-  return isOwning(lease) && lease.spec?.holderIdentity === name && !deletionTimestamp;
+  return isKind(lease, 'owner') && lease.spec?.holderIdentity === name && !deletionTimestamp;
 }
 
 /** Returns `previous` itself if nothing that matters has changed. */

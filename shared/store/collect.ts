@@ -2,8 +2,7 @@
 // judged, so a renewal that lands first always saves the Lease.
 
 import { hasStatus, isConflict } from '../kube/errors.js';
-import type { ObservedLease } from '../lease/state.js';
-import { msUntilAvailable, remainderMs } from '../lock/rules/turn.js';
+import { msUntilAvailable, remainderMs, type ObservedLease } from '../lease/state.js';
 import type { Leases } from './client.js';
 import { confirmServerTime } from './server-time.js';
 

@@ -1,3 +1,7 @@
+import { keyOf } from '../kube/objects.js';
+import { whyRefused, type LeaseAction } from '../lease/guards.js';
+import type { Lease } from '../lease/lease.js';
+
 /** The request is well formed, but what is in the cluster rules it out. Nothing was changed. */
 export class Refusal extends Error {
   override readonly name = 'Refusal';
@@ -24,4 +28,20 @@ export class LeaseError extends Error {
     this.holder = options?.holder;
     this.reason = options?.reason;
   }
+}
+
+const ATTEMPTS: Record<LeaseAction, string> = {
+  take: 'be a lock, or change its holder',
+  free: 'be released or broken',
+  renew: 'be renewed',
+  beat: 'be a heartbeat',
+  adopt: 'own objects',
+  delete: 'be deleted',
+  collect: 'be collected',
+  remove: 'be removed',
+};
+
+export function checkAllowed(lease: Lease, action: LeaseAction, force?: boolean): void {
+  const why = whyRefused(lease, action, force);
+  if (why) throw new Refusal(`lease ${keyOf(lease)} cannot ${ATTEMPTS[action]}: ${why}`);
 }

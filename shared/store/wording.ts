@@ -2,8 +2,15 @@
 
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { holderOf, reasonOf, statusOf, type ObservedLease } from '../lease/state.js';
-import { msUntilAvailable, type Waiting } from '../lock/rules/turn.js';
+import {
+  holderOf,
+  msUntilAvailable,
+  reasonOf,
+  statusOf,
+  type ObservedLease,
+} from '../lease/state.js';
+import { RUN_TTL_SECONDS } from '../lock/rules/schedule.js';
+import type { Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { quote } from '../text/input-error.js';
 import type { Now } from '../time/now.js';
@@ -31,7 +38,13 @@ export function describeHolding(seen: ObservedLease, now: Now): string {
 export function describeWaiting(lock: string, waiting: Waiting | undefined, now: Now): string {
   if (!waiting) return `lock ${lock} could not be written`;
   const { blocker, ahead } = waiting;
-  if (!blocker) return `lock ${lock} is next for ${ahead.length} earlier waiter(s)`;
+  if (!blocker) {
+    const stuck = ahead.find(({ observation }) => observation.durationMs > RUN_TTL_SECONDS * 1000);
+    const advice =
+      stuck &&
+      `: the ticket ${stuck.lease.metadata.name} was edited, and ${describeExpiry(statusOf(stuck, now).remainingMs)}. "kubectl lease delete --force" removes it`;
+    return `lock ${lock} is next for ${ahead.length} earlier waiter(s)${advice ?? ''}`;
+  }
   const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
   if (statusOf(blocker, now).state === 'Live') return holding;
   const waitMs = msUntilAvailable(blocker, now);

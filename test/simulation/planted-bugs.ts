@@ -46,7 +46,7 @@ export const PLANTED_BUGS = [
   ]),
   bug('no second look for holders with another number of slots', [
     'shared/lock/acquire.ts',
-    /await this\.#hasRival\(call\)/,
+    'await this.#hasRival(slotsOf(lease), call)',
     'false',
   ]),
   bug("a release of somebody else's lock", [
@@ -60,11 +60,15 @@ export const PLANTED_BUGS = [
     'false ?',
   ]),
   bug('a record of --once that gc deletes', [
-    'shared/lock/rules/once.ts',
-    'successesOf(lease).length > 0',
-    'false',
+    'shared/lease/guards.ts',
+    'annotations[ONCE_ANNOTATION] &&',
+    'false &&',
   ]),
-  bug('a failure recorded as a success', ['shared/lock/session.ts', ' && !ending.exitCode', '']),
+  bug('a failure recorded as a success', [
+    'shared/lock/session.ts',
+    '!ending.exitCode && !interrupted',
+    '!interrupted',
+  ]),
   bug('a queue that serves the last first', [
     'shared/lock/rules/turn.ts',
     'arrivalOf(lease) < arrival',
@@ -81,9 +85,9 @@ export const PLANTED_BUGS = [
     'await read',
   ]),
   bug('a heartbeat that does not renew while it labels its pod', [
-    'plugin/commands/heartbeat/establish.ts',
-    '!keepsRenewing ||',
-    'true ||',
+    'shared/heartbeat/session.ts',
+    'const session = new',
+    'await plan.arm?.(first, warnings); const session = new',
   ]),
   bug('a brake that trusts a silent watch', [
     'webhook/controllers/reaper/reaper.ts',

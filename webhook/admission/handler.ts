@@ -1,10 +1,11 @@
 // Answers one admission request. It knows nothing of HTTP, never denies, and never rejects.
 
+import { isExempt } from '../../shared/heartbeat/rules/stamp.js';
 import { messageOf } from '../../shared/kube/errors.js';
 import type { Call } from '../../shared/kube/http/transport.js';
+import { backingOf } from '../../shared/lease/kind.js';
 import { PROBE_LEASE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { backingOf, isExempt } from '../../shared/heartbeat/rules/stamp.js';
 import { PRODUCT, VERSION } from '../../shared/product.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
 import type { Namespaces } from '../cache/namespaces.js';

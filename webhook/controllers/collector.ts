@@ -3,13 +3,12 @@
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { byName } from '../../shared/kube/resource.js';
+import { whyRefused } from '../../shared/lease/guards.js';
 import { EVENT_REASONS } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { hasSuccesses } from '../../shared/lock/rules/once.js';
+import { isFree } from '../../shared/lease/state.js';
 import { msUntilCollectable } from '../../shared/reaping/decision.js';
 import { recordLease, type LeaseRecord } from '../../shared/reaping/records.js';
-import { isOwning, isPodBacked } from '../../shared/heartbeat/rules/stamp.js';
-import { isFree } from '../../shared/lease/state.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import { MultiInformer } from '../cache/multi-informer.js';
 import { keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from '../leader-context.js';
@@ -37,11 +36,7 @@ export class Collector implements Reconciler {
       labelSelector,
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) =>
-        isPodBacked(lease) ||
-        isOwning(lease) ||
-        isFree(lease) ||
-        hasSuccesses(lease) ||
-        lease.metadata.deletionTimestamp
+        whyRefused(lease, 'collect', true) || isFree(lease) || lease.metadata.deletionTimestamp
           ? undefined
           : recordLease(lease, previous, clock.monotonicMs()),
       onChange: (key) => this.#queue.enqueue(key),

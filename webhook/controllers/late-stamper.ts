@@ -1,22 +1,17 @@
 // Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
 
+import { isExempt, mayBack, stamped } from '../../shared/heartbeat/rules/stamp.js';
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
+import { backingOf, type Backing } from '../../shared/lease/kind.js';
 import { combineConsent, consentOf, forbidsStamp } from '../../shared/reaping/consent.js';
-import {
-  backingOf,
-  isExempt,
-  mayBack,
-  stamped,
-  type Backing,
-} from '../../shared/heartbeat/rules/stamp.js';
-import type { Cache } from '../cache/cache.js';
 import { mayBackPod } from '../../shared/reaping/decision.js';
-import { splitKey, type LeaderContext } from '../leader-context.js';
 import {
   renewedSinceCreation,
   type LeaseRecord,
   type PodRecord,
 } from '../../shared/reaping/records.js';
+import type { Cache } from '../cache/cache.js';
+import { splitKey, type LeaderContext } from '../leader-context.js';
 import type { Reconciler } from './work-queue.js';
 
 const FIRST_RECHECK_MS = 1000;

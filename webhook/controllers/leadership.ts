@@ -106,7 +106,7 @@ export async function campaign(
       writes.failed();
     },
     onWaitError: warn('cannot stand for leader'),
-    onSetback: (error) =>
+    onElectionError: (error) =>
       warn(error instanceof LeaseError ? 'lost the leadership' : 'cannot stand for leader')(error),
     onReleaseError: warn('could not release the leader Lease, so it will expire'),
   };

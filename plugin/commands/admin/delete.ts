@@ -1,11 +1,10 @@
 import { toggle } from '../../../shared/flags/flag.js';
 import { ApiError } from '../../../shared/kube/errors.js';
+import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isOwning, isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import { statusOf } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
-import { Refusal } from '../../../shared/store/errors.js';
-import { checkMayChange } from '../../../shared/store/guards.js';
+import { checkAllowed } from '../../../shared/store/errors.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { openCluster } from '../../cli/cluster.js';
@@ -45,13 +44,8 @@ export const deleteLease = defineCommand({
       await withLease(leases, target.name, async (seen) => {
         if (!seen) return undefined;
         found = checkTarget(target, seen.lease);
-        checkMayChange(found, flags.force);
+        checkAllowed(found, 'delete', flags.force);
         if (flags.force) return leases.delete(found);
-        if (isOwning(found)) {
-          throw new Refusal(
-            `lease ${target.name} owns objects, which would be deleted with it: that needs --force, and "kubectl lease keep ${target.name}" saves them`,
-          );
-        }
         const outcome = await collect(leases, seen, flags['max-skew']);
         if (outcome !== 'unproven') return outcome === 'changed' ? AGAIN : undefined;
         const now = client.now();
@@ -63,7 +57,7 @@ export const deleteLease = defineCommand({
       });
       if (found) {
         results.add(found, 'deleted');
-        if (isPodBacked(found)) await warnIfDoomed(client, found, streams);
+        if (isKind(found, 'pod')) await warnIfDoomed(client, found, streams);
       } else if (!flags['ignore-not-found']) {
         throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);
       }

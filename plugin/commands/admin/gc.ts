@@ -3,7 +3,7 @@ import { keyOf } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isGarbage } from '../../../shared/lease/garbage.js';
-import { isSystemLease } from '../../../shared/lease/guards.js';
+import { whyRefused } from '../../../shared/lease/guards.js';
 import { firstObserved, type ObservedLease } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
 import { InputError } from '../../../shared/text/input-error.js';
@@ -55,8 +55,8 @@ export const gc = defineCommand({
     const exitCode = await forEachReporting(garbage, streams, async (seen) => {
       const { lease } = seen;
       const skip = (why: string): void => streams.note(`Skipped ${keyOf(lease)}: ${why}.`);
-      if (isSystemLease(lease) && !flags.force)
-        return skip("it is another program's, in a system namespace");
+      const why = whyRefused(lease, 'collect', flags.force);
+      if (why) return skip(why);
       const outcome = await collect(
         client.leases(lease.metadata.namespace),
         seen,

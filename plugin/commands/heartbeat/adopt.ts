@@ -3,25 +3,28 @@ import {
   adoptObject,
   checkAdoptable,
   checkPlace,
+  dryRunAdoption,
   inBatches,
-  rehearse,
+  objectScope,
   resourceOf,
   titleOf,
   type Dependent,
   type ObjectScope,
 } from '../../../shared/heartbeat/dependents.js';
+import { whileRenewing } from '../../../shared/heartbeat/loop.js';
 import {
   makeOwner,
   nameOf,
+  overruledConsent,
   ownershipIn,
-  readHome,
+  readNamespace,
   readOwner,
-} from '../../../shared/heartbeat/owner.js';
+} from '../../../shared/heartbeat/owner-lease.js';
+import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { kindOf } from '../../../shared/kube/discovery.js';
 import { withMetadata, type KubeObject, type Metadata } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -29,9 +32,11 @@ import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
+import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/outlook.js';
+import { changeEach } from './changed-objects.js';
 import { MANIFEST_LIMIT, readManifests } from './manifests.js';
-import { announceOwner, changeEach, checkNotReplaced, scopeOf } from './owning.js';
+import { checkNotReplaced } from './variable.js';
 
 const FLAGS = {
   filename: {
@@ -71,7 +76,7 @@ async function check(
   }
   if (!name) throw new InputError(`${titleOf(candidate)} has only a generateName: use --local`);
   const object = { type, metadata: (await resource.get(name)).metadata };
-  await rehearse(scope, object, lease, flags.force);
+  await dryRunAdoption(scope, object, lease, flags.force);
   return object;
 }
 
@@ -102,8 +107,52 @@ async function candidatesOf(
   return candidates;
 }
 
+async function adoptAll(
+  invocation: AdoptInvocation,
+  scope: ObjectScope,
+  found: Lease,
+  references: Reference[],
+  manifests: KubeObject[],
+): Promise<number> {
+  const [{ flags, streams }, { client, namespace }] = [invocation, scope];
+  const place = await readNamespace(client, namespace);
+  const candidates = await candidatesOf(scope, references, manifests);
+  const checks = await inBatches(candidates, (candidate) =>
+    Promise.allSettled([check(invocation, scope, found, candidate)]),
+  );
+  const objects = new Map<string, Dependent>();
+  const exitCode = await forEachReporting(checks.flat(), streams, (outcome) => {
+    if (outcome.status === 'rejected') throw outcome.reason;
+    objects.set(titleOf(outcome.value), outcome.value);
+    return Promise.resolve();
+  });
+  if (exitCode !== EXIT.ok) return exitCode;
+
+  const kinds = candidates.map(({ type }) => kindOf(type));
+  const lease = await makeOwner(client, nameOf(found), ownershipIn(place, kinds));
+  const printed = manifests.map((manifest) => withOwner(manifest, lease));
+  if (flags.local && flags.output !== 'name')
+    streams.write(formatManifests(flags.output ?? 'yaml', printed));
+  else if (flags.local) for (const title of objects.keys()) streams.line(title);
+  else {
+    await changeEach(invocation, scope, [...objects.values()], 'adopted', (object) =>
+      adoptObject(scope, object, lease, flags.force),
+    );
+  }
+  const overruled = overruledConsent(place, 'what is adopted');
+  if (overruled) streams.warn(overruled);
+  const namespaceLabels = place.metadata.labels ?? {};
+  await announceDeletion(invocation, client, {
+    namespace,
+    namespaceLabels,
+    lease,
+    what: [...objects.keys()],
+  });
+  return EXIT.ok;
+}
+
 async function runAdopt(invocation: AdoptInvocation): Promise<number> {
-  const { args, flags, streams, env } = invocation;
+  const { args, flags, env } = invocation;
   const target = parseTarget(args[0]);
   if (target.forPod)
     throw new InputError("a pod's Lease cannot own objects: give a NAME without pod/");
@@ -121,36 +170,13 @@ async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   if (references.length + manifests.length === 0)
     throw new InputError('the manifests hold no objects');
 
-  const scope = scopeOf(openCluster(invocation));
+  const scope = objectScope(openCluster(invocation));
   const { client, namespace } = scope;
   const found = await readOwner(client, { namespace, name: target.name });
   checkNotReplaced(found, env);
-  const home = await readHome(client, namespace);
-  const candidates = await candidatesOf(scope, references, manifests);
-  const checks = await inBatches(candidates, (candidate) =>
-    Promise.allSettled([check(invocation, scope, found, candidate)]),
+  return whileRenewing(client, found, () =>
+    adoptAll(invocation, scope, found, references, manifests),
   );
-  const objects = new Map<string, Dependent>();
-  const exitCode = await forEachReporting(checks.flat(), streams, (outcome) => {
-    if (outcome.status === 'rejected') throw outcome.reason;
-    objects.set(titleOf(outcome.value), outcome.value);
-    return Promise.resolve();
-  });
-  if (exitCode !== EXIT.ok) return exitCode;
-
-  const kinds = candidates.map(({ type }) => kindOf(type));
-  const lease = await makeOwner(client, nameOf(found), ownershipIn(home, kinds));
-  const printed = manifests.map((manifest) => withOwner(manifest, lease));
-  if (flags.local && flags.output !== 'name')
-    streams.write(formatManifests(flags.output ?? 'yaml', printed));
-  else if (flags.local) for (const title of objects.keys()) streams.line(title);
-  else {
-    await changeEach(invocation, scope, [...objects.values()], 'adopted', (object) =>
-      adoptObject(scope, object, lease, flags.force),
-    );
-  }
-  await announceOwner(invocation, client, lease, home, [...objects.keys()]);
-  return EXIT.ok;
 }
 
 export const adopt = defineCommand({

@@ -2,7 +2,7 @@ import { defineCommand } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { printResult } from '../../output/objects.js';
-import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
+import { HEARTBEAT_FLAGS, planFromFlags, startSession } from './start.js';
 
 export const create = defineCommand({
   name: 'create',
@@ -19,7 +19,9 @@ export const create = defineCommand({
   arity: [1, 1],
   completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
-    const { lease, created } = await establish(invocation, await planHeartbeat(invocation));
+    const session = await startSession(invocation, ...(await planFromFlags(invocation)));
+    session.stop();
+    const { lease, created } = session.first;
     printResult(invocation, lease, created ? 'created' : 'renewed');
     return EXIT.ok;
   },

@@ -1,9 +1,8 @@
 import { durationMs, toggle } from '../../../shared/flags/flag.js';
-import { deleteOwnLease, type Renewal } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat, type BeatOptions } from '../../../shared/heartbeat/loop.js';
-import { messageOf } from '../../../shared/kube/errors.js';
 import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
-import { DEFAULT_TTL_SECONDS, GC_LABEL } from '../../../shared/lease/labels.js';
+import { CLEAN_UP, HeartbeatSession } from '../../../shared/heartbeat/session.js';
+import { messageOf } from '../../../shared/kube/errors.js';
+import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
@@ -16,9 +15,8 @@ import { printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { CLEAN_UP, removePod, reportRenewals } from './beating.js';
-import { establish, HEARTBEAT_FLAGS, planHeartbeat } from './establish.js';
-import { heartbeatVariable, watchObject } from './owning.js';
+import { HEARTBEAT_FLAGS, planFromFlags, startSession } from './start.js';
+import { heartbeatVariable } from './variable.js';
 
 const MIN_INTERVAL_MS = 100;
 
@@ -42,13 +40,12 @@ async function giveUpAfter(interruption: Interruption): Promise<never> {
   throw new Failure(interruption.exitCode, 'interrupted while waiting for the API server');
 }
 
-async function remove(client: Client, { lease, pod }: Renewal, streams: Streams): Promise<void> {
-  const { name } = lease.metadata;
+async function remove(session: HeartbeatSession, streams: Streams): Promise<void> {
+  const { name, forPod } = session.plan.spec;
   try {
-    if (pod) await removePod(client, pod, streams);
-    else if (await deleteOwnLease(client, lease, CLEAN_UP)) {
-      streams.note(`${qualifiedName(name)} deleted`);
-    }
+    const outcome = await session.remove();
+    if (outcome !== 'gone')
+      streams.note(`${forPod ? `pod/${name}` : qualifiedName(name)} ${outcome}`);
   } catch (error) {
     streams.warn(`--rm failed, so ${name} is left to expire: ${messageOf(error)}`);
   }
@@ -86,47 +83,33 @@ export const heartbeat = defineCommand({
   runs: 'optionally',
   async run(invocation) {
     const { flags, command, streams, env } = invocation;
-    const { client, namespace, spec: asked, tie } = await planHeartbeat(invocation);
-    if (flags.interval !== undefined) await checkInterval(client, asked, flags.interval);
-    const collectable = flags.rm && !asked.forPod && { [GC_LABEL]: 'true' };
-    const spec = { ...asked, continuous: true, labels: { ...asked.labels, ...collectable } };
-    // Deleting a pod needs its UID, so find out now whether we may read it.
-    if (flags.rm && spec.forPod) await client.pods(namespace).get(spec.name);
+    const [client, plan] = await planFromFlags(invocation, { continuous: true, remove: flags.rm });
+    if (flags.interval !== undefined) await checkInterval(client, plan.spec, flags.interval);
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
-    const first = await Promise.race([
-      establish(invocation, { client, namespace, spec, tie }, true),
+    const session = await Promise.race([
+      startSession(invocation, client, plan, flags.interval),
       giveUpAfter(interruption),
     ]);
-    if (flags.output || client.dryRun)
-      printResult(invocation, first.lease, first.created ? 'created' : 'renewed');
-    if (client.dryRun) return EXIT.ok;
-    if (!child) streams.note(`Renewing ${qualifiedName(spec.name)} until stopped.`);
-    const done = new AbortController();
-    const reports = reportRenewals(streams, spec.name);
-    let { lease } = first;
-    const beating: BeatOptions = {
-      ...reports,
-      intervalMs: flags.interval,
-      watch: !spec.forPod,
-      ended: tie && watchObject(tie.scope, tie.object, done.signal),
-      onRenewed: (renewed) => reports.onRenewed?.((lease = renewed)),
-    };
-    const childEnv = spec.forPod ? env : { ...env, ...heartbeatVariable(lease) };
+    const { lease, created } = session.first;
     let isLost = false;
     try {
-      return await withHeartbeat(client, spec, first, beating, async (lost) => {
+      return await session.during(async (lost) => {
+        if (flags.output || client.dryRun)
+          printResult(invocation, lease, created ? 'created' : 'renewed');
+        if (client.dryRun) return EXIT.ok;
         if (child) {
-          return (
-            await child.run({
-              argv: command,
-              env: childEnv,
-              graceMs: DEFAULT_GRACE_MS,
-              interruption,
-              lost,
-            })
-          ).exitCode;
+          const variables = plan.spec.forPod ? env : { ...env, ...heartbeatVariable(lease) };
+          const job = {
+            argv: command,
+            env: variables,
+            graceMs: DEFAULT_GRACE_MS,
+            interruption,
+            lost,
+          };
+          return (await child.run(job)).exitCode;
         }
+        streams.note(`Renewing ${qualifiedName(plan.spec.name)} until stopped.`);
         const stopped = AbortSignal.any([lost, interruption.signal]);
         await streams.flush(stopped);
         await systemClock.sleep(Infinity, stopped);
@@ -136,8 +119,7 @@ export const heartbeat = defineCommand({
       isLost = error instanceof LeaseError;
       throw error;
     } finally {
-      done.abort();
-      if (flags.rm && !isLost) await remove(client, { ...first, lease }, streams);
+      if (flags.rm && !isLost && !client.dryRun) await remove(session, streams);
     }
   },
 });

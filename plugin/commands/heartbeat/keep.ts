@@ -1,11 +1,20 @@
-import { findDependents, inBatches, titleOf } from '../../../shared/heartbeat/dependents.js';
+import {
+  findDependents,
+  inBatches,
+  objectScope,
+  readObject,
+  titleOf,
+  type ObjectScope,
+} from '../../../shared/heartbeat/dependents.js';
 import { checkOwnersStay, keepObject } from '../../../shared/heartbeat/keeping.js';
-import { nameOf, stillExists } from '../../../shared/heartbeat/owner.js';
+import { whileRenewing } from '../../../shared/heartbeat/loop.js';
+import { nameOf, stillExists } from '../../../shared/heartbeat/owner-lease.js';
 import { setReapLabel } from '../../../shared/heartbeat/pods.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
-import { isSystemLease } from '../../../shared/lease/guards.js';
-import { isOwning, isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
+import { whyRefused } from '../../../shared/lease/guards.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import { renewed } from '../../../shared/lease/transitions.js';
 import { Refusal } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
@@ -16,12 +25,12 @@ import { force, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, report } from '../../cli/exit.js';
 import { namesAnObject, parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import { formatOne, type Printing } from '../../output/objects.js';
-import { changeEach, readObject, scopeOf } from './owning.js';
+import { changeEach } from './changed-objects.js';
 
 type KeepInvocation = Invocation<Printing['flags']>;
 
 async function keepOne(invocation: KeepInvocation, reference: Reference): Promise<number> {
-  const scope = scopeOf(openCluster(invocation));
+  const scope = objectScope(openCluster(invocation));
   const object = await readObject(scope, reference);
   if (!object.type.namespaced)
     throw new Refusal(`${titleOf(object)} is cluster-scoped, so no Lease owns it`);
@@ -32,7 +41,7 @@ async function keepOne(invocation: KeepInvocation, reference: Reference): Promis
 
 /** The Lease stays: deleting it would stop its heartbeat's CMD, and take whatever is adopted meanwhile. */
 async function keepAll(invocation: KeepInvocation, name: string): Promise<number> {
-  const scope = scopeOf(openCluster(invocation));
+  const scope = objectScope(openCluster(invocation));
   const { client, namespace } = scope;
   const leases = client.leases(namespace);
   const lease = await withLease(leases, name, async (seen) => {
@@ -42,13 +51,23 @@ async function keepAll(invocation: KeepInvocation, name: string): Promise<number
         EXIT.lost,
         `lease ${name} does not exist in namespace ${namespace}. ${hint}`,
       );
-    if (!isOwning(seen.lease)) throw new InputError(`lease ${name} owns no objects. ${hint}`);
-    // This leaves a whole ttl to finish in.
+    if (!isKind(seen.lease, 'owner'))
+      throw new InputError(`lease ${name} owns no objects. ${hint}`);
+    // It may have expired already.
     const saved = await leases
       .save(renewed(seen.lease, client.now().wallMs))
       .catch(unlessForbidden);
     return saved ?? seen.lease;
   });
+  return whileRenewing(client, lease, () => keepDependents(invocation, scope, lease));
+}
+
+async function keepDependents(
+  invocation: KeepInvocation,
+  scope: ObjectScope,
+  lease: Lease,
+): Promise<number> {
+  const { name } = lease.metadata;
   const { dependents, unread } = await findDependents(scope, [lease], true);
   const objects = dependents.get(lease.metadata.uid) ?? [];
   const faults = [...unread].map(
@@ -65,7 +84,7 @@ async function keepAll(invocation: KeepInvocation, name: string): Promise<number
     (one) => Promise.resolve(one),
   );
   // The search finds nothing that Kubernetes has already deleted.
-  if (!(await stillExists(client, nameOf(lease)))) {
+  if (!(await stillExists(scope.client, nameOf(lease)))) {
     faults.unshift(
       new Failure(
         EXIT.lost,
@@ -95,7 +114,7 @@ export const keep = defineCommand({
     if (namesAnObject(args[0])) return keepOne(invocation, parseReference(args[0] ?? ''));
     const { name, forPod } = parseTarget(args[0]);
     if (!forPod) return keepAll(invocation, name);
-    const scope = scopeOf(openCluster(invocation));
+    const scope = objectScope(openCluster(invocation));
     const { client, namespace } = scope;
     const pods = client.pods(namespace);
     const { metadata } = await pods.get(name);
@@ -118,8 +137,8 @@ export const keep = defineCommand({
     }
     const leases = client.leases(namespace);
     const lease = await withLease(leases, name, async (seen) => {
-      if (!seen || !isPodBacked(seen.lease)) return undefined;
-      if (isSystemLease(seen.lease) && !flags.force) return undefined;
+      if (!seen || !isKind(seen.lease, 'pod') || whyRefused(seen.lease, 'delete', flags.force))
+        return undefined;
       await leases.delete(seen.lease);
       return seen.lease;
     });

@@ -1,7 +1,8 @@
 import { isatty } from 'node:tty';
 import { durationMs, toggle, ttlSeconds, type Values } from '../../../shared/flags/flag.js';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { planHeartbeat } from '../../../shared/heartbeat/plan.js';
+import { deletePod } from '../../../shared/heartbeat/pods.js';
+import { CLEAN_UP } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
 import { InputError } from '../../../shared/text/input-error.js';
@@ -15,10 +16,9 @@ import { formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import { namedServer } from '../../reaping/outlook.js';
-import { checkNoVeto, warnIfNotReaping, warnIfOverruled } from './arming.js';
-import { removePod, reportRenewals } from './beating.js';
 import { untilRunning } from './pod-start.js';
 import { CONTAINER, POD_FLAGS, shellPod, withRemedy } from './shell-pod.js';
+import { startSession } from './start.js';
 
 const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];
 const START_TIMEOUT_MS = 120_000;
@@ -49,8 +49,16 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   if (!flags.image) throw new InputError('--image is required');
   const { client, namespace } = openCluster(invocation);
   const wanted = shellPod(namespace, `lease-shell-${systemClock.randomHex(8)}`, flags);
-  const named = namedServer(env);
-  warnIfOverruled(streams, namespace, await checkNoVeto(client, namespace));
+  namedServer(env);
+  const subject = { kind: 'pod', name: wanted.metadata.name, reap: true } as const;
+  const onWarning = (text: string): void => streams.warn(text);
+  const plan = await planHeartbeat(client, {
+    subject,
+    namespace,
+    continuous: true,
+    ttlSeconds: flags.ttl,
+    onWarning,
+  });
   const child = client.dryRun ? undefined : new Child(streams, env);
   const interruption = new Interruption();
   const pod = await client.wholePods(namespace).save(wanted).catch(withRemedy);
@@ -60,11 +68,12 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
   if (!child) return EXIT.ok;
   try {
-    const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds: flags.ttl };
-    const first = await createOrRenew(client, spec);
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    return await withHeartbeat(client, spec, first, reportRenewals(streams, name), async (lost) => {
-      await warnIfNotReaping({ client, namespace }, streams, named);
+    const session = await startSession(invocation, client, {
+      ...plan,
+      spec: { ...plan.spec, remove: true },
+    });
+    return await session.during(async (lost) => {
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);
       await untilRunning(client, pod, {
@@ -77,8 +86,9 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
         .exitCode;
     });
   } finally {
-    await removePod(client, pod, streams).catch((error: unknown) =>
-      streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
+    await deletePod(client, pod, CLEAN_UP).then(
+      (outcome) => outcome !== 'gone' && streams.note(`pod/${name} ${outcome}`),
+      (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
     );
   }
 }

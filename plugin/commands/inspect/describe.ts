@@ -1,22 +1,22 @@
 import { choice } from '../../../shared/flags/flag.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { firstObserved } from '../../../shared/lease/state.js';
+import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
+import { PRODUCT } from '../../../shared/product.js';
 import { givesConsent } from '../../../shared/reaping/consent.js';
 import { forecastPod } from '../../../shared/reaping/forecast.js';
-import type { Lease } from '../../../shared/lease/lease.js';
-import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
-import { isOwning, isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
-import { firstObserved } from '../../../shared/lease/state.js';
-import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
 import type { Cluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
+import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { serialise } from '../../output/objects.js';
-import { openTarget } from '../heartbeat/owning.js';
 import { namedServer, readOutlook, type Outlook } from '../../reaping/outlook.js';
 import { namespaceLabels } from '../heartbeat/arming.js';
 import { descriptionData } from './description-data.js';
@@ -79,10 +79,10 @@ export const describe = defineCommand({
     const lease = checkTarget(target, found);
     const seen = firstObserved(lease, client.now());
     await confirmServerTime(client, [seen]);
-    const podFacts = isPodBacked(lease)
+    const podFacts = isKind(lease, 'pod')
       ? await podFactsOf(client, lease, invocation.env)
       : undefined;
-    const owned = isOwning(lease) && (await readOwned(client, [lease])).get(lease);
+    const owned = isKind(lease, 'owner') && (await readOwned(client, [lease])).get(lease);
     const ownerFacts = owned
       ? { owned, outlook: await outlookIn(client, namespace, invocation.env) }
       : undefined;

@@ -1,12 +1,13 @@
 // `describe -o json|yaml`. Scripts read these fields, so they may be added to but not changed.
 
 import { holderSkewMs } from '../../../shared/lease/expiry.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
 import { keyTextOf } from '../../../shared/lock/rules/hold.js';
 import { successesOf } from '../../../shared/lock/rules/once.js';
 import { slotsOf } from '../../../shared/lock/rules/slots.js';
-import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
-import { isTicket, queueOf } from '../../../shared/lock/rules/tickets.js';
+import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import { clusterTimeMs, type Now } from '../../../shared/time/now.js';
 import { eventsInOrder, summaryText, timeOfEvent, type Description } from './description.js';
 import { heldMs } from './lease-table.js';
@@ -39,7 +40,10 @@ export function descriptionData(description: Description, now: Now): object {
   const { seen, holderPod, ownerFacts, slotsAndTickets, events } = description;
   const { lease } = seen;
   const { name, namespace, labels = {}, ownerReferences = [], creationTimestamp } = lease.metadata;
-  const slots = slotsAndTickets && [seen, ...slotsAndTickets.filter((it) => !isTicket(it.lease))];
+  const slots = slotsAndTickets && [
+    seen,
+    ...slotsAndTickets.filter((it) => !isKind(it.lease, 'ticket')),
+  ];
   const waiters = slotsAndTickets && queueOf(slotsAndTickets, now);
   return {
     name,

@@ -1,12 +1,13 @@
 import type { Event } from '../../../shared/kube/kinds.js';
 import { liveAmong } from '../../../shared/lease/conditions.js';
 import { holderSkewMs } from '../../../shared/lease/expiry.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
 import { keyTextOf } from '../../../shared/lock/rules/hold.js';
 import { successesOf } from '../../../shared/lock/rules/once.js';
 import { slotsOf } from '../../../shared/lock/rules/slots.js';
-import { holderOf, reasonOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
-import { isTicket, queueOf } from '../../../shared/lock/rules/tickets.js';
+import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { formatDuration } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
@@ -78,7 +79,7 @@ function section(title: string, header: string[], rows: string[][] | undefined):
 }
 
 function slotsSummary({ slotsAndTickets = [] }: Description, now: Now): string {
-  const held = liveAmong(slotsAndTickets, now).filter(({ lease }) => !isTicket(lease));
+  const held = liveAmong(slotsAndTickets, now).filter(({ lease }) => !isKind(lease, 'ticket'));
   return held.length > 0
     ? `; ${held.length} of its other slots ${held.length > 1 ? 'are' : 'is'} held`
     : '';
@@ -87,7 +88,7 @@ function slotsSummary({ slotsAndTickets = [] }: Description, now: Now): string {
 function slots({ seen, slotsAndTickets = [] }: Description, now: Now): string {
   if (slotsOf(seen.lease) === 1) return '';
   const rows = [seen, ...slotsAndTickets]
-    .filter(({ lease }) => !isTicket(lease))
+    .filter(({ lease }) => !isKind(lease, 'ticket'))
     .map((slot) => [slot.lease.metadata.name, describeHolding(slot, now)]);
   return section(`Slots (${slotsOf(seen.lease)})`, ['LEASE', 'STATE'], rows);
 }

@@ -1,8 +1,8 @@
 // Which pod holds a Lease? A holder is free text, so this is a match by name, for display only.
 
 import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
 import { holderOf } from '../../../shared/lease/state.js';
 import type { Client } from '../../../shared/store/client.js';
 import { isName } from '../../../shared/text/names.js';
@@ -19,7 +19,7 @@ function candidatesFor(lease: Lease): string[] {
 
 /** The name of a pod that exists in the Lease's namespace, and that the holder seems to be. */
 export async function holderPodOf(client: Client, lease: Lease): Promise<string | undefined> {
-  if (isPodBacked(lease)) return undefined;
+  if (isKind(lease, 'pod')) return undefined;
   const pods = client.pods(lease.metadata.namespace);
   const found = await Promise.all(
     candidatesFor(lease)

@@ -1,4 +1,4 @@
-import { isPodBacked } from '../../../shared/heartbeat/rules/stamp.js';
+import { isKind } from '../../../shared/lease/kind.js';
 import {
   holderOf,
   reasonOf,
@@ -120,7 +120,7 @@ export class LeaseTable {
       holderOf(lease) || NONE,
       renewedText(status),
       deleted ? NONE : expiresText(status),
-      isPodBacked(lease) ? name : NONE,
+      isKind(lease, 'pod') ? name : NONE,
       ageText(creationTimestamp, now),
     ];
     if (layout.namespaces) row.unshift(namespace);

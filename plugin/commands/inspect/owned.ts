@@ -1,17 +1,16 @@
 // What `describe` and `reaper status` say of a Lease that owns objects.
 
-import type { Event } from '../../../shared/kube/kinds.js';
 import { findDependents, titleOf } from '../../../shared/heartbeat/dependents.js';
-import { Discovery } from '../../../shared/kube/discovery.js';
-import { forecastOwner } from '../../../shared/reaping/forecast.js';
-import type { Lease } from '../../../shared/lease/lease.js';
 import { dependentKindsOf } from '../../../shared/heartbeat/rules/ownership.js';
+import { Discovery } from '../../../shared/kube/discovery.js';
+import type { Event } from '../../../shared/kube/kinds.js';
+import type { Lease } from '../../../shared/lease/lease.js';
 import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
+import { forecastOwner } from '../../../shared/reaping/forecast.js';
 import type { Client } from '../../../shared/store/client.js';
 import { describeExpiry } from '../../../shared/store/wording.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
-import { listTitles } from '../heartbeat/owning.js';
 import {
   describeDelay,
   lastWordOn,
@@ -20,6 +19,7 @@ import {
   UNKNOWN_REAPER,
   type Outlook,
 } from '../../reaping/outlook.js';
+import { listTitles } from '../heartbeat/arming.js';
 import { willOrMay } from './summary.js';
 
 export interface Owned {

@@ -2,15 +2,11 @@
 
 import type { Event } from '../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
+import { backingOf, isKind, isReleasedHeartbeat } from '../../../shared/lease/kind.js';
+import { REAP_LABEL } from '../../../shared/lease/labels.js';
+import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { consentIn } from '../../../shared/reaping/consent.js';
 import { forecastPod, type Spared } from '../../../shared/reaping/forecast.js';
-import { REAP_LABEL } from '../../../shared/lease/labels.js';
-import {
-  backingOf,
-  isPodBacked,
-  isReleasedHeartbeat,
-} from '../../../shared/heartbeat/rules/stamp.js';
-import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
 import { describeExpiry, describeHolding, howToConsent } from '../../../shared/store/wording.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
@@ -105,6 +101,6 @@ export function summaryOf(
   events: readonly Event[],
   now: Now,
 ): string {
-  if (facts && isPodBacked(seen.lease)) return podSummary(seen, facts, events, now);
+  if (facts && isKind(seen.lease, 'pod')) return podSummary(seen, facts, events, now);
   return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
 }

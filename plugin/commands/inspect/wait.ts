@@ -1,10 +1,14 @@
 import { durationMs, oneOf, value, wholeNumber, type Values } from '../../../shared/flags/flag.js';
 import { RESYNC_MS, Wait } from '../../../shared/kube/wait.js';
 import { liveAmong, msUntilMet, type Condition } from '../../../shared/lease/conditions.js';
-import { holderOf, statusOf, type ObservedLease } from '../../../shared/lease/state.js';
-import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
-import { MAX_REMAINDER_MS } from '../../../shared/lock/rules/turn.js';
+import {
+  holderOf,
+  MAX_REMAINDER_MS,
+  statusOf,
+  type ObservedLease,
+} from '../../../shared/lease/state.js';
 import { LockCache } from '../../../shared/lock/cache.js';
+import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
 import type { LeaseInformer, Leases } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
 import { describeHolding } from '../../../shared/store/wording.js';

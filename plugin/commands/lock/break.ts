@@ -3,20 +3,21 @@ import { ApiError, messageOf } from '../../../shared/kube/errors.js';
 import { recordEvent } from '../../../shared/kube/events.js';
 import { whoAmI } from '../../../shared/kube/reviews.js';
 import { isUntimed } from '../../../shared/lease/expiry.js';
-import { withEnding } from '../../../shared/lock/rules/history.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { firstObserved, holderOf, isFree, statusOf } from '../../../shared/lease/state.js';
 import {
-  broken,
-  isBroken,
-  isSameAcquisition,
-  released,
-} from '../../../shared/lease/transitions.js';
-import { msUntilAvailable } from '../../../shared/lock/rules/turn.js';
+  firstObserved,
+  holderOf,
+  isFree,
+  msUntilAvailable,
+  statusOf,
+} from '../../../shared/lease/state.js';
+import { isSameAcquisition, released } from '../../../shared/lease/transitions.js';
 import { LockCache } from '../../../shared/lock/cache.js';
 import { localIdentity } from '../../../shared/lock/identity.js';
+import { withEnding } from '../../../shared/lock/rules/history.js';
+import { broken, isBroken } from '../../../shared/lock/rules/placeholders.js';
 import type { Client } from '../../../shared/store/client.js';
-import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
+import { checkAllowed } from '../../../shared/store/errors.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
@@ -60,9 +61,9 @@ function breakSlot(
   return withLease(leases, name, async (seen) => {
     if (!seen) throw new ApiError(404, `lease ${name} does not exist in namespace ${namespace}`);
     const { lease } = seen;
-    checkIsLock(lease);
+    checkAllowed(lease, 'free', true);
     if (isFree(lease) || (isBroken(lease) && !flags.now)) return { lease, victim };
-    checkMayChange(lease, flags.force);
+    checkAllowed(lease, 'free', flags.force);
     if (victim && holderOf(victim) !== holderOf(lease) && !isBroken(lease)) {
       throw new Failure(
         EXIT.busy,

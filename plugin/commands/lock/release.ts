@@ -1,10 +1,10 @@
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
-import { givenUp } from '../../../shared/lock/rules/hold.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
+import { givenUp } from '../../../shared/lock/rules/hold.js';
+import { isStopping } from '../../../shared/lock/rules/placeholders.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
-import { isStopping } from '../../../shared/lease/transitions.js';
-import { checkIsLock, checkMayChange } from '../../../shared/store/guards.js';
+import { checkAllowed } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
@@ -48,7 +48,7 @@ export const release = defineCommand({
         streams.note(`lease ${name} does not exist in namespace ${namespace}: nothing to release`);
         return EXIT.ok;
       }
-      checkIsLock(seen.lease);
+      checkAllowed(seen.lease, 'free', true);
       const isOurs = holderOf(seen.lease) === holder.name;
       if (isStopping(seen.lease, holder.name)) return report(seen.lease);
       // After a write that got no reply, another holder means that ours went through.
@@ -62,7 +62,7 @@ export const release = defineCommand({
           `lock ${name} is ${describeHolding(seen, client.now())}; you are ${quote(holder.name)}`,
         );
       }
-      checkMayChange(seen.lease, flags.force);
+      checkAllowed(seen.lease, 'free', flags.force);
       const lease = await leases
         .save(givenUp(seen.lease, { how: 'released' }, client.now().wallMs))
         .catch((error: unknown) => {

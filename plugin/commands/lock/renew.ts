@@ -1,19 +1,23 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
-import { shortensSharedLease } from '../../../shared/lease/guards.js';
-import { holderOf, isFree, isShared } from '../../../shared/lease/state.js';
+import { contend } from '../../../shared/heartbeat/create-or-renew.js';
+import { ttlFor } from '../../../shared/heartbeat/rules/renewal.js';
+import { isShared } from '../../../shared/lease/guards.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import { holderOf, isFree } from '../../../shared/lease/state.js';
+import { renewedHold } from '../../../shared/lock/rules/hold.js';
+import { everHadSlots } from '../../../shared/lock/rules/slots.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
-import { renewed } from '../../../shared/lease/transitions.js';
-import { checkMayChange } from '../../../shared/store/guards.js';
+import { checkAllowed } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { defineCommand } from '../../cli/command.js';
 import { HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
+import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
-import { warnIfNotShortened } from '../heartbeat/establish.js';
-import { openTarget } from '../heartbeat/owning.js';
+import { warnIfNotShortened } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
 
 export const renew = defineCommand({
@@ -42,11 +46,11 @@ export const renew = defineCommand({
     const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);
-    const lease = await withLease(leases, name, (seen) => {
+    const lease = await withLease(leases, name, async (seen) => {
       if (!seen)
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
       const now = client.now();
-      checkMayChange(checkTarget(target, seen.lease), flags.force);
+      checkAllowed(checkTarget(target, seen.lease), 'renew', flags.force);
       if (!target.forPod && isFree(seen.lease)) {
         throw new Failure(
           EXIT.lost,
@@ -59,8 +63,12 @@ export const renew = defineCommand({
           `lease ${name} is ${describeHolding(seen, now)}; you are ${quote(holder.name)}`,
         );
       }
-      const shortens = flags.ttl && !flags.force && shortensSharedLease(seen, flags.ttl, now);
-      return leases.save(renewed(seen.lease, now.wallMs, shortens ? undefined : flags.ttl));
+      const spec = { namespace, name, ttlSeconds: flags.ttl, force: flags.force };
+      // Others take a lock past a slot that has expired, so its holder has to ask again.
+      if (everHadSlots(seen.lease) && !isKind(seen.lease, 'pod', 'owner'))
+        return (await contend(client, spec, holderOf(seen.lease), seen, { renewsOnly: true }))
+          .lease;
+      return leases.save(renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
     });
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))

@@ -7,12 +7,6 @@ import {
   type Values,
 } from '../../../shared/flags/flag.js';
 import { messageOf } from '../../../shared/kube/errors.js';
-import {
-  MIN_RUN_TTL_SECONDS,
-  RUN_TTL_SECONDS,
-  scheduleFor,
-  type Schedule,
-} from '../../../shared/lock/rules/schedule.js';
 import { Contended } from '../../../shared/lock/acquire.js';
 import {
   enclosingHolds,
@@ -21,10 +15,16 @@ import {
   HOLDS_VARIABLE,
 } from '../../../shared/lock/enclosing.js';
 import { uniqueHolder } from '../../../shared/lock/identity.js';
+import { checkOnce, checkSlots } from '../../../shared/lock/request.js';
+import {
+  MIN_RUN_TTL_SECONDS,
+  RUN_TTL_SECONDS,
+  scheduleFor,
+  type Schedule,
+} from '../../../shared/lock/rules/schedule.js';
 import { LockSession, type HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
-import { checkOnce, checkSlots } from '../../../shared/store/guards.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -98,6 +98,7 @@ function runUnder(
   const schedule = scheduleFor(ttlSeconds, flags['kill-after']);
   const session = new LockSession(client, held, {
     schedule,
+    interrupted: interruption.signal,
     onRenewed: (sentMs) => child.extend(deadlineFrom(sentMs, schedule)),
     onReleaseError: held.step
       ? (error) =>

@@ -7,28 +7,13 @@ import {
   type KubeObject,
   type OwnerReference,
 } from '../../kube/objects.js';
-import { forbidsStamp } from '../../reaping/consent.js';
-import { isForeign } from '../../lease/expiry.js';
 import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
-import { backingOf, isOwning, isPodBacked } from './stamp.js';
-import { holderOf } from '../../lease/state.js';
 
 export interface Ownership {
   readonly namespaceUid: string;
   /** The kinds of the new dependents, each as `deployment.apps`. */
   readonly kinds: readonly string[];
-}
-
-export type Unfit = 'terminating' | 'pod-backed' | 'lock' | 'foreign';
-
-/** Why a Lease must not be given dependents. Whoever deletes these does not expect to delete more. */
-export function whyUnfitToOwn(lease: Lease): Unfit | undefined {
-  if (lease.metadata.deletionTimestamp) return 'terminating';
-  if (isOwning(lease)) return undefined;
-  if (isPodBacked(lease) || backingOf(lease).podUid !== undefined) return 'pod-backed';
-  if (forbidsStamp(lease.metadata.labels) || holderOf(lease) !== lease.metadata.name) return 'lock';
-  return isForeign(lease) ? 'foreign' : undefined;
 }
 
 /** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
@@ -42,8 +27,8 @@ export function dependentKindsOf(lease: Lease): string[] {
  */
 export function owning(lease: Lease, { namespaceUid, kinds }: Ownership): Lease {
   const { namespace = '', ownerReferences } = lease.metadata;
-  const home = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
-  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [home] });
+  const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
+  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [owner] });
   const labelled = withLabels(owned, { [OWNER_LABEL]: 'true', [POD_BACKED_LABEL]: 'true' });
   const all = [...new Set([...dependentKindsOf(lease), ...kinds])].sort();
   return withAnnotation(labelled, KINDS_ANNOTATION, all.join(','));

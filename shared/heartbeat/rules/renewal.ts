@@ -8,21 +8,29 @@ import {
   type Metadata,
   type OwnerReference,
 } from '../../kube/objects.js';
-import type { Now } from '../../time/now.js';
-import { shortensSharedLease } from '../../lease/guards.js';
-import { DEFAULT_TTL_SECONDS, HEARTBEAT_ANNOTATION, POD_BACKED_LABEL } from '../../lease/labels.js';
+import { isShared, whyRefused } from '../../lease/guards.js';
+import { backingOf, isKind } from '../../lease/kind.js';
+import {
+  DEFAULT_TTL_SECONDS,
+  GC_LABEL,
+  HEARTBEAT_ANNOTATION,
+  POD_BACKED_LABEL,
+} from '../../lease/labels.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
+import { holderOf, statusOf, type ObservedLease } from '../../lease/state.js';
+import { storedTtlSeconds, taken } from '../../lease/transitions.js';
+import { renewedHold } from '../../lock/rules/hold.js';
+import { everHadSlots } from '../../lock/rules/slots.js';
+import { stepsOf } from '../../lock/rules/steps.js';
+import type { Now } from '../../time/now.js';
 import { owning, type Ownership } from './ownership.js';
-import { backingOf, isOwning, isPodBacked, mayBack, stamped } from './stamp.js';
-import { holderOf, type ObservedLease } from '../../lease/state.js';
-import { renewed, storedTtlSeconds, taken } from '../../lease/transitions.js';
-import { msUntilAvailable } from '../../lock/rules/turn.js';
+import { mayBack, stamped } from './stamp.js';
 
 export interface HeartbeatSpec {
   readonly namespace: string;
   readonly name: string;
   /** The Lease backs the pod of its name. */
-  readonly forPod: boolean;
+  readonly forPod?: boolean;
   /** By default the Lease's own name, or none for a pod. */
   readonly holder?: string | undefined;
   /** With no `holder`, a lock that is held in this name is the caller's, and is renewed. */
@@ -33,86 +41,94 @@ export interface HeartbeatSpec {
   readonly owner?: OwnerReference | undefined;
   /** The caller will keep renewing it. */
   readonly continuous?: boolean | undefined;
+  /** The caller will delete it afterwards. If the caller dies first, the server may. */
+  readonly remove?: boolean | undefined;
   /** The Lease is to own objects. */
   readonly owns?: Ownership | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
 }
 
-export type HeartbeatStep =
+export type HeartbeatDecision =
   | { readonly kind: 'write'; readonly lease: Lease }
   /** It is owned by another pod of the same name. */
   | { readonly kind: 'other-pod'; readonly seen: ObservedLease }
   /** It has the pod's name, but is somebody's lock, or has another owner. */
   | { readonly kind: 'unrelated' }
-  /** It owns objects, and is held in another name than the caller's. */
-  | { readonly kind: 'owning' }
-  | { readonly kind: 'held'; readonly seen: ObservedLease };
+  /** It is, or may be, a lock, so the lock's rules decide who holds it. */
+  | { readonly kind: 'contend'; readonly holder: string };
 
 /** Undefined where the caller may not read the pod. */
 export type KnownPod = Pick<Metadata, 'uid' | 'labels'> | undefined;
 
-function ttlFor(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now): number {
-  const stored = (seen && storedTtlSeconds(seen.lease)) ?? DEFAULT_TTL_SECONDS;
-  if (spec.ttlSeconds === undefined) return stored;
-  const shortens = seen && !spec.force && shortensSharedLease(seen, spec.ttlSeconds, now);
-  return shortens ? stored : spec.ttlSeconds;
-}
-
-function write(spec: HeartbeatSpec, lease: Lease): HeartbeatStep {
-  const labelled = withLabels(lease, spec.labels ?? {});
-  const owned = spec.owner && !lease.metadata.ownerReferences?.length;
-  const next = owned ? withMetadata(labelled, { ownerReferences: [spec.owner] }) : labelled;
-  const marked = spec.owns ? owning(next, spec.owns) : next;
-  const isBeating = spec.continuous && isOwning(marked);
-  return {
-    kind: 'write',
-    lease: isBeating ? withAnnotation(marked, HEARTBEAT_ANNOTATION, 'true') : marked,
-  };
-}
-
-function forPod(
-  spec: HeartbeatSpec,
+/** A Lease that others share is shortened only by force. */
+export function ttlFor(
+  { ttlSeconds, force }: Pick<HeartbeatSpec, 'ttlSeconds' | 'force'>,
   seen: ObservedLease | undefined,
-  pod: KnownPod,
   now: Now,
-): HeartbeatStep {
-  const current = seen?.lease ?? blankLease(spec.namespace, spec.name);
-  const backing = backingOf(current);
-  if (seen && pod && isPodBacked(current) && (backing.podUid ?? pod.uid) !== pod.uid) {
-    return { kind: 'other-pod', seen };
-  }
-  if (!mayBack(backing, pod ?? { uid: backing.podUid })) return { kind: 'unrelated' };
-  const ttlSeconds = ttlFor(spec, seen, now);
-  const lease =
-    spec.holder === undefined || holderOf(current) !== ''
-      ? renewed(current, now.wallMs, ttlSeconds)
-      : withLabels(taken(current, { holder: spec.holder, ttlSeconds }, now.wallMs), {
-          [POD_BACKED_LABEL]: 'true',
-        });
-  const marked = spec.continuous ? withAnnotation(lease, HEARTBEAT_ANNOTATION, 'true') : lease;
-  return write(spec, pod?.uid ? stamped(marked, pod.uid) : marked);
+): number | undefined {
+  const stored = seen && storedTtlSeconds(seen.lease);
+  if (ttlSeconds === undefined || stored === undefined || force) return ttlSeconds ?? stored;
+  const isInUse =
+    seen?.lease.spec?.renewTime && isShared(seen.lease) && statusOf(seen, now).state === 'Live';
+  return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
 }
 
-function forMember(spec: HeartbeatSpec, seen: ObservedLease | undefined, now: Now): HeartbeatStep {
-  const current = seen?.lease ?? blankLease(spec.namespace, spec.name);
-  const isOurLock = Boolean(spec.lockHolder) && holderOf(current) === spec.lockHolder;
-  const holder = spec.holder ?? (isOurLock ? holderOf(current) : spec.name);
-  if (isPodBacked(current) || holderOf(current) === holder) {
-    return write(spec, renewed(current, now.wallMs, ttlFor(spec, seen, now)));
-  }
-  // A new holder would inherit the dependents, and the power to delete them.
-  if (isOwning(current)) return { kind: 'owning' };
-  if (seen && msUntilAvailable(seen, now, spec.maxSkewMs) > 0) return { kind: 'held', seen };
-  const ttlSeconds = spec.ttlSeconds ?? DEFAULT_TTL_SECONDS;
-  return write(spec, taken(current, { holder, ttlSeconds }, now.wallMs));
+/** Adds all that a heartbeat writes beside its hold. `before` is the Lease as it was read. */
+export function marked(spec: HeartbeatSpec, lease: Lease, before: Lease | undefined): Lease {
+  let next = withLabels(lease, spec.labels ?? {});
+  const isOurs = !before || (isKind(before, 'member', 'owner') && !whyRefused(before, 'remove'));
+  if (spec.remove && !spec.forPod && isOurs) next = withLabels(next, { [GC_LABEL]: 'true' });
+  if (spec.owner && !lease.metadata.ownerReferences?.length)
+    next = withMetadata(next, { ownerReferences: [spec.owner] });
+  if (spec.owns) next = owning(next, spec.owns);
+  const isWatched = spec.continuous && (spec.forPod || isKind(next, 'owner'));
+  return isWatched ? withAnnotation(next, HEARTBEAT_ANNOTATION, 'true') : next;
 }
 
+/** `isHeld`: the caller is known to hold the Lease, from an earlier write. */
 export function decideHeartbeat(
   spec: HeartbeatSpec,
   seen: ObservedLease | undefined,
   pod: KnownPod,
   now: Now,
-): HeartbeatStep {
-  return spec.forPod ? forPod(spec, seen, pod, now) : forMember(spec, seen, now);
+  isHeld = false,
+): HeartbeatDecision {
+  const current = seen?.lease ?? blankLease(spec.namespace, spec.name);
+  const ttlSeconds = ttlFor(spec, seen, now) ?? DEFAULT_TTL_SECONDS;
+  const write = (lease: Lease): HeartbeatDecision => ({
+    kind: 'write',
+    lease: marked(spec, lease, seen?.lease),
+  });
+  if (spec.forPod) {
+    const backing = backingOf(current);
+    if (seen && pod && isKind(current, 'pod') && (backing.podUid ?? pod.uid) !== pod.uid)
+      return { kind: 'other-pod', seen };
+    if (!mayBack(backing, pod ?? { uid: backing.podUid })) return { kind: 'unrelated' };
+    const lease =
+      spec.holder === undefined || holderOf(current) !== ''
+        ? renewedHold(current, now.wallMs, ttlSeconds)
+        : withLabels(taken(current, { holder: spec.holder, ttlSeconds }, now.wallMs), {
+            [POD_BACKED_LABEL]: 'true',
+          });
+    return write(pod?.uid ? stamped(lease, pod.uid) : lease);
+  }
+  const isOurLock = Boolean(spec.lockHolder) && holderOf(current) === spec.lockHolder;
+  const holder = spec.holder ?? (isOurLock ? holderOf(current) : spec.name);
+  const isPlain =
+    isHeld || (holder === spec.name && !everHadSlots(current)) || isKind(current, 'owner');
+  if (isKind(current, 'pod') || (isPlain && holderOf(current) === holder))
+    return write(renewedHold(current, now.wallMs, ttlSeconds));
+  if (isPlain && !seen) return write(taken(current, { holder, ttlSeconds }, now.wallMs));
+  return { kind: 'contend', holder };
+}
+
+/** Whether it can be deleted while it is held: nothing counts on it as a lock, and it is ours. */
+export function isOnlyHeartbeat(lease: Lease): boolean {
+  if (whyRefused(lease, 'remove')) return false;
+  const isOffered = lease.metadata.labels?.[GC_LABEL] === 'true';
+  return (
+    isKind(lease, 'pod', 'owner') ||
+    (isOffered && !everHadSlots(lease) && stepsOf(lease).size === 0)
+  );
 }

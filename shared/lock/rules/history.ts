@@ -1,11 +1,12 @@
 // A lock's last holders. Each is recorded in the write that ends its hold, for display only.
 
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
-import { microTime, parseTime } from '../../time/now.js';
-import { HISTORY_ANNOTATION, POD_BACKED_LABEL } from '../../lease/labels.js';
+import { isKind } from '../../lease/kind.js';
+import { HISTORY_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { holderOf, reasonOf } from '../../lease/state.js';
-import { isPlaceholder } from '../../lease/transitions.js';
+import { microTime, parseTime } from '../../time/now.js';
+import { isPlaceholder } from './placeholders.js';
 
 const MAX_HOLDERS = 10;
 const MAX_TEXT_LENGTH = 200;
@@ -28,11 +29,6 @@ export interface PastHolder extends Ending {
   readonly acquireTime?: string | undefined;
   /** For a hold that expired, its last renewal. */
   readonly endTime?: string | undefined;
-}
-
-/** We create every lock with this label, and never add it to another program's Lease. */
-export function isOurLock(lease: Lease): boolean {
-  return lease.metadata.labels?.[POD_BACKED_LABEL] === 'false';
 }
 
 function clipped(text: string): string {
@@ -71,7 +67,7 @@ export function recentHoldersOf(lease: Lease): PastHolder[] {
 /** Records how the present hold ends. Apply it before the change that ends the hold. */
 export function withEnding(lease: Lease, ending: Ending, wallMs: number): Lease {
   const holder = holderOf(lease);
-  if (!holder || isPlaceholder(lease) || !isOurLock(lease)) return lease;
+  if (!holder || isPlaceholder(lease) || !isKind(lease, 'lock', 'pause')) return lease;
   const others = withAnnotation(lease, HISTORY_ANNOTATION).metadata.annotations;
   if (JSON.stringify(others).length > MAX_ANNOTATIONS_LENGTH) return lease;
   const latest = checked({

@@ -1,24 +1,23 @@
 // The whole of the writes that begin and end a hold: the transition, and the records that go with it.
 
-import { withAnnotation, withLabels, type Labels } from '../../kube/objects.js';
-import { withEnding, type Ending } from './history.js';
+import { withAnnotation, withLabels } from '../../kube/objects.js';
 import { GC_LABEL, KEY_ANNOTATION } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
-import { withSuccess } from './once.js';
-import { MIN_RUN_TTL_SECONDS } from './schedule.js';
-import { asExclusive, asSlot } from './slots.js';
+import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
-import { stepsOf, withSteps } from './steps.js';
 import {
   isSameAcquisition,
-  isStopping,
   released,
   renewed,
-  stopping,
   storedTtlSeconds,
   taken,
   type LockSpec,
 } from '../../lease/transitions.js';
+import { withEnding, type Ending } from './history.js';
+import { withSuccess } from './once.js';
+import { isStopping, stopping } from './placeholders.js';
+import { MIN_RUN_TTL_SECONDS } from './schedule.js';
+import { asExclusive, asSlot } from './slots.js';
+import { coveringSteps, stepsOf, withSteps } from './steps.js';
 
 export interface Claim {
   readonly namespace: string;
@@ -27,7 +26,9 @@ export interface Claim {
   readonly slots?: number | undefined;
   /** The text that `name` was made from. */
   readonly key?: string | undefined;
-  readonly labels?: Labels | undefined;
+
+  /** It is for a heartbeat: a Lease that has to be made is not labelled as a lock. */
+  readonly asMember?: boolean | undefined;
   /** Wait at the head of the queue, and then keep out the callers of every slot. */
   readonly next?: boolean | undefined;
   /** Delete the lock's Leases afterwards, unless they are still needed. */
@@ -40,7 +41,7 @@ export interface Step {
 }
 
 /** What a holder has to record when its work has ended. */
-export interface Parting {
+export interface ReleaseOptions {
   /** Undefined for a hold that was never used. */
   readonly ending?: Ending | undefined;
   /** The `--once` value that has succeeded. */
@@ -62,7 +63,8 @@ export function claimed(
   wallMs: number,
 ): Lease {
   const { spec, key, slots = 1 } = claim;
-  let lease = asSlot(current, claim, slot, slots);
+  const member = claim.asMember ? blankLease(claim.namespace, claim.name) : undefined;
+  let lease = asSlot(current ?? member, claim, slot, slots);
   // The server collects the Lease of a holder that dies before it can delete it.
   if (claim.remove && !current) lease = withLabels(lease, { [GC_LABEL]: 'true' });
   const hasOurName = holderOf(lease) === spec.holder;
@@ -70,7 +72,7 @@ export function claimed(
   // The holder name equals ours, but we did not ask for re-entry: two scripts can share user@host.
   // Write a new acquisition.
   if (hasOurName && !isReentry) lease = released(lease, wallMs);
-  lease = withLabels(taken(lease, spec, wallMs), claim.labels ?? {});
+  lease = coveringSteps(taken(lease, spec, wallMs));
   if (key !== undefined) lease = withAnnotation(lease, KEY_ANNOTATION, key);
   return claim.next ? asExclusive(lease) : lease;
 }
@@ -80,9 +82,13 @@ export function stepTtlSeconds(hold: Lease, wantedSeconds: number): number {
   return Math.max(MIN_RUN_TTL_SECONDS, Math.min(wantedSeconds, storedTtlSeconds(hold) ?? Infinity));
 }
 
+export function renewedHold(lease: Lease, wallMs: number, ttlSeconds?: number): Lease {
+  return coveringSteps(renewed(lease, wallMs, ttlSeconds));
+}
+
 /** Renews another's hold, and lists the step in it. */
 export function renewedByStep(lease: Lease, { id, ttlSeconds }: Step, wallMs: number): Lease {
-  return renewed(withSteps(lease, new Map(stepsOf(lease)).set(id, ttlSeconds)), wallMs);
+  return renewedHold(withSteps(lease, new Map(stepsOf(lease)).set(id, ttlSeconds)), wallMs);
 }
 
 /** Ends the hold. If steps run under it, the last of them to stop frees the lock. */
@@ -101,8 +107,13 @@ function withoutStep(lease: Lease, { id }: Step, wallMs: number): Lease {
  * The Lease once the holder of `ours` has left it, or `current` itself if nothing is left to do.
  * A success is recorded even if the lock has passed on since the work ended.
  */
-export function parted(current: Lease, ours: Lease, parting: Parting, wallMs: number): Lease {
-  const { ending, success, step } = parting;
+export function afterRelease(
+  current: Lease,
+  ours: Lease,
+  options: ReleaseOptions,
+  wallMs: number,
+): Lease {
+  const { ending, success, step } = options;
   let lease = current;
   if (step) lease = withoutStep(current, step, wallMs);
   else if (isSameAcquisition(current, ours)) lease = givenUp(current, ending, wallMs);

@@ -12,11 +12,6 @@ export function successesOf(lease: Lease): string[] {
   return Array.isArray(values) ? values.filter((value) => typeof value === 'string') : [];
 }
 
-/** Such a Lease is deleted only by someone who names it to `delete`. */
-export function hasSuccesses(lease: Lease): boolean {
-  return successesOf(lease).length > 0;
-}
-
 export function withSuccess(lease: Lease, value: string): Lease {
   const earlier = successesOf(lease);
   if (earlier.includes(value)) return lease;

@@ -20,9 +20,10 @@ export function slotNumberOf(lock: string, { metadata: { name } }: Lease): numbe
   return name === lock ? 0 : Number(name.slice(name.lastIndexOf('-') + 1));
 }
 
-/** The number of slots that the Lease's last holder asked for. */
+/** The number of slots that the Lease's last holder asked for. 0 if it cannot be read. */
 export function slotsOf(lease: Lease): number {
-  return Number(lease.metadata.annotations?.[SLOTS_ANNOTATION] ?? 1);
+  const text = lease.metadata.annotations?.[SLOTS_ANNOTATION] ?? '1';
+  return /^\d{1,3}$/.test(text) ? Number(text) : 0;
 }
 
 export function everHadSlots(lease: Lease): boolean {

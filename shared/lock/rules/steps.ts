@@ -36,3 +36,10 @@ export function withSteps(lease: Lease, steps: Steps): Lease {
 export function longestStepSeconds(lease: Lease): number {
   return [...stepsOf(lease).values()].reduce((most, seconds) => Math.max(most, seconds), 0);
 }
+
+/** Lengthens a hold that is shorter than the ttl of one of its steps. */
+export function coveringSteps(lease: Lease): Lease {
+  const leaseDurationSeconds = longestStepSeconds(lease);
+  const isShort = (lease.spec?.leaseDurationSeconds ?? Infinity) < leaseDurationSeconds;
+  return isShort ? { ...lease, spec: { ...lease.spec, leaseDurationSeconds } } : lease;
+}

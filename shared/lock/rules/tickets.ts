@@ -1,7 +1,7 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
 import { withLabels } from '../../kube/objects.js';
-import type { Now } from '../../time/now.js';
+import { isKind } from '../../lease/kind.js';
 import {
   ARRIVAL_ANNOTATION,
   GC_LABEL,
@@ -10,10 +10,11 @@ import {
   TICKET_LABEL,
 } from '../../lease/labels.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
-import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
-import { lockLabelValue } from './slots.js';
 import { statusOf, type ObservedLease } from '../../lease/state.js';
 import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
+import type { Now } from '../../time/now.js';
+import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
+import { lockLabelValue } from './slots.js';
 
 const SPENT = 'spent';
 /** The arrival of a waiter that goes next. It is before every resourceVersion. */
@@ -44,10 +45,6 @@ export function spent(ticket: Lease, wallMs: number): Lease {
   return withLabels(renewed(ticket, wallMs, 1), { [TICKET_LABEL]: SPENT });
 }
 
-export function isTicket(lease: Lease): boolean {
-  return lease.metadata.labels?.[TICKET_LABEL] !== undefined;
-}
-
 /** The resourceVersion that created the ticket. Its first renewal saves that in an annotation. */
 export function arrivalOf({ metadata }: Lease): bigint {
   const text = metadata.annotations?.[ARRIVAL_ANNOTATION] ?? metadata.resourceVersion ?? '';
@@ -57,7 +54,9 @@ export function arrivalOf({ metadata }: Lease): bigint {
 /** The live tickets among `leases`, first come first. */
 export function queueOf(leases: readonly ObservedLease[], now: Now): ObservedLease[] {
   return leases
-    .filter(({ lease }) => isTicket(lease) && lease.metadata.labels?.[TICKET_LABEL] !== SPENT)
+    .filter(
+      ({ lease }) => isKind(lease, 'ticket') && lease.metadata.labels?.[TICKET_LABEL] !== SPENT,
+    )
     .filter((seen) => statusOf(seen, now).state === 'Live')
     .map((seen) => ({ seen, arrival: arrivalOf(seen.lease) }))
     .sort((a, b) => Number(a.arrival - b.arrival))

@@ -1,10 +1,11 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
+import { isKind } from '../../lease/kind.js';
+import type { Lease } from '../../lease/lease.js';
+import { holderOf, msUntilAvailable, statusOf, type ObservedLease } from '../../lease/state.js';
 import type { Now } from '../../time/now.js';
-import { msUntilProven } from '../../lease/expiry.js';
-import { isExclusive, slotName, slotsOf } from './slots.js';
-import { holderOf, isFree, statusOf, type ObservedLease } from '../../lease/state.js';
-import { arrivalOf, isTicket, queueOf } from './tickets.js';
+import { isExclusive, slotName, slotNumberOf, slotsOf } from './slots.js';
+import { arrivalOf, queueOf } from './tickets.js';
 
 export interface Contender {
   readonly name: string;
@@ -15,6 +16,8 @@ export interface Contender {
   readonly maxSkewMs: number | undefined;
   /** Wait for the holders of every slot, whatever number they asked for. */
   readonly exclusive?: boolean | undefined;
+  /** The slot whose hold we would run under, as a step. */
+  readonly host?: ObservedLease | undefined;
 }
 
 export interface Waiting {
@@ -30,33 +33,36 @@ export interface Waiting {
 }
 
 export type Turn =
-  | { readonly kind: 'take'; readonly slot: number }
+  | { readonly kind: 'take'; readonly slot: number; readonly host?: undefined }
+  | { readonly kind: 'join'; readonly slot: number; readonly host: Lease }
   /** A live holder asked for another number of slots. */
   | { readonly kind: 'mismatch'; readonly rival: ObservedLease }
   | Waiting;
 
-/** How long until the Lease may be taken from its holder; 0 or less if it may be now. */
-export function msUntilAvailable(
-  seen: ObservedLease | undefined,
-  now: Now,
-  maxSkewMs?: number,
-): number {
-  if (!seen || isFree(seen.lease)) return 0;
-  return msUntilProven(seen.observation, now, 'take', maxSkewMs);
-}
-
 /** Holders that asked for another number of slots, and are not proven gone. */
 export function rivalsOf(
-  me: Contender,
+  me: { readonly slots: number; readonly maxSkewMs?: number | undefined },
   leases: readonly ObservedLease[],
   now: Now,
 ): ObservedLease[] {
   return leases.filter(
     (seen) =>
-      !isTicket(seen.lease) &&
+      !isKind(seen.lease, 'ticket') &&
       slotsOf(seen.lease) !== me.slots &&
       msUntilAvailable(seen, now, me.maxSkewMs) > 0,
   );
+}
+
+/** Others take a lock past a slot that has expired, and leave its Lease as it is. */
+function mayJoin(
+  { maxSkewMs }: Contender,
+  host: ObservedLease,
+  leases: readonly ObservedLease[],
+  now: Now,
+): boolean {
+  const slots = slotsOf(host.lease);
+  if (slots > 1 && msUntilAvailable(host, now, maxSkewMs) <= 0) return false;
+  return rivalsOf({ slots, maxSkewMs }, leases, now).length === 0;
 }
 
 /** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
@@ -66,6 +72,9 @@ export function decideTurn(
   arrival: bigint | undefined,
   now: Now,
 ): Turn {
+  if (me.host && mayJoin(me, me.host, leases, now))
+    return { kind: 'join', slot: slotNumberOf(me.name, me.host.lease), host: me.host.lease };
+
   const byName = new Map(leases.map((seen) => [seen.lease.metadata.name, seen]));
   const slots = Array.from({ length: me.slots }, (_, slot) => byName.get(slotName(me.name, slot)));
   const remaining = (seen: ObservedLease | undefined): number =>
@@ -91,14 +100,4 @@ export function decideTurn(
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
   const place = arrival === undefined ? undefined : ahead.length + 1;
   return { kind: 'wait', blocker, ahead, place, forMs };
-}
-
-/** A one-shot command waits this long for the proof that a Lease which looks expired is so. */
-export const MAX_REMAINDER_MS = 5000;
-
-/** How long a one-shot command should wait to take this Lease. Undefined if it should give up. */
-export function remainderMs(seen: ObservedLease, now: Now, maxSkewMs?: number): number | undefined {
-  const waitMs = msUntilAvailable(seen, now, maxSkewMs);
-  if (waitMs <= 0) return 0;
-  return statusOf(seen, now).state === 'Expired' && waitMs <= MAX_REMAINDER_MS ? waitMs : undefined;
 }

@@ -248,9 +248,9 @@ describe('acquire, renew and release', () => {
     });
 
     it('names a kind or an object that does not exist', async () => {
-      expect(await lease('acquire x --holder-from widget/a')).to.include({
+      expect(await lease('acquire x --holder-from gizmo/a')).to.include({
         code: 1,
-        stderr: `error: the server doesn't have a resource type "widget"\n`,
+        stderr: `error: the server doesn't have a resource type "gizmo"\n`,
       });
       expect(await lease('acquire x --holder-from job/a')).to.include({
         code: 1,

@@ -231,7 +231,7 @@ describe('run', () => {
     await succeed(lease('create pod/db'));
     const { code, stderr } = await lease('run db -- true');
     expect(code).to.equal(1);
-    expect(stderr).to.contain('backs a pod');
+    expect(stderr).to.contain("it is a pod's Lease");
   });
 
   it('runs nothing and stores nothing in a dry run', async () => {

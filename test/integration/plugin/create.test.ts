@@ -17,6 +17,7 @@ import {
 } from '../../support/index.js';
 import { asCarol, exits, makeExpired, makeLive, reapLabelOf, snapshot } from './scenery.js';
 
+const DUE = 'pod/web will be deleted in 60s unless renewed.\n';
 const specOf = async (name: string) => (await leases().get(name)).spec;
 const ownersOf = async (name: string) => (await leases().get(name)).metadata.ownerReferences;
 const labelNamespace = (labels: object) =>
@@ -88,7 +89,7 @@ describe('create', () => {
       await labelNamespace({ [POD_BACKED_LABEL]: 'false' });
       const { uid } = (await makePod('web')).metadata;
       const proxy = await startProxy({ user: 'alice' });
-      expect((await exits(0, 'create pod/web', proxy)).stderr).to.equal('');
+      expect((await exits(0, 'create pod/web', proxy)).stderr).to.equal(DUE);
       const { metadata, spec } = await leases().get('web');
       expect(metadata.labels).to.include({ [POD_BACKED_LABEL]: 'true' });
       expect(metadata.ownerReferences).to.eql([
@@ -164,7 +165,7 @@ describe('create', () => {
 
     it('warns when it can tell that no reaper is running', async () => {
       await makePod('web');
-      expect((await exits(0, 'create pod/web --context admin')).stderr).to.equal('');
+      expect((await exits(0, 'create pod/web --context admin')).stderr).to.equal(DUE);
       const env = { KUBECTL_LEASE_SERVER_NAMESPACE: namespace() };
       for (const args of ['create pod/web', 'heartbeat pod/web -- true']) {
         expect((await exits(0, args, { env })).stderr).to.include('Warning: no reaper is running');

@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from 'node:events';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat } from '../../support/heartbeats.js';
 import { resolveConnection } from '../../../shared/kube/config/context.js';
 import { Transport } from '../../../shared/kube/http/transport.js';
 import { Client } from '../../../shared/store/client.js';

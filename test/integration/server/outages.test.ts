@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat } from '../../support/heartbeats.js';
 import { Transport } from '../../../shared/kube/http/transport.js';
 import { Client } from '../../../shared/store/client.js';
 import {

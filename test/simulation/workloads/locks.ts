@@ -122,7 +122,7 @@ class Contention {
       const ignore = () => undefined;
       const options = {
         ...{ schedule, freshMs: schedule.renewAfterMs, signal: process.terminated.signal },
-        ...{ onWaitError: ignore, onSetback: ignore, onReleaseError: ignore },
+        ...{ onWaitError: ignore, onElectionError: ignore, onReleaseError: ignore },
       };
       const lead = async (signal, { held }) => {
         const token = Number(held.token);

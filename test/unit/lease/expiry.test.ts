@@ -1,15 +1,10 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import {
-  holderSkewMs,
-  isForeign,
-  msUntilProven,
-  observe,
-  timingOf,
-} from '../../../shared/lease/expiry.js';
+import { holderSkewMs, msUntilProven, observe, timingOf } from '../../../shared/lease/expiry.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { statusOf } from '../../../shared/lease/state.js';
+import { isForeign } from '../../../shared/lease/writers.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { microTime } from '../../../shared/time/now.js';

@@ -3,8 +3,7 @@ import fc from 'fast-check';
 import { decideHeartbeat, type HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { Refusal } from '../../../shared/store/errors.js';
-import { checkMayChange } from '../../../shared/store/guards.js';
+import { checkAllowed, Refusal } from '../../../shared/store/errors.js';
 import { at, podOwner, sample, SEEDED, seen, specEntry, timeAt } from './samples.js';
 
 const backing = (uid: string) => ({
@@ -31,13 +30,10 @@ describe('creating or renewing', () => {
     expect(forPod.metadata.ownerReferences).to.eql([podOwner('pod-1')]);
   });
 
-  it("takes another holder's Lease only once its expiry is proven", () => {
-    expect(decide({}, sample(-32)).kind).to.equal('held');
-    expect(decide({ force: true }, sample(0)).kind).to.equal('held');
-    expect(written({}, sample(-33)).spec).to.include({
-      holderIdentity: 'web',
-      leaseTransitions: 1,
-    });
+  it("leaves another holder's Lease, and a free one, to the rules of a lock", () => {
+    for (const lease of [sample(0), sample(-33), sample(0, { holderIdentity: '' })])
+      expect(decide({ force: true }, lease)).to.eql({ kind: 'contend', holder: 'web' });
+    expect(decide({ holder: 'h' })).to.eql({ kind: 'contend', holder: 'h' });
   });
 
   it("tells an earlier pod's Lease from somebody's lock", () => {
@@ -48,8 +44,8 @@ describe('creating or renewing', () => {
   it("needs force for another program's Lease in a system namespace", () => {
     const metadata = { namespace: 'kube-system', managedFields: [specEntry('kubelet', 0)] };
     const lease = sample(0, { holderIdentity: 'web' }, metadata);
-    expect(() => checkMayChange(lease, false)).to.throw(Refusal);
-    expect(() => checkMayChange(lease, true)).to.not.throw();
+    expect(() => checkAllowed(lease, 'beat', false)).to.throw(Refusal);
+    expect(() => checkAllowed(lease, 'beat', true)).to.not.throw();
   });
 
   it('keeps the fields that it does not know', () => {

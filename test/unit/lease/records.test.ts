@@ -1,14 +1,14 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { withAnnotation, withMetadata } from '../../../shared/kube/objects.js';
+import * as labels from '../../../shared/lease/labels.js';
+import { keyedName } from '../../../shared/lock/key.js';
 import { recentHoldersOf, withEnding } from '../../../shared/lock/rules/history.js';
 import { claimed, givenUp, renewedByStep } from '../../../shared/lock/rules/hold.js';
-import * as labels from '../../../shared/lease/labels.js';
 import { successesOf, withSuccess } from '../../../shared/lock/rules/once.js';
+import { broken, isStopping } from '../../../shared/lock/rules/placeholders.js';
 import { isExclusive } from '../../../shared/lock/rules/slots.js';
 import { stepsOf } from '../../../shared/lock/rules/steps.js';
-import { broken, isStopping } from '../../../shared/lease/transitions.js';
-import { keyedName } from '../../../shared/lock/key.js';
 import { isName } from '../../../shared/text/names.js';
 
 const RELEASED = { how: 'released' } as const;

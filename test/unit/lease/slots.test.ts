@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { checkSlots } from '../../../shared/lock/request.js';
 import { lockLabelValue } from '../../../shared/lock/rules/slots.js';
 import { newTicket } from '../../../shared/lock/rules/tickets.js';
-import { checkSlots } from '../../../shared/store/guards.js';
 import { isLabelValue, isName } from '../../../shared/text/names.js';
 
 const names = fc.stringMatching(/^[a-z]([-a-z.]{0,251}[a-z])?$/, { size: 'max' }).filter(isName);

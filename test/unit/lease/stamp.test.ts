@@ -1,9 +1,10 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { mayBack, stamped } from '../../../shared/heartbeat/rules/stamp.js';
 import type { Labels, Metadata } from '../../../shared/kube/objects.js';
-import { consentOf } from '../../../shared/reaping/consent.js';
+import { backingOf, isKind } from '../../../shared/lease/kind.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { backingOf, isPodBacked, mayBack, stamped } from '../../../shared/heartbeat/rules/stamp.js';
+import { consentOf } from '../../../shared/reaping/consent.js';
 import { podOwner, sample, SEEDED } from './samples.js';
 
 const reap = (value?: string): Labels => (value === undefined ? {} : { [REAP_LABEL]: value });
@@ -33,7 +34,7 @@ describe('backing pod web', () => {
   }
 
   it('is not assumed of a lock that its holder has tied to a pod', () => {
-    expect(isPodBacked(sample(0, {}, owners(podOwner('pod-1'))))).to.equal(false);
+    expect(isKind(sample(0, {}, owners(podOwner('pod-1'))), 'pod')).to.equal(false);
   });
 
   it("is stamped once, and leaves the Lease's own labels and spec", () => {
@@ -41,7 +42,7 @@ describe('backing pod web', () => {
     const property = fc.property(labels, labels, (own, extra) => {
       const lease = sample(0, {}, { labels: own });
       const once = stamped(lease, 'pod-1', extra);
-      expect(isPodBacked(once)).to.equal(true);
+      expect(isKind(once, 'pod')).to.equal(true);
       expect(once.metadata.ownerReferences).to.eql([podOwner('pod-1')]);
       expect(once.metadata.labels).to.include({ ...extra, ...own });
       expect(once.spec).to.eql(lease.spec);

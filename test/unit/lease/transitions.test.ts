@@ -1,15 +1,8 @@
 import { expect } from 'chai';
-
 import { blankLease } from '../../../shared/lease/lease.js';
 import { reasonOf } from '../../../shared/lease/state.js';
-import {
-  broken,
-  isBroken,
-  isSameAcquisition,
-  released,
-  renewed,
-  taken,
-} from '../../../shared/lease/transitions.js';
+import { isSameAcquisition, released, renewed, taken } from '../../../shared/lease/transitions.js';
+import { broken, isBroken } from '../../../shared/lock/rules/placeholders.js';
 import { sample, specEntry } from './samples.js';
 
 const terms = (holder: string, reason?: string) => ({ holder, ttlSeconds: 15, reason });

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat } from '../../support/heartbeats.js';
 import { released } from '../../../shared/lease/transitions.js';
 import { virtualCluster } from '../../virtual/link.js';
 

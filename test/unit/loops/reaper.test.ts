@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import pino from 'pino';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat } from '../../support/heartbeats.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';
 import { Metrics } from '../../../webhook/metrics.js';

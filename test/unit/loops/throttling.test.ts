@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../../shared/heartbeat/loop.js';
+import { withHeartbeat } from '../../support/heartbeats.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import { acquire } from '../../../shared/lock/acquire.js';
 import { scheduleFor } from '../../../shared/lock/rules/schedule.js';

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { backingOf } from '../../../shared/lease/kind.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
-import { backingOf } from '../../../shared/heartbeat/rules/stamp.js';
 import { decide } from '../../../webhook/admission/decision.js';
 import { parseReview } from '../../../webhook/admission/review.js';
 

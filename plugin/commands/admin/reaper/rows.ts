@@ -2,6 +2,7 @@
 
 import type { Event } from '../../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../../shared/kube/objects.js';
+import type { Lease } from '../../../../shared/lease/lease.js';
 import {
   forecastCollection,
   forecastOwner,
@@ -9,10 +10,7 @@ import {
   type Due,
   type Forecast,
 } from '../../../../shared/reaping/forecast.js';
-import type { Lease } from '../../../../shared/lease/lease.js';
 import type { Now } from '../../../../shared/time/now.js';
-import { listTitles } from '../../heartbeat/owning.js';
-import { ownedTitles, type Owned } from '../../inspect/owned.js';
 import {
   describeDelay,
   lastWordOn,
@@ -20,6 +18,8 @@ import {
   SPARED,
   type Outlook,
 } from '../../../reaping/outlook.js';
+import { listTitles } from '../../heartbeat/arming.js';
+import { ownedTitles, type Owned } from '../../inspect/owned.js';
 
 export interface Row {
   readonly namespace: string;

@@ -2,14 +2,15 @@ import { choice } from '../../../../shared/flags/flag.js';
 import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
-import { consentIn } from '../../../../shared/reaping/consent.js';
-import { GC_LABEL, PAUSE_LEASE, NODE_LEASE_NAMESPACE } from '../../../../shared/lease/labels.js';
+import { whyRefused } from '../../../../shared/lease/guards.js';
+import { isKind } from '../../../../shared/lease/kind.js';
+import { GC_LABEL, NODE_LEASE_NAMESPACE, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
-import { isOwning, isPodBacked } from '../../../../shared/heartbeat/rules/stamp.js';
 import { isFree } from '../../../../shared/lease/state.js';
-import { isTicket } from '../../../../shared/lock/rules/tickets.js';
 import { PRODUCT } from '../../../../shared/product.js';
+import { consentIn } from '../../../../shared/reaping/consent.js';
 import type { Client } from '../../../../shared/store/client.js';
+import { settleClocks } from '../../../../shared/store/server-time.js';
 import {
   findServers,
   reaperFor,
@@ -17,7 +18,6 @@ import {
   type Server,
   type Survey,
 } from '../../../../shared/store/servers.js';
-import { settleClocks } from '../../../../shared/store/server-time.js';
 import { formatWait } from '../../../../shared/text/duration.js';
 import type { Now } from '../../../../shared/time/now.js';
 import { openCluster } from '../../../cli/cluster.js';
@@ -27,7 +27,6 @@ import { EXIT } from '../../../cli/exit.js';
 import { serialise } from '../../../output/objects.js';
 import type { Streams } from '../../../output/streams.js';
 import { Table } from '../../../output/table.js';
-import { readOwned } from '../../inspect/owned.js';
 import {
   findPauseOfAll,
   leaderOf,
@@ -35,6 +34,7 @@ import {
   SERVER_FLAGS,
   type Outlook,
 } from '../../../reaping/outlook.js';
+import { readOwned } from '../../inspect/owned.js';
 import { describeRestraints, restraintsOn, type Restraints } from './restraints.js';
 import { leaseRow, ownerRow, podRow, type Row } from './rows.js';
 
@@ -69,7 +69,7 @@ async function readCollectable(
     .filter((lease) => lease.metadata.labels?.[GC_LABEL] === 'true' || keys.has(keyOf(lease)))
     .filter((lease) => lease.metadata.namespace !== NODE_LEASE_NAMESPACE)
     .filter(
-      (lease) => !isPodBacked(lease) && !isOwning(lease) && !isFree(lease) && !isTicket(lease),
+      (lease) => !whyRefused(lease, 'collect', true) && !isFree(lease) && !isKind(lease, 'ticket'),
     );
 }
 
@@ -100,7 +100,10 @@ async function readStatus(
     Promise.all(servers.map((server) => findPauseOfAll(client, server))),
   ]);
   const collectable = await readCollectable(client, wanted, leases.items, reaper);
-  const owners = await readOwned(client, leases.items.filter(isOwning));
+  const owners = await readOwned(
+    client,
+    leases.items.filter((lease) => isKind(lease, 'owner')),
+  );
   await settleClocks(client);
   const now = client.now();
   const leaseAt = new Map(leases.items.map((lease) => [keyOf(lease), lease]));
@@ -122,7 +125,7 @@ async function readStatus(
   const eventsOn = byObject(events?.items ?? []);
   const podRows = pods.items.flatMap((pod) => {
     const lease = leaseAt.get(keyOf(pod));
-    if (!consentIn(pod.metadata.labels) && !(lease && isPodBacked(lease))) return [];
+    if (!consentIn(pod.metadata.labels) && !(lease && isKind(lease, 'pod'))) return [];
     return podRow(pod, lease, eventsOn.get(pod.metadata.uid) ?? [], outlookFor(pod), now);
   });
   const items = [

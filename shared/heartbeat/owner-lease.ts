@@ -3,24 +3,18 @@
 import { createHash } from 'node:crypto';
 import { kindOf, type DiscoveredType } from '../kube/discovery.js';
 import type { Call } from '../kube/http/transport.js';
-import { keyOf, type KubeObject } from '../kube/objects.js';
+import type { KubeObject } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { owning, whyUnfitToOwn, type Ownership, type Unfit } from './rules/ownership.js';
 import { statusOf, type ObservedLease } from '../lease/state.js';
 import { renewed } from '../lease/transitions.js';
+import { namespaceConsentIn } from '../reaping/consent.js';
 import type { Client } from '../store/client.js';
-import { LeaseError, Refusal } from '../store/errors.js';
+import { checkAllowed, LeaseError, Refusal } from '../store/errors.js';
 import { withLease } from '../store/update.js';
 import { describeExpiry } from '../store/wording.js';
 import { isName } from '../text/names.js';
-
-const UNFIT: Record<Unfit, string> = {
-  terminating: 'it is being deleted',
-  'pod-backed': "it is a pod's Lease, and goes with that pod",
-  lock: 'it is a lock, or is not held in its own name',
-  foreign: 'another program renews it',
-};
+import { owning, type Ownership } from './rules/ownership.js';
 
 /** The Lease of one object, such as `deployment.apps.web`. No two objects share one. */
 export function leaseNameFor(type: DiscoveredType, name: string): string {
@@ -35,18 +29,23 @@ export function leaseNameFor(type: DiscoveredType, name: string): string {
     .slice(0, 200)}-${hash.slice(0, 16)}`;
 }
 
-export function checkMayOwn(lease: Lease): void {
-  const unfit = whyUnfitToOwn(lease);
-  if (unfit) throw new Refusal(`lease ${keyOf(lease)} cannot own objects: ${UNFIT[unfit]}`);
+/** Call this before arming a deletion. It refuses if the Namespace forbids reaping. */
+export async function readNamespace(client: Client, name: string): Promise<KubeObject> {
+  const namespace = await client.namespaces().get(name);
+  if (namespaceConsentIn(namespace.metadata.labels) !== 'never') return namespace;
+  throw new Refusal(
+    `namespace ${name} is labelled ${REAP_LABEL}=never, so nothing there may be set to be reaped`,
+  );
 }
 
-/** Reads the Namespace, and refuses if it forbids reaping. */
-export async function readHome(client: Client, name: string, call?: Call): Promise<KubeObject> {
-  const home = await client.namespaces().get(name, call);
-  if (home.metadata.labels?.[REAP_LABEL] !== 'never') return home;
-  throw new Refusal(
-    `namespace ${name} is labelled ${REAP_LABEL}=never, so nothing in it may be tied to a heartbeat`,
-  );
+/** A warning for whoever takes the Namespace's `reap=false` for a veto. */
+export function overruledConsent(
+  namespace: KubeObject | undefined,
+  what: string,
+): string | undefined {
+  if (!namespace || namespaceConsentIn(namespace.metadata.labels) !== 'none') return undefined;
+  const { name, labels } = namespace.metadata;
+  return `namespace ${name} is labelled ${REAP_LABEL}=${labels?.[REAP_LABEL]}, which does not protect ${what}: only "never" is a veto`;
 }
 
 export function ownershipIn({ metadata }: KubeObject, kinds: readonly string[]): Ownership {
@@ -65,7 +64,7 @@ function checkLive(client: Client, wanted: OwnerName, seen: ObservedLease | unde
   const lost = (why: string): LeaseError => new LeaseError('LOST', `lease ${name} ${why}`);
   if (!seen) throw lost(`does not exist in namespace ${namespace}`);
   if (uid && uid !== seen.lease.metadata.uid) throw lost('was replaced by another of its name');
-  checkMayOwn(seen.lease);
+  checkAllowed(seen.lease, 'adopt');
   const { state, remainingMs } = statusOf(seen, client.now());
   if (state !== 'Live') throw lost(`${describeExpiry(remainingMs)}: renew it first`);
   return seen.lease;

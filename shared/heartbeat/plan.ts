@@ -1,0 +1,139 @@
+// What a heartbeat keeps alive, and how each kind is armed: set to be deleted once its Lease expires.
+
+import { kindOf } from '../kube/discovery.js';
+import { withMetadata, type KubeObject } from '../kube/objects.js';
+import { unlessForbidden } from '../kube/retry.js';
+import { backingOf } from '../lease/kind.js';
+import { blankLease } from '../lease/lease.js';
+import { Client } from '../store/client.js';
+import type { Renewal } from './create-or-renew.js';
+import {
+  adoptObject,
+  checkPlace,
+  dryRunAdoption,
+  isKept,
+  objectScope,
+  readObject,
+  resourceOf,
+  titleOf,
+} from './dependents.js';
+import { HeartbeatLoop } from './loop.js';
+import { leaseNameFor, overruledConsent, ownershipIn, readNamespace } from './owner-lease.js';
+import { labelForReaping, whyReplaced } from './pods.js';
+import type { HeartbeatSpec } from './rules/renewal.js';
+
+export type Subject =
+  /** `watch`: another process may give it dependents, so its deletion is worth a watch. */
+  | { readonly kind: 'member'; readonly name: string; readonly watch: boolean }
+  /** `reap`: give the pod's consent. */
+  | { readonly kind: 'pod'; readonly name: string; readonly reap: boolean }
+  | { readonly kind: 'object'; readonly name: string; readonly type: string };
+
+export interface HeartbeatRequest extends Omit<HeartbeatSpec, 'name' | 'forPod' | 'owns'> {
+  readonly subject: Subject;
+  readonly onWarning?: ((text: string) => void) | undefined;
+}
+
+export interface HeartbeatPlan {
+  readonly spec: HeartbeatSpec;
+  /** As kubectl names the subject, such as `pod/web`. */
+  readonly title?: string;
+  /** The Lease's Namespace, if it was read. */
+  readonly namespace?: KubeObject | undefined;
+  /** Runs once the Lease is written, or a stale one could get the subject deleted. Returns it if it is armed. */
+  arm?(first: Renewal, warnings: readonly string[]): Promise<KubeObject | undefined>;
+  /** Has the loop end when there is nothing left to keep alive. */
+  watch(loop: HeartbeatLoop, first: Renewal): void;
+}
+
+type Warn = (text: string | undefined) => void;
+
+async function planPod(
+  client: Client,
+  spec: HeartbeatSpec,
+  reap: boolean,
+  warn: Warn,
+): Promise<HeartbeatPlan> {
+  const { name } = spec;
+  const pods = client.pods(spec.namespace);
+  const title = `pod/${name}`;
+  const watch: HeartbeatPlan['watch'] = (loop, { pod }) =>
+    pod && loop.watchObject(pods, pod, `pod ${name}`);
+  // Deleting a pod needs its UID, so find out now whether we may read it.
+  if (spec.remove) await pods.get(name);
+  if (!reap) return { spec, title, watch };
+  const namespace = await readNamespace(client, spec.namespace).catch(unlessForbidden);
+  const arm: HeartbeatPlan['arm'] = async ({ lease, pod }, warnings) => {
+    if (pod) {
+      warn(await whyReplaced(objectScope({ ...spec, client }), pod));
+      const labelled = await labelForReaping(
+        client,
+        pod,
+        namespace && (namespace.metadata.labels ?? {}),
+        spec.force,
+      );
+      warn(typeof labelled === 'string' ? labelled : overruledConsent(namespace, title));
+      return typeof labelled === 'string' ? undefined : labelled;
+    }
+    if (backingOf(lease).podUid === undefined)
+      warn(`the Lease is not stamped: pod ${name} may not exist, or the webhook is not running`);
+    else if (warnings.length === 0)
+      warn(`you may not read pod ${name}, so whether it consents to reaping is unknown`);
+    return undefined;
+  };
+  return { spec, title, namespace, arm, watch };
+}
+
+async function planObject(
+  client: Client,
+  asked: HeartbeatSpec,
+  kind: string,
+  warn: Warn,
+): Promise<HeartbeatPlan> {
+  const { force = false } = asked;
+  const scope = objectScope({ ...asked, client });
+  const object = await readObject(scope, { kind, name: asked.name });
+  const [name, title] = [leaseNameFor(object.type, asked.name), titleOf(object)];
+  checkPlace(scope, object);
+  const [namespace, found] = await Promise.all([
+    readNamespace(client, scope.namespace),
+    client.leases(scope.namespace).find(name),
+  ]);
+  // A dry run stores nothing, so any UID stands in for that of a Lease that is yet to be made.
+  const standIn = found ?? withMetadata(blankLease(scope.namespace, name), { uid: 'not-yet-made' });
+  const stays = isKept(object) && !force;
+  if (!stays) await dryRunAdoption(scope, object, standIn, force);
+  return {
+    spec: { ...asked, name, owns: ownershipIn(namespace, [kindOf(object.type)]) },
+    title,
+    namespace,
+    async arm({ lease }) {
+      if (stays)
+        return void warn(`${title} is kept, and will not be deleted: --force ties it again`);
+      warn(overruledConsent(namespace, title));
+      return client.dryRun ? object : adoptObject(scope, object, lease, force);
+    },
+    watch(loop) {
+      loop.watchLease();
+      loop.watchObject(resourceOf(scope, object.type), object, title);
+    },
+  };
+}
+
+/** Checks all that can be checked before the Lease is written. It changes nothing. */
+export async function planHeartbeat(
+  client: Client,
+  request: HeartbeatRequest,
+): Promise<HeartbeatPlan> {
+  const { subject, onWarning, ...rest } = request;
+  const spec = { ...rest, name: subject.name, forPod: subject.kind === 'pod' };
+  const warn: Warn = (text) => text && onWarning?.(text);
+  switch (subject.kind) {
+    case 'member':
+      return { spec, watch: (loop) => subject.watch && loop.watchLease() };
+    case 'pod':
+      return planPod(client, spec, subject.reap, warn);
+    case 'object':
+      return planObject(client, spec, subject.type, warn);
+  }
+}
