@@ -6,6 +6,7 @@ import type { Lease } from '../../shared/lease/lease.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { escapeJson, escapeText } from './escape.js';
 import type { Streams } from './streams.js';
+import { yamlNumber } from './yaml-number.js';
 
 export type Format = 'json' | 'yaml' | 'name';
 
@@ -18,8 +19,12 @@ export function qualifiedName(name: string): string {
   return `lease.coordination.k8s.io/${escapeText(name)}`;
 }
 
-/** kubectl reads YAML 1.1, where `1_000` and `0X1F` are numbers too. */
+/** To some reader of YAML 1.1, `1_000`, `0X1F` and `1e999` are numbers too. */
 const NUMBER_LIKE = /^[-+]?(0[box][\da-f_]+|[\d_.]+(e[-+]?[\d_]+)?)$/i;
+
+function needsQuotes(text: string): boolean {
+  return NUMBER_LIKE.test(text) || yamlNumber(text) !== undefined || escapeText(text) !== text;
+}
 
 /** Writes as JSON the strings that js-yaml would leave ambiguous, or unsafe for a terminal. */
 function quotedStrings(): Type {
@@ -27,8 +32,7 @@ function quotedStrings(): Type {
     kind: 'scalar',
     resolve: () => false,
     predicate: (value: unknown) =>
-      typeof value === 'bigint' ||
-      (typeof value === 'string' && (NUMBER_LIKE.test(value) || escapeText(value) !== value)),
+      typeof value === 'bigint' || (typeof value === 'string' && needsQuotes(value)),
     represent: (value) =>
       typeof value === 'bigint' ? String(value) : escapeJson(JSON.stringify(value)),
   });

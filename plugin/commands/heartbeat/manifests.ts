@@ -14,18 +14,17 @@ import {
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
+import { yamlNumber } from '../../output/yaml-number.js';
 
 export const MANIFEST_LIMIT = `${MAX_FILE_BYTES / MIB} MiB`;
 
-function scalar(tag: string, pattern: RegExp, construct: (text: string) => unknown): Type {
+function scalar(
+  tag: string,
+  pattern: Pick<RegExp, 'test'>,
+  construct: (text: string) => unknown,
+): Type {
   const resolve = (text: string | null): boolean => pattern.test(text ?? '');
   return new Type(`tag:yaml.org,2002:${tag}`, { kind: 'scalar', resolve, construct });
-}
-
-function integer(text: string): number | bigint {
-  const size = BigInt(text.replace(/^[-+]|_/g, '').replace(/^0(?=\d)/, '0o'));
-  const value = text.startsWith('-') ? -size : size;
-  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
 }
 
 /** kubectl reads YAML 1.1 as Go does: unquoted, `yes` is true and `0755` is 493. */
@@ -37,14 +36,8 @@ function manifestSchema(): Schema {
       /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE|n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/,
       (text) => /^(y|on|t)/i.test(text),
     ),
-    scalar(
-      'int',
-      /^[-+]?(0[0-7_]*|[1-9][\d_]*|0x[\da-f][\da-f_]*|0o[0-7][0-7_]*|0b[01][01_]*)$/i,
-      integer,
-    ),
-    // An exponent of three digits may overflow, as in a commit's hash, and then it is text.
-    scalar('float', /^[-+]?(\.\d+|\d[\d_]*(\.[\d_]*)?)(e[-+]?0*[12]?\d{1,2})?$/i, (text) =>
-      Number(text.replaceAll('_', '')),
+    ...['int', 'float'].map((tag) =>
+      scalar(tag, { test: (text) => yamlNumber(text) !== undefined }, yamlNumber),
     ),
   ];
   return kubectlSchema(FAILSAFE_SCHEMA.extend({ implicit }));
@@ -62,7 +55,14 @@ function objectsIn(document: unknown, where: string): KubeObject[] {
   if (typeof kind !== 'string' || typeof apiVersion !== 'string')
     throw bad('it needs apiVersion and kind');
   if (kind.endsWith('List') && (Array.isArray(items) || items === null)) {
-    return (items ?? []).flatMap((item, index) => objectsIn(item, `${where}, item ${index + 1}`));
+    // The API server leaves the kind off the items of a list such as a SecretList.
+    const typed = (item: unknown): unknown =>
+      isMap(item) && !item.kind && !item.apiVersion && kind !== 'List'
+        ? { ...item, apiVersion, kind: kind.slice(0, -'List'.length) }
+        : item;
+    return (items ?? []).flatMap((item, index) =>
+      objectsIn(typed(item), `${where}, item ${index + 1}`),
+    );
   }
   const name = isMap(metadata) && (metadata.name ?? metadata.generateName);
   if (!isMap(metadata) || typeof name !== 'string' || !name)
@@ -79,14 +79,54 @@ function objectsIn(document: unknown, where: string): KubeObject[] {
   return [document as unknown as KubeObject];
 }
 
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** JSON objects may follow one another with nothing between them. What follows the last is YAML. */
+function splitJson(text: string): string[] {
+  const pieces: string[] = [];
+  let [start, depth, isInString] = [0, 0, false];
+  for (const { 0: token, index } of text.matchAll(/\\.|["{}]/g)) {
+    if (token === '"') isInString = !isInString;
+    else if (!isInString && token === '{') depth++;
+    else if (!isInString && token === '}' && --depth === 0) {
+      const piece = text.slice(start, index + 1);
+      if (!isJson(piece)) break;
+      pieces.push(piece);
+      start = index + 1;
+    }
+  }
+  return [...pieces, text.slice(start)];
+}
+
+/**
+ * kubectl cuts a stream into documents before it parses each. So a separator may touch its comment,
+ * and each document may begin with a byte order mark, as when files were joined.
+ */
+function asYamlStream(text: string): string {
+  const pieces = /^\s*\{/.test(text) ? splitJson(text) : [text];
+  return pieces
+    .join('\n---\n')
+    .replace(/(?<=^|\n)---#/g, '--- #')
+    .replace(/(?<=^|\n)(---[^\n]*\n)\ufeff/g, '$1');
+}
+
 export function parseManifests(bytes: Buffer, source: string): KubeObject[] {
   const text = decode(bytes);
   if (text.includes('\ufffd') && !bytes.includes('\ufffd'))
     throw new InputError(`${source} is not UTF-8`);
-  // jq writes JSON objects one after another.
-  const parted = /^\s*\{/.test(text) ? text.replace(/\}\s*\n\{/g, '}\n---\n{') : text;
+  const stream = asYamlStream(text.replace(/^\ufeff/, ''));
+  // It would become part of a key, and two objects could pass for one.
+  if (stream.includes('\n\ufeff'))
+    throw new InputError(`${source} has a byte order mark inside a document: put "---" before it`);
   try {
-    return parseYaml(parted, source, manifestSchema()).flatMap((document, index) =>
+    return parseYaml(stream, source, manifestSchema()).flatMap((document, index) =>
       objectsIn(document, `${source}, document ${index + 1}`),
     );
   } catch (error) {

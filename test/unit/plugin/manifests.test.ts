@@ -14,6 +14,15 @@ describe('manifests', () => {
     'CRLF and a BOM': `\ufeff${TWO.replaceAll('\n', '\r\n')}`,
     'UTF-16': Buffer.from(`\ufeff${TWO}`, 'utf16le'),
     'a JSON List with tabs': JSON.stringify(LIST, null, '\t'),
+    'a separator that touches its comment': `${yaml('a')}---# b\n${yaml('b')}`,
+    'joined files that each have a BOM': `\ufeff${yaml('a')}---\r\n\ufeff${yaml('b')}`,
+    'JSON objects with nothing between them': LIST.items.map((one) => JSON.stringify(one)).join(''),
+    'JSON, and then YAML': `${JSON.stringify(object('a'))}\n---\n${yaml('b')}`,
+    'a typed List whose items have no kind': JSON.stringify({
+      ...LIST,
+      kind: 'SecretList',
+      items: LIST.items.map(({ metadata }) => ({ metadata })),
+    }),
     "jq's output": LIST.items.map((item) => JSON.stringify(item, null, 2)).join('\n'),
   };
   for (const [name, text] of Object.entries(forms)) {
@@ -30,8 +39,19 @@ describe('manifests', () => {
       expect(parse(formatManifests(format, read))).to.eql(read);
   });
 
+  it('keep a string whole that looks like the end of an object, or like a number to Go', () => {
+    const x = ['}{', '"}\n{', '\\', '0b-1', '0_x1f', '-_1', '1_e3', '---# a'];
+    const objects = LIST.items.map((one) => ({ ...one, x }));
+    expect(parse(objects.map((one) => JSON.stringify(one)).join(''))).to.eql(objects);
+    expect(parse(formatManifests('yaml', objects))).to.eql(objects);
+    expect(parse(`${yaml('a')}x: [0b-1, 0_x1f, -_1, 1_e3, 1e999, 0x1ffffffffffffffff]`)).to.eql([
+      { ...object('a'), x: [-1, 31, -1, 1000, '1e999', '0x1ffffffffffffffff'] },
+    ]);
+  });
+
   it('are refused with the place of the fault, or past the limit', async () => {
     expect(() => parse(`${yaml('a')}---\nNAME: web`)).to.throw('document 2: it needs apiVersion');
+    expect(() => parse(`${yaml('a')}\ufeff${yaml('b')}`)).to.throw('byte order mark');
     expect(() => parse(Buffer.from(`${yaml('a')}x: \xe9`, 'latin1'))).to.throw('not UTF-8');
     expect(String(await readManifests(['/dev/zero']).catch((error) => error))).to.contain('8 MiB');
   });
