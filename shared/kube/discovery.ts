@@ -1,5 +1,5 @@
 import type { V1APIGroupList, V1APIResourceList, V1APIVersions } from '@kubernetes/client-node';
-import { quote } from '../text/input-error.js';
+import { InputError, quote } from '../text/input-error.js';
 import type { KubeClient } from './client.js';
 import { ApiError } from './errors.js';
 import type { Call } from './http/transport.js';
@@ -30,7 +30,9 @@ export interface DiscoveredType extends ResourceType {
   readonly verbs: readonly string[];
   readonly namespaced: boolean;
   readonly qualifiers: readonly string[];
+  /** The plural and the singular. */
   readonly names: readonly (string | undefined)[];
+  readonly shortNames: readonly string[];
 }
 
 /** What may follow the first dot: the group, or the version and the group. */
@@ -50,7 +52,8 @@ function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): DiscoveredT
         metadataOnly: true,
         namespaced: scope === 'Namespaced',
         qualifiers: qualifiersOf(group, version),
-        names: [resource, singularResource, responseKind?.kind.toLowerCase(), ...shortNames],
+        names: [resource, singularResource],
+        shortNames,
       }),
     ),
   );
@@ -116,20 +119,46 @@ export function kindOf({
   return kind.toLowerCase() + group;
 }
 
+/** Each kind once, in its preferred version. */
+function preferred(types: readonly DiscoveredType[]): DiscoveredType[] {
+  const byKind = new Map<string, DiscoveredType>();
+  for (const type of types) if (!byKind.has(kindOf(type))) byKind.set(kindOf(type), type);
+  return [...byKind.values()];
+}
+
+/** kubectl takes the first of several and warns, but here a wrong guess can delete something. */
+function byShortName(types: readonly DiscoveredType[], name: string): DiscoveredType | undefined {
+  const matches = preferred(types.filter(({ shortNames }) => shortNames.includes(name)));
+  if (matches.length < 2) return matches[0];
+  const choices = matches.map((type) => kindOf({ ...type, kind: type.plural })).join(' or ');
+  throw new InputError(`the short name ${quote(name)} is ambiguous: write ${choices}`);
+}
+
 /** The kinds that the server has. It asks once, so it is for one command, not for a loop. */
 export class Discovery {
-  readonly #roots = new Map<string, Root>();
-  readonly #found = new Map<string, DiscoveredType | undefined>();
+  readonly #replies = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly client: KubeClient,
     private readonly call?: Call,
   ) {}
 
-  /** `text` is written as kubectl takes it: `deploy`, `jobs.batch`. */
-  async lookUp(text: string): Promise<DiscoveredType | undefined> {
-    if (!this.#found.has(text)) this.#found.set(text, await this.#search(text));
-    return this.#found.get(text);
+  /**
+   * `text` is written as kubectl takes it: `deploy`, `jobs.batch`. As there, a plural or singular in
+   * any group comes first, then a short name, which is in lower case, and then a kind.
+   */
+  lookUp(text: string): Promise<DiscoveredType | undefined> {
+    return this.#once(`text ${text}`, async () => {
+      const [given = '', ...rest] = text.split('.');
+      const name = given.toLowerCase();
+      const others: DiscoveredType[] = [];
+      for await (const type of this.#types(rest.join('.').toLowerCase())) {
+        if (type.names.includes(name)) return type;
+        others.push(type);
+      }
+      const byKind = others.find(({ kind }) => kind.toLowerCase() === name);
+      return byShortName(others, given) ?? byKind ?? byShortName(others, name);
+    });
   }
 
   async find(text: string): Promise<DiscoveredType> {
@@ -139,11 +168,15 @@ export class Discovery {
   }
 
   /** For a manifest or an owner reference, whose kind and group are exact. */
-  async lookUpExactly(
+  lookUpExactly(
     object: Pick<KubeObject, 'apiVersion' | 'kind'>,
   ): Promise<DiscoveredType | undefined> {
-    const type = await this.lookUp(kindOf(object));
-    return type && kindOf(type) === kindOf(object) ? type : undefined;
+    const kind = kindOf(object);
+    return this.#once(`kind ${kind}`, async () => {
+      for await (const type of this.#types(kind.split('.').slice(1).join('.')))
+        if (kindOf(type) === kind) return type;
+      return undefined;
+    });
   }
 
   async findExactly(object: Pick<KubeObject, 'apiVersion' | 'kind'>): Promise<DiscoveredType> {
@@ -157,31 +190,28 @@ export class Discovery {
 
   /** Each kind once, in its preferred version. */
   async all(): Promise<DiscoveredType[]> {
-    const types = new Map<string, DiscoveredType>();
-    for await (const type of this.#types(''))
-      if (!types.has(kindOf(type))) types.set(kindOf(type), type);
-    return [...types.values()];
+    const types: DiscoveredType[] = [];
+    for await (const type of this.#types('')) types.push(type);
+    return preferred(types);
   }
 
-  async #search(text: string): Promise<DiscoveredType | undefined> {
-    const [name = '', ...rest] = text.toLowerCase().split('.');
-    const qualifier = rest.join('.');
-    for await (const type of this.#types(qualifier)) {
-      if (type.names.includes(name) && type.qualifiers.includes(qualifier)) return type;
+  /** Concurrent callers share one answer. A failure is not kept. */
+  #once<T>(key: string, ask: () => Promise<T>): Promise<T> {
+    let reply = this.#replies.get(key) as Promise<T> | undefined;
+    if (!reply) {
+      this.#replies.set(key, (reply = ask()));
+      reply.catch(() => this.#replies.delete(key));
     }
-    return undefined;
+    return reply;
   }
 
   async *#types(qualifier: string): AsyncGenerator<DiscoveredType> {
     const { client, call } = this;
     const accept = `${AGGREGATED},application/json`;
     for (const path of ['/api', '/apis']) {
-      const root =
-        this.#roots.get(path) ??
-        (await client.json<Root>({ ...call, method: 'GET', path, accept }));
-      this.#roots.set(path, root);
-      for await (const group of groupsUnder(client, root, qualifier, call))
-        yield* candidatesIn(group);
+      const read = (): Promise<Root> => client.json({ ...call, method: 'GET', path, accept });
+      for await (const group of groupsUnder(client, await this.#once(path, read), qualifier, call))
+        yield* candidatesIn(group).filter(({ qualifiers }) => qualifiers.includes(qualifier));
     }
   }
 }
