@@ -1,9 +1,12 @@
 import { isatty, WriteStream } from 'node:tty';
 import type { Environment } from '../../shared/kube/config/connection.js';
-import { messageOf } from '../../shared/kube/errors.js';
+import { ApiError, messageOf, NetworkError } from '../../shared/kube/errors.js';
 import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { escapeText } from './escape.js';
+
+/** Longer than an attempt and the pause after it. A fault that returns later is a new one. */
+const FAULT_GAP_MS = 60_000;
 
 /** What the caller gave us to write to. No method blocks, whatever the reader does. */
 export interface Streams {
@@ -76,8 +79,19 @@ export function changesOnly(streams: Streams): (text: string, key?: string) => v
   };
 }
 
-/** Returns a function that warns of an error that will be retried, unless it is a repeat. */
+/** One fault fails many requests, each in its own words. This is what their errors have in common. */
+export function faultOf(error: unknown): string {
+  if (error instanceof ApiError) return String(error.status);
+  return error instanceof NetworkError ? error.name : messageOf(error);
+}
+
+/** Returns a function that warns of an error that will be retried, once for as long as its fault lasts. */
 export function retryWarnings(streams: Streams): (error: unknown) => void {
-  const note = changesOnly(streams);
-  return (error) => note(`Warning: ${messageOf(error)}; trying again`);
+  const lastSeenMs = new Map<string, number>();
+  return (error) => {
+    const [fault, nowMs] = [faultOf(error), systemClock.monotonicMs()];
+    if (nowMs - (lastSeenMs.get(fault) ?? -Infinity) > FAULT_GAP_MS)
+      streams.warn(`${messageOf(error)}; trying again`);
+    lastSeenMs.set(fault, nowMs);
+  };
 }

@@ -17,7 +17,7 @@ import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew } from '../../cli/common-flags.js';
 import { namesAnObject, parseReference, parseTarget } from '../../cli/target.js';
-import type { Streams } from '../../output/streams.js';
+import { faultOf, type Streams } from '../../output/streams.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 
@@ -121,9 +121,9 @@ export async function startSession(
     intervalMs,
     onWarning: (text) => streams.warn(text),
     onError(error) {
-      if (failing !== messageOf(error))
+      if (failing !== faultOf(error))
         streams.warn(`cannot renew, trying again: ${messageOf(error)}`);
-      failing = messageOf(error);
+      failing = faultOf(error);
     },
     onRenewed() {
       if (failing !== undefined) streams.note(`Renewed lease ${spec.name} again.`);

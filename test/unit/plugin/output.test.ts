@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { retryWarnings } from '../../../plugin/output/streams.js';
+import { ApiError, NetworkError } from '../../../shared/kube/errors.js';
 import fc from 'fast-check';
 import { load } from 'js-yaml';
 import { escapeText } from '../../../plugin/output/escape.js';
@@ -38,4 +40,15 @@ describe('text from the cluster', () => {
       fc.assert(property, { seed: 1, numRuns: 500 });
     });
   }
+});
+
+describe('warnings of a fault that will be retried', () => {
+  it('take one line for each fault, however many requests it fails', () => {
+    const lines: string[] = [];
+    const warn = retryWarnings({ warn: (line) => lines.push(line) } as never);
+    for (let round = 0; round < 20; round++)
+      for (const verb of ['get', 'list', 'watch']) warn(new ApiError(403, `cannot ${verb}`));
+    for (const seconds of [5, 4.9]) warn(new NetworkError(`no answer in ${seconds}s`, true));
+    expect(lines).to.eql(['cannot get; trying again', 'no answer in 5s; trying again']);
+  });
 });
