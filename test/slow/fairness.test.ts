@@ -1,0 +1,128 @@
+import { request } from 'node:https';
+import { expect } from 'chai';
+import { REAP_LABEL } from '../../shared/lease/labels.js';
+import { manifest, stream } from '../integration/plugin/environments.js';
+import {
+  afterTest,
+  cluster,
+  leases,
+  makePod,
+  namespace,
+  pods,
+  sleep,
+  startLease,
+  startReleasedLease,
+  until,
+  useNamespace,
+  useReleases,
+} from '../support/index.js';
+
+const FULL_MS = 4000;
+/** Far more than the level's one share gives it. */
+const UPLOADS = 20;
+
+/** A small priority level that queues nothing, for alice and bob in the test's namespace alone. */
+async function shareSmallLevel() {
+  const [name, apiVersion] = [namespace(), 'flowcontrol.apiserver.k8s.io/v1'];
+  const limited = {
+    nominalConcurrencyShares: 1,
+    lendablePercent: 0,
+    borrowingLimitPercent: 0,
+    limitResponse: { type: 'Reject' },
+  };
+  const rule = {
+    subjects: ['alice', 'bob'].map((user) => ({ kind: 'User', user: { name: user } })),
+    resourceRules: [{ verbs: ['*'], apiGroups: ['*'], resources: ['*'], namespaces: [name] }],
+  };
+  const objects = stream(
+    manifest('PriorityLevelConfiguration', name, {
+      apiVersion,
+      spec: { type: 'Limited', limited },
+    }),
+    manifest('FlowSchema', name, {
+      apiVersion,
+      spec: { matchingPrecedence: 500, priorityLevelConfiguration: { name }, rules: [rule] },
+    }),
+  );
+  await cluster().kubectl(['apply', '-f', '-'], objects);
+  afterTest(() => cluster().kubectl(['delete', '-f', '-'], objects));
+  await cluster().kubectl(['wait', '--for=condition=Dangling=False', `flowschema/${name}`]);
+}
+
+function asBob(method: string) {
+  const headers = { authorization: `Bearer ${cluster().tokens.bob}` };
+  const options = { method, headers, ca: cluster().read('ca.crt') };
+  return request(cluster().server + leases().path(), options).on('error', () => undefined);
+}
+
+/** A request keeps its seat while its body is on the way. Returns what frees the seats. */
+function fillLevel() {
+  const uploads = Array.from({ length: UPLOADS }, () => asBob('POST'));
+  for (const upload of uploads) upload.write('{');
+  const free = () => uploads.forEach((upload) => upload.destroy());
+  afterTest(free);
+  return free;
+}
+
+const retryAfter = () =>
+  new Promise((resolve) => {
+    asBob('GET')
+      .on('response', (reply) => resolve(reply.resume().headers['retry-after']))
+      .end();
+  });
+
+describe('real Priority and Fairness', () => {
+  useReleases();
+  useNamespace();
+
+  it('costs no lock and no pod when a level is full for 4 s and says Retry-After: 32', async function () {
+    this.timeout(240_000);
+    await shareSmallLevel();
+    // An overload raises the level's Retry-After, which stays after it is over.
+    const endOverload = fillLevel();
+    await until(async () => (await retryAfter()) === '32', { intervalMs: 50, timeoutMs: 55_000 });
+    endOverload();
+    await until(async () => (await retryAfter()) === undefined);
+
+    // Each renews every 3.5 s or sooner, so 4 s catch a renewal of each.
+    const clients = {};
+    const starters = { now: startLease, old: (args) => startReleasedLease('d3de84a', args) };
+    for (const [name, start] of Object.entries(starters)) {
+      await makePod(name, { labels: { [REAP_LABEL]: 'true' } });
+      const lock = start([
+        'run',
+        `${name}-lock`,
+        '-v',
+        '--',
+        'sh',
+        '-c',
+        'echo in; exec sleep 200',
+      ]);
+      await lock.waitFor(/^in$/m);
+      const heartbeat = start(`heartbeat pod/${name} --ttl 10s -v`);
+      await heartbeat.waitFor(/^PUT .* 200 /m);
+      clients[name] = { lock, heartbeat };
+    }
+    const { now, old } = clients as Record<string, Record<string, ReturnType<typeof startLease>>>;
+    const refusals = () =>
+      [now.lock, now.heartbeat].map(({ stderr }) => stderr.match(/ 429 in /g)?.length ?? 0);
+    const before = refusals();
+    const free = fillLevel();
+    expect(await until(retryAfter)).to.equal('32');
+    await sleep(FULL_MS);
+    free();
+
+    // A client that waits as long as it is told to loses both.
+    expect((await old.lock.exited).code).to.equal(76);
+    await until(async () => !(await pods().find('old')));
+    await sleep(4000);
+    expect((await pods().get('now')).metadata.deletionTimestamp).to.equal(undefined);
+    const counts = refusals().map((count, index) => count - before[index]);
+    console.log(
+      `      Turned away in 4 s: ${counts[0]} requests of the lock, ${counts[1]} of the heartbeat`,
+    );
+    for (const count of counts) expect(count).to.be.within(1, 10);
+    now.lock.kill('SIGTERM');
+    expect((await now.lock.exited).code).to.equal(143);
+  });
+});
