@@ -26,6 +26,7 @@ const PROGRAMS = [
   'kubectl',
 ];
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
+const NGINX = 'nginx=1.31';
 
 /** The path of each program, by name. */
 export type Tools = Readonly<Record<string, string>>;
@@ -182,6 +183,18 @@ function adviceFor({ platform, arch }: Download): string {
     return `Install micromamba and try again, or ${byHand}.`;
   }
   return `Neither Kubernetes nor conda-forge publishes its servers for ${platform} on ${arch}. Use a Linux container or VM, or build and ${byHand}.`;
+}
+
+/** Only a slow test needs nginx. It takes conda-forge's, whose version and modules it knows. */
+export async function findNginx(env = process.env): Promise<Tools> {
+  const target = { home: join(cacheOf(env), NGINX.replace('=', '-')), names: ['nginx'] };
+  const found = allIn([join(target.home, 'bin')], target.names);
+  if (found) return found;
+  const installer = INSTALLERS.map((name) => which(name, pathOf(env))).find(Boolean);
+  if (!installer) throw new Error('This test needs nginx. Install micromamba and try again.');
+  return installInto(target.home, target.names, (staging) =>
+    installFromConda(installer, [NGINX], staging, env),
+  );
 }
 
 export async function findTools(search: Search = {}): Promise<Tools> {

@@ -4,6 +4,7 @@
 import { readCredentialFile } from '../kube/config/config-files.js';
 import {
   hostOf,
+  wireOptions,
   type Connection,
   type Credentials,
   type CredentialSource,
@@ -11,6 +12,7 @@ import {
 } from '../kube/config/connection.js';
 import { CredentialCache } from '../kube/config/credential-cache.js';
 import { credentialsFor } from '../kube/config/credentials.js';
+import { allowedCommand } from '../kube/config/kuberc.js';
 import { proxyFor } from '../kube/config/proxy.js';
 import type { ExecEntry, UserEntry } from '../kube/config/schema.js';
 import { ConfigError } from '../kube/errors.js';
@@ -86,6 +88,9 @@ class ChosenUser {
     // Shallow, because an auth-provider saves its new refresh token in the caller's object.
     this.#user = { ...config.getCurrentUser?.() };
     this.#login = ownLogin(this.#user);
+    const { exec = this.#user.authProvider?.config?.exec } = this.#user;
+    // The KubeConfig runs the plugin of a user who also has a token or a certificate.
+    if (exec?.command && !this.#login) allowedCommand(exec.command, env);
     const where = { cluster: { server: cluster.server }, secure: true, env };
     this.credentials = this.#login
       ? credentialsFor({ ...where, user: this.#login })
@@ -136,6 +141,7 @@ export async function connectionFrom(
   let user = new ChosenUser(config, cluster, env);
   return {
     server,
+    ...wireOptions(cluster.server, env),
     namespace: config.getContextObject(config.getCurrentContext())?.namespace || 'default',
     ca: await user.authority(),
     insecure: cluster.skipTLSVerify ?? false,

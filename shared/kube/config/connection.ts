@@ -23,6 +23,9 @@ export interface CredentialSource {
 /** One API server, and how to reach it. */
 export interface Connection {
   readonly server: URL;
+  /** The address was written with its scheme's own port, which a URL forgets. */
+  readonly namesDefaultPort?: boolean;
+  readonly disableHttp2?: boolean;
   readonly namespace: string;
   readonly ca: string | undefined;
   readonly insecure: boolean;
@@ -37,6 +40,20 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 /** A URL's host, without the brackets of an IPv6 address. */
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '');
+}
+
+/** What Go makes of a server's address and of its environment, beyond the URL. */
+export function wireOptions(
+  address: string,
+  env: Environment,
+): Pick<Connection, 'namesDefaultPort' | 'disableHttp2'> {
+  const namesDefaultPort = /^(\w+:\/\/)?[^/]*:(443|80)(\/|$)/.test(address);
+  return { namesDefaultPort, disableHttp2: Boolean(env.DISABLE_HTTP2) };
+}
+
+/** The host and port as they were written, since a front may route by that very text. */
+export function authorityOf({ server, namesDefaultPort }: Connection): string {
+  return namesDefaultPort ? `${server.hostname}:${portOf(server)}` : server.host;
 }
 
 export function portOf(url: URL): string {

@@ -5,7 +5,7 @@ import * as v from 'valibot';
 import { quote } from '../../text/input-error.js';
 import { ConfigError } from '../errors.js';
 import { fileOrData, readCredentialFile } from './config-files.js';
-import type { Connection, Environment } from './connection.js';
+import { wireOptions, type Connection, type Environment } from './connection.js';
 import { credentialsFor } from './credentials.js';
 import { loadKubeconfig } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
@@ -149,6 +149,7 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
   const ca = secure ? certificateAuthority(cluster) : undefined;
   return {
     server,
+    ...wireOptions(cluster.server ?? '', env),
     namespace,
     ca: ca ?? (secure && !insecure ? systemAuthorities(env) : undefined),
     insecure,

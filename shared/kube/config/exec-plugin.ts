@@ -7,6 +7,7 @@ import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
 import type { Environment, Secrets } from './connection.js';
+import { allowedCommand } from './kuberc.js';
 import { checked, mapping, text, type ClusterEntry, type ExecEntry } from './schema.js';
 
 const V1 = 'client.authentication.k8s.io/v1';
@@ -141,6 +142,7 @@ export async function runExecPlugin(
   if (apiVersion !== V1 && apiVersion !== V1BETA1) {
     throw new ConfigError(`the exec plugin's apiVersion must be ${V1} or ${V1BETA1}`);
   }
+  const command = allowedCommand(exec.command, env, relayStderr);
   const interactive = isInteractive(exec);
   const own = Object.fromEntries(
     (exec.env ?? []).map(({ name = '', value = '' }) => [name, value]),
@@ -148,7 +150,7 @@ export async function runExecPlugin(
   const spec = { cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined, interactive };
   const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
   const output = await capture(
-    exec,
+    { ...exec, command },
     { ...env, ...own, KUBERNETES_EXEC_INFO: info },
     interactive,
     isRefresh,

@@ -20,6 +20,7 @@ const DEAD_MS = 2000;
 /** One request, and where its reply goes. */
 export interface Exchange {
   readonly method: string;
+  readonly authority: string;
   readonly path: string;
   readonly headers: http.OutgoingHttpHeaders;
   readonly body: Buffer | undefined;
@@ -27,6 +28,8 @@ export interface Exchange {
   /** Returns what to call once the whole body has come. */
   onResponse(status: number, headers: http.IncomingHttpHeaders, body: Readable): () => void;
   onError(cause: unknown, sent: boolean): void;
+  /** The server has said that it did not act on the request, and never will. */
+  onRefused(cause: unknown): void;
   isSent?: boolean;
   /** Set by whoever has the exchange at the moment. */
   cancel?: () => void;
@@ -56,6 +59,8 @@ export class Channel {
   #silence: NodeJS.Timeout | undefined;
   #ping: NodeJS.Timeout | undefined;
   #capacity = 1;
+  /** After a GOAWAY, the last stream that the server may have acted on. */
+  #lastStreamId = Infinity;
   #watches = 0;
   /** An HTTP/1.1 connection that has served a request stays warm for the next one. */
   #isForRequests = false;
@@ -79,7 +84,10 @@ export class Channel {
     this.session.on('remoteSettings', ({ maxConcurrentStreams = 100 }: http2.Settings) => {
       this.#capacity = maxConcurrentStreams;
     });
-    this.session.on('goaway', retire).on('error', retire);
+    this.session.on('error', retire).on('goaway', (_: number, lastStreamId: number) => {
+      this.#lastStreamId = lastStreamId;
+      retire();
+    });
   }
 
   hasRoom(isWatch: boolean): boolean {
@@ -103,7 +111,7 @@ export class Channel {
       return exchange.onResponse(status, headers, body.on('data', this.#heard));
     };
     const request = this.session
-      ? sendHttp2(this.session, exchange, respond)
+      ? sendHttp2(this.session, exchange, respond, () => this.#lastStreamId)
       : sendHttp1(this.socket, this.owner.connection, exchange, respond);
     request.on('close', release);
     exchange.cancel = () => {
@@ -170,13 +178,16 @@ function sendHttp2(
   session: http2.ClientHttp2Session,
   exchange: Exchange,
   respond: Exchange['onResponse'],
+  lastStreamId: () => number,
 ): http2.ClientHttp2Stream {
-  const { method, path, headers, body } = exchange;
-  const head = { ...headers, ':method': method, ':path': path };
+  const { method, authority, path, headers, body } = exchange;
+  const head = { ...headers, ':method': method, ':authority': authority, ':path': path };
   const stream = session.request(head, { endStream: !body });
-  // Streams that a GOAWAY leaves out are refused too. The server has not acted on either kind.
-  const fail = (cause: unknown = new Error('the connection was closed')): void =>
-    exchange.onError(cause, stream.rstCode !== NGHTTP2_REFUSED_STREAM);
+  const fail = (cause: unknown = new Error('the connection was closed')): void => {
+    const isLeftOut = (stream.id ?? Infinity) > lastStreamId();
+    if (isLeftOut || stream.rstCode === NGHTTP2_REFUSED_STREAM) exchange.onRefused(cause);
+    else exchange.onError(cause, true);
+  };
   stream.on('error', fail).on('close', fail);
   stream.on('response', (reply) => {
     const finish = respond(reply[':status'] ?? 0, reply, stream);
@@ -199,7 +210,8 @@ function sendHttp1(
   const isForwarded = proxy && !isSocks(proxy) && server.protocol === 'http:';
   const path = (isForwarded ? server.origin : '') + exchange.path;
   const login = isForwarded ? proxyLogin(proxy) : {};
-  const headers = { ...exchange.headers, ...login, host: server.host, connection: 'keep-alive' };
+  const host = exchange.authority;
+  const headers = { ...exchange.headers, ...login, host, connection: 'keep-alive' };
   const fail = (cause: unknown): void => exchange.onError(cause, true);
   return http
     .request({ method: exchange.method, path, headers, createConnection: () => socket })

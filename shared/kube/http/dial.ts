@@ -63,5 +63,6 @@ export async function dial(
   if (proxy?.protocol === 'https:')
     socket = await secure(tlsOptions({ ...connection, serverName: hostOf(proxy) }, {}));
   if (proxy) await tunnel(socket, proxy, server);
-  return trust ? secure({ ...trust, ALPNProtocols: ['h2', 'http/1.1'] }) : socket;
+  const ALPNProtocols = connection.disableHttp2 ? ['http/1.1'] : ['h2', 'http/1.1'];
+  return trust ? secure({ ...trust, ALPNProtocols }) : socket;
 }

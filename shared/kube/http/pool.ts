@@ -44,9 +44,10 @@ export class Pool implements ChannelOwner {
   }
 
   static borrow(connection: Connection, { cert, key }: Credentials): Pool {
-    const { server, proxy, ca, insecure, serverName } = connection;
+    const { server, proxy, ca, insecure, serverName, disableHttp2 } = connection;
     // All that a dial reads: nobody gets a connection that was trusted on other terms.
-    const terms = JSON.stringify([server.origin, proxy?.href, ca, insecure, serverName, cert, key]);
+    const trust = [ca, insecure, serverName, cert, key];
+    const terms = JSON.stringify([server.origin, proxy?.href, disableHttp2, trust]);
     const pool = POOLS.get(terms) ?? new Pool(connection, { cert, key }, terms);
     POOLS.set(terms, pool);
     pool.#borrowers++;

@@ -4,7 +4,7 @@
 import { validateHeaderValue, type IncomingHttpHeaders } from 'node:http';
 import { PRODUCT, VERSION } from '../../product.js';
 import { systemClock, type Clock } from '../../time/clock.js';
-import type { Connection, Credentials } from '../config/connection.js';
+import { authorityOf, type Connection, type Credentials } from '../config/connection.js';
 import { apiErrorFrom, codeOf, NetworkError, UnsentError, type ApiError } from '../errors.js';
 import type { Exchange } from './channel.js';
 import { Pool } from './pool.js';
@@ -14,6 +14,11 @@ import { explainTlsError } from './tls.js';
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** A balancer with a dead server, or a server that is shutting down, turned the request away. */
 const TURNED_AWAY = /^(ECONNRESET|EPIPE|ETIMEDOUT|ERR_HTTP2_\w+)$/;
+
+/** A server that refuses every stream is broken, and not merely handing over to another. */
+const MAX_REFUSALS = 3;
+
+class RefusedStream extends UnsentError {}
 
 export interface Call {
   readonly signal?: AbortSignal | undefined;
@@ -84,22 +89,31 @@ export class Transport {
     this.#pool = undefined;
   }
 
-  /** Sends a request once, and again only if new credentials may turn a 401 into an answer. */
+  /**
+   * Sends a request once. It is sent again only if new credentials may turn a 401 into an answer, or,
+   * as Go does, if the server did not take its stream.
+   */
   async send(request: Request): Promise<string> {
     const timeoutMs = request.timeoutMs ?? this.timeoutMs;
     let deadlineMs: number | undefined;
-    for (let mayRepeat = !request.once; ; mayRepeat = false) {
+    for (let mayRepeat = !request.once, refusals = 0; ;) {
       const credentials = await this.#logIn(request);
       // Logging in may wait for a person, so the default deadline starts after it.
       if (!deadlineMs || request.timeoutMs === undefined)
         deadlineMs = this.clock.monotonicMs() + timeoutMs;
-      const reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs);
+      const reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs).catch(
+        (error: unknown) => {
+          if (!(error instanceof RefusedStream) || ++refusals > MAX_REFUSALS) throw error;
+        },
+      );
+      if (!reply) continue;
       if (reply.status >= 200 && reply.status < 300) {
         for (const text of warningsIn(reply)) (request.onWarning ?? this.options.onWarning)?.(text);
         return reply.body;
       }
       if (reply.status === 401) this.connection.credentials.invalidate(credentials);
       if (reply.status !== 401 || !mayRepeat) throw errorFrom(reply);
+      mayRepeat = false;
     }
   }
 
@@ -186,7 +200,10 @@ export class Transport {
       };
       const exchange: Exchange = {
         ...{ method, path, headers, body, isWatch: onChunk !== undefined },
+        authority: authorityOf(this.connection),
         onError: (cause, sent) => interrupt(this.#unreachable(cause, sent)),
+        onRefused: (cause) =>
+          interrupt(new RefusedStream(`${origin} refused the request`, false, { cause })),
         onResponse: (status, headers, stream) => {
           const tookMs = Math.round(this.clock.monotonicMs() - startMs);
           this.serverClock.observeHeader(headers.date, startMs);

@@ -199,6 +199,25 @@ describe("the connections of a process's transports", () => {
     expect(await write().catch((error) => error)).to.include({ sent: true });
   });
 
+  for (const code of [constants.NGHTTP2_NO_ERROR, constants.NGHTTP2_ENHANCE_YOUR_CALM]) {
+    it(`send again, with no error, even a single attempt that a GOAWAY with code ${code} left out`, async () => {
+      const { transport } = await startScripted((stream, index) =>
+        index === 1 ? stream.session!.goaway(code, stream.id! - 2) : answer(stream),
+      );
+      await transport.send(VERSION);
+      expect(await transport.send({ ...VERSION, method: 'DELETE' })).to.equal('ok');
+    });
+  }
+
+  it('give up on a server that refuses every stream', async () => {
+    const { transport } = await startScripted((stream) =>
+      stream.close(constants.NGHTTP2_REFUSED_STREAM),
+    );
+    const error = await transport.send(VERSION).catch((error) => error);
+    expect(error).to.include({ sent: false });
+    expect(error.message).to.contain('refused the request');
+  });
+
   it('never pass off half a reply as the whole', async () => {
     const { transport, sockets } = await startScripted((stream) => {
       stream.respond();

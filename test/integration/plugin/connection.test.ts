@@ -3,6 +3,7 @@
 
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { createServer as createHttpsServer, get } from 'node:https';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { dump } from 'js-yaml';
@@ -363,6 +364,23 @@ describe('the connection, beside kubectl', () => {
       await bothGive('alice in one', using({ user: plugin('exit 1') }), args);
     });
 
+    it("runs only what kuberc allows, and not another program from the kubeconfig's PATH", async () => {
+      write('other/login', '#!/bin/sh\nexit 1\n', 0o755);
+      const fields = { command: 'login', env: [{ name: 'PATH', value: `${folder}/other` }] };
+      const config = using({ user: plugin(asBob(), fields) });
+      const options = isolated({ ...config, env: { PATH: `${folder}/bin`, KUBERC: undefined } });
+      const head = { apiVersion: 'kubectl.config.k8s.io/v1beta1', kind: 'Preference' };
+      write('.kube/kuberc', { ...head, credentialPluginPolicy: 'DenyAll' });
+      expect((await lease('list', options)).stderr).to.match(/not allowed: .*kuberc.*"DenyAll"/);
+      const credentialPluginAllowlist = [{ name: 'login' }];
+      write('.kube/kuberc', {
+        ...head,
+        credentialPluginPolicy: 'Allowlist',
+        credentialPluginAllowlist,
+      });
+      expect(outcomeOf(await lease('list', options))).to.equal('bob in one');
+    });
+
     const faults: Record<string, [() => object, string]> = {
       fails: [() => plugin('echo log in first >&2; exit 3'), 'log in first\nerror: the exec'],
       'is missing': [() => plugin('', { command: './x', installHint: 'Get x.' }), 'found. Get x.'],
@@ -437,6 +455,20 @@ describe('the connection, beside kubectl', () => {
       await bothGive(REFUSED, options);
       await bothGive('alice in one', options, '--tls-server-name kubernetes');
       await bothGive('alice in one', options, `--server ${cluster().server}`);
+    });
+
+    it('speaks HTTP/1.1 with DISABLE_HTTP2, to a front that offers HTTP/2 and cannot speak it', async () => {
+      const identity = { cert: cluster().read('serving.crt'), key: cluster().read('serving.key') };
+      const front = createHttpsServer({ ...identity, ALPNProtocols: ['h2', 'http/1.1'] });
+      front.on('request', ({ url, headers }, response) => {
+        const options = { headers, ca: cluster().read('ca.crt'), agent: false };
+        get(cluster().server + url, options, (reply) =>
+          reply.pipe(response.writeHead(reply.statusCode!, reply.headers)),
+        );
+      });
+      const options = using({ cluster: { server: `https://${(await listen(front)).address}` } });
+      await bothGive(REFUSED, options, '--request-timeout 1s');
+      await bothGive('alice in one', { ...options, env: { DISABLE_HTTP2: '1' } });
     });
 
     it('sends no credential to an http:// server, and keeps its path', async () => {

@@ -20,8 +20,8 @@ export async function listen(server: Server) {
 
 const upstreams = new WeakMap<Socket, Socket>();
 
-function splice(client: Socket) {
-  const upstream = connect(Number(new URL(cluster().server).port), '127.0.0.1');
+function splice(client: Socket, port = Number(new URL(cluster().server).port)) {
+  const upstream = connect(port, '127.0.0.1');
   upstreams.set(client.setNoDelay(), upstream.setNoDelay());
   upstream.on('error', () => client.destroy());
   client.on('error', () => undefined).on('close', () => upstream.destroy());
@@ -49,8 +49,12 @@ export async function startBalancer(hangs: (index: number) => boolean = () => fa
   return { ...relay, hangOpen };
 }
 
-/** An HTTP CONNECT proxy. With `login`, as user:password, it refuses everyone else. */
-export async function startTunnel({ login = '', tls = false } = {}) {
+/** An HTTP CONNECT proxy. With `login`, as user:password, it refuses everyone else. `port` is of a front. */
+export async function startTunnel({
+  login = '',
+  tls = false,
+  port,
+}: { login?: string; tls?: boolean; port?: number } = {}) {
   const asked: string[] = [];
   const identity = { cert: cluster().read('serving.crt'), key: cluster().read('serving.key') };
   const server: http.Server = tls ? https.createServer(identity) : http.createServer();
@@ -60,7 +64,7 @@ export async function startTunnel({ login = '', tls = false } = {}) {
     }
     asked.push(url);
     socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    splice(socket);
+    splice(socket, port);
   });
   return { ...(await listen(server)), asked };
 }
