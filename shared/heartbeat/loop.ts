@@ -121,8 +121,10 @@ export class HeartbeatLoop {
     const seen = current && firstObserved(current, now);
     // A Lease that the first write did not offer for collection is not ours to offer later.
     const remove = spec.remove && GC_LABEL in (this.first.lease.metadata.labels ?? {});
+    // The first write recorded the object, which may have been kept since.
+    const owns = spec.owns && { ...spec.owns, titles: [] };
     const decision = decideHeartbeat(
-      { ...spec, ttlSeconds, remove, owner: this.#owner },
+      { ...spec, ttlSeconds, remove, owner: this.#owner, owns },
       seen,
       this.#pod,
       now,

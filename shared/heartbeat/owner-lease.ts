@@ -48,8 +48,8 @@ export function overruledConsent(
   return `namespace ${name} is labelled ${REAP_LABEL}=${labels?.[REAP_LABEL]}, which does not protect ${what}: only "never" is a veto`;
 }
 
-export function ownershipIn({ metadata }: KubeObject, kinds: readonly string[]): Ownership {
-  return { namespaceUid: metadata.uid ?? '', kinds };
+export function ownershipIn({ metadata }: KubeObject, titles: readonly string[]): Ownership {
+  return { namespaceUid: metadata.uid ?? '', titles };
 }
 
 export interface OwnerName {

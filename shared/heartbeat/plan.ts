@@ -1,6 +1,5 @@
 // What a heartbeat keeps alive, and how each kind is armed: set to be deleted once its Lease expires.
 
-import { kindOf } from '../kube/discovery.js';
 import { withMetadata, type KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { backingOf } from '../lease/kind.js';
@@ -104,7 +103,7 @@ async function planObject(
   const stays = isKept(object) && !force;
   if (!stays) await dryRunAdoption(scope, object, standIn, force);
   return {
-    spec: { ...asked, name, owns: ownershipIn(namespace, [kindOf(object.type)]) },
+    spec: { ...asked, name, owns: ownershipIn(namespace, stays ? [] : [title]) },
     title,
     namespace,
     async arm({ lease }) {

@@ -1,6 +1,7 @@
 import { PRODUCT } from '../product.js';
 import { clusterTimeMs } from '../time/now.js';
 import type { KubeClient } from './client.js';
+import type { Call } from './http/transport.js';
 import type { KubeObject } from './objects.js';
 
 /** Leaves room for a suffix within the 253 characters of a name. */
@@ -13,19 +14,23 @@ export async function recordEvent(
   message: string,
   /** A second Event with the same object name and id is refused with a 409. */
   id = client.clock.randomHex(16),
+  call?: Call,
 ): Promise<void> {
   const { name, namespace = 'default', uid } = about.metadata;
   const prefix = name.slice(0, MAX_PREFIX_LENGTH).replace(/[-.]+$/, '');
   const time = new Date(clusterTimeMs(client.now())).toISOString();
-  await client.events(namespace).save({
-    metadata: { name: `${prefix}.${id}`, namespace },
-    involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
-    type: 'Warning',
-    reason,
-    message,
-    source: { component: PRODUCT },
-    firstTimestamp: time,
-    lastTimestamp: time,
-    count: 1,
-  });
+  await client.events(namespace).save(
+    {
+      metadata: { name: `${prefix}.${id}`, namespace },
+      involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
+      type: 'Warning',
+      reason,
+      message,
+      source: { component: PRODUCT },
+      firstTimestamp: time,
+      lastTimestamp: time,
+      count: 1,
+    },
+    call,
+  );
 }

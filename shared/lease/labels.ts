@@ -12,6 +12,8 @@ export const TICKET_LABEL = `${KEY_PREFIX}ticket`;
 export const OWNER_LABEL = `${KEY_PREFIX}owns-objects`;
 /** On such a Lease: the kinds of its dependents, with commas between. */
 export const KINDS_ANNOTATION = `${KEY_PREFIX}dependent-kinds`;
+/** On a Lease: the names of the objects that go when it expires. See rules/record.ts. */
+export const DEPENDENTS_ANNOTATION = `${KEY_PREFIX}dependents`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;
@@ -38,8 +40,9 @@ export const LEADER_LEASE = 'kubectl-lease-reaper';
 export const PAUSE_LEASE = 'kubectl-lease-pause';
 /** The Lease, in the server's namespace, that pauses deletion everywhere. */
 export const PAUSE_ALL_LEASE = 'kubectl-lease-pause-all';
-/** The reasons of the server's Events. */
+/** The reasons of Events. All but the first are the server's. */
 export const EVENT_REASONS = {
+  deleted: 'Deleted',
   reaped: 'Reaped',
   collected: 'Collected',
   dryRun: 'ReapDryRun',

@@ -47,7 +47,9 @@ export function keepHeartbeat<T>(
       lost.throwIfAborted();
       const kinds = isKind(loop.lease, 'owner') ? dependentKindsOf(loop.lease) : [];
       if (!kinds.includes(kindOf(type))) {
-        const ownership = ownershipIn(await readNamespace(client, namespace), [kindOf(type)]);
+        const ownership = ownershipIn(await readNamespace(client, namespace), [
+          `${kindOf(type)}/${object.metadata?.name ?? ''}`,
+        ]);
         loop.lease = await makeOwner(client, nameOf(loop.lease), ownership, { signal: lost });
         loop.pin();
       }

@@ -1,4 +1,5 @@
 import { toggle } from '../../../shared/flags/flag.js';
+import { recordDeletion } from '../../../shared/heartbeat/deletion-event.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
@@ -57,6 +58,8 @@ export const deleteLease = defineCommand({
       });
       if (found) {
         results.add(found, 'deleted');
+        for (const line of await recordDeletion(client, found, 'delete --force'))
+          streams.note(line);
         if (isKind(found, 'pod')) await warnIfDoomed(client, found, streams);
       } else if (!flags['ignore-not-found']) {
         throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);

@@ -21,7 +21,6 @@ import {
   readOwner,
 } from '../../../shared/heartbeat/owner-lease.js';
 import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
-import { kindOf } from '../../../shared/kube/discovery.js';
 import { withMetadata, type KubeObject, type Metadata } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import type { Lease } from '../../../shared/lease/lease.js';
@@ -128,8 +127,7 @@ async function adoptAll(
   });
   if (exitCode !== EXIT.ok) return exitCode;
 
-  const kinds = candidates.map(({ type }) => kindOf(type));
-  const lease = await makeOwner(client, nameOf(found), ownershipIn(place, kinds));
+  const lease = await makeOwner(client, nameOf(found), ownershipIn(place, [...objects.keys()]));
   const printed = manifests.map((manifest) => withOwner(manifest, lease));
   if (flags.local && flags.output !== 'name')
     streams.write(formatManifests(flags.output ?? 'yaml', printed));

@@ -9,11 +9,14 @@ import {
 } from '../../kube/objects.js';
 import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
+import { dependentNamesOf, describeDependents, withDependents } from './record.js';
+
+export { dependentNamesOf, describeDependents } from './record.js';
 
 export interface Ownership {
   readonly namespaceUid: string;
-  /** The kinds of the new dependents, each as `deployment.apps`. */
-  readonly kinds: readonly string[];
+  /** The new dependents, each as `deployment.apps/web`, or `deployment.apps/` if it has no name yet. */
+  readonly titles: readonly string[];
 }
 
 /** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
@@ -25,13 +28,14 @@ export function dependentKindsOf(lease: Lease): string[] {
  * Two parts of this form are for the early 0.1.0, which knows nothing of dependents. It never collects
  * or locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
  */
-export function owning(lease: Lease, { namespaceUid, kinds }: Ownership): Lease {
+export function owning(lease: Lease, { namespaceUid, titles }: Ownership): Lease {
   const { namespace = '', ownerReferences } = lease.metadata;
   const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
   const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [owner] });
   const labelled = withLabels(owned, { [OWNER_LABEL]: 'true', [POD_BACKED_LABEL]: 'true' });
+  const kinds = titles.map((title) => title.slice(0, title.indexOf('/')));
   const all = [...new Set([...dependentKindsOf(lease), ...kinds])].sort();
-  return withAnnotation(labelled, KINDS_ANNOTATION, all.join(','));
+  return withDependents(withAnnotation(labelled, KINDS_ANNOTATION, all.join(',')), titles);
 }
 
 export function referenceTo({ metadata: { name, uid = '' } }: Lease): OwnerReference {

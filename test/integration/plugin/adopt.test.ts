@@ -223,7 +223,10 @@ describe('a Lease as an owner', () => {
         /^lease env expired .*but reaping is paused/,
       );
       expect(await names('secrets')).to.eql(['secret/a']);
-      await succeed(lease('delete env --force'));
+      expect((await lease('delete env --force')).stderr).to.equal('lease env owned secret/a.\n');
+      expect((await events()).find(({ reason }) => reason === 'Deleted')?.message).to.equal(
+        'alice deleted lease env with "delete --force"; it owned secret/a',
+      );
       await untilOnly('secrets');
     });
 
