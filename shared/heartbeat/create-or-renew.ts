@@ -45,7 +45,7 @@ export function contend(
       ttlIsDefault: renewsOnly && !ttlSeconds,
     },
     slots: own && (slotsOf(own.lease) || 1),
-    mark: (lease: Lease) => marked(spec, lease, seen?.lease),
+    mark: (lease: Lease) => marked(spec, lease, seen?.lease, client.now()),
   };
   return acquire(client, request, { waitMs: 0, signal });
 }

@@ -52,6 +52,8 @@ export class HeartbeatLoop {
   /** The Lease was missing at the last renewal too. */
   #vanished = false;
   #pinnedUid: string | undefined;
+  /** When the last successful write was sent. */
+  #renewedMs: number;
 
   constructor(
     private readonly client: Client,
@@ -61,18 +63,28 @@ export class HeartbeatLoop {
   ) {
     this.#leases = client.leases(spec.namespace);
     this.lease = first.lease;
+    this.#renewedMs = first.sentMs;
     this.#owner = spec.owner;
     this.#pod = first.pod?.metadata;
-    const { intervalMs = Infinity, onError } = options;
+
     this.keepAlive = new KeepAlive(client.clock, {
       sentMs: first.sentMs,
-      intervalMs: () =>
-        intervalMs < durationMsOf(this.lease) ? intervalMs : durationMsOf(this.lease) / 3,
+      intervalMs: () => this.#intervalMs(),
       timeoutMs: ATTEMPT_TIMEOUT_MS,
       renew: (call) =>
         updateLease(this.#leases, this.lease, (lease) => this.#write(lease, call), call),
-      onError,
+      onError: options.onError,
     });
+  }
+
+  #intervalMs(): number {
+    const [{ intervalMs = Infinity }, durationMs] = [this.options, durationMsOf(this.lease)];
+    return intervalMs < durationMs ? intervalMs : durationMs / 3;
+  }
+
+  /** Whether a renewal is well overdue. */
+  get wasCutOff(): boolean {
+    return this.client.clock.monotonicMs() - this.#renewedMs > 1.5 * this.#intervalMs();
   }
 
   /** Only this very Lease will do from now on: one that was made again would not bring its dependents back. */
@@ -124,7 +136,7 @@ export class HeartbeatLoop {
     // The first write recorded the object, which may have been kept since.
     const owns = spec.owns && { ...spec.owns, titles: [] };
     const decision = decideHeartbeat(
-      { ...spec, ttlSeconds, remove, owner: this.#owner, owns },
+      { ...spec, ttlSeconds, remove, owner: this.#owner, owns, wasCutOff: this.wasCutOff },
       seen,
       this.#pod,
       now,
@@ -133,6 +145,7 @@ export class HeartbeatLoop {
     if (decision.kind === 'other-pod') throw lost(`pod ${spec.name} was replaced`);
     if (decision.kind !== 'write') throw lost(`lease ${spec.name} is now somebody else's`);
     this.lease = await this.#leases.save(decision.lease, call);
+    this.#renewedMs = Math.max(this.#renewedMs, now.monotonicMs);
     this.#vanished = !current;
     this.options.onRenewed?.(this.lease);
   }

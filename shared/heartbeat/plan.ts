@@ -16,6 +16,7 @@ import {
   resourceOf,
   titleOf,
 } from './dependents.js';
+import type { Removable } from './ending.js';
 import { HeartbeatLoop } from './loop.js';
 import { leaseNameFor, overruledConsent, ownershipIn, readNamespace } from './owner-lease.js';
 import { labelForReaping, whyReplaced } from './pods.js';
@@ -28,7 +29,12 @@ export type Subject =
   | { readonly kind: 'pod'; readonly name: string; readonly reap: boolean }
   | { readonly kind: 'object'; readonly name: string; readonly type: string };
 
-export interface HeartbeatRequest extends Omit<HeartbeatSpec, 'name' | 'forPod' | 'owns'> {
+export interface HeartbeatRequest extends Omit<
+  HeartbeatSpec,
+  'name' | 'forPod' | 'owns' | 'clientId'
+> {
+  /** The caller will keep renewing it, and so lists itself. */
+  readonly continuous?: boolean | undefined;
   readonly subject: Subject;
   readonly onWarning?: ((text: string) => void) | undefined;
 }
@@ -41,6 +47,8 @@ export interface HeartbeatPlan {
   readonly namespace?: KubeObject | undefined;
   /** Runs once the Lease is written, or a stale one could get the subject deleted. Returns it if it is armed. */
   arm?(first: Renewal, warnings: readonly string[]): Promise<KubeObject | undefined>;
+  /** For a subject that does not go with its Lease. Undefined if it was not read. */
+  removable?(first: Renewal): Removable | undefined;
   /** Has the loop end when there is nothing left to keep alive. */
   watch(loop: HeartbeatLoop, first: Renewal): void;
 }
@@ -60,7 +68,8 @@ async function planPod(
     pod && loop.watchObject(pods, pod, `pod ${name}`);
   // Deleting a pod needs its UID, so find out now whether we may read it.
   if (spec.remove) await pods.get(name);
-  if (!reap) return { spec, title, watch };
+  const removable: HeartbeatPlan['removable'] = ({ pod }) => pod && { resource: pods, object: pod };
+  if (!reap) return { spec, title, watch, removable };
   const namespace = await readNamespace(client, spec.namespace).catch(unlessForbidden);
   const arm: HeartbeatPlan['arm'] = async ({ lease, pod }, warnings) => {
     if (pod) {
@@ -80,7 +89,7 @@ async function planPod(
       warn(`you may not read pod ${name}, so whether it consents to reaping is unknown`);
     return undefined;
   };
-  return { spec, title, namespace, arm, watch };
+  return { spec, title, namespace, arm, watch, removable };
 }
 
 async function planObject(
@@ -124,8 +133,9 @@ export async function planHeartbeat(
   client: Client,
   request: HeartbeatRequest,
 ): Promise<HeartbeatPlan> {
-  const { subject, onWarning, ...rest } = request;
-  const spec = { ...rest, name: subject.name, forPod: subject.kind === 'pod' };
+  const { subject, continuous, onWarning, ...rest } = request;
+  const clientId = continuous ? client.clock.randomHex(12) : undefined;
+  const spec = { ...rest, clientId, name: subject.name, forPod: subject.kind === 'pod' };
   const warn: Warn = (text) => text && onWarning?.(text);
   switch (subject.kind) {
     case 'member':

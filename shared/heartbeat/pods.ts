@@ -1,8 +1,7 @@
-// What a client does to a pod: give or withdraw its consent, and delete it.
+// What a client does to a pod: give or withdraw its consent.
 
 import { kindOf } from '../kube/discovery.js';
 import { hasStatus } from '../kube/errors.js';
-import type { Call } from '../kube/http/transport.js';
 import type { KubeObject, Labels } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { consentIn, givesConsent } from '../reaping/consent.js';
@@ -19,27 +18,6 @@ export function setReapLabel(
 ): Promise<KubeObject> {
   const metadata = { uid, resourceVersion, labels: { [REAP_LABEL]: value } };
   return client.pods(namespace).patch(name, { metadata });
-}
-
-/** Deletes this very pod, and no later one of its name, unless someone has said to keep it. */
-export function deletePod(
-  client: Client,
-  { metadata: { name, namespace, uid } }: KubeObject,
-  call: Call,
-): Promise<'deleted' | 'gone' | 'kept'> {
-  const pods = client.pods(namespace);
-  return retryConflicts(client.clock, async () => {
-    const pod = await pods.find(name, call);
-    if (!pod || pod.metadata.uid !== uid || pod.metadata.deletionTimestamp) return 'gone';
-    if (consentIn(pod.metadata.labels) === 'none') return 'kept';
-    try {
-      await pods.delete(pod, call);
-      return 'deleted';
-    } catch (error) {
-      if (hasStatus(error, 404)) return 'gone';
-      throw error;
-    }
-  });
 }
 
 /** Returns the pod once it consents, or else a warning. */

@@ -2,25 +2,14 @@
 
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
-import { isKind } from '../lease/kind.js';
 import { REAP_LABEL } from '../lease/labels.js';
-import { holderOf, type ObservedLease } from '../lease/state.js';
-import { removeIfUnused } from '../lock/release.js';
-import { givenUp } from '../lock/rules/hold.js';
 import { Client } from '../store/client.js';
-import { withLease } from '../store/update.js';
 import { createOrRenew, type Renewal } from './create-or-renew.js';
+import { deleteSubject, leave, type Departure } from './ending.js';
 import { HeartbeatLoop, type LoopOptions } from './loop.js';
 import type { HeartbeatPlan } from './plan.js';
-import { deletePod } from './pods.js';
-import { isOnlyHeartbeat } from './rules/renewal.js';
-
-export const CLEAN_UP = { timeoutMs: 5000 };
 
 export interface StartOptions extends LoopOptions, Pick<Call, 'signal' | 'onWarning'> {}
-
-/** What `remove` did. `released`: the Lease is still needed, or is not ours, so only its hold ended. */
-export type RemovalOutcome = 'deleted' | 'released' | 'kept' | 'gone';
 
 export class HeartbeatSession {
   /** The subject, once it is set to be deleted when the Lease expires. */
@@ -33,7 +22,7 @@ export class HeartbeatSession {
     readonly loop: HeartbeatLoop,
   ) {}
 
-  /** Writes the Lease, and arms its subject. It goes on renewing until `during` ends, or `stop`. */
+  /** Writes the Lease, and arms its subject. It goes on renewing until `during` or `end` ends it. */
   static async start(
     client: Client,
     plan: HeartbeatPlan,
@@ -57,13 +46,9 @@ export class HeartbeatSession {
       session.armed = await plan.arm?.(first, warnings);
       return session;
     } catch (error) {
-      session.stop();
+      await session.end().catch(() => undefined);
       throw error;
     }
-  }
-
-  stop(): void {
-    this.loop.keepAlive.stop();
   }
 
   /** Renews while `work` runs. If the subject or the Lease is lost, its signal aborts, and this throws. */
@@ -72,22 +57,21 @@ export class HeartbeatSession {
     return this.loop.keepAlive.during(work, signal);
   }
 
-  /** Deletes the pod, or else the Lease with all that it owns. A hold ends as `release` ends it. */
-  remove(): Promise<RemovalOutcome> {
-    const { client, first } = this;
-    if (first.pod) return deletePod(client, first.pod, CLEAN_UP);
-    const ours = this.loop.lease;
-    const { name, namespace, uid } = ours.metadata;
-    const leases = client.leases(namespace);
-    const attempt = async (seen: ObservedLease | undefined): Promise<RemovalOutcome> => {
-      if (!seen || holderOf(seen.lease) !== holderOf(ours)) return 'gone';
-      const { lease } = seen;
-      // A later Lease of this name has another client's dependents.
-      if (isKind(lease, 'owner') && lease.metadata.uid !== uid) return 'gone';
-      if (isOnlyHeartbeat(lease)) return leases.delete(lease, CLEAN_UP).then(() => 'deleted');
-      await leases.save(givenUp(lease, { how: 'released' }, client.clock.wallMs()), CLEAN_UP);
-      return (await removeIfUnused(leases, name)) ? 'deleted' : 'released';
+  /** Stops renewing, and takes the client off the Lease. With `remove`, the last one out deletes. */
+  async end(remove = false): Promise<Departure> {
+    const { client, plan, loop } = this;
+    loop.keepAlive.stop();
+    if (!plan.spec.clientId || client.dryRun) return 'left';
+    await loop.keepAlive.stopped;
+    const writer = { ...plan.spec, wasCutOff: loop.wasCutOff };
+    const leaveLease = async (removesLease: boolean): Promise<Departure> => {
+      const { departure, lease } = await leave(client, loop.lease, writer, removesLease);
+      loop.lease = lease;
+      return departure;
     };
-    return withLease(leases, name, attempt, CLEAN_UP);
+    const removes = remove && !loop.keepAlive.lost.aborted;
+    const subject = removes && plan.removable?.(this.first);
+    if (!subject) return leaveLease(removes);
+    return deleteSubject(subject, async () => (await leaveLease(false)) === 'shared');
   }
 }

@@ -14,12 +14,13 @@ import { isForeign } from './writers.js';
  * | `renew`   | to renew it once                                          | renew                           |
  * | `beat`    | to write it as a heartbeat                                | create, heartbeat               |
  * | `adopt`   | to give it dependents                                     | adopt, create KIND/NAME         |
+ * | `arm`     | to write it as its Namespace's heartbeat                  | create namespace/NAME           |
  * | `delete`  | to delete it by name                                      | delete, keep                    |
  * | `collect` | to delete it unnamed, because it has expired or is free   | gc, the server                  |
  * | `remove`  | to delete it after use                                    | --rm                            |
  */
 export type LeaseAction =
-  'take' | 'free' | 'renew' | 'beat' | 'adopt' | 'delete' | 'collect' | 'remove';
+  'take' | 'free' | 'renew' | 'beat' | 'adopt' | 'arm' | 'delete' | 'collect' | 'remove';
 
 /** For each kind: what a refusal says of it, and the actions that it allows. */
 const GUARDS: Record<LeaseKind, readonly [string, ...LeaseAction[]]> = {
@@ -28,6 +29,12 @@ const GUARDS: Record<LeaseKind, readonly [string, ...LeaseAction[]]> = {
   pause: ['it pauses the reaper', 'free', 'renew', 'delete', 'collect'],
   pod: ["it is a pod's Lease, and goes with that pod", 'renew', 'beat', 'delete', 'remove'],
   owner: ['it owns objects', 'renew', 'beat', 'adopt', 'remove'],
+  namespace: [
+    "it is its Namespace's heartbeat: name that, as namespace/NAME",
+    'renew',
+    'arm',
+    'delete',
+  ],
   member: [
     'it is a member',
     'take',

@@ -2,6 +2,7 @@
 
 import {
   GC_LABEL,
+  NAMESPACE_LEASE,
   OWNER_LABEL,
   PAUSE_ALL_LEASE,
   PAUSE_LEASE,
@@ -17,20 +18,22 @@ export const LEASE_KINDS = [
   'pause',
   'pod',
   'owner',
+  'namespace',
   'member',
   'foreign',
 ] as const;
 
 /**
- * | Kind      | Is                                                                       |
- * | --------- | ------------------------------------------------------------------------ |
- * | `lock`    | made by us to exclude: a lock's own Lease, or one of its further slots   |
- * | `ticket`  | a waiter's place in a lock's queue                                       |
- * | `pause`   | what stops the reaper in one namespace, or in all                        |
- * | `pod`     | the heartbeat of the pod that has its name                               |
- * | `owner`   | a heartbeat that owns objects, which Kubernetes deletes with it          |
- * | `member`  | a heartbeat that only says that its holder is alive                      |
- * | `foreign` | another program's, or one of which nothing shows that we made it         |
+ * | Kind        | Is                                                                       |
+ * | ----------- | ------------------------------------------------------------------------ |
+ * | `lock`      | made by us to exclude: a lock's own Lease, or one of its further slots   |
+ * | `ticket`    | a waiter's place in a lock's queue                                       |
+ * | `pause`     | what stops the reaper in one namespace, or in all                        |
+ * | `pod`       | the heartbeat of the pod that has its name                               |
+ * | `owner`     | a heartbeat that owns objects, which Kubernetes deletes with it          |
+ * | `namespace` | the heartbeat of the Namespace that it is in                             |
+ * | `member`    | a heartbeat that only says that its holder is alive                      |
+ * | `foreign`   | another program's, or one of which nothing shows that we made it         |
  *
  * A member or a foreign Lease may also be taken as a lock. That does not change its labels.
  */
@@ -58,8 +61,9 @@ export function backingOf({ metadata, spec }: Lease): Backing {
     owner?.apiVersion === 'v1' &&
     owner.kind === 'Pod' &&
     owner.name === name;
-  // An owner is labelled pod-backed only for the sake of older programs: see `owning`.
-  const label = labels[OWNER_LABEL] === 'true' ? 'false' : labels[POD_BACKED_LABEL];
+  // These two are labelled pod-backed only for the sake of older programs: see `shielded`.
+  const label =
+    labels[OWNER_LABEL] === 'true' || name === NAMESPACE_LEASE ? 'false' : labels[POD_BACKED_LABEL];
   return {
     labelled: label === 'true',
     excluded: label === 'false' || (owners.length > 0 && !ownedByPod),
@@ -74,6 +78,7 @@ export function backingOf({ metadata, spec }: Lease): Backing {
 export function leaseKindOf(lease: Lease): LeaseKind {
   const { name, labels = {} } = lease.metadata;
   if (labels[OWNER_LABEL] === 'true') return 'owner';
+  if (name === NAMESPACE_LEASE) return 'namespace';
   const { labelled, excluded, heldByOther, released, podUid } = backingOf(lease);
   if (labelled || (podUid !== undefined && !excluded && !heldByOther && !released)) return 'pod';
   if (labels[TICKET_LABEL] !== undefined) return 'ticket';

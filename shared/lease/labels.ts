@@ -14,6 +14,12 @@ export const OWNER_LABEL = `${KEY_PREFIX}owns-objects`;
 export const KINDS_ANNOTATION = `${KEY_PREFIX}dependent-kinds`;
 /** On a Lease: the names of the objects that go when it expires. See rules/record.ts. */
 export const DEPENDENTS_ANNOTATION = `${KEY_PREFIX}dependents`;
+/** On a Namespace that goes with its Lease: its own UID, so that a copy of it is not armed. */
+export const ARMED_LABEL = `${KEY_PREFIX}armed`;
+/** On a Namespace that is or was armed: its UID, and the version of its Lease that last armed it. */
+export const ARMED_BY_ANNOTATION = `${KEY_PREFIX}armed-by`;
+/** On a Namespace's Lease: the UID of that Namespace. */
+export const NAMESPACE_UID_LABEL = `${KEY_PREFIX}namespace-uid`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;
@@ -25,7 +31,11 @@ export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;
 export const HISTORY_ANNOTATION = `${KEY_PREFIX}history`;
 export const STEPS_ANNOTATION = `${KEY_PREFIX}steps`;
 export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
-/** On a pod's Lease: a client means to keep renewing it, so the brake counts it from the start. */
+/** The heartbeats that are running on a Lease: see clients.ts. */
+export const CLIENTS_ANNOTATION = `${KEY_PREFIX}clients`;
+/** What that holds after the last of them has ended cleanly, until the next write. */
+export const NO_CLIENTS = '{}';
+/** Says that a client is listed to a server of version 0.1.0, whose own plugin never removes it. */
 export const HEARTBEAT_ANNOTATION = `${KEY_PREFIX}heartbeat`;
 /** On the leader's Lease: see `ReaperReport`. */
 export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
@@ -36,6 +46,8 @@ export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', NODE_LEASE_N
 
 /** The Lease, in the server's namespace, that elects the reaper. */
 export const LEADER_LEASE = 'kubectl-lease-reaper';
+/** The Lease, inside an armed Namespace, that keeps the Namespace alive. */
+export const NAMESPACE_LEASE = 'kubectl-lease-namespace';
 /** The Lease that pauses deletion in its own namespace. */
 export const PAUSE_LEASE = 'kubectl-lease-pause';
 /** The Lease, in the server's namespace, that pauses deletion everywhere. */

@@ -6,7 +6,9 @@ import { microTime } from '../time/now.js';
 import { durationMsOf, isUntimed } from './expiry.js';
 import { isReleasedHeartbeat } from './kind.js';
 import {
+  CLIENTS_ANNOTATION,
   EXCLUSIVE_ANNOTATION,
+  NO_CLIENTS,
   REASON_ANNOTATION,
   STEPS_ANNOTATION,
   UNTIMED_ANNOTATION,
@@ -30,7 +32,8 @@ export function renewed(lease: Lease, wallMs: number, ttlSeconds?: number): Leas
   const revived = isReleasedHeartbeat(lease) && { holderIdentity: undefined };
   const leaseDurationSeconds = ttlSeconds ?? storedTtlSeconds(lease);
   const spec = { ...lease.spec, ...revived, leaseDurationSeconds, renewTime: microTime(wallMs) };
-  return { ...lease, spec };
+  const wasLeft = lease.metadata.annotations?.[CLIENTS_ANNOTATION] === NO_CLIENTS;
+  return { ...(wasLeft ? withAnnotation(lease, CLIENTS_ANNOTATION) : lease), spec };
 }
 
 /** Undefined if the Lease has no duration that counts. */
@@ -64,6 +67,7 @@ function annotated(lease: Lease, reason?: string, untimed?: string): Lease {
     [UNTIMED_ANNOTATION]: untimed,
     [EXCLUSIVE_ANNOTATION]: undefined,
     [STEPS_ANNOTATION]: undefined,
+    [CLIENTS_ANNOTATION]: undefined,
   };
   return Object.entries(annotations).reduce((next, pair) => withAnnotation(next, ...pair), lease);
 }

@@ -55,9 +55,12 @@ export function keepHeartbeat<T>(
       }
       return referenceTo(loop.lease);
     };
-    return session.during(
-      (lost) => work({ signal: lost, ownerReference: (object) => ownerReference(object, lost) }),
-      signal,
-    );
+    const ending = (): Promise<unknown> => session.end().catch(onError);
+    return session
+      .during(
+        (lost) => work({ signal: lost, ownerReference: (object) => ownerReference(object, lost) }),
+        signal,
+      )
+      .finally(ending);
   });
 }

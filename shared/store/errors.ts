@@ -36,6 +36,7 @@ const ATTEMPTS: Record<LeaseAction, string> = {
   renew: 'be renewed',
   beat: 'be a heartbeat',
   adopt: 'own objects',
+  arm: 'keep a Namespace alive',
   delete: 'be deleted',
   collect: 'be collected',
   remove: 'be removed',

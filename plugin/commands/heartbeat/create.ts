@@ -20,7 +20,7 @@ export const create = defineCommand({
   completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
     const session = await startSession(invocation, ...(await planFromFlags(invocation)));
-    session.stop();
+    await session.end();
     const { lease, created } = session.first;
     printResult(invocation, lease, created ? 'created' : 'renewed');
     return EXIT.ok;

@@ -1,21 +1,20 @@
 import { durationMs, toggle } from '../../../shared/flags/flag.js';
+import { CLEAN_UP } from '../../../shared/heartbeat/ending.js';
 import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
-import { CLEAN_UP, HeartbeatSession } from '../../../shared/heartbeat/session.js';
+import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
 import type { Client } from '../../../shared/store/client.js';
-import { LeaseError } from '../../../shared/store/errors.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
-import { defineCommand } from '../../cli/command.js';
+import { defineCommand, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { printResult, qualifiedName } from '../../output/objects.js';
-import type { Streams } from '../../output/streams.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { HEARTBEAT_FLAGS, planFromFlags, startSession } from './start.js';
+import { announce, HEARTBEAT_FLAGS, planFromFlags, startSession } from './start.js';
 import { heartbeatVariable } from './variable.js';
 
 const MIN_INTERVAL_MS = 100;
@@ -40,14 +39,29 @@ async function giveUpAfter(interruption: Interruption): Promise<never> {
   throw new Failure(interruption.exitCode, 'interrupted while waiting for the API server');
 }
 
-async function remove(session: HeartbeatSession, streams: Streams): Promise<void> {
-  const { name, forPod } = session.plan.spec;
+/** Says what became of the subject, or when it goes. */
+async function end(
+  invocation: Invocation,
+  client: Client,
+  session: HeartbeatSession,
+): Promise<void> {
+  const [{ streams }, { plan, loop }] = [invocation, session];
+  const { name, remove } = plan.spec;
+  const title = plan.removable ? plan.title : qualifiedName(name);
   try {
-    const outcome = await session.remove();
-    if (outcome !== 'gone')
-      streams.note(`${forPod ? `pod/${name}` : qualifiedName(name)} ${outcome}`);
+    const departure = await session.end(remove);
+    if (loop.keepAlive.lost.aborted || departure === 'gone' || client.dryRun) return;
+    if (departure === 'left') await announce(invocation, client, session);
+    else if (departure !== 'shared') streams.note(`${title} ${departure}`);
+    else if (remove)
+      streams.note(
+        `${title} stays, since another heartbeat is running on it. If that one has died, it expires.`,
+      );
   } catch (error) {
-    streams.warn(`--rm failed, so ${name} is left to expire: ${messageOf(error)}`);
+    if (loop.keepAlive.lost.aborted) return;
+    streams.warn(
+      `${remove ? '--rm' : 'the last renewal'} failed, so ${name} is left to expire: ${messageOf(error)}`,
+    );
   }
 }
 
@@ -56,7 +70,7 @@ export const heartbeat = defineCommand({
   usage: 'NAME|KIND/NAME [-- CMD...]',
   summary: 'Keep a Lease, a pod or another object alive until stopped',
   details:
-    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod or object is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease.',
+    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod or object is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease, and --rm deletes only if no other is still running. A pause stops only the server, not --rm.',
   examples: [
     ['Keep pod web for as long as this runs', 'kubectl lease heartbeat pod/web'],
     [
@@ -75,7 +89,7 @@ export const heartbeat = defineCommand({
   flags: {
     ...HEARTBEAT_FLAGS,
     interval: durationMs('How often to renew (default: a third of the ttl)'),
-    rm: toggle('On exit delete the Lease and what it owns, or for pod/NAME the pod'),
+    rm: toggle('On exit delete the Lease and what it owns, or the pod. A lock is released'),
     ...WRITE_FLAGS,
   },
   arity: [1, 1],
@@ -92,7 +106,7 @@ export const heartbeat = defineCommand({
       giveUpAfter(interruption),
     ]);
     const { lease, created } = session.first;
-    let isLost = false;
+
     try {
       return await session.during(async (lost) => {
         if (flags.output || client.dryRun)
@@ -115,11 +129,8 @@ export const heartbeat = defineCommand({
         await systemClock.sleep(Infinity, stopped);
         return EXIT.ok;
       });
-    } catch (error) {
-      isLost = error instanceof LeaseError;
-      throw error;
     } finally {
-      if (flags.rm && !isLost && !client.dryRun) await remove(session, streams);
+      await end(invocation, client, session);
     }
   },
 });

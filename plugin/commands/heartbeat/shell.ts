@@ -1,8 +1,8 @@
 import { isatty } from 'node:tty';
 import { durationMs, toggle, ttlSeconds, type Values } from '../../../shared/flags/flag.js';
+import { deleteSubject } from '../../../shared/heartbeat/ending.js';
 import { planHeartbeat } from '../../../shared/heartbeat/plan.js';
-import { deletePod } from '../../../shared/heartbeat/pods.js';
-import { CLEAN_UP } from '../../../shared/heartbeat/session.js';
+import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
 import { InputError } from '../../../shared/text/input-error.js';
@@ -67,9 +67,10 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
     streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));
   else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
   if (!child) return EXIT.ok;
+  let session: HeartbeatSession | undefined;
   try {
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    const session = await startSession(invocation, client, {
+    session = await startSession(invocation, client, {
       ...plan,
       spec: { ...plan.spec, remove: true },
     });
@@ -86,7 +87,8 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
         .exitCode;
     });
   } finally {
-    await deletePod(client, pod, CLEAN_UP).then(
+    await session?.end().catch(() => undefined);
+    await deleteSubject({ resource: client.pods(namespace), object: pod }).then(
       (outcome) => outcome !== 'gone' && streams.note(`pod/${name} ${outcome}`),
       (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
     );

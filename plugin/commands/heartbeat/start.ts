@@ -10,12 +10,13 @@ import {
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import { messageOf } from '../../../shared/kube/errors.js';
+import { isKind } from '../../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { Client } from '../../../shared/store/client.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
-import { holder, label, maxSkew } from '../../cli/common-flags.js';
+import { holder, label, maxSkew, reason } from '../../cli/common-flags.js';
 import { namesAnObject, parseReference, parseTarget } from '../../cli/target.js';
 import { faultOf, type Streams } from '../../output/streams.js';
 import { announceDeletion } from '../../reaping/announce.js';
@@ -24,6 +25,7 @@ import { namedServer } from '../../reaping/server-flag.js';
 export const HEARTBEAT_FLAGS = {
   ttl: ttlSeconds('How long it lasts unless renewed (default: what is stored, or 60s)', 1),
   holder: { ...holder, describe: 'Who holds it (default: NAME, or nobody for a pod)' },
+  reason,
   label,
   owner: value('Delete it with the object KIND/NAME, unless it has an owner', parseReference),
   'no-reap': toggle("Don't label the pod for reaping"),
@@ -67,6 +69,7 @@ export async function planFromFlags(
     lockHolder: env.KUBECTL_LEASE_HOLDER,
     ttlSeconds: flags.ttl,
     labels: flags.label,
+    reason: flags.reason,
     owner: owner && {
       apiVersion: owner.apiVersion,
       kind: owner.kind,
@@ -96,13 +99,13 @@ export async function announce(
   { plan, armed, loop }: HeartbeatSession,
   removes?: boolean,
 ): Promise<void> {
-  const { spec, title = '', namespace } = plan;
-  if (!armed) return;
+  const { spec, title, namespace } = plan;
+  if (title ? !armed : !isKind(loop.lease, 'owner')) return;
   await announceDeletion(invocation, client, {
     namespace: spec.namespace,
     namespaceLabels: namespace && (namespace.metadata.labels ?? {}),
     lease: loop.lease,
-    what: [title],
+    what: title ? [title] : [],
     pod: spec.forPod ? armed : undefined,
     removes,
   });

@@ -3,13 +3,13 @@
 import {
   withAnnotation,
   withLabels,
-  withMetadata,
   type KubeObject,
   type OwnerReference,
 } from '../../kube/objects.js';
-import { KINDS_ANNOTATION, OWNER_LABEL, POD_BACKED_LABEL } from '../../lease/labels.js';
+import { KINDS_ANNOTATION, OWNER_LABEL } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { dependentNamesOf, describeDependents, withDependents } from './record.js';
+import { shielded } from './stamp.js';
 
 export { dependentNamesOf, describeDependents } from './record.js';
 
@@ -24,15 +24,8 @@ export function dependentKindsOf(lease: Lease): string[] {
   return lease.metadata.annotations?.[KINDS_ANNOTATION]?.split(',').filter(Boolean) ?? [];
 }
 
-/**
- * Two parts of this form are for the early 0.1.0, which knows nothing of dependents. It never collects
- * or locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
- */
 export function owning(lease: Lease, { namespaceUid, titles }: Ownership): Lease {
-  const { namespace = '', ownerReferences } = lease.metadata;
-  const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
-  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [owner] });
-  const labelled = withLabels(owned, { [OWNER_LABEL]: 'true', [POD_BACKED_LABEL]: 'true' });
+  const labelled = withLabels(shielded(lease, namespaceUid), { [OWNER_LABEL]: 'true' });
   const kinds = titles.map((title) => title.slice(0, title.indexOf('/')));
   const all = [...new Set([...dependentKindsOf(lease), ...kinds])].sort();
   return withDependents(withAnnotation(labelled, KINDS_ANNOTATION, all.join(',')), titles);

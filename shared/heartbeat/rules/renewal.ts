@@ -13,20 +13,20 @@ import { backingOf, isKind } from '../../lease/kind.js';
 import {
   DEFAULT_TTL_SECONDS,
   GC_LABEL,
-  HEARTBEAT_ANNOTATION,
   POD_BACKED_LABEL,
+  REASON_ANNOTATION,
 } from '../../lease/labels.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf, statusOf, type ObservedLease } from '../../lease/state.js';
 import { storedTtlSeconds, taken } from '../../lease/transitions.js';
 import { renewedHold } from '../../lock/rules/hold.js';
 import { everHadSlots } from '../../lock/rules/slots.js';
-import { stepsOf } from '../../lock/rules/steps.js';
 import type { Now } from '../../time/now.js';
+import { withClients, type Writer } from './clients.js';
 import { owning, type Ownership } from './ownership.js';
 import { mayBack, stamped } from './stamp.js';
 
-export interface HeartbeatSpec {
+export interface HeartbeatSpec extends Writer {
   readonly namespace: string;
   readonly name: string;
   /** The Lease backs the pod of its name. */
@@ -39,14 +39,12 @@ export interface HeartbeatSpec {
   readonly ttlSeconds?: number | undefined;
   readonly labels?: Labels | undefined;
   readonly owner?: OwnerReference | undefined;
-  /** The caller will keep renewing it. */
-  readonly continuous?: boolean | undefined;
+  readonly reason?: string | undefined;
   /** The caller will delete it afterwards. If the caller dies first, the server may. */
   readonly remove?: boolean | undefined;
   /** The Lease is to own objects. */
   readonly owns?: Ownership | undefined;
   readonly force?: boolean | undefined;
-  readonly maxSkewMs?: number | undefined;
 }
 
 export type HeartbeatDecision =
@@ -75,15 +73,20 @@ export function ttlFor(
 }
 
 /** Adds all that a heartbeat writes beside its hold. `before` is the Lease as it was read. */
-export function marked(spec: HeartbeatSpec, lease: Lease, before: Lease | undefined): Lease {
+export function marked(
+  spec: HeartbeatSpec,
+  lease: Lease,
+  before: Lease | undefined,
+  now: Now,
+): Lease {
   let next = withLabels(lease, spec.labels ?? {});
   const isOurs = !before || (isKind(before, 'member', 'owner') && !whyRefused(before, 'remove'));
   if (spec.remove && !spec.forPod && isOurs) next = withLabels(next, { [GC_LABEL]: 'true' });
   if (spec.owner && !lease.metadata.ownerReferences?.length)
     next = withMetadata(next, { ownerReferences: [spec.owner] });
   if (spec.owns) next = owning(next, spec.owns);
-  const isWatched = spec.continuous && (spec.forPod || isKind(next, 'owner'));
-  return isWatched ? withAnnotation(next, HEARTBEAT_ANNOTATION, 'true') : next;
+  if (spec.reason !== undefined) next = withAnnotation(next, REASON_ANNOTATION, spec.reason);
+  return withClients(next, spec, now);
 }
 
 /** `isHeld`: the caller is known to hold the Lease, from an earlier write. */
@@ -98,7 +101,7 @@ export function decideHeartbeat(
   const ttlSeconds = ttlFor(spec, seen, now) ?? DEFAULT_TTL_SECONDS;
   const write = (lease: Lease): HeartbeatDecision => ({
     kind: 'write',
-    lease: marked(spec, lease, seen?.lease),
+    lease: marked(spec, lease, seen?.lease, now),
   });
   if (spec.forPod) {
     const backing = backingOf(current);
@@ -121,14 +124,4 @@ export function decideHeartbeat(
     return write(renewedHold(current, now.wallMs, ttlSeconds));
   if (isPlain && !seen) return write(taken(current, { holder, ttlSeconds }, now.wallMs));
   return { kind: 'contend', holder };
-}
-
-/** Whether it can be deleted while it is held: nothing counts on it as a lock, and it is ours. */
-export function isOnlyHeartbeat(lease: Lease): boolean {
-  if (whyRefused(lease, 'remove')) return false;
-  const isOffered = lease.metadata.labels?.[GC_LABEL] === 'true';
-  return (
-    isKind(lease, 'pod', 'owner') ||
-    (isOffered && !everHadSlots(lease) && stepsOf(lease).size === 0)
-  );
 }

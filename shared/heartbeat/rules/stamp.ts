@@ -1,4 +1,4 @@
-import { withMetadata, type Labels, type Metadata } from '../../kube/objects.js';
+import { withLabels, withMetadata, type Labels, type Metadata } from '../../kube/objects.js';
 import { backingOf, type Backing } from '../../lease/kind.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
@@ -36,4 +36,15 @@ export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}):
 /** Nothing is stamped in the cluster's own namespaces, or in the server's. */
 export function isExempt(namespace: string, serverNamespace: string): boolean {
   return namespace === serverNamespace || SYSTEM_NAMESPACES.includes(namespace);
+}
+
+/**
+ * The form that keeps the early 0.1.0 off a kind of Lease that it does not know. It never collects or
+ * locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
+ */
+export function shielded(lease: Lease, namespaceUid: string): Lease {
+  const { namespace = '', ownerReferences } = lease.metadata;
+  const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
+  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [owner] });
+  return withLabels(owned, { [POD_BACKED_LABEL]: 'true' });
 }

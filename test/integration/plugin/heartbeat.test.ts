@@ -155,7 +155,7 @@ describe('heartbeat', () => {
   });
 
   describe('for a pod', () => {
-    it('shares the Lease with another heartbeat, and --rm ends both', async () => {
+    it('shares the Lease with another heartbeat, and --rm leaves the pod to it', async () => {
       await makePod('web');
       const first = await startBeating('pod/web --ttl 600s');
       const second = await startBeating('pod/web --ttl 5s --rm --context bob');
@@ -163,9 +163,13 @@ describe('heartbeat', () => {
       expect((await leases().get('web')).spec?.leaseDurationSeconds).to.equal(600);
       second.kill();
       expect((await second.exited).code).to.equal(0);
+      expect(second.stderr).to.include('pod/web stays, since another heartbeat is running on it');
+      await renewals('web', 2);
+      first.kill();
+      expect((await first.exited).code).to.equal(0);
+      expect(first.stderr).to.not.include('Warning');
+      await exits(0, 'heartbeat pod/web --rm -- true');
       expect(await pods().find('web')).to.equal(undefined);
-      expect((await first.exited).code).to.equal(76);
-      expect(first.stderr).to.include('error: pod web is gone').and.not.include('Warning');
     });
 
     it('notices between renewals that the pod is gone, and stops CMD', async () => {

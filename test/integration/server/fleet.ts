@@ -56,7 +56,7 @@ export class Fleet {
       await cluster()
         .client.wholePods(namespace)
         .save({ metadata: { name, labels: REAP }, spec: { containers } });
-      const spec = { namespace, name, forPod: true, continuous: true, ttlSeconds };
+      const spec = { namespace, name, forPod: true, clientId: 'test', ttlSeconds };
       // With no pod to watch, the clients need only a few connections between them.
       const first = { ...(await createOrRenew(client, spec)), pod: undefined };
       const state = { stop: new AbortController(), renewedMs: performance.now() };
