@@ -1,29 +1,31 @@
 // The names that an owner keeps of its dependents, to say afterwards what went with it. Pure.
 // Anyone who may write the Lease can change them, so nothing is ever deleted or spared by them.
 
-import * as v from 'valibot';
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
 import { DEPENDENTS_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 
 /** Each renewal carries them. */
-export const MAX_RECORDED = 50;
+const MAX_RECORDED = 50;
 const TITLE = /^[-a-z0-9.]{1,317}\/[^\p{C}\s/,]{1,253}$/u;
 
-const RECORD = v.object({
-  names: v.array(v.unknown()),
+interface DependentsRecord {
+  readonly names: string[];
   /** At least this many more were adopted. With no names, a repeat cannot be told from a new one. */
-  more: v.fallback(v.pipe(v.number(), v.safeInteger(), v.minValue(0)), 0),
-});
+  readonly more: number;
+}
 
 function isTitle(text: unknown): text is string {
   return typeof text === 'string' && TITLE.test(text);
 }
 
-function recordOf(lease: Lease): { readonly names: string[]; readonly more: number } {
-  const parsed = v.safeParse(RECORD, jsonAnnotation(lease, DEPENDENTS_ANNOTATION));
-  const { names, more } = parsed.success ? parsed.output : { names: [], more: 0 };
-  return { names: names.slice(0, MAX_RECORDED).filter(isTitle), more };
+function recordOf(lease: Lease): DependentsRecord {
+  const stored = jsonAnnotation(lease, DEPENDENTS_ANNOTATION) ?? {};
+  const { names, more } = stored as Record<string, unknown>;
+  return {
+    names: Array.isArray(names) ? names.slice(0, MAX_RECORDED).filter(isTitle) : [],
+    more: Number.isSafeInteger(more) ? Math.max(more as number, 0) : 0,
+  };
 }
 
 function withRecord(lease: Lease, names: readonly string[], more: number): Lease {
