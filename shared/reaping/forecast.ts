@@ -15,22 +15,44 @@ import {
   type ReapDecision,
   type Reap,
   type Safeguards,
-  type ReapRules,
   type Spare,
 } from './decision.js';
-import { reportOf, shifted } from './report.js';
+import { shifted, type ReaperReport } from './report.js';
 import { recordLease, recordPod, type LeaseRecord } from './records.js';
 import { firstObserved, statusOf } from '../lease/state.js';
 
-/** The parts that the caller could not read are undefined. */
-export interface Surroundings {
+const DEFAULT_RULES = {
+  maxSkewMs: DEFAULT_MAX_SKEW_MS,
+  missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
+};
+
+/** A server, as the Leases in its namespace show it. */
+export interface ObservedServer {
+  readonly namespace: string;
+  readonly state: 'running' | 'dry run' | 'absent';
+  readonly leader: Lease;
+  readonly report: ReaperReport | undefined;
+  /** It is from before there were reports, pauses and the veto. */
+  readonly isOutdated: boolean;
+  /** The cluster's pause. */
+  readonly pause: Lease | undefined;
+}
+
+/** What bears on reaping in one namespace. The parts that the caller could not read are undefined. */
+export interface ReaperStatus {
   readonly namespace: string;
   readonly namespaceLabels: Labels | undefined;
-  /** The Lease of the leader that covers the namespace. */
-  readonly leader: Lease | undefined;
-  /** The namespace's pause, and the cluster's. */
-  readonly pauses: readonly (Lease | undefined)[];
+  readonly state: ObservedServer['state'] | 'unknown';
+  /** The server that runs and covers the namespace. */
+  readonly server?: ObservedServer | undefined;
+  /** The namespace's own pause. */
+  readonly pause: Lease | undefined;
 }
+
+/** What the reaper may delete. */
+export type Reapable =
+  | { readonly kind: 'pod'; readonly object: KubeObject; readonly lease: Lease | undefined }
+  | { readonly kind: 'owner' | 'collected'; readonly lease: Lease };
 
 export interface Due {
   readonly kind: 'due';
@@ -44,7 +66,7 @@ export interface Due {
 
 export interface Spared {
   readonly kind: 'spare';
-  readonly why: Spare['why'] | 'paused for ever';
+  readonly why: Spare['why'] | 'paused for ever' | 'never expires';
 }
 
 export type Forecast = Spared | Due;
@@ -74,70 +96,67 @@ export function pauseFrom(leases: readonly (Lease | undefined)[], now: Now): Pau
   return combinePauses(own, all);
 }
 
-/** The holds in a leader's report, on our monotonic clock. */
-export function holdsOf(leader: Lease | undefined, now: Now): Engagement[] {
-  const holds = (leader && reportOf(leader)?.holds) ?? [];
-  return holds.map((hold) => shifted(hold, now.monotonicMs - clusterTimeMs(now)));
+/** The brake's engagements in a server's report, on our monotonic clock. */
+export function engagementsOf(server: ObservedServer | undefined, now: Now): Engagement[] {
+  const byMs = now.monotonicMs - clusterTimeMs(now);
+  return server?.report?.holds.map((engagement) => shifted(engagement, byMs)) ?? [];
 }
 
-function restraintsIn(
-  { namespace, leader, pauses }: Surroundings,
-  now: Now,
-): (at: Now) => Safeguards {
-  const pause = pauseFrom(pauses, now);
-  const holds = holdsOf(leader, now).filter((hold) => (hold.namespace ?? namespace) === namespace);
-  const writableSinceMs = monotonicAt(leader?.spec?.acquireTime, now);
+export function pauseIn({ pause, server }: ReaperStatus, now: Now): Pause {
+  return pauseFrom([pause, server?.pause], now);
+}
+
+function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
+  const { namespace, server } = status;
+  const pause = pauseIn(status, now);
+  const engagements = engagementsOf(server, now).filter(
+    (engagement) => (engagement.namespace ?? namespace) === namespace,
+  );
+  const writableSinceMs = monotonicAt(server?.leader.spec?.acquireTime, now);
   return (at) => ({
     writableSinceMs,
     pausedUntilMs: pause.untilMs,
-    brakedUntilMs: brakeStateOf(holds, pause.resumedMs, at.monotonicMs).brakedUntilMs,
+    brakedUntilMs: brakeStateOf(engagements, pause.resumedMs, at.monotonicMs).brakedUntilMs,
   });
 }
 
-function rulesOf(leader: Lease | undefined): ReapRules {
-  const defaults = {
-    maxSkewMs: DEFAULT_MAX_SKEW_MS,
-    missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
-  };
-  return (leader && reportOf(leader)) ?? defaults;
+/** The collector waits out another program's Lease for longer, and knows no brake and no veto. */
+function decideCollection(lease: LeaseRecord, safeguards: Safeguards, at: Now): ReapDecision {
+  const { observedAtMs, durationMs: limitMs, foreign } = lease;
+  const remainingMs = observedAtMs + limitMs * (foreign ? FOREIGN_FACTOR : 1) - at.monotonicMs;
+  if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
+  const delay = delayFor(limitMs, { ...safeguards, brakedUntilMs: undefined }, at);
+  if (delay.remainingMs > 0) return delay;
+  return { kind: 'reap', action: 'delete', reason: 'expired', limitMs, remainingMs };
 }
 
-export function forecastPod(
-  pod: KubeObject,
-  lease: Lease | undefined,
-  surroundings: Surroundings,
-  now: Now,
-): Forecast {
-  const { leader, namespaceLabels } = surroundings;
-  const rules = rulesOf(leader);
-  const restraintsAt = restraintsIn(surroundings, now);
-  // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
-  const sinceMs = Math.max(
-    monotonicAt(pod.metadata.creationTimestamp, now),
-    restraintsAt(now).writableSinceMs,
-  );
-  const facts = {
-    pod: recordPod(pod, undefined, sinceMs),
-    namespaceConsent: namespaceConsentIn(namespaceLabels),
-    lease: lease && asWatched(lease, now),
-  };
-  return follow((at) => decideReap({ ...facts, ...restraintsAt(at) }, rules, at), now);
-}
-
-/** For a Lease that owns objects. */
-export function forecastOwner(lease: Lease, surroundings: Surroundings, now: Now): Forecast {
-  if (lease.metadata.deletionTimestamp) return { kind: 'spare', why: 'terminating' };
-  const rules = rulesOf(surroundings.leader);
-  const restraintsAt = restraintsIn(surroundings, now);
-  const facts = {
-    namespaceConsent: namespaceConsentIn(surroundings.namespaceLabels),
-    lease: asWatched(lease, now),
-  };
-  return follow((at) => decideOwnerReap({ ...facts, ...restraintsAt(at) }, rules, at), now);
+/** The reaper's decision on `subject` at any later time, if nothing is written until then. */
+function decider(subject: Reapable, status: ReaperStatus, now: Now): (at: Now) => ReapDecision {
+  const rules = status.server?.report ?? DEFAULT_RULES;
+  const safeguardsAt = safeguardsIn(status, now);
+  const namespaceConsent = namespaceConsentIn(status.namespaceLabels);
+  if (subject.kind === 'pod') {
+    const { object } = subject;
+    // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
+    const createdMs = monotonicAt(object.metadata.creationTimestamp, now);
+    const pod = recordPod(
+      object,
+      undefined,
+      Math.max(createdMs, safeguardsAt(now).writableSinceMs),
+    );
+    const lease = subject.lease && asWatched(subject.lease, now);
+    return (at) => decideReap({ pod, lease, namespaceConsent, ...safeguardsAt(at) }, rules, at);
+  }
+  const lease = asWatched(subject.lease, now);
+  if (subject.lease.metadata.deletionTimestamp)
+    return () => ({ kind: 'spare', why: 'terminating' });
+  if (subject.kind === 'collected') return (at) => decideCollection(lease, safeguardsAt(at), at);
+  return (at) => decideOwnerReap({ lease, namespaceConsent, ...safeguardsAt(at) }, rules, at);
 }
 
 /** Follows the decisions from one wait to the next. It cannot foresee the brake engaging. */
-function follow(decide: (at: Now) => ReapDecision, now: Now): Forecast {
+export function forecastOf(subject: Reapable, status: ReaperStatus, now: Now): Forecast {
+  const decide = decider(subject, status, now);
   let delay: Due['delay'];
   for (let inMs = 0; ;) {
     const decision = decide(estimated(now, inMs));
@@ -145,22 +164,7 @@ function follow(decide: (at: Now) => ReapDecision, now: Now): Forecast {
     if (decision.kind === 'reap') return { ...decision, kind: 'due', inMs, delay };
     if (decision.why === 'paused' || decision.why === 'braked') delay ??= decision.why;
     inMs += Math.ceil(decision.remainingMs);
-    if (inMs === Infinity) return { kind: 'spare', why: 'paused for ever' };
+    if (inMs === Infinity)
+      return { kind: 'spare', why: delay ? 'paused for ever' : 'never expires' };
   }
-}
-
-/** For a held Lease that the collector watches. */
-export function forecastCollection(lease: Lease, surroundings: Surroundings, now: Now): Due {
-  const { observedAtMs, durationMs, foreign } = asWatched(lease, now);
-  const silenceMs = observedAtMs + durationMs * (foreign ? FOREIGN_FACTOR : 1) - now.monotonicMs;
-  const restraints = { ...restraintsIn(surroundings, now)(now), brakedUntilMs: undefined };
-  let inMs = Math.max(0, silenceMs);
-  let delay: Due['delay'];
-  while (inMs < Infinity) {
-    const { why, remainingMs } = delayFor(durationMs, restraints, estimated(now, inMs));
-    if (remainingMs <= 0) break;
-    if (why === 'paused') delay = why;
-    inMs += Math.ceil(remainingMs);
-  }
-  return { kind: 'due', action: 'delete', reason: 'expired', inMs, delay };
 }

@@ -1,9 +1,11 @@
 // Finds the servers in a cluster by their leaders' Leases, and says which one covers a namespace.
 
 import { byName } from '../kube/resource.js';
-import { LEADER_LEASE } from '../lease/labels.js';
+import { unlessForbidden } from '../kube/retry.js';
+import { LEADER_LEASE, PAUSE_ALL_LEASE } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { isDryRunLeader, reportOf, type ReaperReport } from '../reaping/report.js';
+import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
+import { isDryRunLeader, reportOf } from '../reaping/report.js';
 import { firstObserved, holderOf, statusOf } from '../lease/state.js';
 import { PRODUCT } from '../product.js';
 import { clusterTimeMs, parseTime } from '../time/now.js';
@@ -15,38 +17,23 @@ const FIRST_REPORT_MS = 5000;
 /** A heartbeat's first renewal waits for these reads. */
 export const LOOKUP = { timeoutMs: 2000 };
 
-export interface Server {
-  readonly namespace: string;
-  readonly leader: Lease;
-  readonly report: ReaperReport | undefined;
-  /** It is from before there were reports, pauses and the veto. */
-  readonly isOutdated: boolean;
-  readonly state: 'running' | 'dry run' | 'absent';
-}
-
-export interface Survey {
+export interface ServerSearch {
   /** Those that run come first, and then the dry runs. */
-  readonly servers: readonly Server[];
+  readonly servers: readonly ObservedServer[];
   /** There is no other server that matters. */
   readonly isComplete: boolean;
 }
 
-export type Reaper =
-  | { readonly state: 'running' | 'dry run'; readonly server: Server }
-  /** `server` runs, but is confined to other namespaces. */
-  | { readonly state: 'absent'; readonly server?: Server | undefined }
-  | { readonly state: 'unknown'; readonly server?: undefined };
-
 const RANKS = ['running', 'dry run', 'absent'];
 
-function covers({ report }: Server, namespace: string | undefined): boolean {
+function covers({ report }: ObservedServer, namespace: string | undefined): boolean {
   return namespace === undefined || (report?.namespaces?.includes(namespace) ?? true);
 }
 
-async function serversOf(client: Client, leaders: readonly Lease[]): Promise<Server[]> {
+async function serversOf(client: Client, leaders: readonly Lease[]): Promise<ObservedServer[]> {
   const seen = leaders.map((leader) => firstObserved(leader, client.now()));
   await confirmServerTime(client, seen);
-  const servers = seen.map((observed): Server => {
+  const servers = seen.map(async (observed): Promise<ObservedServer> => {
     const { lease: leader } = observed;
     const isLive = statusOf(observed, client.now()).state === 'Live';
     const state = !isLive ? 'absent' : isDryRunLeader(leader) ? 'dry run' : 'running';
@@ -54,11 +41,15 @@ async function serversOf(client: Client, leaders: readonly Lease[]): Promise<Ser
     const ledMs = clusterTimeMs(client.now()) - (parseTime(leader.spec?.acquireTime) ?? 0);
     const isOutdated = isLive && report?.leader !== holderOf(leader) && ledMs > FIRST_REPORT_MS;
     const { namespace = '' } = leader.metadata;
-    return { namespace, leader, report: isOutdated ? undefined : report, isOutdated, state };
+    const pause = await client
+      .leases(namespace)
+      .find(PAUSE_ALL_LEASE, LOOKUP)
+      .catch(unlessForbidden);
+    return { namespace, leader, report: isOutdated ? undefined : report, isOutdated, state, pause };
   });
-  const rank = ({ state, namespace }: Server): number =>
+  const rank = ({ state, namespace }: ObservedServer): number =>
     2 * RANKS.indexOf(state) + Number(namespace !== PRODUCT);
-  return servers.sort((a, b) => rank(a) - rank(b));
+  return (await Promise.all(servers)).sort((a, b) => rank(a) - rank(b));
 }
 
 /**
@@ -69,8 +60,8 @@ export async function findServers(
   client: Client,
   named: string | undefined,
   wanted: string | undefined,
-): Promise<Survey> {
-  const read = (leaders: Promise<readonly Lease[]>): Promise<Server[] | undefined> =>
+): Promise<ServerSearch> {
+  const read = (leaders: Promise<readonly Lease[]>): Promise<ObservedServer[] | undefined> =>
     leaders.then((found) => serversOf(client, found)).catch(() => undefined);
   const leader = client.leases(named ?? PRODUCT).find(LEADER_LEASE, LOOKUP);
   const usual = await read(leader.then((found) => (found ? [found] : [])));
@@ -82,11 +73,11 @@ export async function findServers(
   return { servers: all ?? usual ?? [], isComplete: Boolean(all) };
 }
 
-export function reaperFor({ servers, isComplete }: Survey, namespace: string | undefined): Reaper {
-  for (const server of servers) {
-    const { state } = server;
-    if (state !== 'absent' && covers(server, namespace)) return { state, server };
-  }
-  if (!isComplete) return { state: 'unknown' };
-  return { state: 'absent', server: servers.find(({ state }) => state !== 'absent') };
+/** The server that runs for `namespace`, or for any namespace. */
+export function reaperFor(
+  { servers, isComplete }: ServerSearch,
+  namespace: string | undefined,
+): Pick<ReaperStatus, 'state' | 'server'> {
+  const server = servers.find((one) => one.state !== 'absent' && covers(one, namespace));
+  return { state: server?.state ?? (isComplete ? 'absent' : 'unknown'), server };
 }

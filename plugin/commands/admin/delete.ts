@@ -14,7 +14,7 @@ import { key, maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, forEachReporting } from '../../cli/exit.js';
 import { checkTarget, parseTarget } from '../../cli/target.js';
 import { Results } from '../../output/objects.js';
-import { warnIfDoomed } from '../heartbeat/arming.js';
+import { warnIfDoomed } from '../../reaping/announce.js';
 
 export const deleteLease = defineCommand({
   name: 'delete',
@@ -60,7 +60,7 @@ export const deleteLease = defineCommand({
         results.add(found, 'deleted');
         for (const line of await recordDeletion(client, found, 'delete --force'))
           streams.note(line);
-        if (isKind(found, 'pod')) await warnIfDoomed(client, found, streams);
+        if (isKind(found, 'pod')) await warnIfDoomed(invocation, client, found);
       } else if (!flags['ignore-not-found']) {
         throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);
       }

@@ -7,7 +7,7 @@ import { escapeText } from '../../output/escape.js';
 import { serialise } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { paint } from '../../output/table.js';
-import { namedServer, SERVER_FLAGS } from '../../reaping/outlook.js';
+import { namedServer, SERVER_FLAGS } from '../../reaping/server-flag.js';
 import { checkCertificate } from './checks/certificate.js';
 import { checkClock, checkVersion } from './checks/cluster.js';
 import { fail, type Caller, type Finding } from './checks/finding.js';

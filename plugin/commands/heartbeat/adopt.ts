@@ -32,7 +32,7 @@ import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
-import { namedServer } from '../../reaping/outlook.js';
+import { namedServer } from '../../reaping/server-flag.js';
 import { changeEach } from './changed-objects.js';
 import { MANIFEST_LIMIT, readManifests } from './manifests.js';
 import { checkNotReplaced } from './variable.js';

@@ -15,7 +15,7 @@ import { CONNECTION_FLAGS } from '../../cli/global-flags.js';
 import { formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { namedServer } from '../../reaping/outlook.js';
+import { namedServer } from '../../reaping/server-flag.js';
 import { untilRunning } from './pod-start.js';
 import { CONTAINER, POD_FLAGS, shellPod, withRemedy } from './shell-pod.js';
 import { startSession } from './start.js';

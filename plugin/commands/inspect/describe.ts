@@ -6,55 +6,37 @@ import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved } from '../../../shared/lease/state.js';
 import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
 import { PRODUCT } from '../../../shared/product.js';
-import { givesConsent } from '../../../shared/reaping/consent.js';
-import { forecastPod } from '../../../shared/reaping/forecast.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
-import type { Cluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { serialise } from '../../output/objects.js';
-import { namedServer, readOutlook, type Outlook } from '../../reaping/outlook.js';
-import { namespaceLabels } from '../heartbeat/arming.js';
+import { describeDoom } from '../../reaping/announce.js';
+import { readReaperStatus } from '../../reaping/reaper-status.js';
 import { descriptionData } from './description-data.js';
 import { formatDescription } from './description.js';
 import { holderPodOf } from './holder-pod.js';
 import { readOwned } from './owned.js';
-import { willOrMay, type PodFacts } from './summary.js';
+import type { Stake } from './summary.js';
 
-async function outlookIn(client: Client, namespace: string, env: Environment): Promise<Outlook> {
-  const place = { namespace, namespaceLabels: await namespaceLabels(client, namespace) };
-  return readOutlook(client, namedServer(env), place);
-}
-
-async function podFactsOf(client: Client, lease: Lease, env: Environment): Promise<PodFacts> {
-  const { name, namespace = '' } = lease.metadata;
-  const [pod, outlook] = await Promise.all([
-    client
-      .pods(namespace)
-      .find(name)
-      .then((found) => found ?? ('missing' as const), unlessForbidden),
-    outlookIn(client, namespace, env),
-  ]);
-  return { pod: pod ?? 'forbidden', outlook };
-}
-
-async function noLeaseFor(
-  { client, namespace }: Cluster,
-  name: string,
+async function readStake(
+  client: Client,
+  lease: Lease,
   env: Environment,
-): Promise<Error> {
-  const pod = await client.pods(namespace).get(name).catch(unlessForbidden);
-  const outlook =
-    pod && givesConsent(pod.metadata.labels) && (await outlookIn(client, namespace, env));
-  const danger =
-    outlook && forecastPod(pod, undefined, outlook, client.now()).kind === 'due'
-      ? `, but is labelled for reaping, so it ${willOrMay(outlook)} be reaped unless it gets one: "kubectl lease keep pod/${name}" saves it`
-      : '';
-  return new Error(`pod ${name} has no Lease${danger}`);
+): Promise<Stake | undefined> {
+  const { name, namespace = '' } = lease.metadata;
+  if (!isKind(lease, 'pod', 'owner')) return undefined;
+  const status = await readReaperStatus(client, env, namespace);
+  const owned = isKind(lease, 'owner') && (await readOwned(client, [lease])).get(lease);
+  if (owned) return { status, owned };
+  const pod = await client
+    .pods(namespace)
+    .find(name)
+    .then((found) => found ?? ('missing' as const), unlessForbidden);
+  return { status, pod: pod ?? 'forbidden' };
 }
 
 export const describe = defineCommand({
@@ -75,17 +57,15 @@ export const describe = defineCommand({
     const [target, { client, namespace }] = await openTarget(invocation, invocation.flags.key);
     const leases = client.leases(namespace);
     const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
-    if (!found) throw await noLeaseFor({ client, namespace }, target.name, invocation.env);
+    if (!found) {
+      const pod = await client.pods(namespace).get(target.name).catch(unlessForbidden);
+      const doom = pod && (await describeDoom(client, invocation.env, pod));
+      throw new Error(`pod ${target.name} has no Lease${doom ? `, but ${doom}` : ''}`);
+    }
     const lease = checkTarget(target, found);
     const seen = firstObserved(lease, client.now());
     await confirmServerTime(client, [seen]);
-    const podFacts = isKind(lease, 'pod')
-      ? await podFactsOf(client, lease, invocation.env)
-      : undefined;
-    const owned = isKind(lease, 'owner') && (await readOwned(client, [lease])).get(lease);
-    const ownerFacts = owned
-      ? { owned, outlook: await outlookIn(client, namespace, invocation.env) }
-      : undefined;
+    const stake = await readStake(client, lease, invocation.env);
     const labelSelector = slotsAndTicketsSelector(target.name);
     const slotsAndTickets = await leases.list({ labelSelector }).catch(unlessForbidden);
     const fieldSelector = `involvedObject.name=${target.name}`;
@@ -95,12 +75,12 @@ export const describe = defineCommand({
     const description = {
       seen,
       holderPod,
-      podFacts,
-      ownerFacts,
+      stake,
       slotsAndTickets: slotsAndTickets?.items.map((item) => firstObserved(item, now)),
       events: events?.items.filter(
         ({ involvedObject, source }) =>
-          involvedObject?.uid === lease.metadata.uid || (podFacts && source?.component === PRODUCT),
+          involvedObject?.uid === lease.metadata.uid ||
+          (isKind(lease, 'pod') && source?.component === PRODUCT),
       ),
     };
     const { output } = invocation.flags;

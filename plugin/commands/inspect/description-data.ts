@@ -9,7 +9,13 @@ import { successesOf } from '../../../shared/lock/rules/once.js';
 import { slotsOf } from '../../../shared/lock/rules/slots.js';
 import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import { clusterTimeMs, type Now } from '../../../shared/time/now.js';
-import { eventsInOrder, summaryText, timeOfEvent, type Description } from './description.js';
+import {
+  eventsInOrder,
+  ownedIn,
+  summaryText,
+  timeOfEvent,
+  type Description,
+} from './description.js';
 import { heldMs } from './lease-table.js';
 
 function seconds(ms: number | undefined): number | null {
@@ -37,7 +43,7 @@ function holding(seen: ObservedLease, now: Now): object {
 
 /** Every field is always there. It is null if it has no value, or the caller may not read it. */
 export function descriptionData(description: Description, now: Now): object {
-  const { seen, holderPod, ownerFacts, slotsAndTickets, events } = description;
+  const { seen, holderPod, slotsAndTickets, events } = description;
   const { lease } = seen;
   const { name, namespace, labels = {}, ownerReferences = [], creationTimestamp } = lease.metadata;
   const slots = slotsAndTickets && [
@@ -56,8 +62,8 @@ export function descriptionData(description: Description, now: Now): object {
     key: keyTextOf(lease) ?? null,
     succeededOnce: successesOf(lease),
     owners: ownerReferences.map(({ kind, name }) => ({ kind, name })),
-    dependents: ownerFacts?.owned.titles ?? [],
-    unlistedKinds: ownerFacts?.owned.unread ?? [],
+    dependents: ownedIn(description)?.titles ?? [],
+    unlistedKinds: ownedIn(description)?.unread ?? [],
     labels,
     creationTimestamp,
     slotCount: slotsOf(lease),

@@ -13,15 +13,13 @@ import { formatDuration } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
 import { escapeText } from '../../output/escape.js';
 import { Table } from '../../output/table.js';
-import type { Outlook } from '../../reaping/outlook.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
-import { ownedTitles, ownerSummary, type Owned } from './owned.js';
-import { summaryOf, type PodFacts } from './summary.js';
+import { ownedTitles, type Owned } from './owned.js';
+import { summaryOf, type Stake } from './summary.js';
 
 export interface Description {
   readonly seen: ObservedLease;
-  readonly ownerFacts?: { readonly owned: Owned; readonly outlook: Outlook } | undefined;
-  readonly podFacts: PodFacts | undefined;
+  readonly stake: Stake | undefined;
   /** The lock's other slots and its tickets. Undefined if the caller may not list them. */
   readonly slotsAndTickets: readonly ObservedLease[] | undefined;
   readonly events: readonly Event[] | undefined;
@@ -106,11 +104,12 @@ function recentHolders({ seen }: Description, now: Now): string {
 }
 
 export function summaryText(description: Description, now: Now): string {
-  const { seen, podFacts, ownerFacts, events = [] } = description;
-  const summary = ownerFacts
-    ? ownerSummary(seen, ownerFacts, events, now)
-    : summaryOf(seen, podFacts, events, now);
-  return summary + slotsSummary(description, now);
+  const { seen, stake, events } = description;
+  return summaryOf(seen, stake, events, now) + slotsSummary(description, now);
+}
+
+export function ownedIn({ stake }: Description): Owned | undefined {
+  return stake && 'owned' in stake ? stake.owned : undefined;
 }
 
 export function timeOfEvent(event: Event): string {
@@ -122,7 +121,9 @@ export function eventsInOrder(events: readonly Event[] | undefined): Event[] | u
 }
 
 export function formatDescription(description: Description, now: Now): string {
-  const { ownerFacts, slotsAndTickets, events } = description;
+  const { slotsAndTickets, events } = description;
+  const owned = ownedIn(description);
+  const dependents = owned && ownedTitles(owned).map((title) => [title]);
   const waiters =
     slotsAndTickets &&
     queueOf(slotsAndTickets, now).map(({ lease }, index) => [
@@ -140,13 +141,7 @@ export function formatDescription(description: Description, now: Now): string {
     `${escapeText(summaryText(description, now))}\n\n`,
     fields(description, now),
     slots(description, now),
-    ownerFacts
-      ? section(
-          'Dependents',
-          ['NAME'],
-          ownedTitles(ownerFacts.owned).map((title) => [title]),
-        )
-      : '',
+    dependents ? section('Dependents', ['NAME'], dependents) : '',
     section('Waiters', ['PLACE', 'HOLDER', 'WAITING', 'REASON'], waiters),
     recentHolders(description, now),
     section('Events', ['REASON', 'AGE', 'MESSAGE'], happenings),

@@ -2,105 +2,59 @@
 
 import type { Event } from '../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
-import { backingOf, isKind, isReleasedHeartbeat } from '../../../shared/lease/kind.js';
-import { REAP_LABEL } from '../../../shared/lease/labels.js';
-import { statusOf, type ObservedLease } from '../../../shared/lease/state.js';
+import { backingOf, isReleasedHeartbeat } from '../../../shared/lease/kind.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import type { ObservedLease } from '../../../shared/lease/state.js';
 import { consentIn } from '../../../shared/reaping/consent.js';
-import { forecastPod, type Spared } from '../../../shared/reaping/forecast.js';
-import { describeExpiry, describeHolding, howToConsent } from '../../../shared/store/wording.js';
-import { formatWait } from '../../../shared/text/duration.js';
+import type { ReaperStatus } from '../../../shared/reaping/forecast.js';
+import { describeHolding, howToConsent } from '../../../shared/store/wording.js';
 import type { Now } from '../../../shared/time/now.js';
-import {
-  describeDelay,
-  lastWordOn,
-  obstacleIn,
-  UNKNOWN_REAPER,
-  type Outlook,
-} from '../../reaping/outlook.js';
+import { describeSilence, explain, listTitles } from '../../reaping/explain.js';
+import { ownedTitles, type Owned } from './owned.js';
 
-export interface PodFacts {
+interface PodStake {
+  readonly status: ReaperStatus;
   readonly pod: KubeObject | 'missing' | 'forbidden';
-  readonly outlook: Outlook;
 }
 
-/** "will" takes a reaper that is seen to work, and a Namespace that is seen to have no veto. */
-export function willOrMay(outlook: Outlook): 'will' | 'may' {
-  const isKnown = outlook.reaper.state === 'running' && outlook.namespaceLabels;
-  return isKnown && !obstacleIn(outlook) ? 'will' : 'may';
-}
-
-function sparedSummary(
-  { why }: Spared,
-  { metadata }: KubeObject,
-  outlook: Outlook,
-  timing: string,
-): string {
-  const { name, labels } = metadata;
-  const { namespace, namespaceLabels } = outlook;
-  const stays = `pod ${name} will not be reaped`;
-  switch (why) {
-    case 'terminating':
-      return `pod ${name} is terminating`;
-    case 'vetoed':
-      return `${stays}: namespace ${namespace} is labelled ${REAP_LABEL}=never`;
-    case 'paused for ever':
-      return `${stays} until "kubectl lease reaper resume"`;
-    case 'no Lease':
-      return `${stays} until its Lease is stamped, though its heartbeat ${timing}`;
-    case 'no consent': {
-      const isUnknown = namespaceLabels === undefined && consentIn(labels) === undefined;
-      const unless = isUnknown ? ', unless its Namespace consents' : '';
-      return `${stays}${unless}, though its heartbeat ${timing}; to consent: ${howToConsent(namespace, name)}`;
-    }
-  }
-}
+/** What the reaper may delete when a Lease expires. */
+export type Stake = PodStake | { readonly status: ReaperStatus; readonly owned: Owned };
 
 function podSummary(
-  seen: ObservedLease,
-  { pod, outlook }: PodFacts,
-  events: readonly Event[],
+  lease: Lease,
+  { pod, status }: PodStake,
+  events: readonly Event[] | undefined,
   now: Now,
 ): string {
-  const { lease } = seen;
   const { name } = lease.metadata;
-  const timing = describeExpiry(statusOf(seen, now).remainingMs);
-  if (pod === 'missing') return `pod ${name} is gone, and this Lease is left over`;
-  if (pod === 'forbidden')
-    return `the heartbeat of pod ${name} ${timing}; you may not read the pod's consent`;
+  const what = `pod ${name}`;
+  const silence = describeSilence({ kind: 'pod', object: lease, lease }, now);
+  if (pod === 'missing') return `${what} is gone, and this Lease is left over`;
+  if (pod === 'forbidden') return `${silence}; you may not read the pod's consent`;
   if ((backingOf(lease).podUid ?? pod.metadata.uid) !== pod.metadata.uid) {
     return `this Lease belongs to an earlier pod named ${name}, and cannot get the present one reaped`;
   }
-  const forecast = forecastPod(pod, lease, outlook, now);
-  const modal = willOrMay(outlook);
-  if (isReleasedHeartbeat(lease) && (forecast.kind === 'due' || forecast.why === 'no Lease')) {
-    const fate =
-      forecast.kind === 'due'
-        ? `${modal} be reaped unless it gets a heartbeat`
-        : 'will not be reaped';
-    return `this Lease was released, so pod ${name} counts as having none, and ${fate}`;
-  }
-  if (forecast.kind === 'spare') return sparedSummary(forecast, pod, outlook, timing);
-  const { action, inMs } = forecast;
-  const obstacle =
-    obstacleIn(outlook) ??
-    describeDelay(forecast, outlook, now) ??
-    (inMs === 0 && lastWordOn(pod, lease, events, outlook.reaper));
-  if (obstacle) return `the heartbeat of pod ${name} ${timing}, but ${obstacle}`;
-  const verb = action === 'evict' ? 'evicted' : 'reaped';
-  const doubt =
-    outlook.reaper.state === 'unknown' ? UNKNOWN_REAPER : "you cannot read its Namespace's veto";
-  const caveat = modal === 'may' ? `; ${doubt}` : '';
-  if (inMs > 0)
-    return `pod ${name} ${modal} be ${verb} in ${formatWait(inMs)} unless renewed${caveat}`;
-  return `pod ${name} ${caveat ? 'may' : 'is due to'} be ${verb}: its heartbeat ${timing}${caveat}`;
+  const subject = { kind: 'pod', object: pod, lease } as const;
+  const { spared, sentence } = explain(subject, status, now, { what, events });
+  if (isReleasedHeartbeat(lease)) return `this Lease was released, and counts as none: ${sentence}`;
+  if (spared === 'no Lease') return `${what} will not be reaped until its Lease is stamped`;
+  if (spared !== 'no consent') return sentence;
+  const isUnknown = !status.namespaceLabels && consentIn(pod.metadata.labels) === undefined;
+  const unless = isUnknown ? ', unless its Namespace consents' : '';
+  return `${what} will not be reaped${unless}, though ${silence}; to consent: ${howToConsent(status.namespace, name)}`;
 }
 
 export function summaryOf(
   seen: ObservedLease,
-  facts: PodFacts | undefined,
-  events: readonly Event[],
+  stake: Stake | undefined,
+  events: readonly Event[] | undefined,
   now: Now,
 ): string {
-  if (facts && isKind(seen.lease, 'pod')) return podSummary(seen, facts, events, now);
-  return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
+  const { lease } = seen;
+  const { name } = lease.metadata;
+  if (!stake) return `lease ${name} is ${describeHolding(seen, now)}`;
+  if ('pod' in stake) return podSummary(lease, stake, events, now);
+  if (lease.metadata.deletionTimestamp) return `lease ${name} is being deleted`;
+  const what = listTitles(ownedTitles(stake.owned)) || `lease ${name}, which owns nothing now,`;
+  return explain({ kind: 'owner', lease }, stake.status, now, { what, events }).sentence;
 }

@@ -121,7 +121,7 @@ describe('describe', () => {
     await makePod('doomed', { labels: { [REAP_LABEL]: 'true' } });
     const said = async (name: string) => (await exits(1, `describe pod/${name} ${ADMIN}`)).stderr;
     expect(await said('plain')).to.equal('error: pod plain has no Lease\n');
-    expect(await said('doomed')).to.include('will be reaped unless it gets one');
+    expect(await said('doomed')).to.include('unless it gets a heartbeat');
     expect(await said('typo')).to.include('pods "typo" not found');
   });
 

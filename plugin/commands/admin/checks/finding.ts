@@ -1,3 +1,4 @@
+import type { ObservedServer } from '../../../../shared/reaping/forecast.js';
 import type { ReaperReport, WebhookNames } from '../../../../shared/reaping/report.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
@@ -16,6 +17,7 @@ export interface Caller {
 
 export interface Checkup extends Caller {
   readonly serverNamespace: string;
+  readonly server: ObservedServer | undefined;
   /** What the last leader said of itself, if the caller may read that. */
   readonly report: ReaperReport | undefined;
   /** The caller may not look for the server, so the other fields are only the defaults. */

@@ -29,18 +29,19 @@ async function findByWebhook(
 }
 
 export async function locate(caller: Caller, named: string | undefined): Promise<Checkup> {
-  const survey = await findServers(caller.client, named, caller.namespace);
-  const server = reaperFor(survey, caller.namespace).server ?? survey.servers[0];
+  const search = await findServers(caller.client, named, caller.namespace);
+  const server = reaperFor(search, caller.namespace).server ?? search.servers[0];
   const report = server?.report;
   const found =
-    report || !survey.isComplete
+    report || !search.isComplete
       ? undefined
       : await findByWebhook(caller, server?.namespace ?? named);
   return {
     ...caller,
     serverNamespace: server?.namespace ?? found?.namespace ?? named ?? PRODUCT,
+    server,
     report,
-    isGuess: !server && !found && !survey.isComplete,
+    isGuess: !server && !found && !search.isComplete,
     webhook: report ? report.webhook : (found?.names ?? USUAL),
   };
 }

@@ -4,7 +4,6 @@ import { Wait } from '../../../../shared/kube/wait.js';
 import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.js';
 import {
   LEADER_LEASE,
-  PAUSE_ALL_LEASE,
   PAUSE_LEASE,
   PROBE_LEASE,
   REAP_LABEL,
@@ -16,8 +15,8 @@ import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
-import { namespaceLabels } from '../../heartbeat/arming.js';
-import { describeRestraints, restraintsOn } from '../reaper/restraints.js';
+import { readNamespaceLabels } from '../../../reaping/reaper-status.js';
+import { describeRestraints, restraintsOn } from '../../../reaping/restraints.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
 /** A live leader renews every second, so several times in this period. */
@@ -39,7 +38,7 @@ export async function checkWebhook(checkup: Checkup): Promise<Finding> {
     (name) => served.includes(name) && !isExempt(name, serverNamespace),
   );
   if (!namespace) return { grade: 'skip', text: 'the server works in no namespace that it stamps' };
-  if (forbidsStamp(await namespaceLabels(client, namespace))) {
+  if (forbidsStamp(await readNamespaceLabels(client, namespace))) {
     return {
       grade: 'skip',
       text: `namespace ${namespace} has opted out of stamping: choose another with -n`,
@@ -63,7 +62,7 @@ export async function checkWebhook(checkup: Checkup): Promise<Finding> {
 
 /** For a leader that is renewing its Lease. */
 async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
-  const { client, namespace, serverNamespace } = checkup;
+  const { client, namespace, server } = checkup;
   const text = `${quote(holderOf(leader))} leads`;
   const problems = reportOf(leader)?.problems.map((problem) => problem.text) ?? [];
   if (problems.length > 0) {
@@ -79,12 +78,9 @@ async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
       fix: "remove the server's --dry-run",
     };
   }
-  const pauses = await Promise.all([
-    client.leases(namespace).find(PAUSE_LEASE).catch(unlessForbidden),
-    client.leases(serverNamespace).find(PAUSE_ALL_LEASE).catch(unlessForbidden),
-  ]);
-  const found = pauses.filter((lease) => lease !== undefined);
-  const restraints = describeRestraints(restraintsOn(undefined, [leader], found, client.now()));
+  const pause = await client.leases(namespace).find(PAUSE_LEASE).catch(unlessForbidden);
+  const servers = server ? [server] : [];
+  const restraints = describeRestraints(restraintsOn(undefined, servers, [pause], client.now()));
   if (restraints.length === 0) return ok(text);
   const fix = 'see "kubectl lease reaper status -A"; "kubectl lease reaper resume" ends it';
   return { grade: 'warn', text: `${text}, but is ${restraints.join(', and ')}`, fix };

@@ -5,13 +5,14 @@ import { withLabels } from '../../../../shared/kube/objects.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
 import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
+import { pauseFrom, type ReaperStatus } from '../../../../shared/reaping/forecast.js';
 import { resumed } from '../../../../shared/reaping/pause.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
 import { taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { Refusal } from '../../../../shared/store/errors.js';
-import { findServers, reaperFor, type Reaper } from '../../../../shared/store/servers.js';
+import { findServers, reaperFor } from '../../../../shared/store/servers.js';
 import { withLease } from '../../../../shared/store/update.js';
 import { describeHolding } from '../../../../shared/store/wording.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
@@ -21,12 +22,8 @@ import { defineCommand, type Invocation } from '../../../cli/command.js';
 import { allNamespaces, reason, WRITE_FLAGS } from '../../../cli/common-flags.js';
 import { EXIT } from '../../../cli/exit.js';
 import { formatOne } from '../../../output/objects.js';
-import {
-  describePause,
-  findPauseOfAll,
-  namedServer,
-  SERVER_FLAGS,
-} from '../../../reaping/outlook.js';
+import { describePause } from '../../../reaping/explain.js';
+import { namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
 
 const FLAGS = { 'all-namespaces': allNamespaces, ...SERVER_FLAGS, ...WRITE_FLAGS };
 type Request = Invocation<Values<typeof FLAGS>>;
@@ -35,7 +32,7 @@ interface Scope {
   readonly client: Client;
   /** For messages. */
   readonly where: string;
-  readonly reaper: Reaper;
+  readonly reaper: Pick<ReaperStatus, 'state' | 'server'>;
   readonly name: string;
   /** The namespaces in which to write the Lease. */
   readonly homes: readonly string[];
@@ -46,8 +43,8 @@ async function scopeOf(request: Request): Promise<Scope> {
   const { client, namespace } = openCluster(request);
   const named = namedServer(env, flags['server-namespace']);
   const wanted = flags['all-namespaces'] ? undefined : namespace;
-  const survey = await findServers(client, named, wanted);
-  const reaper = reaperFor(survey, wanted);
+  const search = await findServers(client, named, wanted);
+  const reaper = reaperFor(search, wanted);
   if (wanted) {
     return { client, reaper, where: `in namespace ${wanted}`, name: PAUSE_LEASE, homes: [wanted] };
   }
@@ -57,7 +54,7 @@ async function scopeOf(request: Request): Promise<Scope> {
       "-A needs the right to read and write Leases in the server's namespace: name that with --server-namespace, or leave out -A for one namespace",
     );
   }
-  const homes = survey.servers.map((server) => server.namespace);
+  const homes = search.servers.map((server) => server.namespace);
   if (homes.length === 0) {
     throw new Refusal(`no reaper has run in ${named ? `namespace ${named}` : 'this cluster'}`);
   }
@@ -105,7 +102,7 @@ export const pause = defineCommand({
     if (seconds === undefined) throw new InputError('--for is required, such as --for 2h');
     const scope = await scopeOf(request);
     const { client, reaper, where } = scope;
-    if (reaper.state === 'running' && reaper.server.isOutdated) {
+    if (reaper.state === 'running' && reaper.server?.isOutdated) {
       throw new Refusal(
         `the reaper in namespace ${reaper.server.namespace} is too old to obey a pause: upgrade it, or scale it to zero`,
       );
@@ -150,10 +147,8 @@ export const resume = defineCommand({
     if (reaper.state === 'unknown') {
       streams.warn('you cannot see whether the whole cluster is paused, which would still apply');
     } else if (!flags['all-namespaces']) {
-      const still = describePause(
-        { pauses: [await findPauseOfAll(client, reaper.server)] },
-        client.now(),
-      );
+      const now = client.now();
+      const still = describePause(pauseFrom([reaper.server?.pause], now).untilMs, now);
       if (still) streams.warn(`${still} in the whole cluster: -A ends that`);
     }
     return print(request, leases, `reaping resumed ${where}`);

@@ -9,15 +9,10 @@ import type { Lease } from '../../../../shared/lease/lease.js';
 import { isFree } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { consentIn } from '../../../../shared/reaping/consent.js';
+import type { Reapable, ReaperStatus } from '../../../../shared/reaping/forecast.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { settleClocks } from '../../../../shared/store/server-time.js';
-import {
-  findServers,
-  reaperFor,
-  type Reaper,
-  type Server,
-  type Survey,
-} from '../../../../shared/store/servers.js';
+import { findServers, reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
 import { formatWait } from '../../../../shared/text/duration.js';
 import type { Now } from '../../../../shared/time/now.js';
 import { openCluster } from '../../../cli/cluster.js';
@@ -27,19 +22,25 @@ import { EXIT } from '../../../cli/exit.js';
 import { serialise } from '../../../output/objects.js';
 import type { Streams } from '../../../output/streams.js';
 import { Table } from '../../../output/table.js';
-import {
-  findPauseOfAll,
-  leaderOf,
-  namedServer,
-  SERVER_FLAGS,
-  type Outlook,
-} from '../../../reaping/outlook.js';
-import { readOwned } from '../../inspect/owned.js';
-import { describeRestraints, restraintsOn, type Restraints } from './restraints.js';
-import { leaseRow, ownerRow, podRow, type Row } from './rows.js';
+import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
+import { describeRestraints, restraintsOn, type Restraints } from '../../../reaping/restraints.js';
+import { namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
+import { ownedTitles, readOwned } from '../../inspect/owned.js';
+
+interface Row {
+  readonly namespace: string;
+  readonly kind: 'Pod' | 'Lease';
+  readonly name: string;
+  readonly action: Explanation['action'];
+  /** Unless it is renewed. 0 if it is overdue, and null if it is not going to happen. */
+  readonly inSeconds: number | null;
+  readonly why: string;
+  /** For a Lease that owns objects: what goes with it. */
+  readonly dependents?: readonly string[];
+}
 
 interface Status extends Restraints {
-  readonly state: Reaper['state'] | 'paused' | 'braked';
+  readonly state: ReaperStatus['state'] | 'paused' | 'braked';
   readonly serverNamespace: string | undefined;
   /** Absent unless the server is confined. */
   readonly namespaces: readonly string[] | undefined;
@@ -60,9 +61,8 @@ async function readCollectable(
   client: Client,
   wanted: string | undefined,
   all: readonly Lease[],
-  { server }: Reaper,
+  labelSelector: string | undefined,
 ): Promise<Lease[]> {
-  const labelSelector = server?.report?.gcSelector;
   const selected = labelSelector ? (await client.leases(wanted).list({ labelSelector })).items : [];
   const keys = new Set(selected.map(keyOf));
   return all
@@ -84,12 +84,10 @@ function byObject(events: readonly Event[]): Map<string | undefined, Event[]> {
 
 async function readStatus(
   client: Client,
-  survey: Survey,
+  search: ServerSearch,
   wanted: string | undefined,
 ): Promise<Status> {
-  const reaper = reaperFor(survey, wanted);
-  const servers: readonly (Server | undefined)[] = wanted ? [reaper.server] : survey.servers;
-  const [leases, pods, namespaces, events, pausesOfAll] = await Promise.all([
+  const [leases, pods, namespaces, events] = await Promise.all([
     client.leases(wanted).list({}),
     client.pods(wanted).list({}),
     readNamespaces(client, wanted),
@@ -97,9 +95,9 @@ async function readStatus(
       .events(wanted)
       .list({ fieldSelector: `source=${PRODUCT}` })
       .catch(unlessForbidden),
-    Promise.all(servers.map((server) => findPauseOfAll(client, server))),
   ]);
-  const collectable = await readCollectable(client, wanted, leases.items, reaper);
+  const gcSelector = reaperFor(search, wanted).server?.report?.gcSelector;
+  const collectable = await readCollectable(client, wanted, leases.items, gcSelector);
   const owners = await readOwned(
     client,
     leases.items.filter((lease) => isKind(lease, 'owner')),
@@ -108,67 +106,73 @@ async function readStatus(
   const now = client.now();
   const leaseAt = new Map(leases.items.map((lease) => [keyOf(lease), lease]));
   const labelsOf = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
-  const outlookFor = ({ metadata: { namespace = '' } }: KubeObject): Outlook => {
-    const own = reaperFor(survey, namespace);
-    const pauses = [
-      leaseAt.get(`${namespace}/${PAUSE_LEASE}`),
-      pausesOfAll[servers.indexOf(own.server)],
-    ];
+  const eventsOn = byObject(events?.items ?? []);
+  const rowOf = (subject: Reapable): Row => {
+    const { metadata } = subject.kind === 'pod' ? subject.object : subject.lease;
+    const { namespace = '', name, uid } = metadata;
+    const pause = leaseAt.get(`${namespace}/${PAUSE_LEASE}`);
+    const place = { namespace, namespaceLabels: labelsOf.get(namespace), pause };
+    const status = { ...place, ...reaperFor(search, namespace) };
+    const { action, inMs, why } = explain(subject, status, now, { events: eventsOn.get(uid) });
+    const inSeconds = inMs === undefined ? null : Math.ceil(inMs / 1000);
     return {
       namespace,
-      namespaceLabels: labelsOf.get(namespace),
-      reaper: own,
-      leader: leaderOf(own),
-      pauses,
+      kind: subject.kind === 'pod' ? 'Pod' : 'Lease',
+      name,
+      action,
+      inSeconds,
+      why,
     };
   };
-  const eventsOn = byObject(events?.items ?? []);
-  const podRows = pods.items.flatMap((pod) => {
-    const lease = leaseAt.get(keyOf(pod));
-    if (!consentIn(pod.metadata.labels) && !(lease && isKind(lease, 'pod'))) return [];
-    return podRow(pod, lease, eventsOn.get(pod.metadata.uid) ?? [], outlookFor(pod), now);
-  });
   const items = [
-    ...podRows,
-    ...[...owners].map(([lease, owned]) =>
-      ownerRow(lease, owned, eventsOn.get(lease.metadata.uid) ?? [], outlookFor(lease), now),
-    ),
-    ...collectable.map((lease) => leaseRow(lease, outlookFor(lease), now)),
+    ...pods.items.flatMap((pod) => {
+      const lease = leaseAt.get(keyOf(pod));
+      const isListed = consentIn(pod.metadata.labels) ?? (lease && isKind(lease, 'pod'));
+      return isListed ? rowOf({ kind: 'pod', object: pod, lease }) : [];
+    }),
+    ...[...owners].map(([lease, owned]) => {
+      const [row, dependents] = [rowOf({ kind: 'owner', lease }), ownedTitles(owned)];
+      return {
+        ...row,
+        dependents,
+        why: `${row.why}; it owns ${listTitles(dependents) || 'nothing'}`,
+      };
+    }),
+    ...collectable.map((lease) => rowOf({ kind: 'collected', lease })),
   ];
-
-  const ownPauses = leases.items.filter(({ metadata }) => metadata.name === PAUSE_LEASE);
-  const pauseLeases = [...ownPauses, ...pausesOfAll.filter((lease) => lease !== undefined)];
+  const pauseLeases = leases.items.filter(({ metadata }) => metadata.name === PAUSE_LEASE);
   const soonest = ({ inSeconds }: Row): number => inSeconds ?? Number.MAX_VALUE;
   items.sort((a, b) => soonest(a) - soonest(b));
-  return { ...summarise(survey, wanted, pauseLeases, now), items };
+  return { ...summarise(search, wanted, pauseLeases, now), items };
 }
 
 function summarise(
-  survey: Survey,
+  search: ServerSearch,
   wanted: string | undefined,
   pauseLeases: readonly Lease[],
   now: Now,
 ): Omit<Status, 'items'> {
-  const reaper = reaperFor(survey, wanted);
-  const live = survey.servers.filter((server) =>
-    wanted ? server.leader === leaderOf(reaper) : server.state !== 'absent',
+  const reaper = reaperFor(search, wanted);
+  const live = search.servers.filter((server) =>
+    wanted ? server === reaper.server : server.state !== 'absent',
   );
-  const leaders = live.map(({ leader }) => leader);
-  const restraints = restraintsOn(wanted, leaders, pauseLeases, now);
+  const restraints = restraintsOn(wanted, live, pauseLeases, now);
   const problems = live
     .flatMap(({ report }) => report?.problems ?? [])
     .filter(({ namespace }) => wanted === undefined || (namespace ?? wanted) === wanted);
+  // A server that is confined to other namespaces explains why none runs here.
+  const server = reaper.server ?? reaperFor(search, undefined).server;
   return {
-    state: stateOf(reaper, restraints, wanted),
-    serverNamespace: reaper.server?.namespace,
-    namespaces: reaper.server?.report?.namespaces,
+    state: stateOf(reaper.state, restraints, wanted),
+    serverNamespace: server?.namespace,
+    namespaces: server?.report?.namespaces,
     ...restraints,
     problems: problems.map(({ text }) => text),
   };
 }
 
 function stateOf(
-  { state }: Reaper,
+  state: ReaperStatus['state'],
   { pauses, holds }: Restraints,
   wanted: string | undefined,
 ): Status['state'] {
@@ -220,8 +224,8 @@ export const status = defineCommand({
     const { flags, streams, env } = invocation;
     const { client, namespace } = openCluster(invocation);
     const wanted = flags['all-namespaces'] ? undefined : namespace;
-    const survey = await findServers(client, namedServer(env, flags['server-namespace']), wanted);
-    const found = await readStatus(client, survey, wanted);
+    const search = await findServers(client, namedServer(env, flags['server-namespace']), wanted);
+    const found = await readStatus(client, search, wanted);
     if (flags.output) streams.write(serialise(flags.output, found));
     else print(streams, found, wanted === undefined);
     return EXIT.ok;

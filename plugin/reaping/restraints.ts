@@ -1,13 +1,13 @@
-// The pauses and the holds that are in force, as `reaper status` and `doctor` show them.
+// The pauses, and the brake's engagements, that are in force, as `reaper status` and `doctor` show them.
 
-import { brakeStateOf } from '../../../../shared/reaping/brake.js';
-import { holdsOf, pauseFrom } from '../../../../shared/reaping/forecast.js';
-import { PAUSE_ALL_LEASE } from '../../../../shared/lease/labels.js';
-import type { Lease } from '../../../../shared/lease/lease.js';
-import { holderOf, reasonOf } from '../../../../shared/lease/state.js';
-import { formatWait } from '../../../../shared/text/duration.js';
-import { quote } from '../../../../shared/text/input-error.js';
-import type { Now } from '../../../../shared/time/now.js';
+import { brakeStateOf } from '../../shared/reaping/brake.js';
+import { engagementsOf, pauseFrom, type ObservedServer } from '../../shared/reaping/forecast.js';
+import { PAUSE_ALL_LEASE } from '../../shared/lease/labels.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import { holderOf, reasonOf } from '../../shared/lease/state.js';
+import { formatWait } from '../../shared/text/duration.js';
+import { quote } from '../../shared/text/input-error.js';
+import type { Now } from '../../shared/time/now.js';
 
 interface InForce {
   /** Absent for the whole cluster. */
@@ -27,10 +27,13 @@ function scopeOf({ metadata }: Lease): string | undefined {
 /** Those that bear on `wanted`, or on any namespace. */
 export function restraintsOn(
   wanted: string | undefined,
-  leaders: readonly Lease[],
-  pauseLeases: readonly Lease[],
+  servers: readonly ObservedServer[],
+  ownPauses: readonly (Lease | undefined)[],
   now: Now,
 ): Restraints {
+  const pauseLeases = [...ownPauses, ...servers.map(({ pause }) => pause)].filter(
+    (lease) => lease !== undefined,
+  );
   const secondsTo = (ms: number): number => Math.ceil((ms - now.monotonicMs) / 1000);
   const applies = ({ namespace, endsInSeconds }: InForce): boolean =>
     endsInSeconds > 0 && (wanted === undefined || (namespace ?? wanted) === wanted);
@@ -42,8 +45,8 @@ export function restraintsOn(
     by: holderOf(lease),
     reason: reasonOf(lease),
   }));
-  const holds = leaders
-    .flatMap((leader) => holdsOf(leader, now))
+  const holds = servers
+    .flatMap((server) => engagementsOf(server, now))
     .filter(({ returned }) => !returned)
     .map((hold) => {
       const { namespace, silent } = hold;
