@@ -2,6 +2,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: kubectl-lease
+  annotations:
+    # Without this AKS edits namespaceSelector, and the next server-side apply is a conflict.
+    admissions.enforcer/disabled: 'true'
 webhooks:
   - name: stamp.kubectl-lease.io
     admissionReviewVersions: [v1]

@@ -13,6 +13,8 @@ export const KUBERNETES_VERSION = '1.34.3';
 /** The version that kubeadm installs with this Kubernetes. */
 export const ETCD_VERSION = '3.6.5';
 export const HELM_VERSION = '4.2.0';
+/** The chart and the recipes are tested with each. */
+export const HELM_VERSIONS = ['3.19.0', HELM_VERSION];
 
 const DOWNLOAD_TIMEOUT_MS = 15 * 60_000;
 const KUBERNETES_PROGRAMS = [
@@ -109,10 +111,11 @@ export async function downloadEtcd(
 
 export async function downloadHelm(
   bin: string,
+  version: string,
   { platform, arch, sites, report }: Download,
 ): Promise<void> {
   const folder = `${platform}-${goArch(arch)}`;
-  const url = `${sites.helm}/helm-v${HELM_VERSION}-${folder}.tar.gz`;
+  const url = `${sites.helm}/helm-v${version}-${folder}.tar.gz`;
   report(`Downloading ${url}`);
   const path = join(bin, 'helm.tar.gz');
   await download(url, (await checksums(`${url}.sha256sum`))[0]?.[0], path);

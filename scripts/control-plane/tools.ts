@@ -220,14 +220,19 @@ export async function findTools(search: Search = {}): Promise<Tools> {
   );
 }
 
-/** Only the tests need Helm, so it is installed apart from the control plane. */
-export async function findHelm(search: Search = {}): Promise<Tools> {
+/**
+ * Only the tests need Helm, so it is installed apart from the control plane. Without `version`, any
+ * that the user has will do.
+ */
+export async function findHelm(search: Search & { version?: string } = {}): Promise<Tools> {
   const { env = process.env, platform = process.platform, arch = process.arch } = search;
   const { sites = OFFICIAL_SITES, report = console.error } = search;
+  const { version = HELM_VERSION } = search;
   const names = ['helm'];
-  const home = join(cacheOf(env), `helm-${HELM_VERSION}`);
+  const home = join(cacheOf(env), `helm-${version}`);
   const chosen = env.KUBECTL_LEASE_TOOLS ? [env.KUBECTL_LEASE_TOOLS] : [];
-  const found = allIn([...chosen, ...pathOf(env), join(home, 'bin')], names);
+  const own = search.version ? [] : [...chosen, ...pathOf(env)];
+  const found = allIn([...own, join(home, 'bin')], names);
   if (found) return found;
 
   const sources = new Map<string, Install>();
@@ -235,17 +240,17 @@ export async function findHelm(search: Search = {}): Promise<Tools> {
     const installer = which(name, pathOf(env));
     if (!installer) continue;
     sources.set(`conda-forge, with ${name}`, (staging) =>
-      installFromConda(installer, [`kubernetes-helm=${HELM_VERSION}`], staging, env),
+      installFromConda(installer, [`kubernetes-helm=${version}`], staging, env),
     );
   }
   sources.set('the official release', async (staging) => {
     mkdirSync(join(staging, 'bin'));
-    await downloadHelm(join(staging, 'bin'), { platform, arch, sites, report });
+    await downloadHelm(join(staging, 'bin'), version, { platform, arch, sites, report });
   });
   return installFromFirst(
     sources,
     { home, names },
-    (source) => report(`Installing Helm ${HELM_VERSION} into ${home} from ${source}`),
-    'The tests need helm. Put it on PATH, or install micromamba and try again.',
+    (source) => report(`Installing Helm ${version} into ${home} from ${source}`),
+    `The tests need helm. Put it ${search.version ? `in ${home}/bin` : 'on PATH'}, or install micromamba and try again.`,
   );
 }

@@ -2,6 +2,6 @@
 {{- range list "service-monitor" "prometheus-rule" }}
 ---
 {{ omit (printf "alerts/%s.yaml" . | $.Files.Get | fromYaml) "metadata" | toYaml }}
-{{ include "kubectl-lease.metadata" (list $ "" $.Release.Namespace) }}
+{{ include "kubectl-lease.metadata" (list $ "" $.Release.Namespace $.Values.alerts.labels) }}
 {{- end }}
 {{- end }}

@@ -10,6 +10,10 @@
 apiVersion: apps/v1
 kind: Deployment
 {{ include "kubectl-lease.metadata" (list . "" .Release.Namespace) }}
+  {{- with .Values.deploymentAnnotations }}
+  annotations:
+    {{- include "kubectl-lease.textMap" (list .) | nindent 4 }}
+  {{- end }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
@@ -28,18 +32,26 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "kubectl-lease.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- include "kubectl-lease.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      annotations:
+        {{- include "kubectl-lease.textMap" (list .) | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
-      {{- range $key := list "hostNetwork" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- range $key := list "affinity" "hostNetwork" "imagePullSecrets" "priorityClassName" "tolerations" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "kubectl-lease.textMap" (list .) | nindent 8 }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- else }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -47,14 +59,16 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: kubectl-lease
+      {{- end }}
       # The user comes from the image, so that OpenShift may assign its own.
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{ mergeOverwrite $restricted (.Values.securityContext | default dict) | toJson }}
       containers:
         - name: server
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "kubectl-lease.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - --namespace=$(POD_NAMESPACE)
             {{- if .Values.webhook.enabled }}
@@ -74,14 +88,14 @@ spec:
             {{- if ne $metricsPort 8080 }}
             - --metrics-port={{ $metricsPort }}
             {{- end }}
-            {{- with .Values.namespaces }}
-            - --namespaces={{ join "," . }}
+            {{- with include "kubectl-lease.namespaces" . }}
+            - --namespaces={{ . }}
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
             {{- range .Values.extraArgs }}
-            - {{ quote . }}
+            - {{ include "kubectl-lease.text" . | quote }}
             {{- end }}
           env:
             - name: POD_NAME
@@ -92,6 +106,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             {{- if .Values.webhook.enabled }}
             - name: webhook
@@ -112,8 +129,5 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- $restricted = dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{ mergeOverwrite $restricted (.Values.containerSecurityContext | default dict) | toJson }}

@@ -6,7 +6,7 @@ kind: ClusterRole
 metadata:
   name: kubectl-lease-delete-namespace
   labels:
-    {{- include "kubectl-lease.labels" . | nindent 4 }}
+    {{- include "kubectl-lease.labels" (list .) | nindent 4 }}
   annotations:
     kubectl-lease.io/server-namespace: {{ quote .Release.Namespace }}
     kubectl-lease.io/server-account: {{ include "kubectl-lease.name" . }}

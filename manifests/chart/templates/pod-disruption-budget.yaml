@@ -1,3 +1,4 @@
+{{- if include "kubectl-lease.isOn" (.Values.podDisruptionBudget).enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "kubectl-lease.metadata" (list . "" .Release.Namespace) }}
@@ -7,3 +8,4 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: kubectl-lease
+{{- end }}

@@ -31,7 +31,7 @@ rules:
     verbs: [get, list, watch, update]
   {{- end }}
 
-{{- range .Values.namespaces }}
+{{- range include "kubectl-lease.namespaces" . | splitList "," | compact }}
 ---
 {{ include "kubectl-lease.binding" (list $ "-reaper" .) }}
 ---

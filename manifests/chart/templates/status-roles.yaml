@@ -5,7 +5,7 @@ metadata:
   name: kubectl-lease-status
   namespace: {{ quote .Release.Namespace }}
   labels:
-    {{- include "kubectl-lease.labels" . | nindent 4 }}
+    {{- include "kubectl-lease.labels" (list .) | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

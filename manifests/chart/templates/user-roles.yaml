@@ -1,5 +1,5 @@
 {{- /* Roles to bind to the plugin's users: in each of the namespaces, or else cluster-wide. */}}
-{{- range .Values.namespaces | default (list "") }}
+{{- range include "kubectl-lease.namespaces" . | splitList "," }}
 ---
 {{ include "kubectl-lease.role" (list $ "-locks" .) }}
 rules:
@@ -28,8 +28,7 @@ rules:
 
 {{- if not .Values.namespaces }}
 ---
-{{ include "kubectl-lease.role" (list . "-view" "") }}
-    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+{{ include "kubectl-lease.role" (list . "-view" "" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -2,6 +2,9 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "kubectl-lease.metadata" (list . "" "") }}
+  annotations:
+    # Without this AKS edits namespaceSelector, and the next server-side apply is a conflict.
+    admissions.enforcer/disabled: 'true'
 webhooks:
   - name: stamp.kubectl-lease.io
     admissionReviewVersions: [v1]
@@ -28,10 +31,10 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, kube-node-lease, {{ quote .Release.Namespace }}]
-        {{- with .Values.namespaces }}
+        {{- with include "kubectl-lease.namespaces" . }}
         - key: kubernetes.io/metadata.name
           operator: In
-          values: {{ toJson . }}
+          values: {{ splitList "," . | toJson }}
         {{- end }}
         - key: kubectl-lease.io/pod-backed
           operator: NotIn

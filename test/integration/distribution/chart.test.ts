@@ -1,10 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { load } from 'js-yaml';
+import { load, loadAll } from 'js-yaml';
 import { VERSION } from '../../../shared/product.js';
 import { parseOptions } from '../../../webhook/options.js';
-import { helm, succeed, useNamespace } from '../../support/index.js';
+import { helm, kubectl, succeed, tempDirectory, useNamespace } from '../../support/index.js';
 import { CHART, find, flagsOf, kustomize, overlay, serverOf, template } from './rendering.js';
 
 /** By kind, namespace and name, without the labels that only say who made it. */
@@ -35,7 +35,7 @@ describe('the chart', () => {
       const values = alerts ? ['alerts.enabled=true'] : [];
       const plain = await kustomize(overlay({ resources: ['manifests'], components }));
       const charted = await template('kubectl-lease', 'kubectl-lease', ...values);
-      // Helm makes the Namespace itself, and the chart owns what kustomize leaves to the server.
+      // Helm makes the Namespace itself, and the chart has hooks that remove what the server made.
       const shared = ({ kind }) => !['Namespace', 'Lease', 'Secret'].includes(kind);
       expect(comparable(charted.filter(shared))).to.eql(comparable(plain.filter(shared)));
     });
@@ -98,6 +98,83 @@ describe('the chart', () => {
     expect(find(objects, 'ClusterRole', 'kubectl-lease-delete-namespace')).to.equal(undefined);
   });
 
+  it('works as a subchart, with the values that a platform team gives every chart', async () => {
+    const digest = `sha256:${'0'.repeat(64)}`;
+    const affinity = {
+      podAntiAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'zone' }],
+      },
+    };
+    const spread = [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'DoNotSchedule' }];
+    const values = {
+      enabled: true,
+      fullnameOverride: 'leases',
+      image: { tag: 20240131, digest, pullPolicy: 'Always' },
+      commonLabels: { team: 42, 'app.kubernetes.io/name': 'other' },
+      podAnnotations: { 'prometheus.io/scrape': true, 'prometheus.io/port': 8080 },
+      deploymentAnnotations: { owner: 'platform' },
+      alerts: { enabled: true, labels: { release: 'prometheus' } },
+      networkPolicy: { enabled: true },
+      podDisruptionBudget: { enabled: false },
+      affinity,
+      topologySpreadConstraints: spread,
+      securityContext: { runAsUser: 1000 },
+      containerSecurityContext: { readOnlyRootFilesystem: false },
+      extraEnv: [{ name: 'NO_PROXY', value: '*' }],
+      extraArgs: ['--max-reaps-per-second', 5],
+    };
+    const parent = tempDirectory();
+    const write = (name, content) => writeFileSync(join(parent, name), JSON.stringify(content));
+    cpSync(CHART, join(parent, 'charts/kubectl-lease'), { recursive: true });
+    const dependencies = [
+      { name: 'kubectl-lease', version: VERSION, condition: 'kubectl-lease.enabled' },
+    ];
+    write('Chart.yaml', { apiVersion: 'v2', name: 'platform', version: '1.0.0', dependencies });
+    write('values.yaml', { global: { region: 'eu' }, 'kubectl-lease': values });
+    const render = async (flags = '') =>
+      loadAll(await succeed(helm(`template corp ${parent} ${flags}`))).filter(Boolean);
+    expect(await render('--set kubectl-lease.enabled=false')).to.eql([]);
+
+    const objects = await render();
+    const { metadata, spec } = find(objects, 'Deployment', 'leases');
+    for (const object of [...objects, spec.template]) {
+      expect(object.metadata.labels).to.include({
+        team: '42',
+        'app.kubernetes.io/name': 'kubectl-lease',
+      });
+    }
+    const alerts = objects.filter(({ metadata }) => metadata.labels.release === 'prometheus');
+    expect(alerts.map(({ kind }) => kind)).to.have.members(['ServiceMonitor', 'PrometheusRule']);
+    expect(metadata.annotations).to.eql({ owner: 'platform' });
+    expect(spec.template.metadata.annotations).to.include({ 'prometheus.io/port': '8080' });
+    expect(spec.template.spec).to.deep.include({ affinity, topologySpreadConstraints: spread });
+    expect(spec.template.spec.securityContext).to.include({ runAsUser: 1000, runAsNonRoot: true });
+    expect(serverOf(objects)).to.nested.include({
+      image: `kubectl-lease:20240131@${digest}`,
+      imagePullPolicy: 'Always',
+      'env[2].name': 'NO_PROXY',
+      'securityContext.readOnlyRootFilesystem': false,
+      'securityContext.allowPrivilegeEscalation': false,
+    });
+    expect(parseOptions(flagsOf(objects))).to.include({ maxReapsPerSecond: 5 });
+    expect(find(objects, 'PodDisruptionBudget')).to.equal(undefined);
+    expect(find(objects, 'NetworkPolicy').spec.ingress).to.eql([
+      { ports: [{ port: 10250 }, { port: 8080 }] },
+    ]);
+
+    const items = objects.filter((object) => !alerts.includes(object));
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+    await succeed(kubectl('apply --dry-run=server --context=admin -f -', { input }));
+  });
+
+  it('takes a digest alone, and names of digits', async () => {
+    const digest = `sha256:${'f'.repeat(64)}`;
+    const objects = await template('corp', 'platform', `image.digest=${digest},namespaces={2024}`);
+    expect(serverOf(objects).image).to.equal(`kubectl-lease@${digest}`);
+    expect(parseOptions(flagsOf(objects)).namespaces).to.eql(['2024']);
+    expect(find(objects, 'Role', 'corp-kubectl-lease-reaper').metadata.namespace).to.equal('2024');
+  });
+
   for (const [args, complaint] of [
     // Each of the first four would otherwise mean the whole cluster, or a real run.
     ['corp --set namespace=a', /namespace\b.*not allowed/],
@@ -108,6 +185,8 @@ describe('the chart', () => {
     ['corp --set webhook.port=443', /webhook.port.*1,?024/],
     ['corp --set webhook.port=8080', /must differ/],
     ['corp --set hostNetwork=true', /10250 is the kubelet's/],
+    ['corp --set-json image.tag=1.10', /image.tag/],
+    ['corp --set image.digest=latest', /image.digest/],
     ['1corp', /must start with a letter/],
   ]) {
     it(`refuses ${args}`, async () => {

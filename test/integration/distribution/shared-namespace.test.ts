@@ -82,7 +82,6 @@ describe('an install in a shared namespace', () => {
       expect(await webs()).to.have.length(1);
       expect(server.daemon.log()).not.to.match(/forbidden/i);
 
-      await succeed(lease('reaper pause -A --for 1h'));
       // The server is still running, as one that drains would be.
       await succeed(helm('uninstall corp -n platform'));
       await server.daemon.stop();

@@ -194,8 +194,8 @@ describe('finding the control plane programs', () => {
   });
 
   describe('and Helm', () => {
-    const helmOf = async (env = {}) => {
-      const search = { platform: 'darwin', arch: 'x64', sites: site.sites, report() {} };
+    const helmOf = async (env = {}, version?: string) => {
+      const search = { version, platform: 'darwin', arch: 'x64', sites: site.sites, report() {} };
       return outputOf((await findHelm({ ...search, env: { XDG_CACHE_HOME: cache, ...env } })).helm);
     };
 
@@ -203,6 +203,11 @@ describe('finding the control plane programs', () => {
       expect(await helmOf({ PATH: programs(['helm'], 'echo own') })).to.equal('own');
       expect(await helmOf({ PATH: installer('conda') })).to.equal('from conda');
       expect(await helmOf()).to.equal('from conda');
+    });
+
+    it('passes over PATH for a version that is asked for', async () => {
+      const PATH = programs(['helm'], 'echo own');
+      expect(await helmOf({ PATH }, HELM_VERSION)).to.equal('released for darwin-amd64');
     });
 
     it('downloads its official release with no installer', async () => {
