@@ -4,7 +4,7 @@ import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
 import { withMetadata, type KubeObject } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { systemClock } from '../../shared/time/clock.js';
-import { escapeJson, escapeText } from './escape.js';
+import { escapeJson, escapeText } from '../../shared/text/escape.js';
 import type { Streams } from './streams.js';
 import { yamlNumber } from './yaml-number.js';
 

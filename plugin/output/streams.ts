@@ -3,7 +3,7 @@ import type { Environment } from '../../shared/kube/config/connection.js';
 import { ApiError, messageOf, NetworkError } from '../../shared/kube/errors.js';
 import { logWriter, replaceStream, STDERR, STDOUT, writeInOrder } from '../../shared/output.js';
 import { systemClock } from '../../shared/time/clock.js';
-import { escapeText } from './escape.js';
+import { escapeText } from '../../shared/text/escape.js';
 
 /** Longer than an attempt and the pause after it. A fault that returns later is a new one. */
 const FAULT_GAP_MS = 60_000;

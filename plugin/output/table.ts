@@ -1,5 +1,5 @@
 import stringWidth from 'string-width';
-import { escapeText } from './escape.js';
+import { escapeText } from '../../shared/text/escape.js';
 
 /** As in kubectl's tables. */
 const GAP = 3;

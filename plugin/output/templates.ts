@@ -5,7 +5,7 @@ import { execFile } from 'node:child_process';
 import { devNull } from 'node:os';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
-import { escapeText } from './escape.js';
+import { escapeText } from '../../shared/text/escape.js';
 
 /** kubectl would split a List into its items, so it gets a stand-in that the patch makes a List. */
 const INTO_LIST = [

@@ -1,4 +1,5 @@
 import { PRODUCT } from '../product.js';
+import { escapeText } from '../text/escape.js';
 import { clusterTimeMs } from '../time/now.js';
 import type { KubeClient } from './client.js';
 import type { Call } from './http/transport.js';
@@ -25,7 +26,8 @@ export async function recordEvent(
       involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
       type: 'Warning',
       reason,
-      message,
+      // It may hold a holder, a reason or a name, and whatever shows it may print it as it is.
+      message: escapeText(message),
       source: { component: PRODUCT },
       firstTimestamp: time,
       lastTimestamp: time,

@@ -1,4 +1,4 @@
-import { PRODUCT } from '../product.js';
+import { FIELD_MANAGER } from '../product.js';
 import type { Clock } from '../time/clock.js';
 import { hasStatus } from './errors.js';
 import type { Call, Request } from './http/transport.js';
@@ -182,7 +182,7 @@ export class Resource<T extends KubeObject> {
     body: object,
     call: Partial<Request> | undefined,
   ): Promise<T> {
-    const query = { fieldManager: PRODUCT, dryRun: this.client.dryRun ? 'All' : undefined };
+    const query = { fieldManager: FIELD_MANAGER, dryRun: this.client.dryRun ? 'All' : undefined };
     return this.#object({ ...call, method, path: this.path(name), query, body });
   }
 

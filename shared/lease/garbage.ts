@@ -3,12 +3,22 @@
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { whyRefused } from './guards.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
+import type { Lease } from './lease.js';
 import { statusOf, type ObservedLease } from './state.js';
+import { newestWriteTimeMs } from './writers.js';
 
 export interface Sweep {
-  /** Since the last renewal, or since creation if there was none. */
+  /** Since the last write of any kind: some programs show life by an annotation alone. */
   readonly olderThanMs: number;
   readonly free: boolean;
+}
+
+/** For how long at least nobody has written it. */
+function unwrittenMs(lease: Lease, nowMs: number): number {
+  const { managedFields = [], annotations = {} } = lease.metadata;
+  if (managedFields.length > 0) return nowMs - (newestWriteTimeMs(managedFields) ?? nowMs);
+  // The API server records no writes to a Lease that was created empty.
+  return Object.keys(annotations).length > 0 ? 0 : Infinity;
 }
 
 export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now: Now): boolean {
@@ -18,7 +28,7 @@ export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now
   if (state === 'Live' || whyRefused(lease, 'collect', true)) return false;
   const nowMs = clusterTimeMs(now);
   const idleMs = silentMs ?? nowMs - (parseTime(lease.metadata.creationTimestamp) ?? nowMs);
-  if (olderThanMs > 0 && idleMs < olderThanMs) return false;
+  if (olderThanMs > 0 && Math.min(idleMs, unwrittenMs(lease, nowMs)) < olderThanMs) return false;
   if (state === 'Expired') return true;
   // A Lease that never had a holder, and is being renewed, is a heartbeat that was not stamped.
   const isBeating =

@@ -25,6 +25,8 @@ export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;
 export const SLOTS_ANNOTATION = `${KEY_PREFIX}slots`;
 export const UNTIMED_ANNOTATION = `${KEY_PREFIX}untimed`;
+/** Beside that note: the fields of the spec that the Lease's own program leaves in a free Lease. */
+export const FREE_FIELDS_ANNOTATION = `${KEY_PREFIX}free-fields`;
 export const ARRIVAL_ANNOTATION = `${KEY_PREFIX}arrival`;
 export const KEY_ANNOTATION = `${KEY_PREFIX}key`;
 export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;

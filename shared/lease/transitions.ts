@@ -8,6 +8,7 @@ import { isReleasedHeartbeat } from './kind.js';
 import {
   CLIENTS_ANNOTATION,
   EXCLUSIVE_ANNOTATION,
+  FREE_FIELDS_ANNOTATION,
   NO_CLIENTS,
   REASON_ANNOTATION,
   STEPS_ANNOTATION,
@@ -56,15 +57,33 @@ export function taken(lease: Lease, lock: LockSpec, wallMs: number): Lease {
     renewTime: microTime(wallMs),
     leaseTransitions: isNew ? 0 : Math.min((lease.spec?.leaseTransitions ?? 0) + 1, MAX_INT32),
   };
-  const note = isUntimed(lease) ? holdNote(spec) : undefined;
-  return annotated({ ...lease, spec }, reason, note);
+  const untimed = isUntimed(lease) && { note: holdNote(spec), fields: freeFieldsOf(lease) };
+  return annotated({ ...lease, spec }, reason, untimed || undefined);
+}
+
+/**
+ * The fields that an untimed Lease has when it is free. Terraform takes only an absent holder as
+ * free, and would leave our times under its next hold. Pekko cannot read one that lacks its holder
+ * or its `acquireTime`.
+ */
+function freeFieldsOf({ metadata, spec = {} }: Lease): string[] {
+  // The duration is ours, and so are the times.
+  if (spec.leaseDurationSeconds !== undefined)
+    return metadata.annotations?.[FREE_FIELDS_ANNOTATION]?.split(',') ?? [];
+  const times = (['acquireTime', 'renewTime'] as const).filter((time) => spec[time]);
+  return times.length > 0 || spec.holderIdentity === '' ? ['holderIdentity', ...times] : [];
 }
 
 /** Replaces the annotations that belong to one hold. */
-function annotated(lease: Lease, reason?: string, untimed?: string): Lease {
+function annotated(
+  lease: Lease,
+  reason?: string,
+  untimed?: { readonly note: string; readonly fields: readonly string[] },
+): Lease {
   const annotations = {
     [REASON_ANNOTATION]: reason,
-    [UNTIMED_ANNOTATION]: untimed,
+    [UNTIMED_ANNOTATION]: untimed?.note,
+    [FREE_FIELDS_ANNOTATION]: untimed?.fields.join() || undefined,
     [EXCLUSIVE_ANNOTATION]: undefined,
     [STEPS_ANNOTATION]: undefined,
     [CLIENTS_ANNOTATION]: undefined,
@@ -74,13 +93,14 @@ function annotated(lease: Lease, reason?: string, untimed?: string): Lease {
 
 /** Writes "free" as the Lease's own program does. */
 export function released(lease: Lease, wallMs: number): Lease {
-  // Terraform takes only an absent holder as free, and would leave our times under its next hold.
+  const ifUsed = (field: string, value: string): string | undefined =>
+    freeFieldsOf(lease).includes(field) ? value : undefined;
   const freed = isUntimed(lease)
     ? {
-        holderIdentity: undefined,
+        holderIdentity: ifUsed('holderIdentity', ''),
         leaseDurationSeconds: undefined,
-        acquireTime: undefined,
-        renewTime: undefined,
+        acquireTime: ifUsed('acquireTime', microTime(wallMs)),
+        renewTime: ifUsed('renewTime', microTime(wallMs)),
       }
     : {
         holderIdentity: '',

@@ -7,6 +7,7 @@ import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
+import { escapeText } from '../text/escape.js';
 import { quote } from '../text/input-error.js';
 import { releaseLock, removeIfUnused } from './release.js';
 import type { LockRequest } from './request.js';
@@ -60,7 +61,7 @@ function describeLoss(current: Lease | undefined, ours: Lease): string {
   if (holderOf(current) === '') return 'it was freed by someone else';
   if (isStopping(current, holderOf(ours))) return 'the hold that this step ran under was released';
   const reason = reasonOf(current);
-  return `it is now held by ${quote(holderOf(current))}${reason ? ` (${reason})` : ''}`;
+  return `it is now held by ${quote(holderOf(current))}${reason ? ` (${escapeText(reason)})` : ''}`;
 }
 
 /**

@@ -12,6 +12,7 @@ import {
 import { RUN_TTL_SECONDS } from '../lock/rules/schedule.js';
 import type { Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
+import { escapeText } from '../text/escape.js';
 import { quote } from '../text/input-error.js';
 import type { Now } from '../time/now.js';
 import type { LeaseError } from './errors.js';
@@ -30,7 +31,7 @@ export function describeHolding(seen: ObservedLease, now: Now): string {
   const holder = holderOf(seen.lease);
   const reason = reasonOf(seen.lease);
   const who = holder ? `held by ${quote(holder)}` : `backing pod ${seen.lease.metadata.name}`;
-  const why = reason ? ` (${reason})` : '';
+  const why = reason ? ` (${escapeText(reason)})` : '';
   return `${who}${why}, and ${describeExpiry(remainingMs)}`;
 }
 

@@ -2,7 +2,7 @@
 
 import * as v from 'valibot';
 import type { Lease } from '../../shared/lease/lease.js';
-import { PRODUCT } from '../../shared/product.js';
+import { FIELD_MANAGERS } from '../../shared/product.js';
 
 const API_VERSION = 'admission.k8s.io/v1';
 const KIND = 'AdmissionReview';
@@ -53,7 +53,7 @@ export function parseReview(body: string): AdmissionRequest | undefined {
     uid,
     namespace: typeof namespace === 'string' ? namespace : '',
     dryRun: dryRun === true,
-    isOurs: v.is(v.object({ fieldManager: v.literal(PRODUCT) }), options),
+    isOurs: v.is(v.object({ fieldManager: v.picklist(FIELD_MANAGERS) }), options),
     lease: operation === 'CREATE' && v.is(NAMED_LEASE, object) ? (object as Lease) : undefined,
   };
 }

@@ -3,7 +3,7 @@ import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
-import { escapeText } from '../../output/escape.js';
+import { escapeText } from '../../../shared/text/escape.js';
 import { serialise } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { paint } from '../../output/table.js';

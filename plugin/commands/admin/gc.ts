@@ -30,7 +30,7 @@ export const gc = defineCommand({
     selector,
     all: toggle('Consider every Lease in the namespace'),
     'all-namespaces': allNamespaces,
-    'older-than': durationMs('Only those last renewed at least this long ago'),
+    'older-than': durationMs('Only those that nobody has written for this long'),
     free: toggle('Delete free Leases too'),
     force,
     'max-skew': maxSkew,

@@ -11,7 +11,7 @@ import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { formatDuration } from '../../../shared/text/duration.js';
 import type { Now } from '../../../shared/time/now.js';
-import { escapeText } from '../../output/escape.js';
+import { escapeText } from '../../../shared/text/escape.js';
 import { Table } from '../../output/table.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
 import { ownedTitles, type Owned } from './owned.js';

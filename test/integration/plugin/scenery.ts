@@ -54,12 +54,13 @@ export async function age(current: Lease, seconds: number) {
     });
   const renewTime = microTime(-seconds);
   const { metadata } = await patch(current.metadata.managedFields?.[0]?.manager, {
+    metadata: { annotations: { aging: 'true' } },
     spec: { renewTime },
   });
   const time = renewTime.replace(/\.\d+/, '');
   const managedFields = metadata.managedFields?.map((entry) => ({ ...entry, time }));
-  // The API server ignores a write that changes nothing but stamps.
-  return patch('test', { metadata: { managedFields, annotations: { aged: time } } });
+  // The API server ignores a write that changes nothing but stamps. A removal gets no stamp.
+  return patch('test', { metadata: { managedFields, annotations: { aging: null } } });
 }
 
 /** Last renewed just over an hour ago, for a minute. */

@@ -3,7 +3,7 @@ import { retryWarnings } from '../../../plugin/output/streams.js';
 import { ApiError, NetworkError } from '../../../shared/kube/errors.js';
 import fc from 'fast-check';
 import { load } from 'js-yaml';
-import { escapeText } from '../../../plugin/output/escape.js';
+import { escapeText } from '../../../shared/text/escape.js';
 import { formatOne } from '../../../plugin/output/objects.js';
 
 const DANGEROUS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/u;
