@@ -1,5 +1,6 @@
 import type { Clock } from '../../shared/time/clock.js';
 import { Notifier } from '../../shared/time/signals.js';
+import { splitKey } from '../leader-context.js';
 
 const MAX_IN_FLIGHT = 16;
 const FIRST_BACKOFF_MS = 200;
@@ -21,12 +22,14 @@ interface Alarm {
 }
 
 /**
- * Reconciles each item when it falls due: in order, and at a bounded rate. An item is either in flight,
- * or due, or waiting for its alarm. An alarm may be early or left over, and then only checks again.
+ * Reconciles each item when it falls due, at a bounded rate. Namespaces take turns, and the items of
+ * one go in order. An item is either in flight, or due, or waiting for its alarm. An alarm may be
+ * early or left over, and then only checks again. A key begins with `namespace/`.
  */
 export class WorkQueue<T = string> {
   readonly #alarms = new Map<string, Alarm>();
-  readonly #due = new Map<string, T>();
+  /** By namespace, in the order of their turns, and then by key. None is empty. */
+  readonly #due = new Map<string, Map<string, T>>();
   readonly #inFlight = new Map<string, Promise<void>>();
   readonly #backoffs = new Map<string, { readonly count: number; readonly untilMs: number }>();
   /** When the last `perSecond` attempts began, oldest first. */
@@ -55,10 +58,11 @@ export class WorkQueue<T = string> {
     }
     const atMs = Math.max(nowMs + dueInMs, this.#backoffs.get(key)?.untilMs ?? -Infinity);
     if (atMs > nowMs) {
-      this.#due.delete(key);
+      this.#removeDue(key);
       this.#setAlarm(key, item, atMs, nowMs);
     } else {
-      this.#due.set(key, item);
+      const { namespace } = splitKey(key);
+      this.#due.set(namespace, (this.#due.get(namespace) ?? new Map<string, T>()).set(key, item));
       this.#notifier.notify();
     }
   }
@@ -66,10 +70,10 @@ export class WorkQueue<T = string> {
   /** Resolves once `signal` has aborted and every attempt has ended. */
   async run(): Promise<void> {
     while (!this.signal.aborted) {
-      const [next] = this.#due;
+      const [turn] = this.#due;
       const waitMs = this.#msUntilAllowed();
       if (waitMs > 0) await this.clock.sleep(waitMs, this.signal);
-      else if (next && this.#inFlight.size < MAX_IN_FLIGHT) this.#begin(...next);
+      else if (turn && this.#inFlight.size < MAX_IN_FLIGHT) this.#takeTurn(...turn);
       else await this.#notifier.wait(Infinity, this.signal);
     }
     for (const alarm of this.#alarms.values()) alarm.cancel();
@@ -94,9 +98,26 @@ export class WorkQueue<T = string> {
     return (this.#startsMs[0] ?? 0) + 1000 - this.clock.monotonicMs();
   }
 
+  /** Returns whether it was due. */
+  #removeDue(key: string): boolean {
+    if (this.#due.size === 0) return false;
+    const { namespace } = splitKey(key);
+    const items = this.#due.get(namespace);
+    if (!items?.delete(key)) return false;
+    if (items.size === 0) this.#due.delete(namespace);
+    return true;
+  }
+
+  #takeTurn(namespace: string, items: Map<string, T>): void {
+    this.#due.delete(namespace);
+    this.#due.set(namespace, items);
+    const [first] = items;
+    if (first) this.#begin(...first);
+  }
+
   #begin(key: string, item: T): void {
     this.enqueue(item);
-    if (!this.#due.delete(key)) return;
+    if (!this.#removeDue(key)) return;
     if (this.#startsMs.push(this.clock.monotonicMs()) > this.perSecond) this.#startsMs.shift();
     const attempt = this.reconciler.reconcile(item).catch((error: unknown) => {
       if (!this.signal.aborted) this.reconciler.onError(item, error);

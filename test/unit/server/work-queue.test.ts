@@ -48,10 +48,20 @@ describe('the work queue', () => {
 
   it('starts no more than its limit in any second, in the order that keys fell due', async () => {
     const { attempts, dueIn } = start(2);
-    for (const key of 'abcd') dueIn(key, 0);
+    for (const name of 'abcd') dueIn(`ns/${name}`, 0);
     await clock.advance(3000);
-    expect(attempts.map(({ key }) => key).join('')).to.equal('abcd');
+    expect(attempts.map(({ key }) => key.at(-1)).join('')).to.equal('abcd');
     expect(attempts[2].atMs - attempts[0].atMs).to.equal(1000);
+  });
+
+  it("lets namespaces take turns, so that one's backlog delays another by a second at most", async () => {
+    const { attempts, dueIn } = start(20);
+    for (let index = 0; index < 600; index++) dueIn(`a/${index}`, 0);
+    const deadlines = ['b/0', 'b/1', 'c/0'].map((key) => [key, dueIn(key, 2100)] as const);
+    await clock.advance(31_000);
+    for (const [key, dueMs] of deadlines)
+      expect(attempts.find((each) => each.key === key)!.atMs - dueMs, key).to.be.below(1000);
+    expect(attempts).to.have.length(603);
   });
 
   it('backs off from a key that stays due', async () => {
