@@ -25,6 +25,10 @@ export class Metrics {
     'brake_engaged',
     'Engagements of the brake that are in force.',
   );
+  readonly brakeWaiting = this.#gauge(
+    'brake_waiting',
+    'Namespaces where a deletion waits to see whether the brake will engage.',
+  );
   readonly brakeEngagements = this.#counter('brake_engagements', 'Times that the brake engaged.');
   readonly paused = this.#gauge('reaping_paused', 'Pauses that are in force.');
   readonly dryRun = this.#gauge('dry_run', '1 on a replica that was given --dry-run.');

@@ -61,6 +61,7 @@ export const EVENT_REASONS = {
   collected: 'Collected',
   dryRun: 'ReapDryRun',
   held: 'ReapHeld',
+  waiting: 'ReapWaiting',
   refused: 'ReapRefused',
 } as const;
 /** The leader's reason, when it deletes nothing. */

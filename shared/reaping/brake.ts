@@ -9,6 +9,8 @@ export const MIN_SILENT = 5;
 const SILENT_AFTER_INTERVALS = 1.5;
 /** A heartbeat whose next renewal is further off than this is not waited for. */
 const HORIZON_MS = 30_000;
+/** The longest wait to see whether the brake will engage. A second is left for the deletion. */
+export const MAX_DOUBT_MS = HORIZON_MS - 1000;
 
 /** When a heartbeat was last renewed, and how often it usually is. */
 export interface Cadence {
@@ -31,6 +33,14 @@ export interface Engagement {
   readonly untilMs: number;
   /** It ended early, at `untilMs`, because the heartbeats came back. */
   readonly returned?: boolean | undefined;
+}
+
+/** An overdue target in this namespace waits to see whether the brake will engage. */
+export interface Doubt {
+  readonly namespace: string;
+  readonly sinceMs: number;
+  /** The latest that the wait can end. */
+  readonly untilMs: number;
 }
 
 /** What the engagements, and the last `reaper resume`, mean for the heartbeats of one namespace. */
@@ -85,6 +95,10 @@ function silentAfterMs({ intervalMs, durationMs }: Cadence): number {
   return Math.min(SILENT_AFTER_INTERVALS * intervalMs, durationMs);
 }
 
+export function isSilent(cadence: Cadence, nowMs: number): boolean {
+  return nowMs - cadence.heardMs >= silentAfterMs(cadence);
+}
+
 /** The end of an engagement counts as a renewal, so that a second failure soon after brakes again. */
 export function lastHeardMs({ heardMs }: Cadence, state: BrakeState, nowMs: number): number {
   return state.brakedUntilMs <= nowMs ? Math.max(heardMs, state.brakedUntilMs) : heardMs;
@@ -128,28 +142,35 @@ export function countHeartbeats(
 
 /**
  * `doubt`: most of those that were due have not renewed, and the rest will soon tell. Without it, a
- * short ttl would expire before the longer ones beside it had missed a renewal.
+ * short ttl would expire before the longer ones beside it had missed a renewal. Once the subject is
+ * overdue by `MAX_DOUBT_MS`, the late count as silent, and the pending are left out.
  */
-export function decideBrake(count: HeartbeatCount): 'engage' | 'doubt' | 'clear' {
+export function decideBrake(count: HeartbeatCount, overdueMs = 0): 'engage' | 'doubt' | 'clear' {
   const { silent, late, heard, pending } = count;
   if (silent >= MIN_SILENT && silent > late + heard + pending) return 'engage';
   const missing = silent + late;
-  return missing > Math.max(1, heard) && missing + pending >= MIN_SILENT ? 'doubt' : 'clear';
+  if (missing <= Math.max(1, heard) || missing + pending < MIN_SILENT) return 'clear';
+  if (overdueMs < MAX_DOUBT_MS) return 'doubt';
+  return missing >= MIN_SILENT ? 'engage' : 'clear';
 }
 
-/** Whether as many have renewed during the engagement as are still silent. */
-export function haveReturned(
+/** How many of an engagement's heartbeats are still silent, and how many have renewed during it. */
+export function countSince(
   { onsetMs, sinceMs }: Engagement,
   groups: Iterable<HeartbeatGroup>,
   nowMs: number,
-): boolean {
-  let lead = 0;
+): Pick<HeartbeatCount, 'silent' | 'heard'> {
+  let [silent, heard] = [0, 0];
   for (const { heartbeats, state } of groups) {
     for (const other of heartbeats) {
       if (other.heardMs + other.durationMs < onsetMs || isExemptFromBrake(other, state)) continue;
-      if (nowMs - other.heardMs >= silentAfterMs(other)) lead++;
-      else if (other.heardMs > sinceMs) lead--;
+      if (isSilent(other, nowMs)) silent++;
+      else if (other.heardMs > sinceMs) heard++;
     }
   }
-  return lead <= 0;
+  return { silent, heard };
+}
+
+export function haveReturned({ silent, heard }: ReturnType<typeof countSince>): boolean {
+  return heard >= silent;
 }

@@ -1,7 +1,7 @@
 // What the leader writes about itself on its Lease, for the plugin and for the next leader.
 
 import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import type { Engagement } from './brake.js';
+import type { Doubt, Engagement } from './brake.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
@@ -29,6 +29,8 @@ export interface ReaperReport {
   readonly problems: readonly Problem[];
   /** The brake's engagements. Their times are the API server's. */
   readonly holds: readonly Engagement[];
+  /** Absent if there is none. Their times are the API server's. */
+  readonly doubts?: readonly Doubt[] | undefined;
 }
 
 export interface Problem {
@@ -51,6 +53,7 @@ const REPORT: Shape = {
   'gcSelector?': 'string',
   problems: [{ ...SCOPED, text: 'string' }],
   holds: [{ ...SCOPED, silent: 'number', onsetMs: 'number', sinceMs: 'number', untilMs: 'number' }],
+  'doubts?': [{ namespace: 'string', sinceMs: 'number', untilMs: 'number' }],
 };
 
 function fits(value: unknown, shape: Shape): boolean {

@@ -5,13 +5,13 @@ import { isAllowed, whoAmI } from '../../shared/kube/reviews.js';
 import type { Problem, ReaperReport } from '../../shared/reaping/report.js';
 import { scopesOf } from '../runtime.js';
 import type { Cache } from '../cache/cache.js';
-import type { Brake } from './reaper/brake.js';
+import { MAX_ENGAGEMENTS, type Brake } from './reaper/brake.js';
 import { type LeaderContext } from '../leader-context.js';
 
 const REPORT_EVERY_MS = 500;
 const CHECK_RIGHTS_EVERY_MS = 30_000;
-/** These keep the report far below the limit on annotations. The next leader finds other engagements again. */
-const [MAX_ENGAGEMENTS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [500, 50, 500];
+/** These keep the report far below the limit on annotations. */
+const [MAX_DOUBTS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [100, 50, 500];
 
 export class Reporter {
   #user: string | undefined;
@@ -69,6 +69,7 @@ export class Reporter {
         log.error({ namespace, problem: text }, 'the reaper cannot work');
     }
     this.#logged = new Set(problems.map(({ text }) => text));
+    const doubts = this.brake.doubts().slice(0, MAX_DOUBTS);
     const report: Omit<ReaperReport, 'leader'> = {
       user: this.#user,
       namespaces: options.namespaces,
@@ -80,6 +81,7 @@ export class Reporter {
         .slice(0, MAX_PROBLEMS)
         .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
       holds: this.brake.engagements().slice(0, MAX_ENGAGEMENTS),
+      doubts: doubts.length > 0 ? doubts : undefined,
     };
     const text = JSON.stringify(report);
     if (text === this.#published) return;

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import {
+  countSince,
   decideBrake,
   haveReturned,
   isExemptFromBrake,
@@ -51,6 +52,15 @@ describe("the brake's rule", () => {
   ];
   for (const [what, others, expected, nowMs] of rows) {
     it(`${what}: ${expected}`, () => expect(verdict(beat(0), others, nowMs)).to.equal(expected));
+  }
+
+  const waits = [
+    [{ silent: 1, late: 3, heard: 0, pending: 9 }, 'clear'],
+    [{ silent: 1, late: 4, heard: 4, pending: 9 }, 'engage'],
+  ] as const;
+  for (const [count, expected] of waits) {
+    it(`doubts ${count.late} late ones for 29 s, and then says ${expected}`, () =>
+      expect([28_999, 29_000].map((ms) => decideBrake(count, ms))).to.eql(['doubt', expected]));
   }
 
   const phases = (minLength: number) =>
@@ -111,7 +121,7 @@ describe('a hold', () => {
   it('ends once as many have renewed as are still silent, not counting those long dead', () => {
     const after = (heard: number) => {
       const heartbeats = [...many(6 - heard, 0), ...many(heard, 49), ...many(9, -60)];
-      return haveReturned(hold, [{ heartbeats, state: FREE }], 50_000);
+      return haveReturned(countSince(hold, [{ heartbeats, state: FREE }], 50_000));
     };
     expect([0, 2, 3, 6].map(after)).to.eql([false, false, true, true]);
   });

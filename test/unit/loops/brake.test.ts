@@ -3,12 +3,14 @@ import { expect } from 'chai';
 import pino from 'pino';
 import {
   HEARTBEAT_ANNOTATION,
+  LEADER_LEASE,
   PAUSE_ALL_LEASE,
   PAUSE_LEASE,
   REAP_LABEL,
 } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
 import { resumed } from '../../../shared/reaping/pause.js';
+import { reportOf } from '../../../shared/reaping/report.js';
 import { stamped } from '../../../shared/heartbeat/rules/stamp.js';
 import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
@@ -43,6 +45,7 @@ function world() {
   save('/api/v1/namespaces', '', { metadata: { name: 'other' } });
   // An install may make this Lease empty, which is no resume.
   saveLease(blankLease(PRODUCT, PAUSE_ALL_LEASE));
+  save('/api/v1/namespaces', '', { metadata: { name: 'third' } });
   const metrics = new Metrics();
   let [made, leaders] = [0, 0];
 
@@ -70,6 +73,8 @@ function world() {
     const self = {
       isCut: false,
       heardMs: clock.monotonicMs(),
+      remove: () =>
+        server.handle({ method: 'DELETE', path: `/api/v1/namespaces/${namespace}/pods/${name}` }),
       exists: () => Boolean(server.get('pods', name, namespace)),
     };
     const beat = () => {
@@ -102,6 +107,9 @@ function world() {
       Array.from({ length: count }, () => client(ttl, options)),
     pass: (seconds: number) => clock.advance(seconds * 1000),
     engagements: async () => (await metrics.brakeEngagements.get()).values[0].value,
+    report: () => reportOf(server.get('leases', LEADER_LEASE, PRODUCT))!,
+    waiting: async () =>
+      Number(/^kubectl_lease_brake_waiting (.*)/m.exec(await metrics.scrape())![1]),
     events: () =>
       [...server.objects]
         .filter(([key]) => key.startsWith('events/'))
@@ -340,6 +348,114 @@ describe('the brake, on virtual time', () => {
     pause(undefined, PRODUCT);
     await pass(17);
     expect(left(there)).to.equal(0);
+  });
+});
+
+describe('the wait to see whether the brake will engage, on virtual time', () => {
+  it('shows as a state, and ends within 30 s however slowly the others renew', async () => {
+    const { lead, fleet, pass, events, report, waiting, engagements } = world();
+    lead();
+    // Three are late from 200 s, and silent only from 300 s. One more is due at 235 s.
+    const slow = fleet(3, 600, { phase: 1 });
+    await pass(35);
+    slow.push(...fleet(1, 600, { phase: 1 }));
+    await pass(150);
+    const dead = fleet(1, 25);
+    cut([...dead, ...slow.slice(0, 3)]);
+    await pass(28);
+    expect([left(dead), await waiting(), events()]).to.eql([1, 1, ['ReapWaiting']]);
+    const [doubt] = report().doubts!;
+    expect([doubt.namespace, doubt.untilMs - doubt.sinceMs]).to.eql(['ns', 29_000]);
+    await pass(27);
+    expect([left(dead), await waiting(), await engagements()]).to.eql([0, 0, 0]);
+    expect(report().doubts).to.equal(undefined);
+  });
+
+  it('ends in an engagement if five are late by then', async () => {
+    const { lead, fleet, pass, engagements } = world();
+    lead();
+    const slow = fleet(4, 600, { phase: 1 });
+    await pass(185);
+    const quick = fleet(1, 25);
+    cut([...quick, ...slow]);
+    await pass(56);
+    expect([left(quick), await engagements()]).to.eql([1, 1]);
+    cut([...quick, ...slow], false);
+    await pass(60);
+    expect(left([...quick, ...slow])).to.equal(5);
+  });
+});
+
+describe('the brake between tenants, on virtual time', () => {
+  type Scene = ReturnType<typeof world>;
+  const acts: Record<string, (scene: Scene, own: ReturnType<Scene['fleet']>) => unknown> = {
+    resumes: ({ pause }) => pause(),
+    'deletes its pods': (_, own) => own.forEach((client) => client.remove()),
+    'gets its own clients through': (_, own) => cut(own, false),
+    'starts many more clients': ({ fleet }) => fleet(20, 15),
+    async 'resumes, and loses more clients'({ pause, fleet, pass }) {
+      pause();
+      await pass(20);
+      cut(fleet(6, 15));
+      await pass(20);
+      fleet(20, 15);
+    },
+  };
+  for (const [act, perform] of Object.entries(acts)) {
+    it(`keeps one namespace's pods until it runs out, though another ${act}`, async () => {
+      const scene = world();
+      const { clock, lead, fleet, pass } = scene;
+      const leader = lead();
+      const [a, b] = [fleet(8, 15), fleet(3, 15, { namespace: 'other' })];
+      fleet(4, 15, { namespace: 'third' });
+      await pass(10);
+      cut([...a, ...b]);
+      const endMs = clock.monotonicMs() + HOLD_MS;
+      await pass(20);
+      await perform(scene, a);
+      await pass(30);
+      leader.fault = () => 'refused';
+      lead();
+      await clock.advance(endMs + 9000 - clock.monotonicMs());
+      expect(left(b)).to.equal(3);
+      await pass(9);
+      expect(left(b)).to.equal(0);
+    });
+  }
+
+  it("still counts a namespace's silence for another's longer ttls, after it has resumed", async () => {
+    const { lead, fleet, pass, pause } = world();
+    lead();
+    const [a, b] = [fleet(8, 6), fleet(3, 60, { namespace: 'other', phase: 1 })];
+    await pass(21);
+    cut([...a, ...b]);
+    await pass(8);
+    pause();
+    await pass(90);
+    expect([left(a), left(b)]).to.eql([0, 3]);
+  });
+
+  it("reaps a dead client's pod in a healthy namespace no sooner for another's resume", async () => {
+    const { lead, fleet, pass, pause } = world();
+    lead();
+    const [a, c] = [fleet(8, 15), fleet(4, 15, { namespace: 'third' })];
+    await pass(10);
+    cut([...a, c[0]]);
+    await pass(20);
+    pause();
+    await pass(60);
+    expect([left(a), left(c)]).to.eql([0, 4]);
+  });
+
+  it("reaps one namespace's pod on time while 200 of another's are due", async () => {
+    const { lead, fleet, pass } = world();
+    lead();
+    await pass(1);
+    const crowd = fleet(200, 5, { every: Infinity });
+    const one = fleet(1, 6, { namespace: 'other', every: Infinity });
+    await pass(8);
+    expect(left(one)).to.equal(0);
+    expect(left(crowd)).to.be.above(100);
   });
 });
 

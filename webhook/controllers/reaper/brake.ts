@@ -3,25 +3,40 @@
 import {
   brakeStateOf,
   countHeartbeats,
+  countSince,
   decideBrake,
   haveReturned,
   isExemptFromBrake,
   lastHeardMs,
+  MAX_DOUBT_MS,
   type BrakeState,
   type Cadence,
+  type Doubt,
   type Engagement,
   type HeartbeatCount,
-  type HeartbeatGroup,
 } from '../../../shared/reaping/brake.js';
 import { shifted } from '../../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import type { LeaderContext } from '../../leader-context.js';
+import { Heartbeats } from './heartbeats.js';
 
 const TICK_MS = 500;
+/** A target that the brake has turned away is judged again this often. */
+const ASK_EVERY_MS = 1000;
+/** The report has room for so many. The next leader finds any others again. */
+export const MAX_ENGAGEMENTS = 500;
 
 /** A namespace, or undefined for the cluster. */
 type Scope = string | undefined;
+
+/** A heartbeat that is due to be reaped. */
+interface Subject {
+  readonly namespace: string;
+  readonly cadence: Cadence;
+  /** Since when nothing but the brake has kept it (monotonic). */
+  readonly dueMs: number;
+}
 
 interface Verdict {
   readonly kind: ReturnType<typeof decideBrake>;
@@ -29,10 +44,13 @@ interface Verdict {
   readonly count: HeartbeatCount;
 }
 
-/** A renewal costs one write to a map. The heartbeats are counted only when one is due to go. */
+/** The heartbeats are counted only when one is due to go. */
 export class Brake {
-  /** By namespace and then by id: the heartbeats whose silence would delete something. */
-  readonly #heartbeats = new Map<string, Map<string, Cadence>>();
+  readonly #heartbeats: Heartbeats;
+  /** By id, the targets that were turned away without an engagement, and when to ask again. */
+  readonly #waiting = new Map<string, { readonly doubt?: Doubt; readonly askMs: number }>();
+  /** The namespaces whose doubt has been logged. */
+  #logged = new Set<string>();
   /** The last of each scope. One that has ended stays for as long as somebody is still silent. */
   readonly #engagements = new Map<Scope, Engagement>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
@@ -46,6 +64,10 @@ export class Brake {
     const now = leader.client.now();
     this.#offsetMs = clusterTimeMs(now) - now.monotonicMs;
     const { brakeMs } = leader.options;
+    this.#heartbeats = new Heartbeats(
+      (namespace, view) => this.stateIn(namespace, this.#nowMs(), view),
+      brakeMs,
+    );
     for (const stored of brakeMs > 0 ? leader.inheritedEngagements : []) {
       const ours = shifted(stored, -this.#offsetMs);
       const untilMs = Math.min(ours.untilMs, ours.sinceMs + brakeMs, now.monotonicMs + brakeMs);
@@ -55,36 +77,42 @@ export class Brake {
 
   /** Takes in a change to the cache. With no cadence, the target no longer counts. */
   follow(namespace: string, id: string, cadence: Cadence | undefined): void {
-    const members = this.#heartbeats.get(namespace);
-    if (!cadence) {
-      if (members?.delete(id) && members.size === 0) this.#heartbeats.delete(namespace);
-    } else if (members) members.set(id, cadence);
-    else this.#heartbeats.set(namespace, new Map([[id, cadence]]));
+    if (cadence) this.#heartbeats.set(namespace, id, cadence);
+    else this.#heartbeats.delete(namespace, id, this.#nowMs());
   }
 
-  stateIn(namespace: string, nowMs: number): BrakeState {
+  stateIn(namespace: string, nowMs: number, view: 'own' | 'others' = 'own'): BrakeState {
     const engagements = [this.#engagements.get(namespace), this.#engagements.get(undefined)];
-    return brakeStateOf(engagements, this.cache.pauses.in(namespace).resumedMs, nowMs);
+    const { resumedMs } = this.cache.pauses.in(view === 'own' ? namespace : undefined);
+    return brakeStateOf(engagements, resumedMs, nowMs);
   }
 
   /** Whether the other heartbeats let this one be reaped. If not, call `consider`. */
-  allows(namespace: string, cadence: Cadence, nowMs: number): boolean {
-    return (this.#decide(namespace, cadence, nowMs)?.kind ?? 'clear') === 'clear';
+  allows(id: string, subject: Subject, askedMs: number): boolean {
+    const kind = this.#decide(subject, askedMs)?.kind ?? 'clear';
+    const { namespace, dueMs } = subject;
+    const doubt = { namespace, sinceMs: dueMs, untilMs: dueMs + MAX_DOUBT_MS };
+    const askMs = this.#nowMs() + ASK_EVERY_MS;
+    if (kind === 'clear') this.#waiting.delete(id);
+    else if (kind === 'engage') this.#waiting.set(id, { askMs });
+    else this.#waiting.set(id, { doubt, askMs: Math.min(askMs, doubt.untilMs) });
+    return kind === 'clear';
   }
 
   /** Engages the brake, if a fresh list bears out the cache: a stalled watch looks like silence. */
-  async consider(namespace: string, cadence: Cadence): Promise<void> {
-    const { client, log, metrics, options } = this.leader;
-    const askedMs = client.clock.monotonicMs();
-    if (this.#decide(namespace, cadence, askedMs)?.kind !== 'engage') return;
+  async consider(subject: Subject): Promise<void> {
+    const { log, metrics, options } = this.leader;
+    const askedMs = this.#nowMs();
+    if (this.#decide(subject, askedMs)?.kind !== 'engage') return;
     await this.cache.refresh();
-    const sinceMs = client.clock.monotonicMs();
-    if (this.stateIn(namespace, sinceMs).brakedUntilMs > sinceMs) return;
-    const verdict = this.#decide(namespace, cadence, askedMs);
+    const sinceMs = this.#nowMs();
+    if (this.stateIn(subject.namespace, sinceMs).brakedUntilMs > sinceMs) return;
+    const verdict = this.#decide(subject, askedMs);
     if (verdict?.kind !== 'engage') return;
-    const { scope, count } = verdict;
-    const { silent, heard } = count;
-    const times = { onsetMs: cadence.heardMs, sinceMs, untilMs: sinceMs + options.brakeMs };
+    // A namespace that has resumed must not replace the engagement that others are still under.
+    const scope = this.#isInForce(undefined, sinceMs) ? subject.namespace : verdict.scope;
+    const { silent, heard } = verdict.count;
+    const times = { onsetMs: subject.cadence.heardMs, sinceMs, untilMs: sinceMs + options.brakeMs };
     this.#engagements.set(scope, { namespace: scope, silent, ...times });
     metrics.brakeEngagements.inc();
     log.warn(
@@ -93,68 +121,129 @@ export class Brake {
     );
   }
 
+  askAgainMs(id: string): number {
+    return this.#waiting.get(id)?.askMs ?? -Infinity;
+  }
+
+  isInDoubt(id: string): boolean {
+    return this.#waiting.get(id)?.doubt !== undefined;
+  }
+
+  endDoubt(id: string): void {
+    this.#waiting.delete(id);
+  }
+
   async run(): Promise<void> {
     const { client, signal } = this.leader;
     while (!signal.aborted) {
-      this.#tick(client.clock.monotonicMs());
+      this.#tick(this.#nowMs());
       await client.clock.sleep(TICK_MS, signal);
     }
   }
 
   countInForce(): number {
-    const nowMs = this.leader.client.clock.monotonicMs();
-    return [...this.#engagements.values()].filter((each) => this.#isInForce(each, nowMs)).length;
+    const nowMs = this.#nowMs();
+    return [...this.#engagements.keys()].filter((scope) => this.#isInForce(scope, nowMs)).length;
   }
 
-  /** On the API server's clock. */
+  /** On the API server's clock, with those that last longest first. */
   engagements(): Engagement[] {
-    return [...this.#engagements.values()].map((each) => shifted(each, this.#offsetMs));
+    const all = [...this.#engagements.values()].sort((a, b) => b.untilMs - a.untilMs);
+    return all.map((engagement) => shifted(engagement, this.#offsetMs));
   }
 
-  /** Lets go where the heartbeats have returned, and forgets the engagements that no longer matter. */
+  /** The one of each namespace that ends last, on the API server's clock. */
+  doubts(): Doubt[] {
+    const last = new Map<string, Doubt>();
+    for (const { doubt } of this.#waiting.values()) {
+      if (doubt && doubt.untilMs > (last.get(doubt.namespace)?.untilMs ?? this.#nowMs()))
+        last.set(doubt.namespace, doubt);
+    }
+    const shift = (ms: number): number => Math.round(ms + this.#offsetMs);
+    return [...last.values()].map(({ namespace, sinceMs, untilMs }) => ({
+      namespace,
+      sinceMs: shift(sinceMs),
+      untilMs: shift(untilMs),
+    }));
+  }
+
+  #nowMs(): number {
+    return this.leader.client.clock.monotonicMs();
+  }
+
+  /** Lets go where the heartbeats have returned, and forgets what no longer matters. */
   #tick(nowMs: number): void {
-    const { log } = this.leader;
-    for (const [scope, engagement] of this.#engagements) {
+    this.#heartbeats.forgetDeparted(nowMs);
+    for (const [scope, engagement] of [...this.#engagements]) {
       // A new leader's cache is empty at first, which is not the end of the silence.
       if (!this.cache.isSynced(scope)) continue;
-      if (!this.#isInForce(engagement, nowMs)) {
-        if (!this.#isAnyUnheard(engagement, nowMs)) this.#engagements.delete(scope);
-      } else if (haveReturned(engagement, this.#groups(scope, nowMs), nowMs)) {
-        this.#engagements.set(scope, { ...engagement, untilMs: nowMs, returned: true });
-        log.info({ namespace: scope }, 'the brake let go: those still silent get one more ttl');
-        this.onLifted(scope);
-      }
+      if (!this.#isInForce(scope, nowMs)) {
+        if (!this.#isAnyUnheard(engagement)) this.#engagements.delete(scope);
+      } else if (scope === undefined) this.#narrow(engagement, nowMs);
+      else if (haveReturned(countSince(engagement, [this.#heartbeats.in(scope)], nowMs)))
+        this.#letGo(engagement, nowMs);
     }
+    const doubted = new Set(this.doubts().map(({ namespace }) => namespace));
+    for (const namespace of doubted) {
+      if (this.#logged.has(namespace)) continue;
+      this.leader.log.info({ namespace }, 'waiting to see whether the brake will engage');
+    }
+    this.#logged = doubted;
   }
 
-  #isInForce(engagement: Engagement, nowMs: number): boolean {
-    const { resumedMs } = this.cache.pauses.in(engagement.namespace);
-    return brakeStateOf([engagement], resumedMs, nowMs).brakedUntilMs > nowMs;
+  /**
+   * Lets go of the cluster once its heartbeats have returned, or none is left to protect. Others'
+   * return shows nothing of one namespace's route, so each that is still silent stays braked.
+   */
+  #narrow(engagement: Engagement, nowMs: number): void {
+    const counts = [...this.#heartbeats.namespaces()]
+      .map((namespace) => ({
+        namespace,
+        ...countSince(engagement, [this.#heartbeats.in(namespace)], nowMs),
+      }))
+      .filter(({ silent }) => silent > 0);
+    const overall = countSince(engagement, this.#heartbeats.everywhere(), nowMs);
+    if (counts.length > 0 && !haveReturned(overall)) return;
+    const left = counts.filter(
+      (each) => !haveReturned(each) && !this.#isInForce(each.namespace, nowMs),
+    );
+    if (left.length > 0 && left.length + this.#engagements.size > MAX_ENGAGEMENTS) return;
+    for (const { namespace, silent } of left) {
+      this.#engagements.set(namespace, { ...engagement, namespace, silent });
+      this.leader.log.info({ namespace, silent }, 'the brake stays on in this namespace');
+    }
+    this.#letGo(engagement, nowMs);
   }
 
-  #isAnyUnheard({ namespace, returned, sinceMs, untilMs }: Engagement, nowMs: number): boolean {
-    for (const { heartbeats } of this.#groups(namespace, nowMs)) {
-      for (const { heardMs } of heartbeats)
+  #letGo(engagement: Engagement, nowMs: number): void {
+    const { namespace } = engagement;
+    this.#engagements.set(namespace, { ...engagement, untilMs: nowMs, returned: true });
+    this.leader.log.info({ namespace }, 'the brake let go: those still silent get one more ttl');
+    this.onLifted(namespace);
+  }
+
+  #isInForce(scope: Scope, nowMs: number): boolean {
+    const { resumedMs } = this.cache.pauses.in(scope);
+    return brakeStateOf([this.#engagements.get(scope)], resumedMs, nowMs).brakedUntilMs > nowMs;
+  }
+
+  #isAnyUnheard({ namespace, returned, sinceMs, untilMs }: Engagement): boolean {
+    for (const each of namespace === undefined ? this.#heartbeats.namespaces() : [namespace]) {
+      for (const { heardMs } of this.#heartbeats.in(each).heartbeats)
         if (heardMs <= (returned ? untilMs : sinceMs)) return true;
     }
     return false;
   }
 
-  *#groups(scope: Scope, nowMs: number): Generator<HeartbeatGroup> {
-    for (const namespace of scope === undefined ? this.#heartbeats.keys() : [scope]) {
-      const heartbeats = this.#heartbeats.get(namespace)?.values() ?? [];
-      yield { heartbeats, state: this.stateIn(namespace, nowMs) };
-    }
-  }
-
   /** Undefined if the brake does not apply. */
-  #decide(namespace: string, cadence: Cadence, nowMs: number): Verdict | undefined {
+  #decide({ namespace, cadence, dueMs }: Subject, nowMs: number): Verdict | undefined {
     const state = this.stateIn(namespace, nowMs);
     if (this.leader.options.brakeMs === 0 || isExemptFromBrake(cadence, state)) return undefined;
     const subject = { ...cadence, heardMs: lastHeardMs(cadence, state, nowMs) };
     const decideIn = (scope: Scope): Verdict => {
-      const count = countHeartbeats(subject, this.#groups(scope, nowMs), nowMs);
-      return { kind: decideBrake(count), scope, count };
+      const groups = scope ? [this.#heartbeats.in(scope)] : this.#heartbeats.everywhere(namespace);
+      const count = countHeartbeats(subject, groups, nowMs);
+      return { kind: decideBrake(count, nowMs - dueMs), scope, count };
     };
     const [here, everywhere] = [decideIn(namespace), decideIn(undefined)];
     // A silence that stays within one namespace does not stop the reaper in the others.

@@ -19,12 +19,11 @@ import type { Brake } from './brake.js';
 import { logFieldsOf, remove, resourceOf } from './removal.js';
 import { idOf, type Target, type Targets } from './targets.js';
 
-/** While the brake is in doubt, a target is judged again this often. */
-const DOUBT_MS = 1000;
-
 const DELAYS = {
   paused: 'Reaping is paused, so it stays for now',
   braked: 'The brake is engaged, as many heartbeats fell silent together, so it stays for now',
+  doubt:
+    'Other heartbeats are late too, so the reaper waits up to 30s to see whether the brake engages',
 };
 
 function because({ reason, limitMs }: Reap, { kind, key }: Target): string {
@@ -40,8 +39,6 @@ export class Reaper implements Reconciler<Target> {
   readonly notices: Notices;
   /** The ids of the targets whose last removal was refused. */
   readonly refused = new Set<string>();
-  /** By id, when to ask the brake again (monotonic). */
-  readonly #doubts = new Map<string, number>();
   /** The renewals that a fresh read found, where the watch should have brought them. */
   readonly #missedByWatch = new WeakSet<object>();
 
@@ -60,18 +57,23 @@ export class Reaper implements Reconciler<Target> {
     const now = this.leader.client.now();
     const decision = this.targets.decide(target, now);
     if (decision.kind === 'spare' || this.targets.isSettled(target)) return Infinity;
-    const doubtMs = (this.#doubts.get(idOf(target)) ?? -Infinity) - now.monotonicMs;
-    return Math.max(decision.remainingMs, doubtMs);
+    return Math.max(decision.remainingMs, this.brake.askAgainMs(idOf(target)) - now.monotonicMs);
   }
 
   /** Keeps the Event that says why an overdue target stays, for as long as that is true. */
   onWait(target: Target): void {
     const decision = this.targets.decide(target, this.leader.client.now());
-    if (decision.kind === 'reap' || this.targets.isSettled(target)) return;
+    if (this.targets.isSettled(target)) return;
+    const id = idOf(target);
+    if (decision.kind === 'reap') {
+      if (this.brake.isInDoubt(id)) this.#post(target, EVENT_REASONS.waiting, DELAYS.doubt, '');
+      return;
+    }
     const { kind, why } = decision;
     if (kind === 'spare' || why === 'not silent') return this.#reset(target);
+    this.brake.endDoubt(id);
     if (why === 'grace') return;
-    this.refused.delete(idOf(target));
+    this.refused.delete(id);
     this.#post(target, EVENT_REASONS.held, DELAYS[why], why);
   }
 
@@ -113,10 +115,13 @@ export class Reaper implements Reconciler<Target> {
       if ((await cache.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
       return;
     }
-    if (cadence && !brake.allows(namespace, cadence, asked.monotonicMs)) {
-      this.#doubts.set(idOf(target), client.clock.monotonicMs() + DOUBT_MS);
-      return brake.consider(namespace, cadence);
-    }
+    const subject = cadence && {
+      namespace,
+      cadence,
+      dueMs: asked.monotonicMs + decision.remainingMs,
+    };
+    if (subject && !brake.allows(idOf(target), subject, asked.monotonicMs))
+      return brake.consider(subject);
     const lagMs = client.now().monotonicMs - asked.monotonicMs - decision.remainingMs;
     await this.#reap(target, doomed, decision, lagMs);
   }
@@ -144,7 +149,7 @@ export class Reaper implements Reconciler<Target> {
 
   #reset(target: Target): void {
     const id = idOf(target);
-    this.#doubts.delete(id);
+    this.brake.endDoubt(id);
     this.refused.delete(id);
     this.notices.withdraw(id);
   }
