@@ -39,6 +39,9 @@ export class NetworkError extends KubeError {
 /** The server was too slow or too busy to take the request, so any request may be sent again. */
 export class UnsentError extends NetworkError {}
 
+/** The reply was longer than the request's `maxBytes`. Sending it again would not help. */
+export class OversizedReply extends Error {}
+
 /** The kubeconfig or its credentials cannot be used. The message never holds a credential. */
 export class ConfigError extends KubeError {
   override readonly name = 'ConfigError';

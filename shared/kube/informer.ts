@@ -270,6 +270,8 @@ export class Informer<T extends KubeObject, V> {
     let partial = '';
     let failure: ApiError | undefined;
     const onChunk = (text: string): void => {
+      // Joined once, or a long line would be copied again for each of its chunks.
+      if (!text.includes('\n')) return void (partial += text);
       const lines = (partial + text).split('\n');
       partial = lines.pop() ?? '';
       for (const line of lines) {

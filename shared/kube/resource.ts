@@ -1,11 +1,12 @@
 import { FIELD_MANAGER } from '../product.js';
 import type { Clock } from '../time/clock.js';
-import { hasStatus } from './errors.js';
+import { hasStatus, OversizedReply } from './errors.js';
 import type { Call, Request } from './http/transport.js';
 import type { KubeObject } from './objects.js';
 
 /** kubectl's page size. */
 const PAGE_SIZE = 500;
+const PAGE_SHRINK = 8;
 
 export interface ResourceType {
   readonly apiVersion: string;
@@ -58,6 +59,8 @@ export interface Requester {
 export class Resource<T extends KubeObject> {
   /** How many objects a list asks for at a time. 0 is all of them. */
   pageSize = PAGE_SIZE;
+  /** A longer page is asked for again with fewer objects, down to one. */
+  maxPageBytes: number | undefined;
 
   constructor(
     readonly client: Requester,
@@ -93,16 +96,24 @@ export class Resource<T extends KubeObject> {
 
   /** The pages of one consistent list. The next is fetched while the caller works on this one. */
   async *pages(selection: Selection, call?: Call): AsyncGenerator<Page<T>> {
+    let limit = selection.limit ?? this.pageSize;
+    const read = async (token: string | undefined): Promise<WireList<T>> => {
+      const [path, accept] = [this.path(), this.accept('List')];
+      for (; ; limit = Math.ceil(limit / PAGE_SHRINK)) {
+        const query = { ...selection, limit, continue: token };
+        const maxBytes = limit > 1 ? this.maxPageBytes : undefined;
+        try {
+          const request = { ...call, method: 'GET', path, query, accept, maxBytes } as const;
+          const page = await this.client.json<WireList<T>>(request);
+          limit = Math.min(2 * limit, this.pageSize);
+          return page;
+        } catch (error) {
+          if (!(error instanceof OversizedReply)) throw error;
+        }
+      }
+    };
     const fetchPage = (token?: string): Promise<WireList<T>> => {
-      const query = { limit: this.pageSize, ...selection, continue: token };
-      const accept = this.accept('List');
-      const page = this.client.json<WireList<T>>({
-        ...call,
-        method: 'GET',
-        path: this.path(),
-        query,
-        accept,
-      });
+      const page = read(token);
       // The caller may stop before it awaits this page.
       page.catch(() => undefined);
       return page;

@@ -1,6 +1,7 @@
 // When is a Lease expired? `renewTime` comes from the holder's clock, so alone it decides nothing.
 // `estimate` is for showing a Lease. Only `msUntilProven` may justify taking or deleting one.
 
+import { digest } from '../text/digest.js';
 import { clocksDisagree, clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
 import { isKind, isReleasedHeartbeat } from './kind.js';
 import { DEFAULT_TTL_SECONDS, UNTIMED_ANNOTATION } from './labels.js';
@@ -17,7 +18,7 @@ export const DEFAULT_MAX_SKEW_MS = 2000;
 export const FOREIGN_FACTOR = 2;
 
 export interface Timing {
-  /** Changes with every renewal. */
+  /** Changes with every renewal. It is short, however long the holder is. */
   readonly fingerprint: string;
   /** Infinity for a Lease that never expires. */
   readonly durationMs: number;
@@ -54,9 +55,11 @@ export function durationMsOf(lease: Lease): number {
 }
 
 export function timingOf(lease: Lease): Timing {
-  const { holderIdentity, leaseDurationSeconds, renewTime } = lease.spec ?? {};
+  const { holderIdentity = '', leaseDurationSeconds, renewTime } = lease.spec ?? {};
   return {
-    fingerprint: [lease.metadata.uid, leaseDurationSeconds, renewTime, holderIdentity].join('|'),
+    fingerprint: [lease.metadata.uid, leaseDurationSeconds, renewTime, digest(holderIdentity)].join(
+      '|',
+    ),
     durationMs: durationMsOf(lease),
     renewMs: parseTime(renewTime),
     writeTimeMs: newestWriteTimeMs(specWriters(lease)),

@@ -1,4 +1,4 @@
-// The little that the reaper keeps of each Lease and Pod. Pure.
+// The little that the reaper keeps of each Lease and Pod, however large they are. Pure.
 
 import type { KubeObject } from '../kube/objects.js';
 import { timingOf, type Observation, type Timing } from '../lease/expiry.js';
@@ -6,6 +6,7 @@ import { backingOf, isKind, type Backing } from '../lease/kind.js';
 import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
+import { digest } from '../text/digest.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import type { Cadence } from './brake.js';
 import { consentIn, type Consent } from './consent.js';
@@ -97,6 +98,12 @@ function isReapableOwner(lease: Lease): boolean {
   return isKind(lease, 'owner') && lease.spec?.holderIdentity === name && !deletionTimestamp;
 }
 
+/** The API server takes any text for an owner's UID. */
+function boundedBackingOf(lease: Lease): Backing {
+  const backing = backingOf(lease);
+  return { ...backing, podUid: backing.podUid && digest(backing.podUid) };
+}
+
 /** Returns `previous` itself if nothing that matters has changed. */
 export function recordLease(
   lease: Lease,
@@ -107,7 +114,7 @@ export function recordLease(
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
-  const backing = backingOf(lease);
+  const backing = boundedBackingOf(lease);
   const isOwner = isReapableOwner(lease);
   if (
     previous?.fingerprint === fingerprint &&

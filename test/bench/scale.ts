@@ -1,5 +1,6 @@
 // Measures the built server as it watches as many pods as Kubernetes allows. The model and the load
-// run in this process, and the server in one of its own. Linux only.
+// run in this process, and the server in one of its own. Linux only. `-- pods` or `-- large`
+// runs one part.
 
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -13,6 +14,7 @@ import { systemClock } from '../../shared/time/clock.js';
 import { microTime } from '../../shared/time/now.js';
 import { ModelApiServer } from '../virtual/api-server.js';
 import { serveModel } from '../virtual/http.js';
+import { runParts } from './parts.js';
 
 const SIZES = [10_000, 150_000];
 const RENEWALS_PER_SECOND = 2500;
@@ -25,6 +27,7 @@ const DEATHS = 3;
 const PATIENTLY = { timeoutMs: 300_000, intervalMs: 3000 };
 const LIMIT_MIB = 512;
 const FLAT = 1.25;
+const [LARGE_LEASES, LARGE_BYTES, LARGE_LIMIT_MIB] = [100, 1_400_000, 256];
 
 function populate(model: ModelApiServer, count: number) {
   const write = (method: string, path: string, body) =>
@@ -84,74 +87,144 @@ async function startServer(url: string, directory: string) {
       const fields = proc('stat').split(') ')[1].split(' ');
       return 10 * (Number(fields[11]) + Number(fields[12]));
     },
-    async podsWatched() {
+    async metric(name: string) {
       const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-      return Number(/^kubectl_lease_pods_watched (\d+)/m.exec(metrics)![1]);
+      return Number(new RegExp(`^kubectl_lease_${name} (\\d+)`, 'm').exec(metrics)![1]);
     },
   };
 }
 
-async function measure(count: number) {
-  const model = new ModelApiServer(systemClock);
-  const renew = populate(model, count);
+type Server = Awaited<ReturnType<typeof startServer>>;
+type Http = Awaited<ReturnType<typeof serveModel>>;
+
+async function withServer<T>(
+  model: ModelApiServer,
+  work: (server: Server, http: Http) => Promise<T>,
+) {
   const http = await serveModel(model);
   const scratch = scratchDirectory('scale');
   const server = await startServer(http.url, scratch.path);
-  let [renewals, reaped, podLists] = [0, 0, 0];
-  model.onCommit = ({ plural, after }) => void (reaped += Number(plural === 'pods' && !after));
-  http.server.on(
-    'request',
-    ({ url }) => (podLists += Number(/\/pods\?limit=\d\d(?!.*continue=)/.test(url!))),
-  );
-  let [owed, lastMs, firstLive] = [0, performance.now(), 0];
-  const load = setInterval(() => {
-    // On a busy machine the load slows down, and leaves the model time to answer the server.
-    owed += (Math.min(performance.now() - lastMs, 40) * RENEWALS_PER_SECOND) / 1000;
-    lastMs = performance.now();
-    for (; owed >= 1; owed--) if (++renewals % count >= firstLive) renew(renewals % count);
-  }, 10);
   try {
-    await until(async () => (await server.podsWatched()) === count, PATIENTLY);
-    await sleep(WARM_UP_MS);
-    const [startCpuMs, startRenewals] = [server.cpuMs(), renewals];
-    const startMs = performance.now();
-    await until(() => renewals >= startRenewals + Math.max(count, MIN_RENEWALS), PATIENTLY);
-    const measured = renewals - startRenewals;
-    const microseconds = (1000 * (server.cpuMs() - startCpuMs)) / measured;
-    const rate = (1000 * measured) / (performance.now() - startMs);
-    const steadyMiB = server.peakMiB();
-
-    // A list beside a full cache takes the most memory.
-    const listsBefore = podLists;
-    model.compact();
-    http.server.closeAllConnections();
-    for (; firstLive < DEATHS; firstLive++) renew(firstLive, 3);
-    await until(() => podLists > listsBefore && reaped >= DEATHS, PATIENTLY);
-    await until(async () => (await server.podsWatched()) === count - DEATHS, PATIENTLY);
-    await sleep(WARM_UP_MS);
-    if (reaped !== DEATHS) throw new Error(`${reaped} pods were reaped, and not ${DEATHS}`);
-    return { count, rate, microseconds, steadyMiB, peakMiB: server.peakMiB() };
+    return await work(server, http);
   } catch (error) {
     throw new Error(`the server's log ends:\n${server.daemon.tail()}`, { cause: error });
   } finally {
-    clearInterval(load);
     await server.daemon.kill();
     http.server.close().closeAllConnections();
     scratch.remove();
   }
 }
 
-const results = [];
-for (const size of SIZES) {
-  const { count, rate, microseconds, steadyMiB, peakMiB } = await measure(size);
-  results.push({ microseconds, peakMiB });
+function measure(count: number) {
+  const model = new ModelApiServer(systemClock);
+  const renew = populate(model, count);
+  return withServer(model, async (server, http) => {
+    let [renewals, reaped, podLists] = [0, 0, 0];
+    model.onCommit = ({ plural, after }) => void (reaped += Number(plural === 'pods' && !after));
+    http.server.on(
+      'request',
+      ({ url }) => (podLists += Number(/\/pods\?limit=\d\d(?!.*continue=)/.test(url!))),
+    );
+    let [owed, lastMs, firstLive] = [0, performance.now(), 0];
+    const load = setInterval(() => {
+      // On a busy machine the load slows down, and leaves the model time to answer the server.
+      owed += (Math.min(performance.now() - lastMs, 40) * RENEWALS_PER_SECOND) / 1000;
+      lastMs = performance.now();
+      for (; owed >= 1; owed--) if (++renewals % count >= firstLive) renew(renewals % count);
+    }, 10);
+    try {
+      await until(async () => (await server.metric('pods_watched')) === count, PATIENTLY);
+      await sleep(WARM_UP_MS);
+      const [startCpuMs, startRenewals] = [server.cpuMs(), renewals];
+      const startMs = performance.now();
+      await until(() => renewals >= startRenewals + Math.max(count, MIN_RENEWALS), PATIENTLY);
+      const measured = renewals - startRenewals;
+      const microseconds = (1000 * (server.cpuMs() - startCpuMs)) / measured;
+      const rate = (1000 * measured) / (performance.now() - startMs);
+      const steadyMiB = server.peakMiB();
+
+      // A list beside a full cache takes the most memory.
+      const listsBefore = podLists;
+      model.compact();
+      http.server.closeAllConnections();
+      for (; firstLive < DEATHS; firstLive++) renew(firstLive, 3);
+      await until(() => podLists > listsBefore && reaped >= DEATHS, PATIENTLY);
+      await until(async () => (await server.metric('pods_watched')) === count - DEATHS, PATIENTLY);
+      await sleep(WARM_UP_MS);
+      if (reaped !== DEATHS) throw new Error(`${reaped} pods were reaped, and not ${DEATHS}`);
+      return { count, rate, microseconds, steadyMiB, peakMiB: server.peakMiB() };
+    } finally {
+      clearInterval(load);
+    }
+  });
+}
+
+const verdict = (isMet: boolean) => (isMet ? 'met' : ((process.exitCode = 1), 'MISSED'));
+
+async function manyPods() {
+  const results = [];
+  for (const size of SIZES) {
+    const { count, rate, microseconds, steadyMiB, peakMiB } = await measure(size);
+    results.push({ microseconds, peakMiB });
+    console.log(
+      `${count} pods: ${microseconds.toFixed(0)} µs of CPU per renewal, at ${rate.toFixed(0)} a second. Peak RSS ${steadyMiB.toFixed(0)} MiB, and ${peakMiB.toFixed(0)} MiB after listing again.`,
+    );
+  }
+  const ratio = results[1].microseconds / results[0].microseconds;
   console.log(
-    `${count} pods: ${microseconds.toFixed(0)} µs of CPU per renewal, at ${rate.toFixed(0)} a second. Peak RSS ${steadyMiB.toFixed(0)} MiB, and ${peakMiB.toFixed(0)} MiB after listing again.`,
+    `CPU per renewal grows ${ratio.toFixed(2)}×, target ${FLAT}×: ${verdict(ratio <= FLAT)}`,
+  );
+  console.log(
+    `Within the manifests' ${LIMIT_MIB} MiB: ${verdict(results[1].peakMiB <= LIMIT_MIB)}`,
   );
 }
-const ratio = results[1].microseconds / results[0].microseconds;
-const verdict = (isMet: boolean) => (isMet ? 'met' : ((process.exitCode = 1), 'MISSED'));
-console.log(
-  `CPU per renewal grows ${ratio.toFixed(2)}×, target ${FLAT}×: ${verdict(ratio <= FLAT)}`,
-);
-console.log(`Within the manifests' ${LIMIT_MIB} MiB: ${verdict(results[1].peakMiB <= LIMIT_MIB)}`);
+
+/** A new leader lists Leases that the reaper, the collector and the pauses each watch. */
+async function peakWithLeasesOf(bytes: number) {
+  const model = new ModelApiServer(systemClock);
+  const renewPod = populate(model, 1);
+  const save = (index: number) => {
+    const [name, namespace] = ['kubectl-lease-pause', `large-${index}`];
+    const metadata = model.get('leases', name, namespace)?.metadata ?? {
+      name,
+      labels: { 'kubectl-lease.io/gc': 'true' },
+    };
+    const spec = {
+      holderIdentity: String(index).padEnd(bytes, 'x'),
+      leaseDurationSeconds: 3600,
+      renewTime: microTime(systemClock.wallMs()),
+    };
+    const path = `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
+    model.handle({ method: metadata.uid ? 'PUT' : 'POST', path, body: { metadata, spec } });
+  };
+  for (let index = 0; index < LARGE_LEASES; index++) {
+    const body = { metadata: { name: `large-${index}` } };
+    model.handle({ method: 'POST', path: '/api/v1/namespaces', body });
+    save(index);
+  }
+  return withServer(model, async (server) => {
+    const hasListed = async () =>
+      (await server.metric('reaping_paused')) === LARGE_LEASES &&
+      (await server.metric('pods_watched')) === 1;
+    await until(hasListed, { ...PATIENTLY, intervalMs: 500 });
+    const listedMiB = server.peakMiB();
+    for (let index = 0; index < LARGE_LEASES; index++) {
+      save(index);
+      await sleep(50);
+    }
+    // This comes after them on the watch, so the server has read them all when the pod goes.
+    renewPod(0, 1);
+    await until(async () => (await server.metric('pods_watched')) === 0, PATIENTLY);
+    return { listedMiB, peakMiB: server.peakMiB() };
+  });
+}
+
+async function largeLeases() {
+  const [small, large] = [await peakWithLeasesOf(10), await peakWithLeasesOf(LARGE_BYTES)];
+  console.log(
+    `${LARGE_LEASES} Leases of ${LARGE_BYTES / 1e6} MB: a new leader peaks at ${large.listedMiB.toFixed(0)} MiB as it lists them, and ${large.peakMiB.toFixed(0)} MiB once each is renewed. With small ones, ${small.peakMiB.toFixed(0)} MiB.`,
+  );
+  console.log(`Under ${LARGE_LIMIT_MIB} MiB: ${verdict(large.peakMiB < LARGE_LIMIT_MIB)}`);
+}
+
+await runParts({ pods: manyPods, large: largeLeases });

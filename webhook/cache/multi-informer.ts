@@ -5,6 +5,9 @@ import type { Resource } from '../../shared/kube/resource.js';
 import type { Problem } from '../../shared/reaping/report.js';
 import { scopesOf, watchOptions, type Runtime } from '../runtime.js';
 
+/** Anybody may write Leases of over a megabyte. A page of 500 usual objects is far smaller. */
+const MAX_PAGE_BYTES = 4 * 2 ** 20;
+
 interface Part<T extends KubeObject, V> {
   readonly informer: Informer<T, V>;
   readonly plural: string;
@@ -22,6 +25,7 @@ export class MultiInformer<T extends KubeObject, V> {
   ) {
     for (const namespace of scopes) {
       const { resource, ...options } = define(namespace);
+      resource.maxPageBytes = MAX_PAGE_BYTES;
       const { plural } = resource.type;
       const watching = watchOptions(runtime, plural, (error) => (part.lastError = error));
       const part: Part<T, V> = {

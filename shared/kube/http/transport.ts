@@ -5,7 +5,14 @@ import { validateHeaderValue, type IncomingHttpHeaders } from 'node:http';
 import { PRODUCT, VERSION } from '../../product.js';
 import { systemClock, type Clock } from '../../time/clock.js';
 import { authorityOf, type Connection, type Credentials } from '../config/connection.js';
-import { apiErrorFrom, codeOf, NetworkError, UnsentError, type ApiError } from '../errors.js';
+import {
+  apiErrorFrom,
+  codeOf,
+  NetworkError,
+  OversizedReply,
+  UnsentError,
+  type ApiError,
+} from '../errors.js';
 import type { Exchange } from './channel.js';
 import { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
@@ -40,6 +47,8 @@ export interface Request extends Call {
   readonly body?: unknown;
   readonly accept?: string | undefined;
   readonly contentType?: string;
+  /** A longer reply, before or after decompression, is dropped with an `OversizedReply`. */
+  readonly maxBytes?: number | undefined;
   /** Takes a successful reply piece by piece, in place of the returned value. */
   readonly onChunk?: (text: string) => void;
 }
@@ -181,7 +190,7 @@ export class Transport {
     deadlineMs: number,
     timeoutMs: number,
   ): Promise<Reply> {
-    const { method, signal, onChunk } = request;
+    const { method, signal, onChunk, maxBytes } = request;
     const { origin } = this.connection.server;
     signal?.throwIfAborted();
     const pool = this.#poolFor(credentials);
@@ -192,6 +201,7 @@ export class Transport {
     for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
     const startMs = this.clock.monotonicMs();
     const chunks: Buffer[] = [];
+    let room = maxBytes ?? Infinity;
     let cleanUp = (): void => undefined;
     const head = await new Promise<Omit<Reply, 'body'>>((resolve, reject) => {
       const interrupt = (reason: Error): void => {
@@ -208,7 +218,10 @@ export class Transport {
           const tookMs = Math.round(this.clock.monotonicMs() - startMs);
           this.serverClock.observeHeader(headers.date, startMs);
           this.options.trace?.(`${method} ${origin}${path} ${status} in ${tookMs} ms`);
-          if (!onChunk || status !== 200) stream.on('data', (chunk: Buffer) => chunks.push(chunk));
+          if (!onChunk || status !== 200)
+            stream.on('data', (chunk: Buffer) =>
+              (room -= chunk.length) < 0 ? interrupt(new OversizedReply()) : chunks.push(chunk),
+            );
           else
             stream.setEncoding('utf8').on('data', (text: string) => {
               try {
@@ -234,11 +247,16 @@ export class Transport {
       };
       pool.send(exchange);
     }).finally(cleanUp);
-    const bytes = Buffer.concat(chunks);
-    if (head.headers['content-encoding'] !== 'gzip') return { ...head, body: bytes.toString() };
+    return { ...head, body: await this.#decode(Buffer.concat(chunks), head.headers, maxBytes) };
+  }
+
+  async #decode(bytes: Buffer, headers: IncomingHttpHeaders, maxBytes?: number): Promise<string> {
+    if (headers['content-encoding'] !== 'gzip') return bytes.toString();
+    const { gunzipSync } = await import('node:zlib');
     try {
-      return { ...head, body: (await import('node:zlib')).gunzipSync(bytes).toString() };
+      return gunzipSync(bytes, { maxOutputLength: maxBytes }).toString();
     } catch (cause) {
+      if (codeOf(cause) === 'ERR_BUFFER_TOO_LARGE' && maxBytes) throw new OversizedReply();
       throw this.#unreachable(cause, true);
     }
   }

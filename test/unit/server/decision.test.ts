@@ -238,6 +238,20 @@ describe("the reaper's judgement", () => {
     );
   });
 
+  it('keeps little of a Lease of megabytes, and still sees any change to it', () => {
+    const huge = (last: string) => 'x'.repeat(1_400_000) + last;
+    const record = (holder: string, uid: string, previous?) =>
+      recordLease(
+        leaseAt(0, { holderIdentity: huge(holder) }, { ownerReferences: owner(huge(uid)) }),
+        previous,
+        0,
+      );
+    const first = record('a', 'a');
+    expect(JSON.stringify(first)).to.have.length.below(600);
+    expect(record('a', 'a', first)).to.equal(first);
+    expect([record('b', 'a', first), record('a', 'b', first)]).not.to.include(first);
+  });
+
   it("counts a renewal as the pod's only if it was stamped in a later second than the pod", () => {
     const created = { metadata: { name: 'web', creationTimestamp: iso(0) } };
     const leases = [leaseAt(-1), leaseAt(0), leaseAt(1), leaseAt(1, {}, { managedFields: [] })];
