@@ -42,6 +42,10 @@ export const HEARTBEAT_ANNOTATION = `${KEY_PREFIX}heartbeat`;
 /** On the leader's Lease: see `ReaperReport`. */
 export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
 
+/** On the ClusterRole DELETE_NAMESPACE_ROLE: where the server runs, and its service account. */
+export const SERVER_NAMESPACE_ANNOTATION = `${KEY_PREFIX}server-namespace`;
+export const SERVER_ACCOUNT_ANNOTATION = `${KEY_PREFIX}server-account`;
+
 export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 /** The cluster's own Leases live here: they are never stamped, and changing one needs force. */
 export const SYSTEM_NAMESPACES: readonly string[] = ['kube-system', NODE_LEASE_NAMESPACE];
@@ -54,6 +58,8 @@ export const NAMESPACE_LEASE = 'kubectl-lease-namespace';
 export const PAUSE_LEASE = 'kubectl-lease-pause';
 /** The Lease, in the server's namespace, that pauses deletion everywhere. */
 export const PAUSE_ALL_LEASE = 'kubectl-lease-pause-all';
+/** The install's ClusterRole for deleting an armed Namespace, and its RoleBinding inside each. */
+export const DELETE_NAMESPACE_ROLE = 'kubectl-lease-delete-namespace';
 /** The reasons of Events. All but the first are the server's. */
 export const EVENT_REASONS = {
   deleted: 'Deleted',

@@ -1,13 +1,22 @@
 // Finds the servers in a cluster by their leaders' Leases, and says which one covers a namespace.
 
+import type { Call } from '../kube/http/transport.js';
+import type { KubeObject } from '../kube/objects.js';
 import { byName } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
-import { LEADER_LEASE, PAUSE_ALL_LEASE } from '../lease/labels.js';
+import {
+  DELETE_NAMESPACE_ROLE,
+  LEADER_LEASE,
+  PAUSE_ALL_LEASE,
+  SERVER_ACCOUNT_ANNOTATION,
+  SERVER_NAMESPACE_ANNOTATION,
+} from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
-import { isDryRunLeader, reportOf } from '../reaping/report.js';
 import { firstObserved, holderOf, statusOf } from '../lease/state.js';
 import { PRODUCT } from '../product.js';
+import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
+import { isDryRunLeader, reportOf } from '../reaping/report.js';
+import { isName, isNamespace } from '../text/names.js';
 import { clusterTimeMs, parseTime } from '../time/now.js';
 import type { Client } from './client.js';
 import { confirmServerTime } from './server-time.js';
@@ -16,6 +25,34 @@ import { confirmServerTime } from './server-time.js';
 const FIRST_REPORT_MS = 5000;
 /** A heartbeat's first renewal waits for these reads. */
 export const LOOKUP = { timeoutMs: 2000 };
+
+export const CLUSTER_ROLE = {
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRole',
+  plural: 'clusterroles',
+};
+
+export interface Install {
+  readonly namespace: string;
+  /** The server's service account, which is in that namespace. */
+  readonly account: string;
+}
+
+export function installIn({ metadata: { annotations } }: KubeObject): Install | undefined {
+  const namespace = annotations?.[SERVER_NAMESPACE_ANNOTATION] ?? '';
+  const account = annotations?.[SERVER_ACCOUNT_ANNOTATION] ?? '';
+  return isNamespace(namespace) && isName(account) ? { namespace, account } : undefined;
+}
+
+/**
+ * Reads the install's ClusterRole. Only an admin can write that, so it alone may name the account
+ * that a right is given to. Undefined if there is none, or the caller may not read it.
+ */
+export async function readInstall(client: Client, call?: Call): Promise<Install | undefined> {
+  const roles = client.resource(CLUSTER_ROLE, undefined);
+  const role = await roles.find(DELETE_NAMESPACE_ROLE, call).catch(unlessForbidden);
+  return role && installIn(role);
+}
 
 export interface ServerSearch {
   /** Those that run come first, and then the dry runs. */
