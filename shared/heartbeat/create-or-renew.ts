@@ -4,14 +4,16 @@ import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { durationMsOf } from '../lease/expiry.js';
-import { DEFAULT_TTL_SECONDS } from '../lease/labels.js';
+import { CLIENTS_ANNOTATION, DEFAULT_TTL_SECONDS } from '../lease/labels.js';
 import { blankLease, type Lease } from '../lease/lease.js';
 import { holderOf, type ObservedLease } from '../lease/state.js';
 import { acquire } from '../lock/acquire.js';
 import { slotsOf } from '../lock/rules/slots.js';
 import { Client } from '../store/client.js';
 import { checkAllowed, Refusal } from '../store/errors.js';
+import { alteredError, checkIntact } from '../store/intact.js';
 import { withLease } from '../store/update.js';
+import { hasListedClient } from './rules/clients.js';
 import { decideHeartbeat, marked, ttlFor, type HeartbeatSpec } from './rules/renewal.js';
 
 /** Longer than a webhook that hangs can delay a creation. */
@@ -24,6 +26,11 @@ export interface Renewal {
   readonly created?: boolean;
   /** Undefined unless it is a pod's Lease, and the caller may read the pod. */
   readonly pod?: KubeObject | undefined;
+}
+
+/** A heartbeat that goes on keeps pace with any ttl. A single write counts on all of its own. */
+function minTtlFor({ clientId }: HeartbeatSpec): number {
+  return clientId ? 0 : Infinity;
 }
 
 /** Takes the Lease as `acquire` does, or renews the hold that `holder` has. It does not wait. */
@@ -47,7 +54,7 @@ export function contend(
     slots: own && (slotsOf(own.lease) || 1),
     mark: (lease: Lease) => marked(spec, lease, seen?.lease, client.now()),
   };
-  return acquire(client, request, { waitMs: 0, signal });
+  return acquire(client, request, { waitMs: 0, signal, minTtlSeconds: minTtlFor(spec) });
 }
 
 /** Creates the Lease, or renews it. Throws a LeaseError if another holds it. */
@@ -84,7 +91,18 @@ export function createOrRenew(
     const write = limitMs < client.transport.timeoutMs ? { timeoutMs: limitMs, ...call } : call;
     const lease =
       replaces && client.dryRun ? decision.lease : await leases.save(decision.lease, write);
-    return { lease, sentMs, created: !seen || replaces, pod };
+    const created = !seen || replaces;
+    try {
+      checkIntact(decision.lease, lease, minTtlFor(spec));
+      // Without the list, it would take itself for the last one out.
+      if (spec.remove && hasListedClient(decision.lease) && !hasListedClient(lease))
+        throw alteredError('lease', lease, `without our ${CLIENTS_ANNOTATION}`);
+    } catch (error) {
+      // Left to expire early, it could get its pod reaped.
+      if (created) await leases.delete(lease, call).catch(() => undefined);
+      throw error;
+    }
+    return { lease, sentMs, created, pod };
   };
   return withLease(leases, name, attempt, call);
 }

@@ -9,7 +9,7 @@ import { GC_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, type ObservedLease } from '../lease/state.js';
 import { renewed } from '../lease/transitions.js';
-import { removeIfUnused } from '../lock/release.js';
+import { removeIfUnused, saveEnding } from '../lock/release.js';
 import { givenUp } from '../lock/rules/hold.js';
 import { everHadSlots } from '../lock/rules/slots.js';
 import { stepsOf } from '../lock/rules/steps.js';
@@ -74,7 +74,7 @@ export function leave(
       await leases.delete(lease, CLEAN_UP);
       return { departure: 'deleted', lease };
     }
-    await leases.save(givenUp(lease, { how: 'released' }, now.wallMs), CLEAN_UP);
+    await saveEnding(leases, givenUp(lease, { how: 'released' }, now.wallMs), CLEAN_UP);
     return { departure: (await removeIfUnused(leases, name)) ? 'deleted' : 'released', lease };
   };
   return withLease(leases, name, attempt, CLEAN_UP);

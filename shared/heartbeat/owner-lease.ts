@@ -11,6 +11,7 @@ import { renewed } from '../lease/transitions.js';
 import { namespaceConsentIn } from '../reaping/consent.js';
 import type { Client } from '../store/client.js';
 import { checkAllowed, LeaseError, Refusal } from '../store/errors.js';
+import { saveIntact } from '../store/intact.js';
 import { withLease } from '../store/update.js';
 import { describeExpiry } from '../store/wording.js';
 import { isName } from '../text/names.js';
@@ -90,7 +91,7 @@ export function makeOwner(
   const leases = client.leases(wanted.namespace);
   const attempt = (seen: ObservedLease | undefined): Promise<Lease> => {
     const lease = renewed(checkLive(client, wanted, seen), client.now().wallMs);
-    return leases.save(owning(lease, ownership), call);
+    return saveIntact(leases, owning(lease, ownership), call);
   };
   return withLease(leases, wanted.name, attempt, call);
 }

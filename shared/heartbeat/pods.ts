@@ -6,18 +6,21 @@ import type { KubeObject, Labels } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { consentIn, givesConsent } from '../reaping/consent.js';
 import type { Client } from '../store/client.js';
+import { alteredError } from '../store/intact.js';
 import { retryConflicts } from '../store/update.js';
 import { howToConsent } from '../store/wording.js';
 import { topOwner, type ObjectScope } from './dependents.js';
 
 /** Only the pod with this UID, and only if it has this resourceVersion, where one is given. */
-export function setReapLabel(
+export async function setReapLabel(
   client: Client,
   { name, namespace, uid, resourceVersion }: KubeObject['metadata'],
   value: 'true' | 'evict' | 'false',
 ): Promise<KubeObject> {
   const metadata = { uid, resourceVersion, labels: { [REAP_LABEL]: value } };
-  return client.pods(namespace).patch(name, { metadata });
+  const pod = await client.pods(namespace).patch(name, { metadata });
+  if (pod.metadata.labels?.[REAP_LABEL] === value) return pod;
+  throw alteredError('pod', pod, `without ${REAP_LABEL}=${value}`);
 }
 
 /** Returns the pod once it consents, or else a warning. */

@@ -10,9 +10,10 @@ import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import { blankLease, type Lease } from '../lease/lease.js';
 import { holderOf, remainderMs, statusOf } from '../lease/state.js';
-import { isSameAcquisition } from '../lease/transitions.js';
+import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
+import { checkIntact } from '../store/intact.js';
 import { confirmServerTime } from '../store/server-time.js';
 import { describeWaiting, holderFields } from '../store/wording.js';
 import { formatWait } from '../text/duration.js';
@@ -50,6 +51,8 @@ export interface AcquireOptions extends WaitOptions {
   readonly queue?: boolean;
   /** A write that took longer than this is made again, so that the holder starts with time left. */
   readonly freshMs?: number | undefined;
+  /** The holder will keep renewing, so it can go by a ttl that the cluster has cut to this. */
+  readonly minTtlSeconds?: number | undefined;
   readonly onWait?: ((waiting: Waiting) => void) | undefined;
   /** The caller wanted to wait in arrival order, and cannot. */
   readonly onUnordered?: ((why: string) => void) | undefined;
@@ -225,6 +228,7 @@ class Acquirer {
       return this.#backOff(call);
     }
     toUndo.push({ lease, step });
+    checkIntact(next, lease, this.options.minTtlSeconds);
     const mayHaveSlots = !current || everHadSlots(lease) || this.#cache.slots().length > 1;
     if (mayHaveSlots && (await this.#hasRival(slotsOf(lease), call))) {
       // The annotation tells later callers to look at the other slots too.
@@ -238,7 +242,8 @@ class Acquirer {
       (host && enclosingHoldOf(host, request.enclosing)?.token) ??
       lease.metadata.resourceVersion ??
       '';
-    const { ttlSeconds } = step ?? request.spec;
+    const wantedSeconds = (step ?? request.spec).ttlSeconds;
+    const ttlSeconds = Math.min(wantedSeconds, storedTtlSeconds(lease) ?? Infinity);
     return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
   }
 

@@ -1,6 +1,7 @@
 import type { Client } from '../store/client.js';
 import { acquire } from './acquire.js';
 import type { LockRequest } from './request.js';
+import { MIN_RUN_TTL_SECONDS } from './rules/schedule.js';
 import { LockSession, type SessionOptions } from './session.js';
 
 const PAUSE_MS = 1000;
@@ -33,6 +34,7 @@ export async function runElection(
         waitMs: Infinity,
         queue: false,
         freshMs,
+        minTtlSeconds: MIN_RUN_TTL_SECONDS,
         signal,
         onError: options.onWaitError,
       };

@@ -1,16 +1,24 @@
 import { isConflict } from '../kube/errors.js';
+import type { Call } from '../kube/http/transport.js';
 import { retry, type Attempt } from '../kube/retry.js';
 import { whyRefused } from '../lease/guards.js';
 import type { Lease } from '../lease/lease.js';
 import { isFree } from '../lease/state.js';
 import type { Leases } from '../store/client.js';
+import { saveIntact, saveOnlyIntact } from '../store/intact.js';
 import { updateLease } from '../store/update.js';
 import { LockCache } from './cache.js';
 import { afterRelease, type ReleaseOptions } from './rules/hold.js';
+import { isPlaceholder } from './rules/placeholders.js';
 
 const RELEASE_MS = 3000;
 /** A lock that is not released merely expires, but work whose success is not recorded runs again. */
 const RECORD_MS = 30_000;
+
+/** Ends a hold under which work may still run: a placeholder that was cut short would let it overlap. */
+export function saveEnding(leases: Leases, next: Lease, call?: Call): Promise<Lease> {
+  return (isPlaceholder(next) ? saveOnlyIntact : saveIntact)(leases, next, call);
+}
 
 /** Frees the lock if it is still the acquisition that `ours` records. `ours` may be stale. */
 export function releaseLock(
@@ -27,7 +35,7 @@ export function releaseLock(
     const free = async (current: Lease | undefined): Promise<void> => {
       if (!current && mustRecord) throw new Error('its Lease was deleted');
       const next = current && afterRelease(current, ours, options, clock.wallMs());
-      if (next && next !== current) await leases.save(next, call);
+      if (next && next !== current) await saveEnding(leases, next, call);
     };
     const known = ownCopy;
     // An attempt that got no reply may have been applied, so the later ones begin with a read.

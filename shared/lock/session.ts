@@ -1,20 +1,23 @@
 import { hasStatus, messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
+import { alterationOf } from '../lease/alteration.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
-import { isSameAcquisition } from '../lease/transitions.js';
+import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
+import { alteredError } from '../store/intact.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
 import { escapeText } from '../text/escape.js';
 import { quote } from '../text/input-error.js';
+import { Notifier } from '../time/signals.js';
 import { releaseLock, removeIfUnused } from './release.js';
 import type { LockRequest } from './request.js';
 import type { Ending } from './rules/history.js';
 import { renewedByStep, renewedHold, type Step } from './rules/hold.js';
 import { isStopping } from './rules/placeholders.js';
-import type { Schedule } from './rules/schedule.js';
+import { scheduleWithin, type Schedule } from './rules/schedule.js';
 
 /** Short work is over before the watch opens. It replays what it missed. */
 const WATCH_AFTER_MS = 100;
@@ -41,7 +44,7 @@ export interface HeldLock {
 
 export interface SessionOptions {
   readonly schedule: Schedule;
-  /** By default the schedule's own interval. */
+  /** To renew more often than the schedule asks. */
   readonly renewEveryMs?: number;
   /** Aborts if the work is told to stop by another way than the signal that it is given. */
   readonly interrupted?: AbortSignal;
@@ -71,23 +74,28 @@ function describeLoss(current: Lease | undefined, ours: Lease): string {
 export class LockSession {
   readonly #leases: Leases;
   readonly #keepAlive: KeepAlive;
+  readonly #shortened: Notifier;
   #lease: Lease;
   /** When the last successful renewal was sent. Every deadline counts from it. */
   #renewedMs: number;
   #lastError: unknown;
+  /** It only ever shortens, so a reply that comes late cannot put a deadline off. */
+  #schedule: Schedule;
 
   constructor(
     private readonly client: Client,
     readonly held: HeldLock,
     private readonly options: SessionOptions,
   ) {
-    const { schedule, renewEveryMs = schedule.renewAfterMs, onError } = options;
+    const { schedule, renewEveryMs = Infinity, onError } = options;
+    this.#schedule = scheduleWithin(schedule, storedTtlSeconds(held.lease));
+    this.#shortened = new Notifier(client.clock);
     this.#lease = held.lease;
     this.#renewedMs = held.sentMs;
     this.#leases = client.leases(held.lease.metadata.namespace);
     this.#keepAlive = new KeepAlive(client.clock, {
       sentMs: held.sentMs,
-      intervalMs: () => renewEveryMs,
+      intervalMs: () => Math.min(renewEveryMs, this.#schedule.renewAfterMs),
       timeoutMs: Math.min(Math.max(schedule.renewAfterMs, MIN_ATTEMPT_MS), MAX_ATTEMPT_MS),
       renew: (call) =>
         updateLease(this.#leases, this.#lease, (lease) => this.#renew(lease, call), call),
@@ -98,6 +106,11 @@ export class LockSession {
     });
     void this.#keepDeadline();
     void this.#watch();
+  }
+
+  /** As the options gave it, unless the cluster stores a shorter ttl. */
+  get schedule(): Schedule {
+    return this.#schedule;
   }
 
   get isLost(): boolean {
@@ -172,8 +185,7 @@ export class LockSession {
 
   /** Returns the time that is left. */
   #checkDeadline(): number {
-    const leftMs =
-      this.#renewedMs + this.options.schedule.stopAfterMs - this.client.clock.monotonicMs();
+    const leftMs = this.#renewedMs + this.#schedule.stopAfterMs - this.client.clock.monotonicMs();
     const cause = this.#lastError === undefined ? '' : `: ${messageOf(this.#lastError)}`;
     if (leftMs <= 0) this.#lose(`it could not be renewed in time${cause}`);
     return leftMs;
@@ -182,7 +194,7 @@ export class LockSession {
   /** A loop of its own, so that a renewal which hangs cannot put the deadline off. */
   async #keepDeadline(): Promise<void> {
     const { signal } = this.#keepAlive;
-    while (!signal.aborted) await this.client.clock.sleep(this.#checkDeadline(), signal);
+    while (!signal.aborted) await this.#shortened.wait(this.#checkDeadline(), signal);
   }
 
   #isOurs(current: Lease | undefined): current is Lease {
@@ -198,9 +210,9 @@ export class LockSession {
     const onChange = (_: string, seen: ObservedLease | undefined): void => {
       // Others count by the stored duration, so one that was edited is put back at once.
       const seconds = seen?.lease.spec?.leaseDurationSeconds;
-      const isEdited = step
-        ? (seconds ?? Infinity) < step.ttlSeconds
-        : seconds !== lease.spec?.leaseDurationSeconds;
+      const ours = this.#lease.spec?.leaseDurationSeconds;
+      const isShort = step ? (seconds ?? Infinity) < step.ttlSeconds : true;
+      const isEdited = isShort && seconds !== ours;
       if (this.#isOurs(seen?.lease) && isEdited) void this.renewNow();
     };
     await this.#leases.informer({ name: lease.metadata.name, onChange }).put(lease).run(signal);
@@ -219,6 +231,12 @@ export class LockSession {
     if (this.#checkDeadline() <= 0 || this.#keepAlive.signal.aborted) return;
     this.#renewedMs = Math.max(this.#renewedMs, sentMs);
     this.#lastError = undefined;
+    const before = this.#schedule;
+    this.#schedule = scheduleWithin(before, storedTtlSeconds(this.#lease));
+    if (this.#schedule !== before) this.#shortened.notify();
+    // Before any loss, so that the work is stopped by the shorter deadline.
     this.options.onRenewed?.(this.#renewedMs, this.#lease);
+    const how = alterationOf(next, this.#lease, 0);
+    if (how) this.#lose(alteredError('lease', next, how).message);
   }
 }

@@ -2,14 +2,16 @@ import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { withAnnotation } from '../kube/objects.js';
 import { isFinal } from '../kube/retry.js';
+import { alterationOf } from '../lease/alteration.js';
 import { durationMsOf } from '../lease/expiry.js';
 import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from './rules/tickets.js';
 import { renewed, type LockSpec } from '../lease/transitions.js';
 import type { Leases } from '../store/client.js';
+import { alteredError } from '../store/intact.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
+import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from './rules/tickets.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -45,7 +47,7 @@ export class Ticket {
     return this.#arrival;
   }
 
-  /** Returns the cluster's reason if it refuses the ticket. The caller must then wait unordered. */
+  /** Returns the cluster's reason if it refuses or spoils the ticket. The caller must then wait unordered. */
   async join(): Promise<string | undefined> {
     const { clock } = this.leases.client;
     const sentMs = clock.monotonicMs();
@@ -58,9 +60,11 @@ export class Ticket {
       this.#mayExist = false;
       return error.message;
     }
+    const how = alterationOf(this.#blank, this.#lease, 0);
+    if (how) return this.leave().then(() => alteredError('lease', this.#lease, how).message);
     this.#keepAlive = new KeepAlive(clock, {
       sentMs,
-      intervalMs: () => durationMsOf(this.#blank) / 3,
+      intervalMs: () => Math.min(durationMsOf(this.#blank), durationMsOf(this.#lease)) / 3,
       timeoutMs: TIMEOUT_MS,
       renew: (call) => this.#write(call),
     });
@@ -70,6 +74,7 @@ export class Ticket {
   /** A ticket that cannot be removed expires, so this never fails. */
   async leave(): Promise<void> {
     if (!this.#mayExist) return;
+    this.#mayExist = false;
     this.#keepAlive?.stop();
     const { leases } = this;
     const call = { timeoutMs: TIMEOUT_MS };

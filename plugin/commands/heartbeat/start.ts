@@ -83,13 +83,17 @@ export async function planFromFlags(
   return [client, await planHeartbeat(client, request)];
 }
 
-export function warnIfNotShortened(
+export function warnIfTtlDiffers(
   streams: Streams,
   wanted: number | undefined,
   stored: number | undefined,
 ): void {
-  if (wanted === undefined || stored === undefined || stored <= wanted) return;
-  streams.warn(`the ttl stays ${stored}s, since others may count on it: --force shortens it`);
+  if (wanted === undefined || stored === undefined || stored === wanted) return;
+  streams.warn(
+    stored > wanted
+      ? `the ttl stays ${stored}s, since others may count on it: --force shortens it`
+      : `going by a ttl of ${stored}s, which the cluster stored in place of ${wanted}s`,
+  );
 }
 
 /** Says what the session has set to be deleted, and when it goes. */
@@ -133,7 +137,7 @@ export async function startSession(
       failing = undefined;
     },
   });
-  warnIfNotShortened(streams, spec.ttlSeconds, session.first.lease.spec?.leaseDurationSeconds);
+  warnIfTtlDiffers(streams, spec.ttlSeconds, session.first.lease.spec?.leaseDurationSeconds);
   await announce(invocation, client, session, spec.remove);
   return session;
 }

@@ -14,6 +14,7 @@ import {
 import { isSameAcquisition, released } from '../../../shared/lease/transitions.js';
 import { LockCache } from '../../../shared/lock/cache.js';
 import { localIdentity } from '../../../shared/lock/identity.js';
+import { saveEnding } from '../../../shared/lock/release.js';
 import { withEnding } from '../../../shared/lock/rules/history.js';
 import { broken, isBroken } from '../../../shared/lock/rules/placeholders.js';
 import type { Client } from '../../../shared/store/client.js';
@@ -78,7 +79,7 @@ function breakSlot(
       flags.now || isExpired
         ? released(ended, now.wallMs)
         : broken(ended, who, flags.reason, now.wallMs);
-    return { lease: await leases.save(next), victim };
+    return { lease: await saveEnding(leases, next), victim };
   });
 }
 

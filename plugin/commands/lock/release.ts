@@ -1,6 +1,7 @@
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
+import { saveEnding } from '../../../shared/lock/release.js';
 import { givenUp } from '../../../shared/lock/rules/hold.js';
 import { isStopping } from '../../../shared/lock/rules/placeholders.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
@@ -63,12 +64,13 @@ export const release = defineCommand({
         );
       }
       checkAllowed(seen.lease, 'free', flags.force);
-      const lease = await leases
-        .save(givenUp(seen.lease, { how: 'released' }, client.now().wallMs))
-        .catch((error: unknown) => {
-          wrote ||= isUnknownOutcome(error);
-          throw error;
-        });
+      const lease = await saveEnding(
+        leases,
+        givenUp(seen.lease, { how: 'released' }, client.now().wallMs),
+      ).catch((error: unknown) => {
+        wrote ||= isUnknownOutcome(error);
+        throw error;
+      });
       return report(lease);
     });
   },

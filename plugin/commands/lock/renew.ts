@@ -8,6 +8,7 @@ import { renewedHold } from '../../../shared/lock/rules/hold.js';
 import { everHadSlots } from '../../../shared/lock/rules/slots.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
+import { saveIntact } from '../../../shared/store/intact.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { quote } from '../../../shared/text/input-error.js';
@@ -17,7 +18,7 @@ import { EXIT, Failure } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
-import { warnIfNotShortened } from '../heartbeat/start.js';
+import { warnIfTtlDiffers } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
 
 export const renew = defineCommand({
@@ -68,12 +69,12 @@ export const renew = defineCommand({
       if (everHadSlots(seen.lease) && !isKind(seen.lease, 'pod', 'owner'))
         return (await contend(client, spec, holderOf(seen.lease), seen, { renewsOnly: true }))
           .lease;
-      return leases.save(renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
+      return saveIntact(leases, renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
     });
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))
       streams.warn(`the ttl is ${stored}s, since a step that runs under this hold counts on it`);
-    else warnIfNotShortened(streams, flags.ttl, stored);
+    else warnIfTtlDiffers(streams, flags.ttl, stored);
     printResult(invocation, lease, 'renewed');
     return EXIT.ok;
   },

@@ -18,6 +18,7 @@ import { uniqueHolder } from '../../../shared/lock/identity.js';
 import { checkOnce, checkSlots } from '../../../shared/lock/request.js';
 import {
   MIN_RUN_TTL_SECONDS,
+  renewalPace,
   RUN_TTL_SECONDS,
   scheduleFor,
   type Schedule,
@@ -35,6 +36,7 @@ import { printResult } from '../../output/objects.js';
 import { Child } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import type { Deadline } from '../../process/protocol.js';
+import { warnIfTtlDiffers } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
 import { lockLabels, takeLock, warnNotReleased } from './take.js';
 
@@ -95,11 +97,10 @@ function runUnder(
 ): Promise<number> {
   const { request, token, ttlSeconds } = held;
   const { name, namespace, enclosing = [] } = request;
-  const schedule = scheduleFor(ttlSeconds, flags['kill-after']);
-  const session = new LockSession(client, held, {
-    schedule,
+  const session: LockSession = new LockSession(client, held, {
+    schedule: scheduleFor(ttlSeconds, flags['kill-after']),
     interrupted: interruption.signal,
-    onRenewed: (sentMs) => child.extend(deadlineFrom(sentMs, schedule)),
+    onRenewed: (sentMs) => child.extend(deadlineFrom(sentMs, session.schedule)),
     onReleaseError: held.step
       ? (error) =>
           streams.warn(
@@ -109,6 +110,7 @@ function runUnder(
     onWarning: ({ message }) => streams.warn(message),
   });
   const work = async (lost: AbortSignal): Promise<number> => {
+    const { schedule } = session;
     const { exitCode, overdue } = await child.run({
       argv: command,
       env: {
@@ -163,11 +165,11 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
     maxSkewMs: flags['max-skew'],
   };
   const waitMs = flags['no-wait'] || !child ? 0 : (flags.timeout ?? Infinity);
-  const freshMs = scheduleFor(ttlSeconds, flags['kill-after']).renewAfterMs;
   const interruption = new Interruption();
   let held: HeldLock | undefined;
   try {
-    held = await takeLock(client, request, { streams, interruption, waitMs, freshMs, namedHolder });
+    const pace = renewalPace(ttlSeconds, flags['kill-after']);
+    held = await takeLock(client, request, { ...pace, streams, interruption, waitMs, namedHolder });
   } catch (error) {
     // An outage is not a conflict, and must not pass for a turn that was skipped.
     const code = error instanceof Contended ? flags['conflict-exit-code'] : undefined;
@@ -179,6 +181,7 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
     streams.note(`Skipped: ${quote(flags.once ?? '')} has already succeeded under lock ${name}.`);
     return EXIT.ok;
   }
+  if (!held.step) warnIfTtlDiffers(streams, ttlSeconds, held.ttlSeconds);
   if (flags.output || !child) printResult(invocation, held.lease, 'acquired');
   return child ? runUnder(invocation, client, held, child, interruption) : EXIT.ok;
 }

@@ -14,7 +14,7 @@ import { Failure } from '../../cli/exit.js';
 import { changesOnly, retryWarnings, type Streams } from '../../output/streams.js';
 import type { Interruption } from '../../process/interruption.js';
 
-export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs'> {
+export interface Taking extends Pick<AcquireOptions, 'waitMs' | 'freshMs' | 'minTtlSeconds'> {
   readonly streams: Streams;
   readonly interruption: Interruption;
   /** For `run`, the name in which an `acquire` of the same caller would hold the lock. */
@@ -39,14 +39,13 @@ export function takeLock(
 export async function takeLock(
   client: Client,
   request: LockRequest,
-  { streams, interruption, waitMs, freshMs, namedHolder }: Taking,
+  { streams, interruption, namedHolder, ...limits }: Taking,
 ): Promise<HeldLock | undefined> {
   const { name } = request;
   const noteWait = changesOnly(streams);
   let hasSpoken = false;
   const options: AcquireOptions = {
-    waitMs,
-    freshMs,
+    ...limits,
     signal: interruption.signal,
     onWait(waiting) {
       const { blocker, place } = waiting;

@@ -22,3 +22,21 @@ export function scheduleFor(ttlSeconds: number, graceMs: number = ttlSeconds * 2
   const stopAfterMs = killAfterMs - Math.min(graceMs, ttlMs / 2);
   return { renewAfterMs: stopAfterMs / 3, stopAfterMs, killAfterMs };
 }
+
+/** `schedule` itself, unless the Lease was stored with a ttl that is too short for it. */
+export function scheduleWithin(schedule: Schedule, ttlSeconds = Infinity): Schedule {
+  const graceMs = Math.min(schedule.killAfterMs - schedule.stopAfterMs, ttlSeconds * 200);
+  const shorter = scheduleFor(ttlSeconds, graceMs);
+  return shorter.killAfterMs < schedule.killAfterMs ? shorter : schedule;
+}
+
+/** What a holder that will keep to a schedule needs of the write that takes the lock. */
+export function renewalPace(
+  ttlSeconds: number,
+  graceMs?: number,
+): { readonly freshMs: number; readonly minTtlSeconds: number } {
+  return {
+    freshMs: scheduleFor(ttlSeconds, graceMs).renewAfterMs,
+    minTtlSeconds: MIN_RUN_TTL_SECONDS,
+  };
+}
