@@ -12,10 +12,17 @@ import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
+import { NAMESPACE_LEASE } from '../../shared/lease/labels.js';
 import { LeaseError } from '../../shared/store/errors.js';
 import { openCluster, type Cluster } from './cluster.js';
 import type { Invocation } from './command.js';
-import { namesAnObject, parseReference, parseTarget, type Target } from './target.js';
+import {
+  namesAnObject,
+  parseNamespace,
+  parseReference,
+  parseTarget,
+  type Target,
+} from './target.js';
 
 async function findOwningLease(
   scope: ObjectScope,
@@ -34,6 +41,12 @@ export async function openTarget(
   key: string | undefined,
 ): Promise<[Target, Cluster]> {
   const [text = ''] = invocation.args;
+  const inside = key === undefined && parseNamespace(text);
+  if (inside)
+    return [
+      { name: NAMESPACE_LEASE, forPod: false },
+      { ...openCluster(invocation), namespace: inside },
+    ];
   if (key === undefined && namesAnObject(text)) {
     const reference = parseReference(text);
     const scope = objectScope(openCluster(invocation));

@@ -1,15 +1,16 @@
 // The ways to name a Lease, or another object, on the command line.
 
+import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
 import { keyOf } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
 import { keyedName } from '../../shared/lock/key.js';
 import { Refusal } from '../../shared/store/errors.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
-import { checkName, MAX_NAME_LENGTH } from '../../shared/text/names.js';
+import { checkName, checkNamespace, MAX_NAME_LENGTH } from '../../shared/text/names.js';
 
 const LEASE_KIND = /^leases?((\.v1)?\.coordination\.k8s\.io)?$/i;
 const POD_KIND = /^(po|pods?)(\.|\.v1\.)?$/i;
+const NAMESPACE_KIND = /^(ns|namespaces?)(\.|\.v1\.)?$/i;
 
 export interface Target {
   readonly name: string;
@@ -36,6 +37,14 @@ export function parseTarget(text = '', key?: string): Target {
 export function namesAnObject(text = ''): boolean {
   const kind = /^([a-z][-a-z0-9.]*)\//i.exec(text)?.[1];
   return kind !== undefined && !LEASE_KIND.test(kind) && !POD_KIND.test(kind);
+}
+
+/** The NAME of `namespace/NAME`. Undefined for anything else. */
+export function parseNamespace(text = ''): string | undefined {
+  const slash = text.indexOf('/');
+  return slash > 0 && NAMESPACE_KIND.test(text.slice(0, slash))
+    ? checkNamespace(text.slice(slash + 1))
+    : undefined;
 }
 
 export function parseLockName(text?: string, key?: string): string {

@@ -14,7 +14,7 @@ import { checkAllowed, Refusal } from '../store/errors.js';
 import { alteredError, checkIntact } from '../store/intact.js';
 import { withLease } from '../store/update.js';
 import { hasListedClient } from './rules/clients.js';
-import { decideHeartbeat, marked, ttlFor, type HeartbeatSpec } from './rules/renewal.js';
+import { actionOf, decideHeartbeat, marked, ttlFor, type HeartbeatSpec } from './rules/renewal.js';
 
 /** Longer than a webhook that hangs can delay a creation. */
 const MIN_WRITE_MS = 3000;
@@ -26,6 +26,8 @@ export interface Renewal {
   readonly created?: boolean;
   /** Undefined unless it is a pod's Lease, and the caller may read the pod. */
   readonly pod?: KubeObject | undefined;
+  /** For a Namespace's Lease: that Namespace. */
+  readonly namespace?: KubeObject;
 }
 
 /** A heartbeat that goes on keeps pace with any ttl. A single write counts on all of its own. */
@@ -67,7 +69,7 @@ export function createOrRenew(
   const leases = client.leases(namespace);
   const attempt = async (seen: ObservedLease | undefined): Promise<Renewal> => {
     if (seen && spec.owns) checkAllowed(seen.lease, 'adopt', spec.force);
-    checkAllowed(seen?.lease ?? blankLease(namespace, name), 'beat', spec.force);
+    checkAllowed(seen?.lease ?? blankLease(namespace, name), actionOf(spec), spec.force);
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
     const pod = spec.forPod
       ? await client.pods(namespace).get(name, call).catch(unlessForbidden)
@@ -82,7 +84,7 @@ export function createOrRenew(
       return { ...(await contend(client, spec, decision.holder, seen, call)), created: !seen };
     if (decision.kind !== 'write') {
       throw new Refusal(
-        `lease ${namespace}/${name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+        `lease ${namespace}/${name} exists, and is not this ${spec.forPod ? 'pod' : 'Namespace'}'s: it is somebody's lock, or has another owner`,
       );
     }
     const sentMs = client.clock.monotonicMs();

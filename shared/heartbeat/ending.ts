@@ -35,6 +35,8 @@ export type Departure =
 export interface Removable {
   readonly resource: Resource<KubeObject>;
   readonly object: KubeObject;
+  /** By default, if it is labelled as kept. */
+  readonly stays?: (current: KubeObject) => boolean;
 }
 
 /** Whether it can be deleted while it is held: nothing counts on it as a lock, and it is ours. */
@@ -85,7 +87,7 @@ export function leave(
  * delete is conditional on a read from before `isShared` is asked.
  */
 export function deleteSubject(
-  { resource, object }: Removable,
+  { resource, object, stays }: Removable,
   isShared?: () => Promise<boolean>,
 ): Promise<Departure> {
   return retryConflicts(resource.client.clock, async () => {
@@ -93,7 +95,7 @@ export function deleteSubject(
     const isLeft = await isShared?.();
     if (!found || found.metadata.uid !== object.metadata.uid || found.metadata.deletionTimestamp)
       return 'gone';
-    if (consentIn(found.metadata.labels) === 'none') return 'kept';
+    if (stays?.(found) ?? consentIn(found.metadata.labels) === 'none') return 'kept';
     if (isLeft) return 'shared';
     try {
       await resource.delete(found, CLEAN_UP);

@@ -21,7 +21,8 @@ import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
 import { quote } from '../text/input-error.js';
 import type { Renewal } from './create-or-renew.js';
-import { decideHeartbeat, type HeartbeatSpec, type KnownPod } from './rules/renewal.js';
+import { namespaceUidOf } from './rules/namespace.js';
+import { actionOf, decideHeartbeat, type HeartbeatSpec, type KnownPod } from './rules/renewal.js';
 
 const ATTEMPT_TIMEOUT_MS = 10_000;
 /** The renewals notice a loss too, so a watch need not be restarted often. */
@@ -97,10 +98,10 @@ export class HeartbeatLoop {
     const informer = new Informer(this.#leases, {
       name: this.spec.name,
       watchSeconds: WATCH_SECONDS,
-      transform: (lease) => (isKind(lease, 'owner') ? lease.metadata.uid : ''),
+      transform: (lease) => (isKind(lease, 'owner', 'namespace') ? lease.metadata.uid : ''),
       onChange: (_, uid, previous) => {
         if (previous) void this.keepAlive.renewNow();
-        else if (uid) this.pin(uid);
+        else if (uid && !isKind(this.lease, 'namespace')) this.pin(uid);
       },
     });
     void informer.put(this.lease).run(this.keepAlive.signal);
@@ -123,9 +124,11 @@ export class HeartbeatLoop {
     const isGone = current?.metadata.uid !== this.#pinnedUid || current?.metadata.deletionTimestamp;
     if (this.#pinnedUid && isGone)
       throw lost(`lease ${spec.name} was deleted, and whatever it owned goes with it`);
+    const namespaceUid = namespaceUidOf(this.first.lease);
+    if (namespaceUid) await this.#checkNamespace(current, namespaceUid, call);
     if (spec.forPod) await this.#checkPod(current, call);
     else if (!isKind(current ?? this.lease, 'pod')) this.#checkHolder(current);
-    if (current) checkAllowed(current, 'beat', spec.force);
+    if (current) checkAllowed(current, actionOf({ ...spec, namespaceUid }), spec.force);
     else await this.#checkOwner(call);
     const now = this.client.now();
     // The duration that is stored stands: the others who share the Lease may have chosen it.
@@ -136,7 +139,15 @@ export class HeartbeatLoop {
     // The first write recorded the object, which may have been kept since.
     const owns = spec.owns && { ...spec.owns, titles: [] };
     const decision = decideHeartbeat(
-      { ...spec, ttlSeconds, remove, owner: this.#owner, owns, wasCutOff: this.wasCutOff },
+      {
+        ...spec,
+        ttlSeconds,
+        remove,
+        namespaceUid,
+        owner: this.#owner,
+        owns,
+        wasCutOff: this.wasCutOff,
+      },
       seen,
       this.#pod,
       now,
@@ -175,6 +186,15 @@ export class HeartbeatLoop {
       if (!hasStatus(error, 404) || error.kind === undefined) throw error;
       throw lost(`the Lease's owner, ${kind} ${name}, is gone`);
     }
+  }
+
+  /** A Lease that is missing, or names another UID, raises the question whether its Namespace is gone. */
+  async #checkNamespace(current: Lease | undefined, uid: string, call: Call): Promise<void> {
+    if (current && namespaceUidOf(current) === uid) return;
+    const { namespace } = this.spec;
+    const found = await this.client.namespaces().find(namespace, call);
+    const successor = found?.metadata.deletionTimestamp ? undefined : found?.metadata.uid;
+    if (successor !== uid) throw lossOf(`namespace ${namespace}`, successor);
   }
 
   /** Kubernetes deletes a Lease when its pod goes, so a missing Lease raises the question. */

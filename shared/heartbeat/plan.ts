@@ -1,10 +1,15 @@
 // What a heartbeat keeps alive, and how each kind is armed: set to be deleted once its Lease expires.
 
+import type { Call } from '../kube/http/transport.js';
 import { withMetadata, type KubeObject } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { backingOf } from '../lease/kind.js';
+import { NAMESPACE_LEASE } from '../lease/labels.js';
 import { blankLease } from '../lease/lease.js';
+import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
+import { readInstall } from '../store/servers.js';
+import { checkLabels } from '../text/names.js';
 import type { Renewal } from './create-or-renew.js';
 import {
   adoptObject,
@@ -18,8 +23,10 @@ import {
 } from './dependents.js';
 import type { Removable } from './ending.js';
 import { HeartbeatLoop } from './loop.js';
+import { armNamespace, findSettled, type Arming } from './namespace-arming.js';
 import { leaseNameFor, overruledConsent, ownershipIn, readNamespace } from './owner-lease.js';
 import { labelForReaping, whyReplaced } from './pods.js';
+import { isArmed } from './rules/namespace.js';
 import type { HeartbeatSpec } from './rules/renewal.js';
 
 export type Subject =
@@ -27,15 +34,19 @@ export type Subject =
   | { readonly kind: 'member'; readonly name: string; readonly watch: boolean }
   /** `reap`: give the pod's consent. */
   | { readonly kind: 'pod'; readonly name: string; readonly reap: boolean }
-  | { readonly kind: 'object'; readonly name: string; readonly type: string };
+  | { readonly kind: 'object'; readonly name: string; readonly type: string }
+  | { readonly kind: 'namespace'; readonly name: string };
 
 export interface HeartbeatRequest extends Omit<
   HeartbeatSpec,
-  'name' | 'forPod' | 'owns' | 'clientId'
+  'name' | 'forPod' | 'owns' | 'clientId' | 'namespaceUid'
 > {
   /** The caller will keep renewing it, and so lists itself. */
   readonly continuous?: boolean | undefined;
   readonly subject: Subject;
+  readonly signal?: AbortSignal | undefined;
+  /** Told what it waits for. */
+  readonly onWait?: ((text: string) => void) | undefined;
   readonly onWarning?: ((text: string) => void) | undefined;
 }
 
@@ -45,6 +56,8 @@ export interface HeartbeatPlan {
   readonly title?: string;
   /** The Lease's Namespace, if it was read. */
   readonly namespace?: KubeObject | undefined;
+  /** In place of `createOrRenew`, where more than the Lease may have to be made. */
+  write?(call: Call): Promise<Renewal>;
   /** Runs once the Lease is written, or a stale one could get the subject deleted. Returns it if it is armed. */
   arm?(first: Renewal, warnings: readonly string[]): Promise<KubeObject | undefined>;
   /** For a subject that does not go with its Lease. Undefined if it was not read. */
@@ -128,12 +141,43 @@ async function planObject(
   };
 }
 
+async function planNamespace(
+  client: Client,
+  arming: Arming,
+  warn: Warn,
+  signal: AbortSignal | undefined,
+): Promise<HeartbeatPlan> {
+  const { spec } = arming;
+  const title = `namespace/${spec.namespace}`;
+  checkLabels(spec.labels ?? {});
+  // The long wait comes here, where a signal still ends the command at once.
+  await findSettled(client, arming, signal);
+  return {
+    spec,
+    title,
+    write: (call) => armNamespace(client, arming, call),
+    arm({ namespace }) {
+      const isKept = consentIn(namespace?.metadata.labels) === 'none';
+      if (isKept) warn(`${title} is kept, and will not be deleted: --force arms it again`);
+      return Promise.resolve(isKept ? undefined : namespace);
+    },
+    removable: ({ namespace }) =>
+      namespace && {
+        resource: client.namespaces(),
+        object: namespace,
+        stays: ({ metadata }) => !isArmed(metadata),
+      },
+    // The right to watch a Namespace cannot be given for one alone, but its Lease goes with it.
+    watch: (loop) => loop.watchLease(),
+  };
+}
+
 /** Checks all that can be checked before the Lease is written. It changes nothing. */
 export async function planHeartbeat(
   client: Client,
   request: HeartbeatRequest,
 ): Promise<HeartbeatPlan> {
-  const { subject, continuous, onWarning, ...rest } = request;
+  const { subject, continuous, signal, onWait = () => undefined, onWarning, ...rest } = request;
   const clientId = continuous ? client.clock.randomHex(12) : undefined;
   const spec = { ...rest, clientId, name: subject.name, forPod: subject.kind === 'pod' };
   const warn: Warn = (text) => text && onWarning?.(text);
@@ -142,6 +186,15 @@ export async function planHeartbeat(
       return { spec, watch: (loop) => subject.watch && loop.watchLease() };
     case 'pod':
       return planPod(client, spec, subject.reap, warn);
+    case 'namespace': {
+      const inside = { ...spec, namespace: subject.name, name: NAMESPACE_LEASE };
+      return planNamespace(
+        client,
+        { spec: inside, install: await readInstall(client), onWait },
+        warn,
+        signal,
+      );
+    }
     case 'object':
       return planObject(client, spec, subject.type, warn);
   }

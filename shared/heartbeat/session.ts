@@ -5,6 +5,7 @@ import type { KubeObject } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { Client } from '../store/client.js';
 import { createOrRenew, type Renewal } from './create-or-renew.js';
+import { recordDeletion } from './deletion-event.js';
 import { deleteSubject, leave, type Departure } from './ending.js';
 import { HeartbeatLoop, type LoopOptions } from './loop.js';
 import type { HeartbeatPlan } from './plan.js';
@@ -31,7 +32,7 @@ export class HeartbeatSession {
     const { spec } = plan;
     const warnings: string[] = [];
     const call = { signal: options.signal, onWarning: (text: string) => warnings.push(text) };
-    const first = await createOrRenew(client, spec, call);
+    const first = await (plan.write?.(call) ?? createOrRenew(client, spec, call));
     // Our webhook's warning asks for the consent that we are about to give.
     for (const text of warnings)
       if (!first.pod || !text.includes(REAP_LABEL)) options.onWarning?.(text);
@@ -58,7 +59,23 @@ export class HeartbeatSession {
   }
 
   /** Stops renewing, and takes the client off the Lease. With `remove`, the last one out deletes. */
-  async end(remove = false): Promise<Departure> {
+  async end(remove = false): Promise<{ readonly departure: Departure; readonly notes: string[] }> {
+    const departure = await this.#depart(remove);
+    const command = 'heartbeat --rm';
+    const { client, loop, first } = this;
+    const notes =
+      departure === 'deleted'
+        ? await recordDeletion(
+            client,
+            loop.lease,
+            command,
+            first.namespace && { ...first.namespace, apiVersion: 'v1', kind: 'Namespace' },
+          )
+        : [];
+    return { departure, notes };
+  }
+
+  async #depart(remove: boolean): Promise<Departure> {
     const { client, plan, loop } = this;
     loop.keepAlive.stop();
     if (!plan.spec.clientId || client.dryRun) return 'left';

@@ -5,7 +5,9 @@ import type {
   User,
   V1Deployment,
   V1MutatingWebhookConfiguration,
+  V1Namespace,
   V1Pod,
+  V1RoleBinding,
   V1Secret,
 } from '@kubernetes/client-node';
 import type { KubeObject, Wire } from './objects.js';
@@ -13,6 +15,8 @@ import type { KubeObject, Wire } from './objects.js';
 type Kind<Model> = KubeObject & Partial<Wire<Omit<Model, keyof KubeObject>>>;
 
 export type Pod = Kind<V1Pod>;
+export type Namespace = Kind<V1Namespace>;
+export type RoleBinding = Kind<V1RoleBinding>;
 export type Deployment = Kind<V1Deployment>;
 export type Secret = Kind<V1Secret>;
 export type Event = Kind<CoreV1Event>;

@@ -11,10 +11,10 @@ import { systemClock } from '../../../shared/time/clock.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { printResult, qualifiedName } from '../../output/objects.js';
+import { qualifiedName } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { announce, HEARTBEAT_FLAGS, planFromFlags, startSession } from './start.js';
+import { announce, HEARTBEAT_FLAGS, planFromFlags, printStart, startSession } from './start.js';
 import { heartbeatVariable } from './variable.js';
 
 const MIN_INTERVAL_MS = 100;
@@ -49,7 +49,7 @@ async function end(
   const { name, remove } = plan.spec;
   const title = plan.removable ? plan.title : qualifiedName(name);
   try {
-    const departure = await session.end(remove);
+    const { departure, notes } = await session.end(remove);
     if (loop.keepAlive.lost.aborted || departure === 'gone' || client.dryRun) return;
     if (departure === 'left') await announce(invocation, client, session);
     else if (departure !== 'shared') streams.note(`${title} ${departure}`);
@@ -57,10 +57,11 @@ async function end(
       streams.note(
         `${title} stays, since another heartbeat is running on it. If that one has died, it expires.`,
       );
+    for (const line of notes) streams.note(line);
   } catch (error) {
     if (loop.keepAlive.lost.aborted) return;
     streams.warn(
-      `${remove ? '--rm' : 'the last renewal'} failed, so ${name} is left to expire: ${messageOf(error)}`,
+      `${remove ? '--rm' : 'the last renewal'} failed, so ${plan.title ?? name} is left to expire: ${messageOf(error)}`,
     );
   }
 }
@@ -68,9 +69,9 @@ async function end(
 export const heartbeat = defineCommand({
   name: 'heartbeat',
   usage: 'NAME|KIND/NAME [-- CMD...]',
-  summary: 'Keep a Lease, a pod or another object alive until stopped',
+  summary: 'Keep a Lease, an object or a Namespace alive until stopped',
   details:
-    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod or object is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease, and --rm deletes only if no other is still running. A pause stops only the server, not --rm.',
+    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod, object or Namespace is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease, and --rm deletes only if no other is still running. A pause stops only the server, not --rm. For namespace/NAME, CMD gets KUBECTL_LEASE_NAMESPACE.',
   examples: [
     ['Keep pod web for as long as this runs', 'kubectl lease heartbeat pod/web'],
     [
@@ -82,6 +83,10 @@ export const heartbeat = defineCommand({
       'kubectl lease heartbeat pr-42 --rm -- ./e2e.sh',
     ],
     [
+      'Run tests in a Namespace of their own',
+      'kubectl lease heartbeat namespace/e2e-1234 --rm -- make e2e',
+    ],
+    [
       'Be counted as a member while a program runs',
       'kubectl lease heartbeat agent-1 --label app=agent --rm -- ./agent',
     ],
@@ -89,7 +94,9 @@ export const heartbeat = defineCommand({
   flags: {
     ...HEARTBEAT_FLAGS,
     interval: durationMs('How often to renew (default: a third of the ttl)'),
-    rm: toggle('On exit delete the Lease and what it owns, or the pod. A lock is released'),
+    rm: toggle(
+      'On exit delete the Lease and what it owns, or the pod or Namespace. A lock is released',
+    ),
     ...WRITE_FLAGS,
   },
   arity: [1, 1],
@@ -105,15 +112,18 @@ export const heartbeat = defineCommand({
       startSession(invocation, client, plan, flags.interval),
       giveUpAfter(interruption),
     ]);
-    const { lease, created } = session.first;
+    const { lease, namespace } = session.first;
 
     try {
       return await session.during(async (lost) => {
-        if (flags.output || client.dryRun)
-          printResult(invocation, lease, created ? 'created' : 'renewed');
+        if (flags.output || client.dryRun) printStart(invocation, session);
         if (client.dryRun) return EXIT.ok;
         if (child) {
-          const variables = plan.spec.forPod ? env : { ...env, ...heartbeatVariable(lease) };
+          const variables = {
+            ...env,
+            ...(!plan.spec.forPod && heartbeatVariable(lease)),
+            ...(namespace && { KUBECTL_LEASE_NAMESPACE: namespace.metadata.name }),
+          };
           const job = {
             argv: command,
             env: variables,
@@ -123,7 +133,9 @@ export const heartbeat = defineCommand({
           };
           return (await child.run(job)).exitCode;
         }
-        streams.note(`Renewing ${qualifiedName(plan.spec.name)} until stopped.`);
+        streams.note(
+          `Renewing ${namespace ? plan.title : qualifiedName(plan.spec.name)} until stopped.`,
+        );
         const stopped = AbortSignal.any([lost, interruption.signal]);
         await streams.flush(stopped);
         await systemClock.sleep(Infinity, stopped);

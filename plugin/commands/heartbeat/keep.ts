@@ -8,6 +8,7 @@ import {
 } from '../../../shared/heartbeat/dependents.js';
 import { checkOwnersStay, keepObject } from '../../../shared/heartbeat/keeping.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
+import { keepNamespace } from '../../../shared/heartbeat/namespace-arming.js';
 import { nameOf, stillExists } from '../../../shared/heartbeat/owner-lease.js';
 import { setReapLabel } from '../../../shared/heartbeat/pods.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
@@ -23,7 +24,13 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure, report } from '../../cli/exit.js';
-import { namesAnObject, parseReference, parseTarget, type Reference } from '../../cli/target.js';
+import {
+  namesAnObject,
+  parseNamespace,
+  parseReference,
+  parseTarget,
+  type Reference,
+} from '../../cli/target.js';
 import { formatOne, type Printing } from '../../output/objects.js';
 import { changeEach } from './changed-objects.js';
 
@@ -96,6 +103,14 @@ async function keepDependents(
   return faults.map((error) => report(error, invocation.streams))[0] ?? EXIT.ok;
 }
 
+async function keepWhole(invocation: KeepInvocation, name: string): Promise<number> {
+  const scope = objectScope(openCluster(invocation));
+  const type = await scope.discovery.findExactly({ apiVersion: 'v1', kind: 'Namespace' });
+  const { metadata } = await keepNamespace(scope.client, name);
+  await changeEach(invocation, scope, [{ type, metadata }], 'kept', (one) => Promise.resolve(one));
+  return EXIT.ok;
+}
+
 export const keep = defineCommand({
   name: 'keep',
   usage: 'NAME|KIND/NAME',
@@ -111,6 +126,8 @@ export const keep = defineCommand({
   completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
+    const whole = parseNamespace(args[0]);
+    if (whole) return keepWhole(invocation, whole);
     if (namesAnObject(args[0])) return keepOne(invocation, parseReference(args[0] ?? ''));
     const { name, forPod } = parseTarget(args[0]);
     if (!forPod) return keepAll(invocation, name);

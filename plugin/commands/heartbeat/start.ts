@@ -17,7 +17,8 @@ import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew, reason } from '../../cli/common-flags.js';
-import { namesAnObject, parseReference, parseTarget } from '../../cli/target.js';
+import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
+import { printResult, type Printing } from '../../output/objects.js';
 import { faultOf, type Streams } from '../../output/streams.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
@@ -29,7 +30,9 @@ export const HEARTBEAT_FLAGS = {
   label,
   owner: value('Delete it with the object KIND/NAME, unless it has an owner', parseReference),
   'no-reap': toggle("Don't label the pod for reaping"),
-  force: toggle('Shorten a shared Lease, relabel a kept pod, or change a system Lease'),
+  force: toggle(
+    'Shorten a shared Lease, arm what is kept or a Namespace that exists, or change a system Lease',
+  ),
   'max-skew': maxSkew,
 };
 
@@ -47,6 +50,8 @@ function subjectOf({ flags, args: [text = ''] }: HeartbeatInvocation): Subject {
   if (target) return { kind: 'member', name: target.name, watch: true };
   if (flags.holder ?? flags.owner)
     throw new InputError("--holder and --owner cannot be set on an object's Lease");
+  const namespace = parseNamespace(text);
+  if (namespace) return { kind: 'namespace', name: namespace };
   const { kind, name } = parseReference(text);
   return { kind: 'object', type: kind, name };
 }
@@ -78,6 +83,7 @@ export async function planFromFlags(
     },
     force: flags.force,
     maxSkewMs: flags['max-skew'],
+    onWait: (text: string) => streams.note(`Waiting: ${text}.`),
     onWarning: (text: string) => streams.warn(text),
   };
   return [client, await planHeartbeat(client, request)];
@@ -100,17 +106,17 @@ export function warnIfTtlDiffers(
 export async function announce(
   invocation: Invocation,
   client: Client,
-  { plan, armed, loop }: HeartbeatSession,
+  { plan, first, armed, loop }: HeartbeatSession,
   removes?: boolean,
 ): Promise<void> {
-  const { spec, title, namespace } = plan;
+  const { spec, title, namespace = first.namespace } = plan;
   if (title ? !armed : !isKind(loop.lease, 'owner')) return;
   await announceDeletion(invocation, client, {
     namespace: spec.namespace,
     namespaceLabels: namespace && (namespace.metadata.labels ?? {}),
     lease: loop.lease,
     what: title ? [title] : [],
-    pod: spec.forPod ? armed : undefined,
+    pod: plan.removable ? armed : undefined,
     removes,
   });
 }
@@ -140,4 +146,16 @@ export async function startSession(
   warnIfTtlDiffers(streams, spec.ttlSeconds, session.first.lease.spec?.leaseDurationSeconds);
   await announce(invocation, client, session, spec.remove);
   return session;
+}
+
+export function printStart(printing: Printing, { plan, first }: HeartbeatSession): void {
+  const { flags, streams } = printing;
+  const outcome = first.created ? 'created' : 'renewed';
+  if (!first.namespace || (flags.output && flags.output !== 'name'))
+    return printResult(printing, first.lease, outcome);
+  streams.line(
+    flags.output
+      ? `${plan.title}`
+      : `${plan.title} ${outcome}${flags['dry-run'] ? ' (server dry run)' : ''}`,
+  );
 }

@@ -84,7 +84,7 @@ function slotsSummary({ slotsAndTickets = [] }: Description, now: Now): string {
 }
 
 function slots({ seen, slotsAndTickets = [] }: Description, now: Now): string {
-  if (slotsOf(seen.lease) === 1) return '';
+  if (slotsOf(seen.lease) <= 1) return '';
   const rows = [seen, ...slotsAndTickets]
     .filter(({ lease }) => !isKind(lease, 'ticket'))
     .map((slot) => [slot.lease.metadata.name, describeHolding(slot, now)]);

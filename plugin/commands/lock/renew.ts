@@ -1,6 +1,7 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { contend } from '../../../shared/heartbeat/create-or-renew.js';
 import { ttlFor } from '../../../shared/heartbeat/rules/renewal.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isShared } from '../../../shared/lease/guards.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
@@ -71,6 +72,11 @@ export const renew = defineCommand({
           .lease;
       return saveIntact(leases, renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
     });
+    if (isKind(lease, 'namespace')) {
+      const whole = await client.namespaces().get(namespace).catch(unlessForbidden);
+      if (whole?.metadata.deletionTimestamp)
+        throw new Failure(EXIT.lost, `namespace ${namespace} is already terminating`);
+    }
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))
       streams.warn(`the ttl is ${stored}s, since a step that runs under this hold counts on it`);

@@ -8,7 +8,7 @@ import {
   type Metadata,
   type OwnerReference,
 } from '../../kube/objects.js';
-import { isShared, whyRefused } from '../../lease/guards.js';
+import { isShared, whyRefused, type LeaseAction } from '../../lease/guards.js';
 import { backingOf, isKind } from '../../lease/kind.js';
 import {
   DEFAULT_TTL_SECONDS,
@@ -23,6 +23,7 @@ import { renewedHold } from '../../lock/rules/hold.js';
 import { everHadSlots } from '../../lock/rules/slots.js';
 import type { Now } from '../../time/now.js';
 import { withClients, type Writer } from './clients.js';
+import { forNamespace } from './namespace.js';
 import { owning, type Ownership } from './ownership.js';
 import { mayBack, stamped } from './stamp.js';
 
@@ -31,6 +32,8 @@ export interface HeartbeatSpec extends Writer {
   readonly name: string;
   /** The Lease backs the pod of its name. */
   readonly forPod?: boolean;
+  /** The Lease keeps alive the Namespace that it is in, which has this UID. */
+  readonly namespaceUid?: string | undefined;
   /** By default the Lease's own name, or none for a pod. */
   readonly holder?: string | undefined;
   /** With no `holder`, a lock that is held in this name is the caller's, and is renewed. */
@@ -51,13 +54,17 @@ export type HeartbeatDecision =
   | { readonly kind: 'write'; readonly lease: Lease }
   /** It is owned by another pod of the same name. */
   | { readonly kind: 'other-pod'; readonly seen: ObservedLease }
-  /** It has the pod's name, but is somebody's lock, or has another owner. */
+  /** It has the name that the subject's Lease needs, but is somebody's lock, or has another owner. */
   | { readonly kind: 'unrelated' }
   /** It is, or may be, a lock, so the lock's rules decide who holds it. */
   | { readonly kind: 'contend'; readonly holder: string };
 
 /** Undefined where the caller may not read the pod. */
 export type KnownPod = Pick<Metadata, 'uid' | 'labels'> | undefined;
+
+export function actionOf({ namespaceUid }: HeartbeatSpec): LeaseAction {
+  return namespaceUid ? 'arm' : 'beat';
+}
 
 /** A Lease that others share is shortened only by force. */
 export function ttlFor(
@@ -81,7 +88,8 @@ export function marked(
 ): Lease {
   let next = withLabels(lease, spec.labels ?? {});
   const isOurs = !before || (isKind(before, 'member', 'owner') && !whyRefused(before, 'remove'));
-  if (spec.remove && !spec.forPod && isOurs) next = withLabels(next, { [GC_LABEL]: 'true' });
+  if (spec.remove && !spec.forPod && !spec.namespaceUid && isOurs)
+    next = withLabels(next, { [GC_LABEL]: 'true' });
   if (spec.owner && !lease.metadata.ownerReferences?.length)
     next = withMetadata(next, { ownerReferences: [spec.owner] });
   if (spec.owns) next = owning(next, spec.owns);
@@ -115,6 +123,15 @@ export function decideHeartbeat(
             [POD_BACKED_LABEL]: 'true',
           });
     return write(pod?.uid ? stamped(lease, pod.uid) : lease);
+  }
+  if (spec.namespaceUid) {
+    if (![spec.name, ''].includes(holderOf(current))) return { kind: 'unrelated' };
+    return write(
+      forNamespace(
+        taken(current, { holder: spec.name, ttlSeconds }, now.wallMs),
+        spec.namespaceUid,
+      ),
+    );
   }
   const isOurLock = Boolean(spec.lockHolder) && holderOf(current) === spec.lockHolder;
   const holder = spec.holder ?? (isOurLock ? holderOf(current) : spec.name);

@@ -1,0 +1,231 @@
+// The client's side of a Namespace on a heartbeat. The server's is in ../server/.
+
+import { expect } from 'chai';
+import { isArmed, namespaceUidOf } from '../../../shared/heartbeat/rules/namespace.js';
+import {
+  DELETE_NAMESPACE_ROLE,
+  NAMESPACE_LEASE,
+  REAP_LABEL,
+} from '../../../shared/lease/labels.js';
+import {
+  admin,
+  cluster,
+  namespace,
+  releasedLease,
+  RELEASES,
+  startLease,
+  startProxy,
+  until,
+  useNamespace,
+  useReleases,
+} from '../../support/index.js';
+import { manifest, stream } from './environments.js';
+import { exits } from './scenery.js';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const CI = '--context admin --as previews';
+const LABELLER = '--context admin --as labeller';
+
+async function grant(user: string, namespaceVerbs: string[]) {
+  const rules = [
+    { apiGroups: [''], resources: ['namespaces'], verbs: namespaceVerbs },
+    {
+      apiGroups: ['coordination.k8s.io', RBAC],
+      resources: ['leases', 'rolebindings'],
+      verbs: ['*'],
+    },
+  ];
+  const apiVersion = `${RBAC}/v1`;
+  const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: user };
+  const subjects = [{ apiGroup: RBAC, kind: 'User', name: user }];
+  const objects = [
+    manifest('ClusterRole', user, { apiVersion, rules }),
+    manifest('ClusterRoleBinding', user, { apiVersion, roleRef, subjects }),
+  ];
+  await cluster().kubectl(['apply', '-f', '-'], stream(...objects));
+  await until(() => cluster().allows(user, { verb: 'patch', resource: 'namespaces' }));
+}
+
+const name = () => `${namespace()}-pr`;
+const target = () => `namespace/${name()}`;
+const metadata = async (which = name()) => (await admin().namespaces().get(which)).metadata;
+const ownLease = () => admin().leases(name()).get(NAMESPACE_LEASE);
+const bindings = () =>
+  admin().resource(
+    { apiVersion: `${RBAC}/v1`, kind: 'RoleBinding', plural: 'rolebindings' },
+    name(),
+  );
+const isGoing = async () => Boolean((await metadata()).deletionTimestamp);
+
+async function startBeating(flags = '') {
+  const beating = startLease(`heartbeat ${target()} --ttl 1h ${CI} ${flags}`);
+  await beating.waitFor('Renewing');
+  return beating;
+}
+
+describe('namespace/NAME', () => {
+  useNamespace({ user: 'alice' });
+  useReleases();
+  before(() =>
+    Promise.all([
+      grant('previews', ['get', 'create', 'patch', 'delete']),
+      grant('labeller', ['get', 'create', 'patch']),
+    ]),
+  );
+
+  it('is made and armed, renewed, kept, and armed again only by force', async () => {
+    const create = `create ${target()} --ttl 3d --label team=a --reason https://example.com/pull/42 ${CI}`;
+    expect((await exits(0, `${create} --dry-run`)).stdout).to.equal(
+      `${target()} created (server dry run)\n`,
+    );
+    expect(await admin().namespaces().find(name())).to.equal(undefined);
+    const twice = await Promise.all([exits(0, create), exits(0, create)]);
+    expect(twice.map(({ stdout }) => stdout)).to.have.members([
+      `${target()} created\n`,
+      `${target()} renewed\n`,
+    ]);
+    const made = await metadata();
+    expect([isArmed(made), made.labels?.team, namespaceUidOf(await ownLease())]).to.eql([
+      true,
+      'a',
+      made.uid,
+    ]);
+    expect((await bindings().get(DELETE_NAMESPACE_ROLE)).subjects).to.eql([
+      { kind: 'ServiceAccount', name: 'kubectl-lease', namespace: 'kubectl-lease' },
+    ]);
+    await exits(0, `renew ns/${name()} --ttl 7d ${CI}`);
+    expect((await ownLease()).spec?.leaseDurationSeconds).to.equal(7 * 86_400);
+
+    expect((await exits(0, `keep ${target()} ${CI}`)).stdout).to.equal(`${target()} kept\n`);
+    expect((await exits(0, create)).stderr).to.include('is kept');
+    expect((await exits(0, `heartbeat ${target()} --rm ${CI} -- true`)).stderr).to.include(
+      `${target()} kept`,
+    );
+    expect([
+      isArmed(await metadata()),
+      await isGoing(),
+      await bindings().find(DELETE_NAMESPACE_ROLE),
+    ]).to.eql([false, false, undefined]);
+    await exits(0, `${create} --force`);
+    expect(isArmed(await metadata())).to.equal(true);
+  });
+
+  it('refuses what must not be armed, and changes nothing', async () => {
+    await admin()
+      .namespaces()
+      .save({ metadata: { name: name(), labels: { [REAP_LABEL]: 'never' } } });
+    const cases = [
+      [`ns/${namespace()} ${CI}`, 1, 'was never armed'],
+      [`ns/${namespace()} --force ${LABELLER}`, 1, 'you may not delete namespaces'],
+      [`ns/${namespace()} --force`, 1, 'you may not delete namespaces'],
+      [`ns/${name()}-new ${LABELLER}`, 1, 'you may not delete namespaces'],
+      [`ns/default --force ${CI}`, 1, 'belongs to the cluster'],
+      [`ns/kube-new --force ${CI}`, 1, 'belongs to the cluster'],
+      [`ns/kubectl-lease --force ${CI}`, 1, 'the reaper runs in it'],
+      [`${target()} --force ${CI}`, 1, `${REAP_LABEL}=never`],
+      [`ns/Not.Valid ${CI}`, 2, 'invalid namespace'],
+      [`ns/${name()}-new --label kubectl-lease.io/gc=true ${CI}`, 2, 'reserved'],
+    ] as const;
+    const before = await metadata(namespace());
+    await Promise.all(
+      cases.map(async ([args, code, cause]) =>
+        expect((await exits(code, `create ${args}`)).stderr, args).to.include(cause),
+      ),
+    );
+    expect((await exits(1, `keep ns/${namespace()} ${CI}`)).stderr).to.include('never armed');
+    expect(await metadata(namespace())).to.eql(before);
+    expect((await admin().leases(namespace()).list({})).items).to.eql([]);
+    expect(await admin().namespaces().find(`${name()}-new`)).to.equal(undefined);
+  });
+
+  it('takes a copy of an armed Namespace for one that was never armed', async () => {
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    const { labels, annotations } = await metadata();
+    await admin()
+      .namespaces()
+      .save({ metadata: { name: `${name()}-copy`, labels, annotations } });
+    expect((await exits(1, `create ${target()}-copy ${CI}`)).stderr).to.include('was never armed');
+  });
+
+  it('is deleted by the last heartbeat out, and its name can be used again at once', async () => {
+    const other = await startBeating('--rm');
+    const run = `heartbeat ${target()} --rm --ttl 1h ${CI} -- printenv KUBECTL_LEASE_NAMESPACE`;
+    expect((await exits(0, run)).stdout).to.equal(`${name()}\n`);
+    expect(await isGoing()).to.equal(false);
+    const { uid } = await metadata();
+    other.kill();
+    expect((await other.exited).stderr).to.include(`${target()} deleted`);
+    await exits(76, `keep ${target()} ${CI}`);
+    await exits(76, `renew ${target()} ${CI}`);
+    expect((await exits(0, `create ${target()} --ttl 1h ${CI}`)).stdout).to.equal(
+      `${target()} created\n`,
+    );
+    expect((await metadata()).uid).to.not.equal(uid);
+  });
+
+  it('says what a terminating one waits for, and strips no finalizer', async () => {
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    const beating = await startBeating();
+    const secrets = admin().secrets(name());
+    await secrets.save({ metadata: { name: 'stuck', finalizers: ['example.com/slow'] } });
+    await admin()
+      .namespaces()
+      .delete({ metadata: { name: name() } });
+    const again = startLease(`create ${target()} --ttl 1h ${CI}`);
+    await again.waitFor(/Waiting: namespace \S+ is terminating.*example.com\/slow/);
+    expect((await beating.exited).code).to.equal(76);
+    expect(beating.stderr).to.include(`namespace ${name()} is gone`);
+    await secrets.mergePatch('stuck', { metadata: { finalizers: null } });
+    expect((await again.exited).code).to.equal(0);
+    expect(isArmed(await metadata())).to.equal(true);
+  });
+
+  it('is saved from --rm by a push, or a keep, that comes just before the delete', async () => {
+    for (const [rival, outcome] of [
+      [() => startBeating(), 'stays'],
+      [() => exits(0, `keep ${target()} ${CI}`), 'kept'],
+    ] as const) {
+      const proxy = await startProxy({ user: 'admin' });
+      const deletion = proxy.hold(({ method }) => method === 'DELETE');
+      const leaving = exits(0, `heartbeat ${target()} --ttl 1h --rm --as previews -- true`, proxy);
+      await until(() => deletion.caught.length);
+      const won = await rival();
+      deletion.release();
+      expect((await leaving).stderr).to.include(`${target()} ${outcome}`);
+      expect(await isGoing()).to.equal(false);
+      if ('kill' in won) await (won.kill(), won.exited);
+    }
+  });
+
+  it('gets its Lease back from a running heartbeat', async () => {
+    await startBeating();
+    const { metadata: first } = await ownLease();
+    await admin()
+      .leases(name())
+      .delete({ metadata: { name: NAMESPACE_LEASE } });
+    await until(async () => (await ownLease()).metadata.uid !== first.uid);
+    expect(namespaceUidOf(await ownLease())).to.equal((await metadata()).uid);
+  });
+
+  it('cannot be locked, collected or given dependents by a released plugin', async () => {
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    const before = await ownLease();
+    const lines = [
+      `run ${NAMESPACE_LEASE} --no-wait`,
+      `break ${NAMESPACE_LEASE}`,
+      `adopt ${NAMESPACE_LEASE} sa/default`,
+      'gc --all --free',
+    ];
+    const runs = RELEASES.flatMap((release) =>
+      lines.map(async (line) => {
+        const { code } = await releasedLease(
+          release,
+          `${line} -n ${name()} --context admin${line.startsWith('run') ? ' -- true' : ''}`,
+        );
+        expect(code === 0, `${release} ${line}`).to.equal(line.startsWith('gc'));
+      }),
+    );
+    await Promise.all(runs);
+    expect(await ownLease()).to.eql(before);
+  });
+});
