@@ -8,6 +8,7 @@ import { which } from '../../scripts/control-plane/tools.js';
 import { chosenNode } from '../../scripts/embedded-node.js';
 import { makeArchive } from '../../scripts/release/archives.js';
 import { VERSION } from '../../shared/product.js';
+import { recipe } from '../support/recipes.js';
 import {
   BUSYBOX_IMAGE,
   CLIENT_IMAGE,
@@ -16,7 +17,6 @@ import {
   SERVER_IMAGE,
   SHOP_IMAGE,
 } from './names.js';
-import { recipe } from './recipes.js';
 
 const BASE_IMAGE = 'localhost/base:test';
 const GLIBC_IMAGE = 'localhost/glibc:test';
@@ -94,7 +94,7 @@ export async function buildImages(workspace: string, archives: string, nodePath:
   build(PLUGIN_IMAGE, release, dockerfile, `--build-arg=BASE_IMAGE=${GLIBC_IMAGE}`);
   const app = [`FROM ${GLIBC_IMAGE}`, 'USER 1000'];
   assemble(SHOP_IMAGE, app, withScript('migrate', 'sleep 8; echo migrated'));
-  assemble(REPORT_IMAGE, [...app, recipe('COPY --from')], withScript('report', 'echo reported'));
+  assemble(REPORT_IMAGE, [...app, recipe('copy-plugin')], withScript('report', 'echo reported'));
 
   mkdirSync(archives);
   const tags = [BUSYBOX_IMAGE, CLIENT_IMAGE, SERVER_IMAGE, PLUGIN_IMAGE, SHOP_IMAGE, REPORT_IMAGE];

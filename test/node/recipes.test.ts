@@ -8,23 +8,23 @@ import {
   makePod,
   namespace,
   pods,
-  startCommand,
+  recipe,
+  startScript,
   succeed,
   until,
   useNamespace,
 } from '../support/index.js';
 import { BUSYBOX_IMAGE } from './names.js';
-import { recipe } from './recipes.js';
 
-const apply = (text: string) => succeed(kubectl('apply -f -', { input: recipe(text) }));
+const apply = (input: string) => succeed(kubectl('apply -f -', { input }));
 
 describe('the recipes for pods, word for word', function () {
   this.timeout(180_000);
   useNamespace({ user: 'admin' });
 
   beforeEach('give an account the role for locks', async () => {
-    const script = recipe('kubectl create serviceaccount');
-    await succeed(startCommand('sh', ['-ec', script], { env: { NAMESPACE: namespace() } }).exited);
+    const script = recipe('locker-account');
+    await succeed(startScript(script, { env: { NAMESPACE: namespace() } }).exited);
     const account = `system:serviceaccount:${namespace()}:locker`;
     const listing = { verb: 'list', group: 'coordination.k8s.io', resource: 'leases' };
     await until(() => cluster().allows(account, { ...listing, namespace: namespace() }));
@@ -35,7 +35,7 @@ describe('the recipes for pods, word for word', function () {
   );
 
   it('migrate once among five replicas, which all start afterwards', async () => {
-    await apply('kind: Deployment');
+    await apply(recipe('migrate-once'));
     await succeed(kubectl('rollout status deployment/shop --timeout=150s'));
     const { items } = await pods().list({});
     const logs = await Promise.all(
@@ -63,7 +63,7 @@ describe('the recipes for pods, word for word', function () {
       expect(status).to.include({ succeeded: 1 }).and.not.have.property('failed');
       return succeed(kubectl(`logs job/${name}`));
     };
-    await apply('kind: CronJob');
+    await apply(recipe('cron-job'));
     await succeed(lease('acquire shop-schema --holder migration --ttl 10m'));
     expect(await takeTurn('busy'))
       .to.contain('migration')
@@ -83,7 +83,7 @@ describe('the recipes for pods, word for word', function () {
     await makePod(
       'web',
       {},
-      { ...load(recipe('restartPolicy: Always')), containers, serviceAccountName: 'locker' },
+      { ...load(recipe('sidecar')), containers, serviceAccountName: 'locker' },
     );
     const first = await until(() => leases().find('agent'));
     await until(async () => (await leases().get('agent')).spec.renewTime !== first.spec.renewTime);

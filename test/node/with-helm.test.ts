@@ -9,6 +9,8 @@ import {
   lease,
   pods,
   projectPath,
+  recipe,
+  startScript,
   succeed,
   until,
   untilStamping,
@@ -30,13 +32,14 @@ function deploy(verb: 'install' | 'upgrade', ...values: string[]) {
 const replicas = async () => (await admin().wholePods('platform').list({})).items;
 const doctor = () => until(() => succeed(lease('doctor')));
 
-/** Only what every namespace has may stay in the release's. */
-async function uninstallLeavingNothing() {
+/** Only the pause, and what every namespace has, may stay in the release's. */
+async function uninstall() {
   await succeed(helm(['uninstall', ...RELEASE]));
   await until(async () => (await replicas()).length === 0);
   const left = (await everyObject()).filter((row) => /kubectl-lease|corp| platform /.test(row));
   expect(left).to.have.members([
     'ConfigMap platform kube-root-ca.crt',
+    'Lease platform kubectl-lease-pause-all',
     'ServiceAccount platform default',
   ]);
 }
@@ -82,10 +85,10 @@ describe('the Helm chart, in a namespace that is not its own', function () {
     await succeed(lease('reaper resume -A'));
   });
 
-  it("uninstalls, deleting no user's pod and leaving nothing, not even its Secret or Leases", async () => {
+  it("uninstalls, deleting no user's pod and leaving neither its Secret nor the leader's Lease", async () => {
     const { metadata } = await runPod('web', { image: BUSYBOX_IMAGE });
     await succeed(lease('create pod/web --ttl 10m'));
-    await uninstallLeavingNothing();
+    await uninstall();
     const pod = await pods().get('web');
     expect(pod.metadata)
       .to.include({ uid: metadata.uid })
@@ -98,5 +101,10 @@ describe('the Helm chart, in a namespace that is not its own', function () {
     expect((await replicas()).map((pod) => pod.status.podIP)).to.eql([API_ADDRESS]);
     await untilStamping(cluster());
     await doctor();
+    await uninstall();
+  });
+
+  it('installs as the docs say', async () => {
+    await succeed(startScript(recipe('install-server'), { cwd: projectPath() }).exited);
   });
 });

@@ -1,6 +1,6 @@
 // Packing and installing both build, so they work on a copy: other tests are running dist/.
 
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
@@ -9,6 +9,7 @@ import {
   kubectl,
   makeLease,
   projectPath,
+  recipe,
   run,
   succeed,
   tempDirectory,
@@ -63,8 +64,7 @@ describe('the npm package', function () {
       'Copy',
     );
     home = scratchDirectory('home');
-    const readme = readFileSync(projectPath('README.md'), 'utf8');
-    const lines = /^npm install .*?\n(?=\n)/ms.exec(readme)[0].replaceAll('$HOME', home.path);
+    const lines = recipe('install-plugin').replaceAll('$HOME', home.path);
     installed = await sh(source.path, 'sh', '-ec', `${lines}command -v kubectl-lease`);
     tarball = join(
       source.path,

@@ -1,90 +1,39 @@
-// The lock recipes, run word for word as docs/recipes.md gives them.
+// The lock recipes, run word for word as the docs give them.
 
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect } from 'chai';
-import { recentHoldersOf } from '../../../shared/lock/rules/history.js';
 import {
-  helm,
+  cluster,
   lease,
   leases,
-  projectPath,
-  startCommand,
+  makeLease,
+  microTime,
+  namespace,
+  recipe,
   startLease,
-  startProxy,
+  startScript,
   succeed,
   tempDirectory,
   until,
   useNamespace,
+  writeFiles,
 } from '../../support/index.js';
-import { holderOf, startHolder, tickets } from './holders.js';
-
-const sections = readFileSync(projectPath('docs/recipes.md'), 'utf8').split(/^## /m);
-
-function recipe(title: string) {
-  const section = sections.find((text) => text.startsWith(`${title}\n`))!;
-  return [...section.matchAll(/^```sh\n(.*?)^```/gms)].map(([, code]) => code);
-}
+import { startHolder, tickets } from './holders.js';
 
 describe('the lock recipes', () => {
   useNamespace({ user: 'alice' });
   let cwd: string;
   const shell = (script: string, env = {}, options = {}) =>
-    startCommand('sh', ['-ec', script], { cwd, env, input: null, ...options });
+    startScript(script, { cwd, env, input: null, ...options });
 
   beforeEach(() => {
-    cwd = tempDirectory();
-    // It deploys until it is given a line.
-    writeFileSync(join(cwd, 'deploy.sh'), '#!/bin/sh\necho deploying; read line\n', {
-      mode: 0o755,
-    });
-  });
-
-  it('make helm upgrade from two CI jobs take turns', async () => {
-    const [deploy] = recipe('Make Helm deploys take turns');
-    mkdirSync(join(cwd, 'chart/templates'), { recursive: true });
-    writeFileSync(join(cwd, 'chart/Chart.yaml'), 'apiVersion: v2\nname: web\nversion: 1.0.0\n');
-    writeFileSync(
-      join(cwd, 'chart/templates/web.yaml'),
-      'apiVersion: v1\nkind: ConfigMap\nmetadata: { name: web }\n',
-    );
-    // The first job's Helm is held up once it has marked the release as pending.
-    const proxy = await startProxy({ user: 'alice' });
-    const isDeploying = ({ write, path }) => write && path.includes('/configmaps');
-    const pause = proxy.hold(isDeploying);
-    const first = shell(deploy, { CI_JOB_ID: '1' }, { kubeconfig: proxy.kubeconfig });
-    await until(() => proxy.requests.some(isDeploying) || !first.running);
-    const second = shell(deploy, { CI_JOB_ID: '2' });
-    const alone = await helm('upgrade --install web ./chart', { cwd });
-    expect(alone.stderr, first.stderr).to.contain('another operation');
-    await second.waitFor('(job 1)');
-    pause.release();
-    expect(await succeed(first.exited)).to.contain('REVISION: 1');
-    expect(await succeed(second.exited)).to.contain('REVISION: 2');
-    const reasons = recentHoldersOf(await leases().get('web')).map(({ reason }) => reason);
-    expect(reasons).to.eql(['job 2', 'job 1']);
-  });
-
-  it('hold one lock across the steps of a job', async () => {
-    const [variable, ...steps] = recipe('Hold one lock across the steps of a job');
-    const [acquire, deploy, release] = steps.map(
-      (step) => () => shell(variable + step, { CI_JOB_ID: '7' }),
-    );
-    await succeed(acquire().exited);
-    const other = startLease('run deploy -- touch other', { cwd });
-    await other.waitFor('Waiting');
-    const step = deploy();
-    await step.waitFor('deploying');
-    step.write('\n');
-    await succeed(step.exited);
-    expect([await holderOf('deploy'), existsSync(join(cwd, 'other'))]).to.eql(['ci-7', false]);
-    await succeed(release().exited);
-    await succeed(other.exited);
-    expect(await deploy().exited).to.include({ code: 76, stdout: '' });
+    // It works until it is given a line.
+    const script = '#!/bin/sh\necho deploying; read line\n';
+    const Makefile = 'e2e:\n\t@echo $(ENV); read line\n';
+    cwd = writeFiles(tempDirectory(), { 'deploy.sh': script, agent: script, Makefile });
   });
 
   it('deploy two branches at once and one branch in turn, and leave no Leases', async () => {
-    const [deploy] = recipe('Deploy each branch on its own');
+    const deploy = recipe('keyed');
     const jobs = ['feature/Foo_bar', 'feature/foo-bar'].map((BRANCH) => shell(deploy, { BRANCH }));
     await Promise.all(jobs.map((job) => job.waitFor('deploying')));
     jobs.push(shell(deploy, { BRANCH: 'feature/Foo_bar' }));
@@ -96,7 +45,7 @@ describe('the lock recipes', () => {
 
   for (const slots of [1, 2]) {
     it(`freeze after the running deploys and before the queued ones, with ${slots} slot(s)`, async () => {
-      const [freeze, lift] = recipe('Freeze changes');
+      const [freeze, lift] = [recipe('freeze'), recipe('lift-freeze')];
       const lock = `deploy --slots ${slots}`;
       const running = [];
       for (let slot = 0; slot < slots; slot++) running.push(await startHolder(lock));
@@ -117,4 +66,55 @@ describe('the lock recipes', () => {
       expect(await succeed(queued.exited)).to.equal('deployed\n');
     });
   }
+
+  it('freeze every key, through a lock with slots that they share', async () => {
+    const deploy = (BRANCH) => shell(recipe('keyed-with-gate'), { BRANCH });
+    const running = [deploy('a'), deploy('b')];
+    await Promise.all(running.map((job) => job.waitFor('deploying')));
+    const freezing = shell(recipe('freeze-keys'));
+    await freezing.waitFor('Waiting');
+    for (const job of running) job.write('\n');
+    await succeed(freezing.exited);
+    const late = deploy('c');
+    await late.waitFor('incident 4711');
+    expect(late.stdout).to.equal('');
+  });
+
+  it('give each of several test runs an environment of its own', async () => {
+    const runs = [shell(recipe('slots')), shell(recipe('slots'))];
+    const names = await Promise.all(runs.map(async (run) => (await run.waitFor(/test-\d/))[0]));
+    expect(new Set(names).size).to.equal(2);
+  });
+
+  it('count the members that are alive', async () => {
+    const members = ['a', 'b', 'c'].map((POD_NAME) => shell(recipe('member'), { POD_NAME }));
+    await Promise.all(members.map((member) => member.waitFor('deploying')));
+    expect(await succeed(shell(recipe('count-members')).exited)).to.match(/^ *3\n/);
+  });
+
+  it('collect no Lease that was written less than a day ago, whatever time it shows', async () => {
+    const renewTime = microTime(-2 * 86_400);
+    await makeLease('x', { holderIdentity: 'a', leaseDurationSeconds: 1, renewTime });
+    await succeed(shell(recipe('gc')).exited);
+    await leases().get('x');
+  });
+
+  it('pause and resume a namespace', async () => {
+    expect(await succeed(shell(recipe('pause')).exited)).to.match(/paused[^]*VPN work[^]*resumed/);
+  });
+
+  it("give a pod's account its locks, with no role of the server's install", async () => {
+    const kubeconfig = cluster().writeKubeconfig({ namespace: namespace() });
+    await succeed(
+      shell(recipe('locker-account'), { NAMESPACE: namespace() }, { kubeconfig }).exited,
+    );
+    const bindings = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace()}/rolebindings`;
+    const { roleRef } = await cluster().client.json({ method: 'GET', path: `${bindings}/locker` });
+    expect(roleRef.kind).to.equal('Role');
+    const locker = { kubeconfig: await cluster().serviceAccountKubeconfig(namespace(), 'locker') };
+    await until(async () => (await lease('list', locker)).code === 0);
+    const { stdout, stderr } = await lease('run schema --once 4.2 -- echo migrated', locker);
+    expect(stdout, stderr).to.equal('migrated\n');
+    expect(stderr).not.to.match(/forbidden/i);
+  });
 });

@@ -4,10 +4,13 @@ import { expect } from 'chai';
 import { readCommandLine } from '../../../plugin/cli/command-line.js';
 import { COMMANDS } from '../../../plugin/commands/index.js';
 import { REFERENCE, referencePage } from '../../../scripts/reference.js';
-import { projectPath } from '../../support/index.js';
+import { codeBlocks, docPages, projectPath, recipe } from '../../support/index.js';
 
-const pages = ['README.md', ...readdirSync(projectPath('docs')).map((name) => `docs/${name}`)];
+const pages = docPages();
 const read = (page: string) => readFileSync(projectPath(page), 'utf8');
+const shellBlocks = codeBlocks().filter(({ language }) =>
+  /^(sh|bash|shell|console)$/.test(language),
+);
 
 function anchorsOf(page: string) {
   const headings = [...read(page).matchAll(/^#+ (.*)/gm)];
@@ -27,15 +30,33 @@ describe('the docs', () => {
   });
 
   it('show only command lines that the plugin accepts', () => {
-    const blocks = pages.flatMap((page) => read(page).match(/^```sh\n.*?^```/gms) ?? []);
-    const lines = blocks.flatMap(
-      (block) => block.match(/(?<=^kubectl lease ).*?(?= \| | +# |$)/gm) ?? [],
+    const lines = shellBlocks.flatMap(
+      ({ text }) =>
+        text
+          .replaceAll('\\\n', '')
+          .match(/(?<=^(?:exec )?kubectl lease ).*?(?= \|\|? | +# |$)/gm) ?? [],
     );
     expect(lines).to.have.length.above(20);
     for (const line of lines) {
       const words = line.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ''));
       expect(() => readCommandLine(COMMANDS, words), line).to.not.throw();
     }
+  });
+
+  it('mark each shell block as a recipe, or as not run', () => {
+    const unmarked = shellBlocks.filter(({ name, whyNotRun }) => !name && !whyNotRun);
+    expect(unmarked.map(({ page, text }) => `${page}: ${text}`)).to.eql([]);
+  });
+
+  it('have just the recipes that the tests run', () => {
+    const sources = readdirSync(projectPath('test'), { recursive: true, encoding: 'utf8' })
+      .filter((name) => name.endsWith('.ts'))
+      .map((name) => read(`test/${name}`));
+    const run = new Set(sources.join().match(/(?<=\brecipe\(')[\w-]+(?='\))/g));
+    const shown = new Set(codeBlocks().flatMap(({ name }) => name ?? []));
+    expect([...shown].sort()).to.eql([...run].sort());
+    // It throws if two pages disagree.
+    for (const name of shown) recipe(name);
   });
 
   it('have no broken link', () => {
