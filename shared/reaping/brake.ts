@@ -82,7 +82,7 @@ export interface HeartbeatGroup {
 
 /** What the heartbeats that were live when one of them, the subject, was last heard have done since. */
 export interface HeartbeatCount {
-  /** The subject is among them. */
+  /** The subject is among them, if the brake counts it. */
   readonly silent: number;
   readonly late: number;
   /** Renewed after the subject fell silent, so their route worked. */

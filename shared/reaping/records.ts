@@ -1,15 +1,15 @@
 // The little that the reaper keeps of each Lease and Pod, however large they are. Pure.
 
 import type { KubeObject } from '../kube/objects.js';
-import { timingOf, type Observation, type Timing } from '../lease/expiry.js';
+import { timingOf, type Observation } from '../lease/expiry.js';
 import { backingOf, isKind, type Backing } from '../lease/kind.js';
-import { HEARTBEAT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
 import { digest } from '../text/digest.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import type { Cadence } from './brake.js';
 import { consentIn, type Consent } from './consent.js';
+import { followRenewals, type Renewals } from './renewals.js';
 
 /** A write was made between these monotonic times. */
 export interface Period {
@@ -24,7 +24,7 @@ interface VersionFacts {
   readonly isEvent?: boolean;
 }
 
-export interface LeaseRecord extends Observation {
+export interface LeaseRecord extends Observation, Renewals {
   readonly uid: string | undefined;
   readonly backing: Backing;
   /** It owns objects, and is itself what the reaper deletes. */
@@ -33,10 +33,6 @@ export interface LeaseRecord extends Observation {
   readonly heardMs: number;
   /** The earliest that this renewal can have been made. */
   readonly notBeforeMs: number;
-  /** The time between its last two renewals, or 0 if that was not seen. */
-  readonly gapMs: number;
-  /** The usual time between two renewals. Undefined if nobody has been renewing it. */
-  readonly intervalMs: number | undefined;
 }
 
 export interface PodRecord {
@@ -66,28 +62,7 @@ export function writtenAtMs(
   return monotonicMs - Math.max(0, serverMs - writeTimeMs - ROUNDING_MS);
 }
 
-/**
- * A third of the duration, as is the custom, unless the client has taken longer twice in a row. One
- * long gap is more likely an outage.
- */
-function intervalOf(
-  { metadata }: Lease,
-  { durationMs, renewMs, writeTimeMs }: Timing,
-  gapMs: number,
-  previous: LeaseRecord | undefined,
-): number | undefined {
-  if (durationMs === Infinity) return undefined;
-  const usualMs = durationMs / 3;
-  if (previous && previous.uid === metadata.uid) {
-    if (previous.renewMs === renewMs) return previous.intervalMs && usualMs;
-    const shorterMs = Math.min(gapMs, previous.gapMs);
-    return shorterMs < durationMs ? Math.max(shorterMs, usualMs) : usualMs;
-  }
-  const wasRenewed = (writeTimeMs ?? -Infinity) > (parseTime(metadata.creationTimestamp) ?? NaN);
-  return wasRenewed || metadata.annotations?.[HEARTBEAT_ANNOTATION] ? usualMs : undefined;
-}
-
-/** Undefined for a Lease that nobody was renewing, which the brake neither counts nor delays. */
+/** Undefined for a Lease that the brake does not delay. */
 export function cadenceOf(lease: LeaseRecord | undefined): Cadence | undefined {
   return lease?.intervalMs === undefined ? undefined : (lease as Cadence);
 }
@@ -127,9 +102,17 @@ export function recordLease(
   }
   const renewal = previous?.renewMs === renewMs ? undefined : lastWrite;
   const heardMs = renewal?.toMs ?? writtenAtMs(writeTimeMs, monotonicMs, serverMs);
-  const gapMs = isEvent && previous ? heardMs - previous.heardMs : 0;
+  const { uid } = lease.metadata;
+  const past = previous?.uid === uid ? previous : undefined;
+  const { basis, intervalMs, beatMs, gapMs } = followRenewals(
+    lease,
+    timing,
+    past,
+    heardMs,
+    isEvent,
+  );
   return {
-    uid: lease.metadata.uid,
+    uid,
     backing,
     isOwner,
     fingerprint,
@@ -138,8 +121,10 @@ export function recordLease(
     foreign,
     heardMs,
     notBeforeMs: renewal?.fromMs ?? heardMs,
+    basis,
+    intervalMs,
+    beatMs,
     gapMs,
-    intervalMs: intervalOf(lease, timing, gapMs, previous),
     observedAtMs: monotonicMs,
     // A client can send back an old write time, but cannot hide a change that we saw. So the API
     // server's clock speaks only for the time before we first saw the Lease.

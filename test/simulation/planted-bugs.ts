@@ -110,8 +110,8 @@ export const PLANTED_BUGS = [
   ]),
   bug(
     'a brake that takes missed renewals for a slow heartbeat',
-    ['shared/reaping/records.ts', 'isEvent && previous', 'previous'],
-    ['shared/reaping/records.ts', 'Math.min(gapMs, previous.gapMs)', 'gapMs'],
+    ['shared/reaping/renewals.ts', 'past && isNext ?', 'past ?'],
+    ['shared/reaping/renewals.ts', 'Math.min(gapMs, last.gapMs)', 'gapMs'],
   ),
   bug('a brake that takes the end of its hold for a punctual renewal', [
     'shared/reaping/brake.ts',

@@ -2,12 +2,15 @@ import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import pino from 'pino';
 import {
+  CLIENTS_ANNOTATION,
   HEARTBEAT_ANNOTATION,
   LEADER_LEASE,
+  NO_CLIENTS,
   PAUSE_ALL_LEASE,
   PAUSE_LEASE,
   REAP_LABEL,
 } from '../../../shared/lease/labels.js';
+import { withMetadata, type Metadata } from '../../../shared/kube/objects.js';
 import { blankLease } from '../../../shared/lease/lease.js';
 import { resumed } from '../../../shared/reaping/pause.js';
 import { reportOf } from '../../../shared/reaping/report.js';
@@ -21,26 +24,38 @@ import { parseOptions } from '../../../webhook/options.js';
 import { virtualCluster } from '../../virtual/link.js';
 
 const HOLD_MS = 200_000;
+const LISTED = { [CLIENTS_ANNOTATION]: '{"a":null}' };
+
+interface ClientOptions {
+  namespace?: string;
+  /** The share of its ttl between two renewals, and the share of that before the first. */
+  every?: number;
+  phase?: number;
+  skewMs?: number;
+  annotations?: Record<string, string>;
+  manager?: string;
+}
 
 /** A reaper, and clients that write straight to the model, each at its own phase. */
 function world() {
   const { clock, server, connect } = virtualCluster();
-  const save = (root: string, namespace: string, object, skewMs = 0) =>
+  const save = (root: string, namespace: string, object, skewMs = 0, fieldManager = PRODUCT) =>
     server.handle(
       {
         method: object.metadata.uid ? 'PUT' : 'POST',
         path: root.replace('NS', namespace),
-        query: { fieldManager: PRODUCT },
+        query: { fieldManager },
         body: object,
       },
       { skewMs },
     );
-  const saveLease = (lease, skewMs?: number) =>
+  const saveLease = (lease, skewMs?: number, manager?: string) =>
     save(
       '/apis/coordination.k8s.io/v1/namespaces/NS/leases',
       lease.metadata.namespace,
       lease,
       skewMs,
+      manager,
     );
   save('/api/v1/namespaces', '', { metadata: { name: 'other' } });
   // An install may make this Lease empty, which is no resume.
@@ -62,26 +77,30 @@ function world() {
   }
 
   /** With `every: Infinity`, nobody renews it. */
-  function client(ttl: number, { namespace = 'ns', every = 1 / 3, skewMs = 0, phase = 0 } = {}) {
+  function client(ttl: number, options: ClientOptions = {}) {
+    const { namespace = 'ns', every = 1 / 3, skewMs = 0, phase = 0 } = options;
+    const { annotations = every < 1 ? LISTED : {}, manager } = options;
     const name = `pod-${made++}`;
     const metadata = { name, labels: { [REAP_LABEL]: 'true' } };
     const pod = save('/api/v1/namespaces/NS/pods', namespace, { metadata });
-    const first = stamped(blankLease(namespace, name), pod.metadata.uid);
-    if (every < 1)
-      Object.assign(first.metadata, { annotations: { [HEARTBEAT_ANNOTATION]: 'true' } });
-    let lease = saveLease(renewed(first, clock.wallMs(), ttl));
+    let lease = stamped(blankLease(namespace, name), pod.metadata.uid);
     const self = {
       isCut: false,
-      heardMs: clock.monotonicMs(),
+      heardMs: 0,
+      write(changes: Partial<Metadata> = {}) {
+        const next = withMetadata(renewed(lease, clock.wallMs(), ttl), changes);
+        lease = saveLease(next, lease.metadata.uid ? skewMs : 0, manager);
+        self.heardMs = clock.monotonicMs();
+      },
       remove: () =>
         server.handle({ method: 'DELETE', path: `/api/v1/namespaces/${namespace}/pods/${name}` }),
       exists: () => Boolean(server.get('pods', name, namespace)),
     };
+    self.write({ annotations });
     const beat = () => {
       if (!self.exists()) return;
       if (self.isCut) return void clock.after(1000, beat);
-      lease = saveLease(renewed(lease, clock.wallMs()), skewMs);
-      self.heardMs = clock.monotonicMs();
+      self.write();
       clock.after(ttl * 1000 * every, beat);
     };
     clock.after(ttl * 1000 * every * (phase || 0.01 + 0.99 * clock.random()), beat);
@@ -103,7 +122,7 @@ function world() {
     clock,
     lead,
     pause,
-    fleet: (count: number, ttl: number, options?) =>
+    fleet: (count: number, ttl: number, options?: ClientOptions) =>
       Array.from({ length: count }, () => client(ttl, options)),
     pass: (seconds: number) => clock.advance(seconds * 1000),
     engagements: async () => (await metrics.brakeEngagements.get()).values[0].value,
@@ -348,6 +367,100 @@ describe('the brake, on virtual time', () => {
     pause(undefined, PRODUCT);
     await pass(17);
     expect(left(there)).to.equal(0);
+  });
+});
+
+describe('what the brake takes for a heartbeat, on virtual time', () => {
+  const unlisted: Record<string, ClientOptions> = {
+    'plugins that only mark their Leases': { annotations: { [HEARTBEAT_ANNOTATION]: 'true' } },
+    'plugins that say nothing': { annotations: {} },
+    'loops that renew every second': { annotations: {}, every: 1 / 15 },
+    'loops that renew at half their ttl': { annotations: {}, every: 1 / 2 },
+    "another program's clients": { annotations: {}, every: 1 / 4, manager: 'other' },
+  };
+  for (const [who, options] of Object.entries(unlisted)) {
+    for (const [when, changeSeconds] of [
+      ['under one leader', undefined],
+      ['just before the leader changes', 2],
+      ['and the leader changes while the brake is on', 30],
+    ] as const) {
+      it(`keeps the pods of ${who} that are cut off ${when}`, async () => {
+        const { lead, fleet, pass, engagements } = world();
+        const leader = lead();
+        await pass(1);
+        const clients = fleet(6, 15, options);
+        await pass(23);
+        cut(clients);
+        if (changeSeconds) {
+          await pass(changeSeconds);
+          leader.fault = () => 'refused';
+          lead();
+        }
+        await pass(60);
+        expect([left(clients), await engagements()]).to.eql([6, 1]);
+      });
+    }
+  }
+
+  const timers: [count: number, ttl: number, gapsSeconds: number[], thenSeconds: number][] = [
+    [5, 80, [1], 41],
+    [5, 80, [1, 1, 1, 20, 1], 41],
+    [4, 6 * 3600, [1], 2 * 3600 + 10],
+  ];
+  for (const [count, ttl, gaps, seconds] of timers) {
+    it(`reaps on time beside ${count} timers of ${ttl} s that were written again after ${gaps} s`, async () => {
+      const { lead, fleet, pass, engagements, events } = world();
+      if (ttl < 100) lead();
+      const previews = fleet(count, ttl, { every: Infinity });
+      for (const gap of gaps) {
+        await pass(gap);
+        for (const preview of previews) preview.write();
+      }
+      await pass(seconds - 10);
+      if (ttl > 100) lead();
+      const dead = fleet(1, 15, { namespace: 'other' });
+      await pass(10);
+      cut(dead);
+      await pass(16);
+      expect([left(dead), events()]).to.eql([0, ['Reaped']]);
+      await pass(30);
+      expect([left(previews), await engagements()]).to.eql([ttl < 100 ? 0 : count, 0]);
+    });
+  }
+
+  for (const seconds of [0.02, 20]) {
+    it(`lets clients that end cleanly after ${seconds} s expire on time, even under the brake`, async () => {
+      const { lead, fleet, pass, engagements } = world();
+      lead();
+      await pass(1);
+      const end = async () => {
+        const clients = fleet(5, 15);
+        await pass(seconds);
+        cut(clients);
+        for (const each of clients)
+          each.write({ annotations: { [CLIENTS_ANNOTATION]: NO_CLIENTS } });
+        await pass(16);
+        return [left(clients), await engagements()];
+      };
+      expect(await end()).to.eql([0, 0]);
+      const cutOff = fleet(12, 15);
+      cut(cutOff);
+      await pass(16);
+      expect([...(await end()), left(cutOff)]).to.eql([0, 1, 12]);
+    });
+  }
+
+  it('cannot save the first of clients that are cut off one by one, over more than their ttl', async () => {
+    const { lead, fleet, pass } = world();
+    lead();
+    const clients = fleet(20, 10);
+    await pass(10);
+    for (const each of clients) {
+      cut([each]);
+      await pass(1);
+    }
+    await pass(30);
+    expect(left(clients)).to.be.within(12, 19);
   });
 });
 

@@ -75,7 +75,8 @@ export class Targets {
     const isSettled = isArmed && this.isSettled(target);
     if (!isSettled) this.#settled.delete(idOf(target));
     const lease = isArmed && !isSettled ? this.cache.leases.get(target.key) : undefined;
-    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadenceOf(lease));
+    const cadence = lease?.basis && cadenceOf(lease);
+    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadence);
   }
 
   /** Names one silence of one object. */
