@@ -1,4 +1,12 @@
 const pending: (() => unknown)[] = [];
+let hasBegun = false;
+
+export function beginTest() {
+  hasBegun = true;
+}
+
+/** In a test or its `beforeEach`, and not in a `before` whose work later tests share. */
+export const isInTest = () => hasBegun;
 
 /** Undoes something when the current test ends, last in first out. */
 export function afterTest(action: () => unknown) {
@@ -6,6 +14,7 @@ export function afterTest(action: () => unknown) {
 }
 
 export async function cleanUp() {
+  hasBegun = false;
   const errors = [];
   for (let action; (action = pending.pop());) {
     try {

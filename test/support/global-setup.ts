@@ -10,9 +10,7 @@ export async function mochaGlobalSetup() {
   if (process.env.KUBECTL_LEASE_TEST_PLANE) return;
   plane = await ControlPlane.start({ tools: { ...(await findTools()), ...(await findHelm()) } });
   try {
-    // Every test kills its clients as it ends. To the brake that is a mass expiry, and it would hold
-    // the pods of other tests. The tests of the brake have a plane of their own.
-    await install(plane, { flags: ['--mass-expiry-hold=0'] });
+    await install(plane);
   } catch (error) {
     await plane.stop();
     throw error;

@@ -1,3 +1,3 @@
-import { cleanUp } from './cleanup.js';
+import { beginTest, cleanUp } from './cleanup.js';
 
-export const mochaHooks = { afterEach: cleanUp, afterAll: cleanUp };
+export const mochaHooks = { beforeEach: beginTest, afterEach: cleanUp, afterAll: cleanUp };

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Cluster, User } from '../../scripts/control-plane/cluster.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { afterTest } from './cleanup.js';
+import { afterTest, isInTest } from './cleanup.js';
 import { cluster } from './planes.js';
 
 export interface SandboxOptions {
@@ -36,6 +36,9 @@ export async function createSandbox(options: SandboxOptions = {}, where: Cluster
   for (const editor of editors) {
     await until(() => where.allows(editor, { verb: 'get', resource: 'pods', namespace }), quickly);
   }
+  // To the brake, the clients that tests kill as they end would be a mass expiry.
+  if (isInTest() && where.directory === process.env.KUBECTL_LEASE_TEST_PLANE)
+    afterTest(() => client.send({ method: 'DELETE', path: client.leases(namespace).path() }));
   return { cluster: where, namespace, kubeconfig: where.writeKubeconfig({ user, namespace }) };
 }
 
