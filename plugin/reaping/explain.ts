@@ -23,6 +23,8 @@ const SPARED: Record<Spared['why'], string> = {
   vetoed: `its namespace is labelled ${REAP_LABEL}=never`,
   'no consent': 'it does not consent',
   'no Lease': 'it has no Lease of its own',
+  protected: 'it belongs to the cluster itself, or to a server',
+  'not armed': 'it is not armed',
   'never expires': 'it never expires',
   'paused for ever': 'reaping is paused until resumed',
 };

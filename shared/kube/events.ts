@@ -17,12 +17,13 @@ export async function recordEvent(
   id = client.clock.randomHex(16),
   call?: Call,
 ): Promise<void> {
-  const { name, namespace = 'default', uid } = about.metadata;
+  const { name, namespace, uid } = about.metadata;
+  const where = namespace ?? 'default';
   const prefix = name.slice(0, MAX_PREFIX_LENGTH).replace(/[-.]+$/, '');
   const time = new Date(clusterTimeMs(client.now())).toISOString();
-  await client.events(namespace).save(
+  await client.events(where).save(
     {
-      metadata: { name: `${prefix}.${id}`, namespace },
+      metadata: { name: `${prefix}.${id}`, namespace: where },
       involvedObject: { apiVersion: about.apiVersion, kind: about.kind, namespace, name, uid },
       type: 'Warning',
       reason,

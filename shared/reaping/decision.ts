@@ -1,14 +1,16 @@
-// Whether a pod may be reaped, or a Lease collected. Pure.
+// Whether a pod, an owner or a Namespace may be reaped, or a Lease collected. Pure.
 //
 // The server decides twice. The first time is on what the watches have reported, and settles only
 // when to look again. The second is on a fresh read, which is condition 4, and only that one can
 // delete. The plugin forecasts with the same functions.
 
+import type { Metadata } from '../kube/objects.js';
 import type { Now } from '../time/now.js';
-import { combineConsent, type NamespaceConsent } from './consent.js';
+import { combineConsent, namespaceConsentIn, type NamespaceConsent } from './consent.js';
 import { msUntilProven } from '../lease/expiry.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { cadenceOf, type LeaseRecord, type PodRecord } from './records.js';
+import { isArmed, whyProtected } from '../heartbeat/rules/namespace.js';
 import { mayBack } from '../heartbeat/rules/stamp.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
@@ -37,6 +39,14 @@ export interface ReapFacts extends Safeguards {
   readonly lease: LeaseRecord | undefined;
 }
 
+export interface NamespaceFacts extends Safeguards {
+  readonly namespace: Metadata;
+  /** A server runs in it. */
+  readonly isServers: boolean;
+  /** The Lease inside it that has the name of a Namespace's heartbeat. */
+  readonly lease: LeaseRecord | undefined;
+}
+
 interface Silence {
   readonly reason: 'expired' | 'missing-lease';
   /** How long a silence it takes. */
@@ -59,7 +69,7 @@ export interface Delay {
 
 export interface Spare {
   readonly kind: 'spare';
-  readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease';
+  readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease' | 'protected' | 'not armed';
 }
 
 export type ReapDecision = Spare | Delay | Reap;
@@ -91,10 +101,26 @@ export function decideOwnerReap(
   return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);
 }
 
+/** The consent is the mark on the Namespace itself. A missing Lease is never silence. */
+export function decideNamespaceReap(
+  facts: NamespaceFacts,
+  rules: ReapRules,
+  now: Now,
+): ReapDecision {
+  const { namespace, isServers, lease } = facts;
+  if (namespace.deletionTimestamp) return { kind: 'spare', why: 'terminating' };
+  if (namespaceConsentIn(namespace.labels) === 'never') return { kind: 'spare', why: 'vetoed' };
+  if (whyProtected(namespace, isServers)) return { kind: 'spare', why: 'protected' };
+  if (!isArmed(namespace)) return { kind: 'spare', why: 'not armed' };
+  if (!lease || lease.namespaceUid !== namespace.uid || !Number.isFinite(lease.durationMs))
+    return { kind: 'spare', why: 'no Lease' };
+  return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);
+}
+
 function decideOnSilence(
   silence: Silence,
   action: Reap['action'],
-  facts: Omit<ReapFacts, 'pod'>,
+  facts: Safeguards & Pick<ReapFacts, 'lease'>,
   now: Now,
 ): ReapDecision {
   const { remainingMs, limitMs } = silence;

@@ -1,5 +1,6 @@
 // The little that the reaper keeps of each Lease and Pod, however large they are. Pure.
 
+import { namespaceUidOf } from '../heartbeat/rules/namespace.js';
 import type { KubeObject } from '../kube/objects.js';
 import { timingOf, type Observation } from '../lease/expiry.js';
 import { backingOf, isKind, type Backing } from '../lease/kind.js';
@@ -29,6 +30,8 @@ export interface LeaseRecord extends Observation, Renewals {
   readonly backing: Backing;
   /** It owns objects, and is itself what the reaper deletes. */
   readonly isOwner: boolean;
+  /** The UID of the Namespace whose heartbeat it is. */
+  readonly namespaceUid: string | undefined;
   /** Its last renewal, as well as can be told (monotonic). Only the brake goes by this. */
   readonly heardMs: number;
   /** The earliest that this renewal can have been made. */
@@ -91,9 +94,11 @@ export function recordLease(
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
   const backing = boundedBackingOf(lease);
   const isOwner = isReapableOwner(lease);
+  const namespaceUid = lease.metadata.deletionTimestamp ? undefined : namespaceUidOf(lease);
   if (
     previous?.fingerprint === fingerprint &&
     previous.isOwner === isOwner &&
+    previous.namespaceUid === namespaceUid &&
     previous.backing.podUid === backing.podUid &&
     previous.backing.labelled === backing.labelled &&
     previous.backing.excluded === backing.excluded
@@ -115,6 +120,7 @@ export function recordLease(
     uid,
     backing,
     isOwner,
+    namespaceUid,
     fingerprint,
     durationMs,
     renewMs,

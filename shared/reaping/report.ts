@@ -20,6 +20,8 @@ export interface ReaperReport {
   readonly user?: string | undefined;
   /** Absent unless the server is confined. */
   readonly namespaces?: readonly string[] | undefined;
+  /** It deletes armed Namespaces. A confined server does not. */
+  readonly reapsNamespaces?: boolean | undefined;
   /** Absent under --no-webhook. */
   readonly webhook?: WebhookNames | undefined;
   readonly maxSkewMs: number;
@@ -47,6 +49,7 @@ const REPORT: Shape = {
   leader: 'string',
   'user?': 'string',
   'namespaces?': ['string'],
+  'reapsNamespaces?': 'boolean',
   'webhook?': { configuration: 'string', service: 'string', 'secret?': 'string' },
   maxSkewMs: 'number',
   missingLeaseGraceMs: 'number',

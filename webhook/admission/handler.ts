@@ -28,7 +28,7 @@ export function admitter({ client, log, options }: Runtime, namespaces: Namespac
     const [pod, labels] = await Promise.all([
       // Read live: a cached UID could be that of a deleted pod, whose Leases are collected at once.
       client.pods(namespaceName).find(lease.metadata.name, call),
-      namespaces.labelsOf(namespaceName) ??
+      namespaces.get(namespaceName)?.labels ??
         client
           .namespaces()
           .get(namespaceName, call)

@@ -36,7 +36,7 @@ export class Cache {
 
   constructor(
     private readonly leader: LeaderContext,
-    private readonly namespaces: Namespaces,
+    readonly namespaces: Namespaces,
     /** `previous` is given if it is the Lease that changed. */
     onChange: (key: string, previous?: LeaseRecord) => void,
     onLifted: (namespace: string | undefined) => void,
@@ -75,7 +75,7 @@ export class Cache {
   }
 
   namespaceConsent(namespace: string): NamespaceConsent | undefined {
-    return namespaceConsentIn(this.namespaces.labelsOf(namespace));
+    return namespaceConsentIn(this.namespaces.get(namespace)?.labels);
   }
 
   /** Whether everything in this namespace, or else in all of them, has been listed. */

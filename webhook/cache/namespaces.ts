@@ -1,44 +1,45 @@
-import type { KubeObject, Labels } from '../../shared/kube/objects.js';
-import { POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeObject, Metadata } from '../../shared/kube/objects.js';
+import { ARMED_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Problem } from '../../shared/reaping/report.js';
 import { MultiInformer } from './multi-informer.js';
 import type { Runtime } from '../runtime.js';
 
 /** A Role can allow getting its own Namespace, but not watching it. */
 const POLL_MS = 5000;
-const KEYS = [REAP_LABEL, POD_BACKED_LABEL];
+const KEYS = [REAP_LABEL, POD_BACKED_LABEL, ARMED_LABEL];
 
-function ourLabels(
-  { metadata: { labels = {} } }: KubeObject,
-  previous: Labels | undefined,
-): Labels {
-  if (previous && KEYS.every((key) => previous[key] === labels[key])) return previous;
-  return Object.fromEntries(Object.entries(labels).filter(([key]) => KEYS.includes(key)));
+/** Returns `previous` itself if nothing that matters has changed. */
+function trimmed({ metadata }: KubeObject, previous: Metadata | undefined): Metadata {
+  const { name, uid, deletionTimestamp } = metadata;
+  const ours = Object.entries(metadata.labels ?? {}).filter(([key]) => KEYS.includes(key));
+  const next = { name, uid, deletionTimestamp, labels: Object.fromEntries(ours) };
+  return previous && isDeepStrictEqual(previous, next) ? previous : next;
 }
 
-/** Our labels on every Namespace, as last seen. No deletion rests on this alone. */
+/** The identity of every Namespace, and our labels on it, as last seen. No deletion rests on this alone. */
 export class Namespaces {
-  readonly informer: MultiInformer<KubeObject, Labels>;
-  /** Told whenever our labels on a Namespace change. */
+  readonly informer: MultiInformer<KubeObject, Metadata>;
+  /** Told whenever that changes for a Namespace. */
   onChange: ((name: string) => void) | undefined;
 
   constructor(private readonly runtime: Runtime) {
-    this.informer = new MultiInformer<KubeObject, Labels>(runtime, (name) => ({
+    this.informer = new MultiInformer<KubeObject, Metadata>(runtime, (name) => ({
       resource: runtime.client.namespaces(),
       ...(name !== undefined && { name, pollsOnly: true, resyncMs: POLL_MS }),
-      transform: ourLabels,
+      transform: trimmed,
       onChange: (key) => this.onChange?.(key.slice(1)),
     }));
   }
 
-  labelsOf(name: string): Labels | undefined {
+  get(name: string): Metadata | undefined {
     return this.informer.in(name)?.get(`/${name}`);
   }
 
   *problems(): Generator<Problem> {
     yield* this.informer.problems();
     for (const namespace of this.runtime.options.namespaces ?? []) {
-      if (this.informer.isSynced(namespace) && !this.labelsOf(namespace)) {
+      if (this.informer.isSynced(namespace) && !this.get(namespace)) {
         yield { namespace, text: `namespace ${namespace} does not exist` };
       }
     }

@@ -1,11 +1,18 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { forNamespace } from '../../../shared/heartbeat/rules/namespace.js';
 import type { Metadata } from '../../../shared/kube/objects.js';
 import type { Consent } from '../../../shared/reaping/consent.js';
-import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
+import {
+  ARMED_LABEL,
+  NAMESPACE_LEASE,
+  POD_BACKED_LABEL,
+  REAP_LABEL,
+} from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
 import { microTime, type Now } from '../../../shared/time/now.js';
 import {
+  decideNamespaceReap,
   decideReap,
   msUntilCollectable,
   type ReapFacts,
@@ -262,4 +269,47 @@ describe("the reaper's judgement", () => {
       false,
     ]);
   });
+});
+
+describe("the reaper's judgement of a Namespace", () => {
+  const naming = (uid: string, metadata: Partial<Metadata> = {}) => {
+    const lease = leaseAt(
+      0,
+      { holderIdentity: NAMESPACE_LEASE },
+      { name: NAMESPACE_LEASE, ...metadata },
+    );
+    return recordLease(forNamespace(lease, uid), undefined, 0);
+  };
+  const armed = (labels = {}, more = {}) => ({
+    namespace: { name: 'pr-1', uid: 'n1', labels: { [ARMED_LABEL]: 'n1', ...labels }, ...more },
+  });
+  const rows: [string, object, string | number][] = [
+    ['an armed one', {}, 30],
+    ['writes that work again at 20s', { writableSinceMs: 20_000 }, 50],
+    ['a pause that ends at 100s', { pausedUntilMs: 100_000 }, 130],
+    ['a brake that lets go at 100s', { brakedUntilMs: 100_000 }, 130],
+    ['a terminating one', armed({}, { deletionTimestamp: iso(0) }), 'terminating'],
+    ['a veto', armed({ [REAP_LABEL]: 'never' }), 'vetoed'],
+    ['one that was kept', armed({ [REAP_LABEL]: 'false' }), 'not armed'],
+    ["another's mark", armed({ [ARMED_LABEL]: 'n0' }), 'not armed'],
+    ["the cluster's own", armed({}, { name: 'kube-flannel' }), 'protected'],
+    ["a server's own", { isServers: true }, 'protected'],
+    ['no Lease', { lease: undefined }, 'no Lease'],
+    ["another's Lease", { lease: naming('n0') }, 'no Lease'],
+    [
+      'a Lease that is being deleted',
+      { lease: naming('n1', { deletionTimestamp: iso(0) }) },
+      'no Lease',
+    ],
+  ];
+  for (const [what, changes, expected] of rows) {
+    it(`${what}: ${typeof expected === 'number' ? `deleted at ${expected}s` : expected}`, () => {
+      const facts = { ...FACTS, ...armed(), isServers: false, lease: naming('n1'), ...changes };
+      let seconds = 0;
+      let decision = decideNamespaceReap(facts, RULES, at(0));
+      while (decision.kind === 'wait')
+        decision = decideNamespaceReap(facts, RULES, at((seconds += decision.remainingMs / 1000)));
+      expect(decision.kind === 'spare' ? decision.why : seconds).to.equal(expected);
+    });
+  }
 });

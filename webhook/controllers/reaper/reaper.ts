@@ -1,37 +1,31 @@
 // Acts on `decideReap` and the brake, after a fresh read. removal.ts does the deleting.
 //
-// Not guaranteed: Kubernetes cannot make a Pod's deletion conditional on another object. A renewal,
-// a pause, or a Namespace's withdrawal of consent, that lands after the fresh read is too late.
+// Not guaranteed: Kubernetes cannot make a deletion conditional on another object. A renewal, a
+// pause, or a Namespace's withdrawal of consent for a pod, that lands after the fresh read is too late.
 
+import { describeDependents } from '../../../shared/heartbeat/rules/ownership.js';
 import { hasStatus, messageOf, type ApiError } from '../../../shared/kube/errors.js';
-import type { KubeObject } from '../../../shared/kube/objects.js';
-import { EVENT_REASONS } from '../../../shared/lease/labels.js';
-import type { Lease } from '../../../shared/lease/lease.js';
-import { namespaceConsentIn } from '../../../shared/reaping/consent.js';
+import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
+import { EVENT_REASONS, LEADER_LEASE } from '../../../shared/lease/labels.js';
+import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import type { Reap } from '../../../shared/reaping/decision.js';
-import { cadenceOf, recordPod } from '../../../shared/reaping/records.js';
-import { formatDuration } from '../../../shared/text/duration.js';
+import { cadenceOf } from '../../../shared/reaping/records.js';
+import type { Now } from '../../../shared/time/now.js';
 import { isWatched, type Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
-import { recordNow, type Notice, Notices } from '../notices.js';
+import { Notices, recordNow, type Notice } from '../notices.js';
 import { WorkQueue, type Reconciler } from '../work-queue.js';
 import type { Brake } from './brake.js';
-import { logFieldsOf, remove, resourceOf } from './removal.js';
-import { idOf, type Target, type Targets } from './targets.js';
+import { locate, remove } from './removal.js';
+import { idOf, type FreshFacts, type Target, type Targets } from './targets.js';
+import { DELAYS, describeCause, describeRefusal, HAS_SERVER, logFieldsOf } from './wording.js';
 
-const DELAYS = {
-  paused: 'Reaping is paused, so it stays for now',
-  braked: 'The brake is engaged, as many heartbeats fell silent together, so it stays for now',
-  doubt:
-    'Other heartbeats are late too, so the reaper waits up to 30s to see whether the brake engages',
-};
-
-function because({ reason, limitMs }: Reap, { kind, key }: Target): string {
-  const limit = formatDuration(limitMs);
-  if (kind === 'owner') return `with all that it owns, because it was not renewed for ${limit}`;
-  return reason === 'expired'
-    ? `because its Lease ${splitKey(key).name} expired: it was not renewed for ${limit}`
-    : `because it asks to be reaped and had no heartbeat for ${limit}`;
+interface FreshRead extends FreshFacts {
+  readonly lease: Lease | undefined;
+  /** The Namespace that would be deleted has a leader's Lease in it, maybe of another install. */
+  readonly hasServer: boolean;
+  /** The replies show how things stood when we asked, not when they came. */
+  readonly asked: Now;
 }
 
 export class Reaper implements Reconciler<Target> {
@@ -79,51 +73,29 @@ export class Reaper implements Reconciler<Target> {
 
   async reconcile(target: Target): Promise<void> {
     const { leader, cache, targets, brake } = this;
-    const { client } = leader;
-    const { kind, key } = target;
-    const { namespace, name } = splitKey(key);
-    const [uid, episode] = [targets.uidOf(target), targets.episodeOf(target)];
-    const known = cache.leases.get(key);
+    const { namespace } = splitKey(target.key);
+    const known = cache.leases.get(target.key);
     // The brake is blind until the cache has the other heartbeats.
-    if (uid === undefined || !cache.isSynced(namespace) || !(await leader.proveWritable())) return;
-
-    // 4. A fresh read. The pod comes first, as it is the only one that the delete can depend on.
-    const pod = kind === 'pod' && (await client.pods(namespace).find(name, leader.call));
-    if (pod !== false && (pod?.metadata.uid !== uid || pod.metadata.deletionTimestamp)) {
-      this.#reset(target);
-      return targets.settle(target, episode);
-    }
-    // The replies show how things stood when we asked, not when the replies came.
-    const asked = client.now();
-    const record = pod ? recordPod(pod, cache.pods.get(key), asked.monotonicMs) : undefined;
-    const [{ metadata }, lease] = await Promise.all([
-      client.namespaces().get(namespace, leader.call),
-      this.#reread(key),
-      cache.pauses.reread(namespace),
-    ]);
+    if (!cache.isSynced(namespace) || !(await leader.proveWritable())) return;
+    const fresh = await this.#readAfresh(target);
     // A Lease that has changed, or is gone, has only now begun to be observed.
-    if (cache.leases.get(key) !== known) return;
+    if (!fresh || cache.leases.get(target.key) !== known) return;
 
     // Nothing is awaited between this judgement, which ends with condition 3, and the request.
-    const namespaceConsent = namespaceConsentIn(metadata.labels);
-    const decision = this.targets.decide(target, asked, { pod: record, namespaceConsent });
-    const doomed = pod || lease;
-    if (decision.kind !== 'reap' || !doomed) return;
+    const askedMs = fresh.asked.monotonicMs;
+    const decision = targets.decide(target, fresh.asked, fresh);
+    if (decision.kind !== 'reap') return;
+    if (fresh.hasServer)
+      return void this.#post(target, EVENT_REASONS.refused, HAS_SERVER, 'server');
     const cadence = cadenceOf(known);
     if (known && cadence && this.#missedByWatch.has(known)) {
       // The watch may have missed the others' renewals too. The brake would take them for long dead.
       if ((await cache.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
       return;
     }
-    const subject = cadence && {
-      namespace,
-      cadence,
-      dueMs: asked.monotonicMs + decision.remainingMs,
-    };
-    if (subject && !brake.allows(idOf(target), subject, asked.monotonicMs))
-      return brake.consider(subject);
-    const lagMs = client.now().monotonicMs - asked.monotonicMs - decision.remainingMs;
-    await this.#reap(target, doomed, decision, lagMs);
+    const subject = cadence && { namespace, cadence, dueMs: askedMs + decision.remainingMs };
+    if (subject && !brake.allows(idOf(target), subject, askedMs)) return brake.consider(subject);
+    await this.#reap(target, fresh, decision);
   }
 
   onError(target: Target, error: unknown): void {
@@ -134,6 +106,37 @@ export class Reaper implements Reconciler<Target> {
       { ...fields, cause, error: messageOf(error) },
       `could not reap a ${noun}, and will judge it again`,
     );
+  }
+
+  /**
+   * Condition 4. A pod or a Namespace is read before its Lease: whoever arms one renews the Lease
+   * and then changes the object, so either we see the renewal, or the delete meets a conflict.
+   */
+  async #readAfresh(target: Target): Promise<FreshRead | undefined> {
+    const { leader, cache, targets } = this;
+    const { client, call } = leader;
+    const { kind, key } = target;
+    const [uid, episode] = [targets.uidOf(target), targets.episodeOf(target)];
+    const { resource, name } = locate(leader, target);
+    const first = kind === 'owner' ? undefined : await resource.find(name, call);
+    if (
+      kind !== 'owner' &&
+      (!first || first.metadata.uid !== uid || first.metadata.deletionTimestamp)
+    ) {
+      this.#reset(target);
+      return void targets.settle(target, episode);
+    }
+    const { namespace } = splitKey(key);
+    const asked = client.now();
+    const [{ metadata }, lease, leaderLease] = await Promise.all([
+      first && kind === 'namespace' ? first : client.namespaces().get(namespace, call),
+      this.#reread(key),
+      kind === 'namespace' && client.leases(namespace).find(LEADER_LEASE, call),
+      cache.pauses.reread(namespace),
+    ]);
+    // Only a pod may go for want of a Lease.
+    const object = kind === 'pod' ? first : lease && (first ?? lease);
+    return object && { object, namespace: metadata, lease, hasServer: Boolean(leaderLease), asked };
   }
 
   async #reread(key: string): Promise<Lease | undefined> {
@@ -154,12 +157,19 @@ export class Reaper implements Reconciler<Target> {
     this.notices.withdraw(id);
   }
 
+  /** What is said of a Namespace that stays is on its Lease, where its users may read it. */
   #notice(target: Target, reason: string, message: string, variant = ''): Notice {
-    const { cache, targets } = this;
-    const { apiVersion, kind } = resourceOf(this.leader, target).type;
-    const metadata = { ...splitKey(target.key), uid: targets.uidOf(target) };
-    const episode = `${cache.leases.get(target.key)?.fingerprint}|${variant}`;
-    return { about: { apiVersion, kind, metadata }, reason, message, episode };
+    const { namespace, name } = splitKey(target.key);
+    const lease = this.cache.leases.get(target.key);
+    const about: KubeObject =
+      target.kind === 'pod'
+        ? {
+            apiVersion: 'v1',
+            kind: 'Pod',
+            metadata: { namespace, name, uid: this.targets.uidOf(target) },
+          }
+        : withMetadata(blankLease(namespace, name), { uid: lease?.uid });
+    return { about, reason, message, episode: `${lease?.fingerprint}|${variant}` };
   }
 
   /** Returns whether it is news. */
@@ -167,40 +177,46 @@ export class Reaper implements Reconciler<Target> {
     return this.notices.post(idOf(target), this.#notice(target, reason, message, variant));
   }
 
-  async #reap(target: Target, object: KubeObject, reap: Reap, lagMs: number): Promise<void> {
+  async #reap(target: Target, { object, lease, asked }: FreshRead, reap: Reap): Promise<void> {
     const { leader } = this;
-    const { log, metrics, options } = leader;
+    const { client, log, metrics, options } = leader;
     const { action, reason } = reap;
-    const [done, why] = [action === 'evict' ? 'Evicted' : 'Deleted', because(reap, target)];
+    const lagMs = client.clock.monotonicMs() - asked.monotonicMs - reap.remainingMs;
+    const dependents = lease && target.kind !== 'pod' ? describeDependents(lease) : undefined;
+    const done = action === 'evict' ? 'Evicted' : 'Deleted';
+    const cause = describeCause(target, reap, dependents);
     // Made now, since the cache forgets what is gone.
     const episode = this.targets.episodeOf(target);
-    const notice = this.#notice(target, EVENT_REASONS.reaped, `${done} ${why}`);
+    const notice = this.#notice(target, EVENT_REASONS.reaped, `${done} ${cause}`);
     const outcome = options.dryRun ? undefined : await remove(leader, target, object, action);
-    if (outcome?.kind === 'refused') return this.#noteRefusal(target, action, outcome.error);
+    if (outcome?.kind === 'refused') return this.#noteRefusal(target, reap, outcome.error);
     this.#reset(target);
     if (outcome?.kind === 'gone') return;
     this.targets.settle(target, episode);
     const { noun, fields } = logFieldsOf(target);
-    const line = { ...fields, uid: object.metadata.uid, action, reason, lagMs: Math.round(lagMs) };
+    const { uid } = object.metadata;
+    const line = { ...fields, uid, action, reason, lagMs: Math.round(lagMs), dependents };
     metrics.reaps.inc({ reason, action: options.dryRun ? 'dry-run' : action });
     metrics.reapLag.observe(lagMs / 1000);
     log.info(line, outcome ? `reaped a ${noun}` : `would reap a ${noun}, but this is a dry run`);
-    if (outcome) return recordNow(leader, notice);
-    const message = `The reaper is in a dry run. It would be ${done.toLowerCase()} ${why}`;
+    // An Event about a Namespace is stored in `default`, and so outlives it.
+    const { apiVersion, kind } = locate(leader, target).resource.type;
+    if (outcome) return recordNow(leader, { ...notice, about: { ...object, apiVersion, kind } });
+    const message = `The reaper is in a dry run. It would be ${done.toLowerCase()} ${cause}`;
     this.#post(target, EVENT_REASONS.dryRun, message, '');
   }
 
-  #noteRefusal(target: Target, action: Reap['action'], error: ApiError): void {
+  #noteRefusal(target: Target, reap: Reap, error: ApiError): void {
     const { log, metrics } = this.leader;
     const { noun, fields } = logFieldsOf(target);
     const isBlocked = error.status === 429 || error.message.includes('PodDisruptionBudget');
     const cause = isBlocked ? 'blocked' : 'error';
     metrics.reapFailures.inc({ cause });
     this.refused.add(idOf(target));
-    const message = `The reaper's request to ${action} it was refused: ${error.message}`;
+    const message = describeRefusal(target, reap, error);
     if (!this.#post(target, EVENT_REASONS.refused, message, String(error.status))) return;
     log.warn(
-      { ...fields, action, cause, error: error.message },
+      { ...fields, action: reap.action, cause, error: error.message },
       `a request to remove a ${noun} was refused, and will be tried again`,
     );
   }

@@ -1,4 +1,4 @@
-// The only code in the server that deletes a pod, or a Lease that owns objects. It decides nothing.
+// The only code in the server that deletes a pod, an owner or a Namespace. It decides nothing.
 
 import { ApiError, hasStatus, isUnknownOutcome, messageOf } from '../../../shared/kube/errors.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
@@ -6,6 +6,7 @@ import type { Resource } from '../../../shared/kube/resource.js';
 import type { Reap } from '../../../shared/reaping/decision.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
 import type { Target } from './targets.js';
+import { logFieldsOf } from './wording.js';
 
 type Outcome =
   | { readonly kind: 'removed' }
@@ -14,15 +15,14 @@ type Outcome =
   /** The API server said no: a role, a policy or a disruption budget is in the way. */
   | { readonly kind: 'refused'; readonly error: ApiError };
 
-export function resourceOf({ client }: LeaderContext, { kind, key }: Target): Resource<KubeObject> {
-  const { namespace } = splitKey(key);
-  return kind === 'pod' ? client.pods(namespace) : client.leases(namespace);
-}
-
-export function logFieldsOf({ kind, key }: Target): { noun: string; fields: object } {
+/** Where the API server keeps what would be deleted. */
+export function locate(
+  { client }: LeaderContext,
+  { kind, key }: Target,
+): { resource: Resource<KubeObject>; name: string } {
   const { namespace, name } = splitKey(key);
-  const noun = kind === 'owner' ? 'lease' : kind;
-  return { noun, fields: { namespace, [noun]: name } };
+  if (kind === 'namespace') return { resource: client.namespaces(), name: namespace };
+  return { resource: kind === 'pod' ? client.pods(namespace) : client.leases(namespace), name };
 }
 
 /** The request is sent once, with the object's UID and resourceVersion. A conflict is thrown. */
@@ -34,7 +34,7 @@ export async function remove(
 ): Promise<Outcome> {
   const { name, uid } = object.metadata;
   const { noun, fields } = logFieldsOf(target);
-  const resource = resourceOf(leader, target);
+  const { resource } = locate(leader, target);
   const removal = { ...leader.call, gracePeriodSeconds: leader.options.gracePeriodSeconds };
   try {
     await (action === 'evict' ? resource.evict(object, removal) : resource.delete(object, removal));

@@ -1,12 +1,20 @@
 // What the reaper may delete, and the facts that each is judged by.
 
-import { cadenceOf, type PodRecord } from '../../../shared/reaping/records.js';
+import type { KubeObject, Metadata } from '../../../shared/kube/objects.js';
+import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
+import { namespaceConsentIn } from '../../../shared/reaping/consent.js';
 import {
+  decideNamespaceReap,
   decideOwnerReap,
   decideReap,
   type ReapDecision,
-  type ReapFacts,
 } from '../../../shared/reaping/decision.js';
+import {
+  cadenceOf,
+  recordPod,
+  type LeaseRecord,
+  type PodRecord,
+} from '../../../shared/reaping/records.js';
 import type { Now } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
@@ -16,7 +24,18 @@ import type { Brake } from './brake.js';
 export type Target =
   | { readonly kind: 'pod'; readonly key: string }
   /** A Lease that owns objects. */
-  | { readonly kind: 'owner'; readonly key: string };
+  | { readonly kind: 'owner'; readonly key: string }
+  /** The Namespace that the Lease is in. */
+  | { readonly kind: 'namespace'; readonly key: string };
+
+/** What a fresh read has found. The Lease and the pauses that it finds go into the cache. */
+export interface FreshFacts {
+  /** What would be deleted. */
+  readonly object: KubeObject;
+  readonly namespace: Metadata;
+}
+
+const NOT_ARMED: ReapDecision = { kind: 'spare', why: 'not armed' };
 
 export function idOf({ kind, key }: Target): string {
   return kind === 'pod' ? key : `${key}/${kind}`;
@@ -33,35 +52,50 @@ export class Targets {
   ) {}
 
   /** Those that a Lease's key stands for, now or with the `previous` version of the Lease. */
-  at(key: string, previous?: ReapFacts['lease']): Target[] {
+  at(key: string, previous?: LeaseRecord): Target[] {
     const targets: Target[] = [{ kind: 'pod', key }];
     if (previous?.isOwner || this.cache.leases.get(key)?.isOwner)
       targets.push({ kind: 'owner', key });
+    if (splitKey(key).name === NAMESPACE_LEASE && !this.leader.options.namespaces)
+      targets.push({ kind: 'namespace', key });
     return targets;
   }
 
   /** Of what would be deleted. */
   uidOf({ kind, key }: Target): string | undefined {
-    return (kind === 'pod' ? this.#expectedPod(key) : this.cache.leases.get(key))?.uid;
+    const lease = this.cache.leases.get(key);
+    if (kind === 'pod') return this.#expectedPod(key)?.uid;
+    return kind === 'owner' ? lease?.uid : lease?.namespaceUid;
   }
 
   /** By the cache, but for what is `fresh`. */
-  decide({ kind, key }: Target, now: Now, fresh?: Partial<ReapFacts>): ReapDecision {
+  decide({ kind, key }: Target, now: Now, fresh?: FreshFacts): ReapDecision {
     const { cache, leader } = this;
-    const { namespace } = splitKey(key);
+    const { options } = leader;
+    const name = splitKey(key).namespace;
+    const namespace = fresh?.namespace ?? cache.namespaces.get(name);
     const facts = {
-      namespaceConsent: cache.namespaceConsent(namespace),
+      namespaceConsent: namespaceConsentIn(namespace?.labels),
       lease: cache.leases.get(key),
       writableSinceMs: leader.writableSinceMs(),
-      pausedUntilMs: cache.pauses.in(namespace).untilMs,
-      brakedUntilMs: this.brake.stateIn(namespace, now.monotonicMs).brakedUntilMs,
-      ...fresh,
+      pausedUntilMs: cache.pauses.in(name).untilMs,
+      brakedUntilMs: this.brake.stateIn(name, now.monotonicMs).brakedUntilMs,
     };
-    if (kind === 'owner') return decideOwnerReap(facts, leader.options, now);
-    const pod = facts.pod ?? this.#expectedPod(key);
-    return pod
-      ? decideReap({ ...facts, pod }, leader.options, now)
-      : { kind: 'spare', why: 'no consent' };
+    switch (kind) {
+      case 'pod': {
+        const pod = fresh
+          ? recordPod(fresh.object, cache.pods.get(key), now.monotonicMs)
+          : this.#expectedPod(key);
+        return pod ? decideReap({ ...facts, pod }, options, now) : NOT_ARMED;
+      }
+      case 'owner':
+        return decideOwnerReap(facts, options, now);
+      case 'namespace': {
+        if (!namespace) return NOT_ARMED;
+        const isServers = name === options.namespace;
+        return decideNamespaceReap({ ...facts, namespace, isServers }, options, now);
+      }
+    }
   }
 
   /** Whether silence would get it deleted. */

@@ -1,0 +1,47 @@
+// What the reaper's Events and log lines say.
+
+import type { ApiError } from '../../../shared/kube/errors.js';
+import { DELETE_NAMESPACE_ROLE, LEADER_LEASE } from '../../../shared/lease/labels.js';
+import type { Reap } from '../../../shared/reaping/decision.js';
+import { formatDuration } from '../../../shared/text/duration.js';
+import { splitKey } from '../../leader-context.js';
+import type { Target } from './targets.js';
+
+export const DELAYS = {
+  paused: 'Reaping is paused, so it stays for now',
+  braked: 'The brake is engaged, as many heartbeats fell silent together, so it stays for now',
+  doubt:
+    'Other heartbeats are late too, so the reaper waits up to 30s to see whether the brake engages',
+};
+
+export const HAS_SERVER = `The Namespace stays, since a server's Lease ${LEADER_LEASE} is in it`;
+
+export function logFieldsOf({ kind, key }: Target): { noun: string; fields: object } {
+  const { namespace, name } = splitKey(key);
+  const noun = kind === 'owner' ? 'lease' : kind;
+  return { noun, fields: { [noun]: name, namespace } };
+}
+
+/** Follows "Deleted". */
+export function describeCause({ kind, key }: Target, reap: Reap, dependents?: string): string {
+  const limit = formatDuration(reap.limitMs);
+  const owned = dependents ? `; it owned ${dependents}` : '';
+  const { namespace, name } = splitKey(key);
+  if (kind === 'namespace')
+    return `with all that is in namespace ${namespace}, because its heartbeat was not renewed for ${limit}${owned}`;
+  if (kind === 'owner')
+    return `with all that it owns, because it was not renewed for ${limit}${owned}`;
+  return reap.reason === 'expired'
+    ? `because its Lease ${name} expired: it was not renewed for ${limit}`
+    : `because it asks to be reaped and had no heartbeat for ${limit}`;
+}
+
+export function describeRefusal({ kind, key }: Target, { action }: Reap, error: ApiError): string {
+  if (kind !== 'namespace')
+    return `The reaper's request to ${action} it was refused: ${error.message}`;
+  const { namespace } = splitKey(key);
+  // An admission policy refuses with 403 too, but only the authorizer says this.
+  return error.message.includes('cannot delete resource')
+    ? `The reaper may not delete namespace ${namespace}: that needs the RoleBinding ${DELETE_NAMESPACE_ROLE} inside it, which "kubectl lease create namespace/${namespace}" makes. The API server said: ${error.message}`
+    : `The reaper's request to delete namespace ${namespace} was refused: ${error.message}`;
+}
