@@ -41,9 +41,18 @@ With \`-o json\` or \`-o yaml\`, every field below is present. It is \`null\` if
 - \`slotCount\`, and \`slots\`: for each slot that exists, its \`name\`, and its state, holder and times as above.
 - \`waiters\`, next first, each with \`holder\`, \`reason\` and \`since\`.
 - \`recentHolders\`, latest first, each with \`holder\`, \`reason\`, \`acquireTime\`, \`endTime\`, \`how\` and \`exitCode\`.
-- \`dependents\` has each object that the Lease owns, as \`KIND/NAME\`. It lacks those of \`unlistedKinds\`, which could not be listed.
+- \`dependents\` has each object that the Lease owns, as \`KIND/NAME\`. It lacks those of \`unlistedKinds\`, which could not be listed. \`staying\` has those of them that another owner keeps, each with \`name\` and \`owner\`.
 - \`succeededOnce\` has the values of \`run --once\` that have succeeded.
 - \`events\`, oldest first, each with \`reason\`, \`message\` and \`time\`.
+`,
+  'reaper status': `
+With \`-o json\` or \`-o yaml\`:
+
+- \`state\`, \`serverNamespace\`, and for a confined server its \`namespaces\`.
+- \`pauses\`, \`holds\` (where the brake is engaged) and \`waits\` (where it may yet engage), each with \`endsInSeconds\`, and \`namespace\` unless it is the whole cluster's.
+- \`problems\` says why the reaper cannot work, and \`unknown\` what you cannot see.
+- \`unconfirmed\` has the namespaces in which a Lease has the leader's name, and nothing shows that it is a server's.
+- \`items\`, soonest first, each with \`namespace\`, \`kind\`, \`name\`, \`action\` (\`delete\`, \`evict\` or \`none\`), \`why\` and \`inSeconds\`, which is \`null\` if it is not going to happen. \`certain\` is false if something unseen or undecided may change that. A Lease that owns objects also has \`dependents\`, which go with it, and \`staying\`.
 `,
   doctor: `
 With \`-o json\` or \`-o yaml\`, \`ok\` is false if any check failed. Each of \`checks\` has a \`name\`, a \`status\` (\`ok\`, \`warn\`, \`fail\` or \`skip\`), a \`message\`, and a \`fix\` that may be \`null\`.

@@ -1,6 +1,7 @@
 // The note with which a command says what it has set to be deleted.
 
-import type { KubeObject, Labels } from '../../shared/kube/objects.js';
+import { dependentNamesOf } from '../../shared/heartbeat/rules/record.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
@@ -8,19 +9,21 @@ import type { Reapable } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
 import type { Invocation } from '../cli/command.js';
 import { explain, listTitles } from './explain.js';
+import { OwnerTree } from './owner-tree.js';
 import { readReaperStatus } from './reaper-status.js';
 
 type Speaker = Pick<Invocation, 'streams' | 'env'>;
 
+/** A command's work, or its exit, waits for these reads. */
+const LOOKUP = { timeoutMs: 2000 };
+
 export interface Armed {
   readonly namespace: string;
-  /** Undefined if the caller may not read the Namespace. */
-  readonly namespaceLabels: Labels | undefined;
   /** As it was last written. */
   readonly lease: Lease;
-  /** What goes when it expires, such as `pod/web` or `namespace/pr-42`. */
+  /** What goes when it expires, such as `pod/web`. With none, an owner's own record is told. */
   readonly what: readonly string[];
-  /** For a pod's Lease: the pod as it is after being labelled, if the caller may read it. */
+  /** For a pod's Lease: the pod as it is after being labelled. */
   readonly pod?: KubeObject | undefined;
   /** The command will itself delete it when it ends, as with `--rm`. */
   readonly removes?: boolean | undefined;
@@ -30,33 +33,43 @@ export interface Armed {
 export async function announceDeletion(
   { streams, env }: Speaker,
   client: Client,
-  { namespace, namespaceLabels, lease, what: titles, pod }: Armed,
+  { namespace, lease, what: titles, pod, removes }: Armed,
 ): Promise<void> {
-  const what = listTitles(titles);
-  const status = await readReaperStatus(client, env, namespace, namespaceLabels).catch(
-    () => ({ namespace, namespaceLabels, state: 'unknown', pause: undefined }) as const,
-  );
-  if (isKind(lease, 'pod') && !pod) return;
+  if (!pod && !isKind(lease, 'owner')) return;
   const subject: Reapable = pod ? { kind: 'pod', object: pod, lease } : { kind: 'owner', lease };
-  const { obstacle, sentence } = explain(subject, status, client.now(), { what });
-  if (!obstacle) return streams.note(`${sentence}${client.dryRun ? ' (server dry run)' : ''}.`);
-  streams.warn(
-    `${obstacle}, so ${what} may outlive the heartbeat: see "kubectl lease reaper status"`,
+  const owned = listTitles(dependentNamesOf(lease));
+  const what =
+    listTitles(titles) || `lease ${lease.metadata.name}${owned && `, which owns ${owned},`}`;
+  const status = await readReaperStatus(client, env, namespace, LOOKUP).catch(
+    () => ({ namespace, namespaceLabels: undefined, state: 'unknown', pause: 'unknown' }) as const,
   );
+  const { obstacle, sentence } = explain(subject, status, client.now(), { what, verb: 'deleted' });
+  const see = 'see "kubectl lease reaper status"';
+  if (!obstacle) streams.note(`${sentence}${client.dryRun ? ' (server dry run)' : ''}.`);
+  else if (!removes) streams.warn(`${obstacle}, so ${what} may outlive the heartbeat: ${see}`);
+  else
+    streams.warn(
+      `${obstacle}, but that stops only the server: this command still deletes ${what} when it ends`,
+    );
 }
 
-/** Undefined unless the pod is going to be reaped for having no Lease. */
+/** Undefined unless the pod, which has no Lease of its own, is going to be deleted. */
 export async function describeDoom(
   client: Client,
   env: Speaker['env'],
   pod: KubeObject,
 ): Promise<string | undefined> {
   const { name, namespace = '' } = pod.metadata;
-  const status = await readReaperStatus(client, env, namespace);
+  const [status, goesWith] = await Promise.all([
+    readReaperStatus(client, env, namespace),
+    new OwnerTree({ client, namespace }).leaseOf(pod),
+  ]);
   const subject = { kind: 'pod', object: pod, lease: undefined } as const;
-  const { spared, sentence } = explain(subject, status, client.now());
+  const { spared, sentence } = explain(subject, status, client.now(), { goesWith });
   if (spared) return undefined;
-  return `is labelled for reaping, and ${sentence}: "kubectl lease keep pod/${name}" saves it`;
+  return goesWith
+    ? `${sentence}; "kubectl lease keep ${goesWith.metadata.name}" saves it`
+    : `it is labelled for reaping: ${sentence}; "kubectl lease keep pod/${name}" saves it`;
 }
 
 /** For a pod whose Lease has been deleted. */
@@ -67,5 +80,5 @@ export async function warnIfDoomed(
 ): Promise<void> {
   const pod = await client.pods(namespace).find(name).catch(unlessForbidden);
   const doom = pod && (await describeDoom(client, env, pod));
-  if (doom) streams.warn(`pod ${name} ${doom}`);
+  if (doom) streams.warn(`pod ${name} has no Lease now, but ${doom}`);
 }

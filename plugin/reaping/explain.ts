@@ -3,18 +3,20 @@
 import type { Event } from '../../shared/kube/kinds.js';
 import { timingOf } from '../../shared/lease/expiry.js';
 import { EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
+import type { Lease } from '../../shared/lease/lease.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
 import {
   forecastOf,
+  objectOf,
   pauseIn,
   type Due,
+  type Reapable,
   type ReaperStatus,
   type Spared,
-  type Reapable,
 } from '../../shared/reaping/forecast.js';
 import { describeExpiry } from '../../shared/store/wording.js';
-import { formatWait } from '../../shared/text/duration.js';
-import { parseTime, type Now } from '../../shared/time/now.js';
+import { formatDuration, formatWait } from '../../shared/text/duration.js';
+import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
 
 const MAX_NAMED = 3;
 
@@ -37,6 +39,8 @@ export interface Explanation {
   readonly spared?: Spared['why'];
   /** What stops the reaper, or delays it. */
   readonly obstacle?: string | undefined;
+  /** The caller can see all that bears on it, and the reaper has reported no trouble with it. */
+  readonly isCertain: boolean;
   /** For a table. */
   readonly why: string;
   /** All of it, about `what`. */
@@ -47,6 +51,10 @@ interface Telling {
   /** What goes, as the sentence names it. */
   readonly what?: string;
   readonly events?: readonly Event[] | undefined;
+  /** For a pod: the owner that Kubernetes deletes it with, whatever the pod's own labels say. */
+  readonly goesWith?: Lease | undefined;
+  /** In place of "reaped", for a reader who may not know that word. */
+  readonly verb?: 'deleted';
 }
 
 export function listTitles(titles: readonly string[]): string {
@@ -55,9 +63,14 @@ export function listTitles(titles: readonly string[]): string {
 }
 
 /** Why the reaper will delete nothing here, however long one waits. */
-export function obstacleIn({ state, server, namespace }: ReaperStatus): string | undefined {
+function obstacleTo(
+  { kind }: Reapable,
+  { state, server, namespace }: ReaperStatus,
+): string | undefined {
   if (state === 'dry run') return 'the reaper is in a dry run';
   if (state === 'absent') return `no reaper is running for namespace ${namespace}`;
+  if (kind === 'owner' && server?.isOutdated)
+    return 'the reaper is too old to delete a Lease that owns objects';
   const problems = server?.report?.problems ?? [];
   const problem = problems.find((found) => (found.namespace ?? namespace) === namespace);
   return problem && `the reaper cannot work: ${problem.text}`;
@@ -71,34 +84,57 @@ export function describePause(untilMs: number, now: Now): string | undefined {
 
 function describeDelay({ delay }: Due, status: ReaperStatus, now: Now): string | undefined {
   if (delay === 'paused') return describePause(pauseIn(status, now).untilMs, now);
+  if (delay === 'waiting') return 'the reaper is waiting to see whether the brake will engage';
   return delay && 'the brake is engaged, as many heartbeats fell silent together';
 }
 
-/** "will" takes a reaper that is seen to work, and a Namespace that is seen to have no veto. */
-function doubtIn({ state, namespaceLabels }: ReaperStatus): string | undefined {
-  if (state === 'unknown') return 'you cannot see whether a reaper is running';
-  return namespaceLabels ? undefined : "you cannot read its Namespace's veto";
+/** What the caller cannot see, each as it follows "you cannot see whether". */
+export function unknownsIn({
+  state,
+  server,
+  pause,
+}: Pick<ReaperStatus, 'state' | 'server' | 'pause'>): string[] {
+  return [
+    state === 'unknown' && 'a reaper is running',
+    server?.pause === 'unknown' && 'the whole cluster is paused',
+    pause === 'unknown' && 'this namespace is paused',
+  ].filter((text) => text !== false);
 }
 
-/** What the reaper has itself said of an overdue object since its last renewal. */
+function doubtAbout({ kind }: Reapable, status: ReaperStatus): string | undefined {
+  const isVetoUnknown = kind !== 'collected' && !status.namespaceLabels;
+  const [unknown = isVetoUnknown && 'its Namespace forbids reaping'] = unknownsIn(status);
+  return unknown ? `you cannot see whether ${unknown}` : undefined;
+}
+
+/** What the reaper has said of an overdue subject since its last renewal. It may no longer be so. */
 function lastWordOn(
   subject: Reapable,
   events: readonly Event[],
-  { state }: ReaperStatus,
+  status: ReaperStatus,
+  now: Now,
 ): string | undefined {
-  const { refused, held, dryRun } = EVENT_REASONS;
+  const { refused, held, waiting, dryRun } = EVENT_REASONS;
   // A caller who can see the reaper knows better than an Event whether it is paused, or is a dry run.
-  const reasons: string[] = state === 'unknown' ? [refused, held, dryRun] : [refused];
-  const { uid } = ('object' in subject ? subject.object : subject.lease).metadata;
+  const isUnseen = unknownsIn(status).length > 0;
+  const reasons: string[] = isUnseen ? [refused, held, waiting, dryRun] : [refused];
+  const { uid } = objectOf(subject).metadata;
   const renewedMs = (subject.lease && timingOf(subject.lease).writeTimeMs) ?? -Infinity;
   const timeOf = (event: Event): number => parseTime(event.lastTimestamp) ?? -Infinity;
-  const { message } =
-    events
-      .filter(({ involvedObject }) => involvedObject?.uid === uid)
-      .filter((event) => reasons.includes(event.reason ?? '') && timeOf(event) >= renewedMs)
-      .sort((a, b) => timeOf(a) - timeOf(b))
-      .at(-1) ?? {};
-  return message?.replace(/^./, (first) => first.toLowerCase());
+  const last = events
+    .filter(({ involvedObject }) => involvedObject?.uid === uid)
+    .filter((event) => reasons.includes(event.reason ?? '') && timeOf(event) >= renewedMs)
+    .sort((a, b) => timeOf(a) - timeOf(b))
+    .at(-1);
+  return (
+    last &&
+    `an Event said ${formatDuration(clusterTimeMs(now) - timeOf(last))} ago: ${last.message}`
+  );
+}
+
+/** Past ten minutes, to the nearest minute, so that a ttl of 3d that has just begun reads as 3d. */
+export function formatForecast(ms: number): string {
+  return ms < 600_000 ? formatWait(ms) : formatDuration(Math.round(ms / 60_000) * 60_000);
 }
 
 /** Such as `lease pr-42 expired 3s ago`. */
@@ -108,42 +144,69 @@ export function describeSilence({ kind, lease }: Reapable, now: Now): string {
   return `${kind === 'pod' ? 'the heartbeat of pod' : 'lease'} ${lease.metadata.name} ${expiry}`;
 }
 
-export function explain(
+function explainAlone(
   subject: Reapable,
   status: ReaperStatus,
   now: Now,
-  { what = 'it', events = [] }: Telling = {},
+  { what = 'it', events = [], verb: plainVerb }: Telling,
 ): Explanation {
   const forecast = forecastOf(subject, status, now);
   if (forecast.kind === 'spare') {
-    const why = SPARED[forecast.why];
-    const sentence =
-      forecast.why === 'terminating'
-        ? `${what} is terminating`
-        : `${what} will not be reaped: ${why}`;
-    return { action: 'none', inMs: undefined, spared: forecast.why, why, sentence };
+    const { why: spared } = forecast;
+    const why = SPARED[spared];
+    const fate = spared === 'terminating' ? 'is terminating' : `will not be reaped: ${why}`;
+    // The Namespace may give the consent that the pod's own labels do not.
+    const isCertain = spared !== 'no consent' || status.namespaceLabels !== undefined;
+    return { action: 'none', inMs: undefined, spared, isCertain, why, sentence: `${what} ${fate}` };
   }
-  const { action, reason, inMs } = forecast;
-  const stop = obstacleIn(status) ?? (inMs > 0 ? undefined : lastWordOn(subject, events, status));
-  const obstacle = stop ?? describeDelay(forecast, status, now);
+  const { action, reason, inMs, delay } = forecast;
   const silence = describeSilence(subject, now);
-  if (obstacle) {
+  const stop = obstacleTo(subject, status);
+  if (stop) {
     // A dry run is there to show when things would go.
-    const when = stop && status.state !== 'dry run' ? undefined : inMs;
-    return { action, inMs: when, obstacle, why: obstacle, sentence: `${silence}, but ${obstacle}` };
+    const when = status.state === 'dry run' ? inMs : undefined;
+    const sentence = `${silence}, but ${stop}`;
+    return { action, inMs: when, obstacle: stop, isCertain: true, why: stop, sentence };
   }
-  const doubt = doubtIn(status);
-  const verb = action === 'evict' ? 'evicted' : subject.kind === 'pod' ? 'reaped' : 'deleted';
+  const word = inMs > 0 ? undefined : lastWordOn(subject, events, status, now);
+  const doubts = [doubtAbout(subject, status), word].filter(Boolean);
+  const isCertain = doubts.length === 0 && delay !== 'waiting';
+  const verb =
+    action === 'evict' ? 'evicted' : subject.kind === 'pod' ? (plainVerb ?? 'reaped') : 'deleted';
   const unless = reason === 'expired' ? 'unless renewed' : 'unless it gets a heartbeat';
   const fate =
     inMs > 0
-      ? `${doubt ? 'may' : 'will'} be ${verb} in ${formatWait(inMs)} ${unless}`
-      : `${doubt ? 'may' : 'is due to'} be ${verb}: ${silence}`;
-  const why =
+      ? `${what} ${isCertain ? 'will' : 'may'} be ${verb} in ${formatForecast(inMs)} ${unless}`
+      : `${what} ${isCertain ? 'is due to' : 'may'} be ${verb}: ${silence}`;
+  const obstacle = describeDelay(forecast, status, now);
+  const sentence = [obstacle ? `${silence}, but ${obstacle}, so ${fate}` : fate, ...doubts].join(
+    '; ',
+  );
+  const cause =
     reason === 'missing-lease'
       ? 'it is labelled, and has no Lease of its own'
       : inMs > 0
         ? unless
         : 'its Lease has expired';
-  return { action, inMs, why, sentence: `${what} ${fate}${doubt ? `; ${doubt}` : ''}` };
+  const why = obstacle ?? (word ? `${cause}; ${word}` : cause);
+  return { action, inMs, obstacle, isCertain, why, sentence };
+}
+
+/** What will become of `subject` if nothing is renewed: by its own Lease, or with what it belongs to. */
+export function explain(
+  subject: Reapable,
+  status: ReaperStatus,
+  now: Now,
+  telling: Telling = {},
+): Explanation {
+  const { what = 'it', goesWith } = telling;
+  const own = explainAlone(subject, status, now, telling);
+  if (!goesWith || own.spared === 'terminating') return own;
+  const title = `lease ${goesWith.metadata.name}`;
+  const other = explainAlone({ kind: 'owner', lease: goesWith }, status, now, {});
+  const timeOf = ({ inMs, spared }: Explanation): number =>
+    inMs ?? (spared ? Infinity : Number.MAX_VALUE);
+  if (timeOf(own) <= timeOf(other)) return own;
+  const why = `${other.why}; it goes with ${title}`;
+  return { ...other, why, sentence: `${what} goes with ${title}: ${other.sentence}` };
 }

@@ -1,34 +1,31 @@
 // Reads what bears on reaping in one namespace. forecast.ts judges by it, and explain.ts words that.
 
 import type { Environment } from '../../shared/kube/config/connection.js';
-import type { Labels } from '../../shared/kube/objects.js';
-import { unlessForbidden } from '../../shared/kube/retry.js';
+import type { Call } from '../../shared/kube/http/transport.js';
 import { PAUSE_LEASE } from '../../shared/lease/labels.js';
 import type { ReaperStatus } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
-import { findServers, LOOKUP, reaperFor } from '../../shared/store/servers.js';
+import { findServers, reaperFor } from '../../shared/store/servers.js';
 import { namedServer } from './server-flag.js';
 
-/** Undefined if the caller may not read the Namespace. */
-export async function readNamespaceLabels(
-  client: Client,
-  name: string,
-): Promise<Labels | undefined> {
-  const namespace = await client.namespaces().get(name).catch(unlessForbidden);
-  return namespace && (namespace.metadata.labels ?? {});
-}
-
-/** `labels` spares reading the Namespace again. */
+/** It rejects only for a bad variable: what cannot be read is unknown. */
 export async function readReaperStatus(
   client: Client,
   env: Environment,
   namespace: string,
-  labels?: Labels,
+  call?: Call,
 ): Promise<ReaperStatus> {
-  const [search, pause, namespaceLabels] = await Promise.all([
-    findServers(client, namedServer(env), namespace),
-    client.leases(namespace).find(PAUSE_LEASE, LOOKUP).catch(unlessForbidden),
-    labels ?? readNamespaceLabels(client, namespace),
+  const [search, pause, object] = await Promise.all([
+    findServers(client, namedServer(env), namespace, call),
+    client
+      .leases(namespace)
+      .find(PAUSE_LEASE, call)
+      .catch(() => 'unknown' as const),
+    client
+      .namespaces()
+      .get(namespace, call)
+      .catch(() => undefined),
   ]);
+  const namespaceLabels = object && (object.metadata.labels ?? {});
   return { namespace, namespaceLabels, pause, ...reaperFor(search, namespace) };
 }

@@ -1,10 +1,14 @@
 // The pauses, and the brake's engagements, that are in force, as `reaper status` and `doctor` show them.
 
-import { brakeStateOf } from '../../shared/reaping/brake.js';
-import { engagementsOf, pauseFrom, type ObservedServer } from '../../shared/reaping/forecast.js';
-import { PAUSE_ALL_LEASE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { holderOf, reasonOf } from '../../shared/lease/state.js';
+import { brakeStateOf } from '../../shared/reaping/brake.js';
+import {
+  engagementsOf,
+  pauseFrom,
+  waitsOf,
+  type ObservedServer,
+} from '../../shared/reaping/forecast.js';
 import { formatWait } from '../../shared/text/duration.js';
 import { quote } from '../../shared/text/input-error.js';
 import type { Now } from '../../shared/time/now.js';
@@ -17,47 +21,64 @@ interface InForce {
 
 export interface Restraints {
   readonly pauses: (InForce & { readonly by: string; readonly reason: string | undefined })[];
+  /** The brake's engagements. */
   readonly holds: (InForce & { readonly silent: number })[];
+  /** Where the reaper is waiting to see whether the brake will engage. */
+  readonly waits: InForce[];
 }
 
-function scopeOf({ metadata }: Lease): string | undefined {
-  return metadata.name === PAUSE_ALL_LEASE ? undefined : metadata.namespace;
-}
-
-/** Those that bear on `wanted`, or on any namespace. */
+/** Those that bear on `wanted`, or on any namespace. `ownPauses` are those of single namespaces. */
 export function restraintsOn(
   wanted: string | undefined,
   servers: readonly ObservedServer[],
-  ownPauses: readonly (Lease | undefined)[],
+  ownPauses: readonly Lease[],
   now: Now,
 ): Restraints {
-  const pauseLeases = [...ownPauses, ...servers.map(({ pause }) => pause)].filter(
-    (lease) => lease !== undefined,
-  );
   const secondsTo = (ms: number): number => Math.ceil((ms - now.monotonicMs) / 1000);
   const applies = ({ namespace, endsInSeconds }: InForce): boolean =>
     endsInSeconds > 0 && (wanted === undefined || (namespace ?? wanted) === wanted);
-  const pauseOf = (scope: string | undefined): Lease | undefined =>
-    pauseLeases.find((lease) => scopeOf(lease) === scope);
-  const pauses = pauseLeases.map((lease) => ({
-    namespace: scopeOf(lease),
+  // Beside other servers, what one says of every namespace is true only of its own.
+  const scopesOf = ({ namespaces }: ObservedServer): readonly (string | undefined)[] =>
+    (servers.length > 1 && namespaces) || [undefined];
+  const pauseOf = (lease: Lease, namespace: string | undefined): Restraints['pauses'][number] => ({
+    namespace,
     endsInSeconds: secondsTo(pauseFrom([lease], now).untilMs),
     by: holderOf(lease),
     reason: reasonOf(lease),
-  }));
-  const holds = servers
-    .flatMap((server) => engagementsOf(server, now))
-    .filter(({ returned }) => !returned)
-    .map((hold) => {
-      const { namespace, silent } = hold;
-      const { resumedMs } = pauseFrom([pauseOf(namespace ?? wanted), pauseOf(undefined)], now);
-      const { brakedUntilMs } = brakeStateOf([hold], resumedMs, now.monotonicMs);
-      return { namespace, endsInSeconds: secondsTo(brakedUntilMs), silent };
-    });
-  return { pauses: pauses.filter(applies), holds: holds.filter(applies) };
+  });
+  const obeyed = servers[0]?.isOutdated ? [] : ownPauses;
+  const pauses = [
+    ...obeyed.map((lease) => pauseOf(lease, lease.metadata.namespace)),
+    ...servers.flatMap((server) => {
+      const { pause } = server;
+      return typeof pause === 'object'
+        ? scopesOf(server).map((scope) => pauseOf(pause, scope))
+        : [];
+    }),
+  ];
+  const holds = servers.flatMap((server) =>
+    engagementsOf(server, now)
+      .filter(({ returned }) => !returned)
+      .flatMap((engagement) =>
+        (engagement.namespace ? [engagement.namespace] : scopesOf(server)).map((namespace) => {
+          const own = obeyed.find(({ metadata }) => metadata.namespace === (namespace ?? wanted));
+          const { resumedMs } = pauseFrom([own, server.pause], now);
+          const { brakedUntilMs } = brakeStateOf([engagement], resumedMs, now.monotonicMs);
+          return { namespace, endsInSeconds: secondsTo(brakedUntilMs), silent: engagement.silent };
+        }),
+      ),
+  );
+  const waits = servers
+    .flatMap((server) => [...waitsOf(server, now)])
+    .map(([namespace, ms]) => ({ namespace, endsInSeconds: Math.ceil(ms / 1000) }));
+  return {
+    pauses: pauses.filter(applies),
+    holds: holds.filter(applies),
+    waits: waits.filter(applies),
+  };
 }
 
-export function describeRestraints({ pauses, holds }: Restraints): string[] {
+export function describeRestraints({ pauses, holds, waits }: Restraints): string[] {
   const where = ({ namespace }: InForce): string =>
     namespace ? `in namespace ${namespace}` : 'in every namespace';
   const left = ({ endsInSeconds }: InForce): string =>
@@ -70,6 +91,10 @@ export function describeRestraints({ pauses, holds }: Restraints): string[] {
     ...holds.map(
       (hold) =>
         `braked ${where(hold)} for ${left(hold)} at most: ${hold.silent} heartbeats fell silent together`,
+    ),
+    ...waits.map(
+      (wait) =>
+        `waiting ${where(wait)} for ${left(wait)} at most, to see whether the brake will engage`,
     ),
   ];
 }

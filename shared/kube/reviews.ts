@@ -30,6 +30,7 @@ export async function isAllowed(
   client: KubeClient,
   resourceAttributes: Permission,
   account?: { readonly namespace: string; readonly name: string },
+  call?: Call,
 ): Promise<boolean> {
   const kind = account ? 'SubjectAccessReview' : 'SelfSubjectAccessReview';
   const subject = account && {
@@ -41,6 +42,7 @@ export async function isAllowed(
     ],
   };
   const review = await client.json<V1SubjectAccessReview>({
+    ...call,
     method: 'POST',
     path: `/apis/authorization.k8s.io/v1/${kind.toLowerCase()}s`,
     body: { apiVersion: 'authorization.k8s.io/v1', kind, spec: { ...subject, resourceAttributes } },

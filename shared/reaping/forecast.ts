@@ -1,58 +1,69 @@
 // What the reaper will do if nothing is renewed, worked out from one reading with its own rules.
 
 import type { KubeObject, Labels } from '../kube/objects.js';
-import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
-import { brakeStateOf, type Engagement } from './brake.js';
-import { namespaceConsentIn } from './consent.js';
 import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from '../lease/expiry.js';
 import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { combinePauses, recordPause, type Pause } from './pause.js';
+import { firstObserved, statusOf } from '../lease/state.js';
+import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
+import { brakeStateOf, type Engagement } from './brake.js';
+import { namespaceConsentIn } from './consent.js';
 import {
   decideOwnerReap,
   decideReap,
   delayFor,
-  type ReapDecision,
   type Reap,
+  type ReapDecision,
   type Safeguards,
   type Spare,
 } from './decision.js';
+import { combinePauses, recordPause, type Pause } from './pause.js';
+import { cadenceOf, recordLease, recordPod, type LeaseRecord } from './records.js';
 import { shifted, type ReaperReport } from './report.js';
-import { recordLease, recordPod, type LeaseRecord } from './records.js';
-import { firstObserved, statusOf } from '../lease/state.js';
 
 const DEFAULT_RULES = {
   maxSkewMs: DEFAULT_MAX_SKEW_MS,
   missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
 };
 
+/** The Lease of a pause. Undefined if there is none, and `unknown` if it could not be read. */
+export type PauseLease = Lease | undefined | 'unknown';
+
 /** A server, as the Leases in its namespace show it. */
 export interface ObservedServer {
   readonly namespace: string;
   readonly state: 'running' | 'dry run' | 'absent';
-  readonly leader: Lease;
-  readonly report: ReaperReport | undefined;
-  /** It is from before there were reports, pauses and the veto. */
-  readonly isOutdated: boolean;
+  /** Absent if it has never led. */
+  readonly leader?: Lease;
+  readonly report?: ReaperReport | undefined;
+  /** Absent unless it is confined: those of its namespaces that it is known to cover. */
+  readonly namespaces?: readonly string[] | undefined;
+  /** It is from before there were reports, pauses, owners and the veto. */
+  readonly isOutdated?: boolean;
   /** The cluster's pause. */
-  readonly pause: Lease | undefined;
+  readonly pause: PauseLease;
 }
 
-/** What bears on reaping in one namespace. The parts that the caller could not read are undefined. */
+/** What bears on reaping in one namespace. */
 export interface ReaperStatus {
   readonly namespace: string;
+  /** Undefined if the Namespace could not be read. */
   readonly namespaceLabels: Labels | undefined;
   readonly state: ObservedServer['state'] | 'unknown';
   /** The server that runs and covers the namespace. */
   readonly server?: ObservedServer | undefined;
   /** The namespace's own pause. */
-  readonly pause: Lease | undefined;
+  readonly pause: PauseLease;
 }
 
 /** What the reaper may delete. */
 export type Reapable =
   | { readonly kind: 'pod'; readonly object: KubeObject; readonly lease: Lease | undefined }
   | { readonly kind: 'owner' | 'collected'; readonly lease: Lease };
+
+export function objectOf(subject: Reapable): KubeObject {
+  return 'object' in subject ? subject.object : subject.lease;
+}
 
 export interface Due {
   readonly kind: 'due';
@@ -61,7 +72,7 @@ export interface Due {
   /** 0 once it is overdue. */
   readonly inMs: number;
   /** What puts it off beyond its own expiry. */
-  readonly delay: 'paused' | 'braked' | undefined;
+  readonly delay: 'paused' | 'braked' | 'waiting' | undefined;
 }
 
 export interface Spared {
@@ -89,9 +100,11 @@ function asWatched(lease: Lease, now: Now): LeaseRecord {
   return { ...record, observedAtMs: now.monotonicMs - ageMs };
 }
 
-export function pauseFrom(leases: readonly (Lease | undefined)[], now: Now): Pause {
-  const [own, all] = leases.map(
-    (lease) => lease && recordPause(lease, undefined, estimated(now), DEFAULT_MAX_SKEW_MS),
+export function pauseFrom(leases: readonly PauseLease[], now: Now): Pause {
+  const [own, all] = leases.map((lease) =>
+    typeof lease === 'object'
+      ? recordPause(lease, undefined, estimated(now), DEFAULT_MAX_SKEW_MS)
+      : undefined,
   );
   return combinePauses(own, all);
 }
@@ -102,8 +115,14 @@ export function engagementsOf(server: ObservedServer | undefined, now: Now): Eng
   return server?.report?.holds.map((engagement) => shifted(engagement, byMs)) ?? [];
 }
 
+/** For each namespace that has one, how long its wait to see whether the brake engages can last. */
+export function waitsOf(server: ObservedServer | undefined, now: Now): Map<string, number> {
+  const doubts = server?.report?.doubts ?? [];
+  return new Map(doubts.map(({ namespace, untilMs }) => [namespace, untilMs - clusterTimeMs(now)]));
+}
+
 export function pauseIn({ pause, server }: ReaperStatus, now: Now): Pause {
-  return pauseFrom([pause, server?.pause], now);
+  return pauseFrom(server?.isOutdated ? [] : [pause, server?.pause], now);
 }
 
 function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
@@ -112,7 +131,7 @@ function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
   const engagements = engagementsOf(server, now).filter(
     (engagement) => (engagement.namespace ?? namespace) === namespace,
   );
-  const writableSinceMs = monotonicAt(server?.leader.spec?.acquireTime, now);
+  const writableSinceMs = monotonicAt(server?.leader?.spec?.acquireTime, now);
   return (at) => ({
     writableSinceMs,
     pausedUntilMs: pause.untilMs,
@@ -134,7 +153,8 @@ function decideCollection(lease: LeaseRecord, safeguards: Safeguards, at: Now): 
 function decider(subject: Reapable, status: ReaperStatus, now: Now): (at: Now) => ReapDecision {
   const rules = status.server?.report ?? DEFAULT_RULES;
   const safeguardsAt = safeguardsIn(status, now);
-  const namespaceConsent = namespaceConsentIn(status.namespaceLabels);
+  const consent = namespaceConsentIn(status.namespaceLabels);
+  const namespaceConsent = consent === 'never' && status.server?.isOutdated ? 'none' : consent;
   if (subject.kind === 'pod') {
     const { object } = subject;
     // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
@@ -154,6 +174,12 @@ function decider(subject: Reapable, status: ReaperStatus, now: Now): (at: Now) =
   return (at) => decideOwnerReap({ lease, namespaceConsent, ...safeguardsAt(at) }, rules, at);
 }
 
+/** How long an overdue subject may yet wait for the brake, which looks only at heartbeats. */
+function waitOf({ kind, lease }: Reapable, { server, namespace }: ReaperStatus, now: Now): number {
+  const isHeartbeat = kind !== 'collected' && lease && cadenceOf(asWatched(lease, now));
+  return isHeartbeat ? Math.max(0, waitsOf(server, now).get(namespace) ?? 0) : 0;
+}
+
 /** Follows the decisions from one wait to the next. It cannot foresee the brake engaging. */
 export function forecastOf(subject: Reapable, status: ReaperStatus, now: Now): Forecast {
   const decide = decider(subject, status, now);
@@ -161,7 +187,15 @@ export function forecastOf(subject: Reapable, status: ReaperStatus, now: Now): F
   for (let inMs = 0; ;) {
     const decision = decide(estimated(now, inMs));
     if (decision.kind === 'spare') return decision;
-    if (decision.kind === 'reap') return { ...decision, kind: 'due', inMs, delay };
+    if (decision.kind === 'reap') {
+      const waitMs = inMs === 0 ? waitOf(subject, status, now) : 0;
+      return {
+        ...decision,
+        kind: 'due',
+        inMs: inMs + waitMs,
+        delay: waitMs > 0 ? 'waiting' : delay,
+      };
+    }
     if (decision.why === 'paused' || decision.why === 'braked') delay ??= decision.why;
     inMs += Math.ceil(decision.remainingMs);
     if (inMs === Infinity)

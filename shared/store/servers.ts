@@ -1,9 +1,18 @@
 // Finds the servers in a cluster by their leaders' Leases, and says which one covers a namespace.
+//
+// Any editor can write a Lease with the leader's name and a report. So one is believed only if:
+//
+// | It is in the namespace that                                  | And then for           |
+// | ------------------------------------------------------------ | ---------------------- |
+// | the user names, or else the install, or else `kubectl-lease` | all that it reports    |
+// | a webhook's configuration points at                          | all that it reports    |
+// | has the service account that it reports                      | where that has rights  |
 
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { byName } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
+import { isAllowed } from '../kube/reviews.js';
 import {
   DELETE_NAMESPACE_ROLE,
   LEADER_LEASE,
@@ -13,9 +22,9 @@ import {
 } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, holderOf, statusOf } from '../lease/state.js';
-import { PRODUCT } from '../product.js';
+import { KEY_PREFIX, PRODUCT } from '../product.js';
 import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
-import { isDryRunLeader, reportOf } from '../reaping/report.js';
+import { isDryRunLeader, reportOf, type ReaperReport } from '../reaping/report.js';
 import { isName, isNamespace } from '../text/names.js';
 import { clusterTimeMs, parseTime } from '../time/now.js';
 import type { Client } from './client.js';
@@ -23,8 +32,10 @@ import { confirmServerTime } from './server-time.js';
 
 /** A leader that has written no report after this long never will. */
 const FIRST_REPORT_MS = 5000;
-/** A heartbeat's first renewal waits for these reads. */
-export const LOOKUP = { timeoutMs: 2000 };
+/** Each takes a request to confirm. */
+const MAX_CONFIRMED_NAMESPACES = 500;
+const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
+const RANKS = ['running', 'dry run', 'absent'];
 
 export const CLUSTER_ROLE = {
   apiVersion: 'rbac.authorization.k8s.io/v1',
@@ -54,39 +65,127 @@ export async function readInstall(client: Client, call?: Call): Promise<Install 
   return role && installIn(role);
 }
 
+/** Our webhook's configurations, each with the Service that it points at. */
+export async function findWebhooks(
+  client: Client,
+  call?: Call,
+): Promise<{ configuration: string; namespace: string; service: string }[]> {
+  const { items } = await client.webhookConfigurations().list({}, call);
+  return items.flatMap(({ metadata, webhooks }) => {
+    const service = webhooks?.find(({ name }) => name === WEBHOOK_NAME)?.clientConfig.service;
+    if (!service) return [];
+    return { configuration: metadata.name, namespace: service.namespace, service: service.name };
+  });
+}
+
 export interface ServerSearch {
-  /** Those that run come first, and then the dry runs. */
+  /** Those that are believed. Those that run come first, and then the dry runs. */
   readonly servers: readonly ObservedServer[];
+  /** The other namespaces that have a Lease of the leader's name. */
+  readonly unconfirmed: readonly string[];
   /** There is no other server that matters. */
   readonly isComplete: boolean;
 }
 
-const RANKS = ['running', 'dry run', 'absent'];
-
-function covers({ report }: ObservedServer, namespace: string | undefined): boolean {
-  return namespace === undefined || (report?.namespaces?.includes(namespace) ?? true);
+export function accountIn(
+  report: ReaperReport | undefined,
+): { namespace: string; name: string } | undefined {
+  const [, namespace, name] = /^system:serviceaccount:(.+):(.+)$/.exec(report?.user ?? '') ?? [];
+  return namespace && name ? { namespace, name } : undefined;
 }
 
-async function serversOf(client: Client, leaders: readonly Lease[]): Promise<ObservedServer[]> {
-  const seen = leaders.map((leader) => firstObserved(leader, client.now()));
-  await confirmServerTime(client, seen);
-  const servers = seen.map(async (observed): Promise<ObservedServer> => {
-    const { lease: leader } = observed;
-    const isLive = statusOf(observed, client.now()).state === 'Live';
-    const state = !isLive ? 'absent' : isDryRunLeader(leader) ? 'dry run' : 'running';
-    const report = reportOf(leader);
-    const ledMs = clusterTimeMs(client.now()) - (parseTime(leader.spec?.acquireTime) ?? 0);
-    const isOutdated = isLive && report?.leader !== holderOf(leader) && ledMs > FIRST_REPORT_MS;
+function covers({ namespaces }: ObservedServer, namespace: string | undefined): boolean {
+  return namespace === undefined || (namespaces?.includes(namespace) ?? true);
+}
+
+/** A tenant can make one of these, with an account that has rights in its own namespace alone. */
+export function servesOnlyItself({ namespace, namespaces }: ObservedServer): boolean {
+  return namespaces?.every((name) => name === namespace) ?? false;
+}
+
+/** Reads the leader's Lease too, unless it is given. */
+async function observeServer(
+  client: Client,
+  namespace: string,
+  call: Call | undefined,
+  listed?: Lease,
+): Promise<ObservedServer> {
+  const leases = client.leases(namespace);
+  const [leader, pause] = await Promise.all([
+    listed ?? leases.find(LEADER_LEASE, call),
+    leases.find(PAUSE_ALL_LEASE, call).catch(() => 'unknown' as const),
+  ]);
+  if (!leader) return { namespace, state: 'absent', pause };
+  const seen = firstObserved(leader, client.now());
+  await confirmServerTime(client, [seen], call);
+  const isLive = statusOf(seen, client.now()).state === 'Live';
+  const state = !isLive ? 'absent' : isDryRunLeader(leader) ? 'dry run' : 'running';
+  const report = reportOf(leader);
+  const ledMs = clusterTimeMs(client.now()) - (parseTime(leader.spec?.acquireTime) ?? 0);
+  if (isLive && report?.leader !== holderOf(leader) && ledMs > FIRST_REPORT_MS)
+    return { namespace, state, leader, isOutdated: true, pause: undefined };
+  return { namespace, state, leader, report, namespaces: report?.namespaces, pause };
+}
+
+/**
+ * Narrows a server to the namespaces where its account may delete Leases. Whoever may do that could
+ * end a pause there anyway. Undefined if there is none, and it rejects if the caller may not ask.
+ */
+async function confirmByRights(
+  client: Client,
+  server: ObservedServer,
+  wanted: string | undefined,
+  call: Call | undefined,
+): Promise<ObservedServer | undefined> {
+  const account = accountIn(server.report);
+  if (account?.namespace !== server.namespace) return undefined;
+  const need = { verb: 'delete', group: 'coordination.k8s.io', resource: 'leases' };
+  const may = (namespace?: string): Promise<boolean> =>
+    isAllowed(client, { ...need, namespace }, account, call);
+  if (!server.namespaces) return (await may()) ? server : undefined;
+  const others = server.namespaces.filter((name) => name !== wanted && name !== server.namespace);
+  const asked = [...server.namespaces.filter((name) => !others.includes(name)), ...others]
+    // For one namespace, one more is enough to show that it serves others than itself.
+    .slice(0, wanted === undefined ? MAX_CONFIRMED_NAMESPACES : 3);
+  const allowed = await Promise.all(asked.map(may));
+  const namespaces = asked.filter((_, index) => allowed[index]);
+  return namespaces.length > 0 ? { ...server, namespaces } : undefined;
+}
+
+/** The servers outside `home`, which is the namespace that is trusted as it is. */
+async function findOthers(
+  client: Client,
+  home: string,
+  wanted: string | undefined,
+  call: Call | undefined,
+): Promise<ServerSearch> {
+  const { items } = await client.leases(undefined).list(byName(LEADER_LEASE), call);
+  const leaders = items.filter(({ metadata }) => metadata.namespace !== home);
+  const webhooks = leaders.length > 0 ? findWebhooks(client, call) : undefined;
+  // If the caller may not list them, the rights may still tell.
+  const pointedAt = webhooks?.then(
+    (found) => found.map(({ namespace }) => namespace),
+    () => undefined,
+  );
+  const verdicts = leaders.map(async (leader) => {
     const { namespace = '' } = leader.metadata;
-    const pause = await client
-      .leases(namespace)
-      .find(PAUSE_ALL_LEASE, LOOKUP)
-      .catch(unlessForbidden);
-    return { namespace, leader, report: isOutdated ? undefined : report, isOutdated, state, pause };
+    const claimed = await observeServer(client, namespace, call, leader);
+    const homes = await pointedAt;
+    const server = homes?.includes(namespace)
+      ? claimed
+      : await confirmByRights(client, claimed, wanted, call).catch(() => 'unknown' as const);
+    // A server that runs outside the cluster has no service account to ask about.
+    const isUncheckable = !homes || (claimed.report?.user && !accountIn(claimed.report));
+    const isInDoubt = server === 'unknown' || (!server && isUncheckable);
+    const matters = claimed.state !== 'absent' && covers(claimed, wanted);
+    return { namespace, server: isInDoubt ? undefined : server, isOpen: isInDoubt && matters };
   });
-  const rank = ({ state, namespace }: ObservedServer): number =>
-    2 * RANKS.indexOf(state) + Number(namespace !== PRODUCT);
-  return (await Promise.all(servers)).sort((a, b) => rank(a) - rank(b));
+  const all = await Promise.all(verdicts);
+  return {
+    servers: all.flatMap(({ server }) => server ?? []),
+    unconfirmed: all.filter(({ server }) => !server).map(({ namespace }) => namespace),
+    isComplete: !all.some(({ isOpen }) => isOpen),
+  };
 }
 
 /**
@@ -97,24 +196,47 @@ export async function findServers(
   client: Client,
   named: string | undefined,
   wanted: string | undefined,
+  call?: Call,
 ): Promise<ServerSearch> {
-  const read = (leaders: Promise<readonly Lease[]>): Promise<ObservedServer[] | undefined> =>
-    leaders.then((found) => serversOf(client, found)).catch(() => undefined);
-  const leader = client.leases(named ?? PRODUCT).find(LEADER_LEASE, LOOKUP);
-  const usual = await read(leader.then((found) => (found ? [found] : [])));
-  const [first] = usual ?? [];
+  const observe = (namespace: string): Promise<ObservedServer | undefined> =>
+    observeServer(client, namespace, call).catch(() => undefined);
+  // The install most often names the usual namespace, so that is read without waiting for it.
+  const [usual, install] = await Promise.all([
+    observe(named ?? PRODUCT),
+    named === undefined ? readInstall(client, call).catch(() => undefined) : undefined,
+  ]);
+  const home = named ?? install?.namespace ?? PRODUCT;
+  const first = home === (named ?? PRODUCT) ? usual : await observe(home);
+  const servers = first && (first.leader ?? install) ? [first] : [];
   const isEnough = wanted !== undefined && first?.state === 'running' && covers(first, wanted);
-  if (named !== undefined || isEnough) return { servers: usual ?? [], isComplete: Boolean(usual) };
-  const list = client.leases(undefined).list(byName(LEADER_LEASE), LOOKUP);
-  const all = await read(list.then(({ items }) => items));
-  return { servers: all ?? usual ?? [], isComplete: Boolean(all) };
+  const own = { servers, unconfirmed: [], isComplete: first !== undefined };
+  if (named !== undefined || isEnough) return own;
+  const others = await findOthers(client, home, wanted, call).catch(() => undefined);
+  if (!others) return { ...own, isComplete: own.isComplete && install !== undefined };
+  const rank = (server: ObservedServer): number =>
+    2 * RANKS.indexOf(server.state) + Number(servesOnlyItself(server));
+  return {
+    ...others,
+    servers: [...servers, ...others.servers].sort((a, b) => rank(a) - rank(b)),
+    isComplete: own.isComplete && others.isComplete,
+  };
 }
 
-/** The server that runs for `namespace`, or for any namespace. */
+/** The servers that run and whose word counts in `namespace`, or for the cluster as a whole. */
+export function serversFor(
+  { servers }: ServerSearch,
+  namespace: string | undefined,
+): ObservedServer[] {
+  const shared = servers.filter((server) => !servesOnlyItself(server));
+  const pool = namespace === undefined && shared.length > 0 ? shared : servers;
+  const live = pool.filter((server) => server.state !== 'absent' && covers(server, namespace));
+  return namespace === undefined && live[0]?.namespaces ? live : live.slice(0, 1);
+}
+
 export function reaperFor(
-  { servers, isComplete }: ServerSearch,
+  search: ServerSearch,
   namespace: string | undefined,
 ): Pick<ReaperStatus, 'state' | 'server'> {
-  const server = servers.find((one) => one.state !== 'absent' && covers(one, namespace));
-  return { state: server?.state ?? (isComplete ? 'absent' : 'unknown'), server };
+  const [server] = serversFor(search, namespace);
+  return { state: server?.state ?? (search.isComplete ? 'absent' : 'unknown'), server };
 }

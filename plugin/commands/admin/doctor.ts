@@ -1,13 +1,13 @@
 import { choice } from '../../../shared/flags/flag.js';
 import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
+import { escapeText } from '../../../shared/text/escape.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
-import { escapeText } from '../../../shared/text/escape.js';
 import { serialise } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { paint } from '../../output/table.js';
-import { namedServer, SERVER_FLAGS } from '../../reaping/server-flag.js';
+import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../reaping/server-flag.js';
 import { checkCertificate } from './checks/certificate.js';
 import { checkClock, checkVersion } from './checks/cluster.js';
 import { fail, type Caller, type Finding } from './checks/finding.js';
@@ -56,6 +56,11 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
   );
   const install = settle(configuration.then((found) => checkInstall(checkup, found)));
   started.push(['install', install]);
+  if (checkup.unconfirmed.length > 0) {
+    const text = describeUnconfirmed(checkup.unconfirmed);
+    const fix = 'it has been ignored, so nothing needs fixing unless it is a server of yours';
+    started.push(['other servers', Promise.resolve({ grade: 'warn', text, fix })]);
+  }
   const isInstalled = (await install).grade !== 'fail';
   if (!isInstalled && !report) return yield* started;
   yield* started.concat(

@@ -142,7 +142,6 @@ async function adoptAll(
   const namespaceLabels = place.metadata.labels ?? {};
   await announceDeletion(invocation, client, {
     namespace,
-    namespaceLabels,
     lease,
     what: [...objects.keys()],
   });

@@ -106,17 +106,16 @@ export function warnIfTtlDiffers(
 export async function announce(
   invocation: Invocation,
   client: Client,
-  { plan, first, armed, loop }: HeartbeatSession,
+  { plan, armed, loop }: HeartbeatSession,
   removes?: boolean,
 ): Promise<void> {
-  const { spec, title, namespace = first.namespace } = plan;
+  const { spec, title } = plan;
   if (title ? !armed : !isKind(loop.lease, 'owner')) return;
   await announceDeletion(invocation, client, {
     namespace: spec.namespace,
-    namespaceLabels: namespace && (namespace.metadata.labels ?? {}),
     lease: loop.lease,
     what: title ? [title] : [],
-    pod: plan.removable ? armed : undefined,
+    pod: spec.forPod ? armed : undefined,
     removes,
   });
 }

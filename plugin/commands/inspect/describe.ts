@@ -1,5 +1,6 @@
 import { choice } from '../../../shared/flags/flag.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
+import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
@@ -8,18 +9,20 @@ import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
-import { defineCommand } from '../../cli/command.js';
+import type { Cluster } from '../../cli/cluster.js';
+import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { serialise } from '../../output/objects.js';
 import { describeDoom } from '../../reaping/announce.js';
+import { OwnerTree } from '../../reaping/owner-tree.js';
 import { readReaperStatus } from '../../reaping/reaper-status.js';
 import { descriptionData } from './description-data.js';
 import { formatDescription } from './description.js';
+import { explainAbsence } from './gone.js';
 import { holderPodOf } from './holder-pod.js';
-import { readOwned } from './owned.js';
 import type { Stake } from './summary.js';
 
 async function readStake(
@@ -30,13 +33,29 @@ async function readStake(
   const { name, namespace = '' } = lease.metadata;
   if (!isKind(lease, 'pod', 'owner')) return undefined;
   const status = await readReaperStatus(client, env, namespace);
-  const owned = isKind(lease, 'owner') && (await readOwned(client, [lease])).get(lease);
+  const tree = new OwnerTree({ client, namespace });
+  const [owned] = isKind(lease, 'owner') ? await tree.ownedBy([lease]) : [];
   if (owned) return { status, owned };
   const pod = await client
     .pods(namespace)
     .find(name)
     .then((found) => found ?? ('missing' as const), unlessForbidden);
-  return { status, pod: pod ?? 'forbidden' };
+  const goesWith = typeof pod === 'object' ? await tree.leaseOf(pod) : undefined;
+  return { status, pod: pod ?? 'forbidden', goesWith };
+}
+
+async function readLease(
+  invocation: Invocation,
+  key: string | undefined,
+): Promise<[Lease, Cluster]> {
+  const [target, cluster] = await openTarget(invocation, key);
+  const { client, namespace } = cluster;
+  const leases = client.leases(namespace);
+  const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
+  if (found) return [checkTarget(target, found), cluster];
+  const pod = await client.pods(namespace).get(target.name).catch(unlessForbidden);
+  const doom = pod && (await describeDoom(client, invocation.env, pod));
+  throw new Error(`pod ${target.name} has no Lease${doom ? `, but ${doom}` : ''}`);
 }
 
 export const describe = defineCommand({
@@ -44,31 +63,32 @@ export const describe = defineCommand({
   usage: 'NAME|KIND/NAME',
   summary: 'Explain one Lease, and what will happen next',
   details:
-    "It gives a summary in one sentence, then the holder, the reason, the owner, the dependents, how far off the holder's clock is, who is waiting, and events.",
+    "It gives a summary in one sentence, then the holder, the reason, the owner, the dependents, how far off the holder's clock is, who is waiting, and events. For something that is gone it shows the Events of its deletion, and exits 1.",
   examples: [
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
+    ['What deleted this Deployment?', 'kubectl lease describe deploy/web'],
     ['Count the waiters', "kubectl lease describe deploy -o json | jq '.waiters | length'"],
   ],
   flags: { key, output: choice('Print it for a script', ['json', 'yaml'], 'o') },
   arity: [1, 1],
   completes: ['leases', 'objects'],
   async run(invocation) {
-    const [target, { client, namespace }] = await openTarget(invocation, invocation.flags.key);
-    const leases = client.leases(namespace);
-    const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
-    if (!found) {
-      const pod = await client.pods(namespace).get(target.name).catch(unlessForbidden);
-      const doom = pod && (await describeDoom(client, invocation.env, pod));
-      throw new Error(`pod ${target.name} has no Lease${doom ? `, but ${doom}` : ''}`);
-    }
-    const lease = checkTarget(target, found);
+    const [lease, { client, namespace }] = await readLease(invocation, invocation.flags.key).catch(
+      async (error: unknown) => {
+        throw hasStatus(error, 404) ? await explainAbsence(invocation, error) : error;
+      },
+    );
+    const { name } = lease.metadata;
     const seen = firstObserved(lease, client.now());
     await confirmServerTime(client, [seen]);
     const stake = await readStake(client, lease, invocation.env);
-    const labelSelector = slotsAndTicketsSelector(target.name);
-    const slotsAndTickets = await leases.list({ labelSelector }).catch(unlessForbidden);
-    const fieldSelector = `involvedObject.name=${target.name}`;
+    const labelSelector = slotsAndTicketsSelector(name);
+    const slotsAndTickets = await client
+      .leases(namespace)
+      .list({ labelSelector })
+      .catch(unlessForbidden);
+    const fieldSelector = `involvedObject.name=${name}`;
     const events = await client.events(namespace).list({ fieldSelector }).catch(unlessForbidden);
     const holderPod = await holderPodOf(client, lease);
     const now = client.now();

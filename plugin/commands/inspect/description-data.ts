@@ -63,6 +63,7 @@ export function descriptionData(description: Description, now: Now): object {
     succeededOnce: successesOf(lease),
     owners: ownerReferences.map(({ kind, name }) => ({ kind, name })),
     dependents: ownedIn(description)?.titles ?? [],
+    staying: ownedIn(description)?.staying ?? [],
     unlistedKinds: ownedIn(description)?.unread ?? [],
     labels,
     creationTimestamp,

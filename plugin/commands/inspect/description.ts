@@ -14,7 +14,7 @@ import type { Now } from '../../../shared/time/now.js';
 import { escapeText } from '../../../shared/text/escape.js';
 import { Table } from '../../output/table.js';
 import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
-import { ownedTitles, type Owned } from './owned.js';
+import { titlesThatGo, type Owned } from '../../reaping/owner-tree.js';
 import { summaryOf, type Stake } from './summary.js';
 
 export interface Description {
@@ -71,7 +71,7 @@ function fields({ seen, holderPod }: Description, now: Now): string {
   ]);
 }
 
-function section(title: string, header: string[], rows: string[][] | undefined): string {
+export function section(title: string, header: string[], rows: string[][] | undefined): string {
   if (!rows?.length) return `${title}: ${rows ? NONE : '<forbidden>'}\n`;
   return `${title}:\n${new Table().render([header, ...rows]).replace(/^(?=.)/gm, '  ')}`;
 }
@@ -123,7 +123,12 @@ export function eventsInOrder(events: readonly Event[] | undefined): Event[] | u
 export function formatDescription(description: Description, now: Now): string {
   const { slotsAndTickets, events } = description;
   const owned = ownedIn(description);
-  const dependents = owned && ownedTitles(owned).map((title) => [title]);
+  const dependents =
+    owned &&
+    [
+      ...titlesThatGo(owned),
+      ...owned.staying.map(({ name, owner }) => `${name} (stays with ${owner})`),
+    ].map((title) => [title]);
   const waiters =
     slotsAndTickets &&
     queueOf(slotsAndTickets, now).map(({ lease }, index) => [

@@ -10,11 +10,12 @@ import type { ReaperStatus } from '../../../shared/reaping/forecast.js';
 import { describeHolding, howToConsent } from '../../../shared/store/wording.js';
 import type { Now } from '../../../shared/time/now.js';
 import { describeSilence, explain, listTitles } from '../../reaping/explain.js';
-import { ownedTitles, type Owned } from './owned.js';
+import { describeStaying, titlesThatGo, type Owned } from '../../reaping/owner-tree.js';
 
 interface PodStake {
   readonly status: ReaperStatus;
   readonly pod: KubeObject | 'missing' | 'forbidden';
+  readonly goesWith?: Lease | undefined;
 }
 
 /** What the reaper may delete when a Lease expires. */
@@ -22,7 +23,7 @@ export type Stake = PodStake | { readonly status: ReaperStatus; readonly owned: 
 
 function podSummary(
   lease: Lease,
-  { pod, status }: PodStake,
+  { pod, status, goesWith }: PodStake,
   events: readonly Event[] | undefined,
   now: Now,
 ): string {
@@ -35,7 +36,7 @@ function podSummary(
     return `this Lease belongs to an earlier pod named ${name}, and cannot get the present one reaped`;
   }
   const subject = { kind: 'pod', object: pod, lease } as const;
-  const { spared, sentence } = explain(subject, status, now, { what, events });
+  const { spared, sentence } = explain(subject, status, now, { what, events, goesWith });
   if (isReleasedHeartbeat(lease)) return `this Lease was released, and counts as none: ${sentence}`;
   if (spared === 'no Lease') return `${what} will not be reaped until its Lease is stamped`;
   if (spared !== 'no consent') return sentence;
@@ -55,6 +56,9 @@ export function summaryOf(
   if (!stake) return `lease ${name} is ${describeHolding(seen, now)}`;
   if ('pod' in stake) return podSummary(lease, stake, events, now);
   if (lease.metadata.deletionTimestamp) return `lease ${name} is being deleted`;
-  const what = listTitles(ownedTitles(stake.owned)) || `lease ${name}, which owns nothing now,`;
-  return explain({ kind: 'owner', lease }, stake.status, now, { what, events }).sentence;
+  const { owned, status } = stake;
+  const empty = `lease ${name}, which owns nothing ${owned.titles.length > 0 ? 'alone' : 'now'},`;
+  const what = listTitles(titlesThatGo(owned)) || empty;
+  const { sentence } = explain({ kind: 'owner', lease }, status, now, { what, events });
+  return sentence + describeStaying(owned);
 }

@@ -247,10 +247,10 @@ describe('a Lease as an owner', () => {
       expect(await succeed(lease('create job/x --dry-run'))).to.contain('server dry run');
       expect(await ownersOf('job/x')).to.eql([]);
       expect((await lease('create job/x --ttl 2h')).stderr).to.contain(
-        'job.batch/x will be deleted in 2h unless renewed',
+        'job.batch/x will be deleted in 120m unless renewed',
       );
       expect(await succeed(lease('describe job/x'))).to.match(
-        /^job.batch\/x may be deleted in [^]*Dependents:\n.*\n +job.batch\/x/,
+        /^job.batch\/x will be deleted in [^]*Dependents:\n.*\n +job.batch\/x/,
       );
       expect(await succeed(lease('reaper status'))).to.match(
         /lease\/job.batch.x +delete +in .*it owns job.batch\/x/,
@@ -298,7 +298,7 @@ describe('a Lease as an owner', () => {
       const { ownerReferences } = (await read('secret/a')).metadata;
       await create(manifest('ServiceAccount', 'by-hand', {}, { ownerReferences }));
       expect(await succeed(lease('describe pod/p'))).to.match(
-        /^pod\/p, secret\/a, secret\/b may be deleted/,
+        /^pod\/p, secret\/a, secret\/b will be deleted/,
       );
       await succeed(lease('keep pod/p'));
       expect(await ownersOf('pod/p')).to.eql([]);

@@ -17,8 +17,6 @@ import {
 import { age, asCarol, exits, makeBackedPod, makeExpired, makeLive } from './scenery.js';
 
 const describeIt = async (args: string) => (await exits(0, `describe ${args}`)).stdout;
-/** An admin can see the reaper, and alice cannot. */
-const ADMIN = '--context admin';
 const verdict = async (args: string) => (await describeIt(args)).split('\n')[0];
 
 describe('describe', () => {
@@ -60,19 +58,14 @@ describe('describe', () => {
 
   it('says when a pod will be reaped', async () => {
     await makeBackedPod({ [REAP_LABEL]: 'true' });
-    expect(await verdict(`pod/web ${ADMIN}`)).to.match(
-      /^pod web will be reaped in \w+ unless renewed$/,
-    );
-    expect(await verdict('pod/web')).to.match(
-      /^pod web may be reaped in \w+ unless renewed; you cannot see whether a reaper is running$/,
-    );
+    expect(await verdict('pod/web')).to.match(/^pod web will be reaped in \w+ unless renewed$/);
   });
 
   it("follows the Namespace's consent, unless the pod overrides it", async () => {
     const labels = { [REAP_LABEL]: 'evict' };
     await admin().namespaces().patch(namespace(), { metadata: { labels } });
     await makeBackedPod();
-    expect(await verdict(`web ${ADMIN}`)).to.match(/^pod web will be evicted in/);
+    expect(await verdict('web')).to.match(/^pod web will be evicted in/);
     await pods().patch('web', { metadata: { labels: { [REAP_LABEL]: 'false' } } });
     expect(await verdict('web')).to.match(/^pod web will not be reaped, /);
   });
@@ -81,13 +74,13 @@ describe('describe', () => {
     await makeBackedPod();
     const [, command = ''] = /to consent: kubectl (.*)/.exec(await describeIt('po/web')) ?? [];
     await succeed(kubectl(command));
-    expect(await verdict(`web ${ADMIN}`)).to.match(/^pod web will be reaped/);
+    expect(await verdict('web')).to.match(/^pod web will be reaped/);
   });
 
   it('gives a pod whose expired Lease has no owner the time that the reaper gives it', async () => {
     await makeExpired('web', {}, { labels: { [POD_BACKED_LABEL]: 'true' } });
     await makePod('web', { labels: { [REAP_LABEL]: 'true' } });
-    expect(await verdict(`web ${ADMIN}`)).to.match(/^pod web will be reaped in (9m\w*|10m) unless/);
+    expect(await verdict('web')).to.match(/^pod web will be reaped in (9m\w*|10m) unless/);
   });
 
   it('says that a pod is overdue', async () => {
@@ -96,7 +89,7 @@ describe('describe', () => {
     await leases().patch('web', { spec: { leaseDurationSeconds: 60 } });
     await age(await leases().get('web'), 3630);
     expect(await verdict('web')).to.match(
-      /^pod web may be reaped: its heartbeat expired 59m ago; /,
+      /^pod web is due to be reaped: the heartbeat of pod web expired 59m ago$/,
     );
   });
 
@@ -119,7 +112,7 @@ describe('describe', () => {
   it('says what it means for a pod to have no Lease', async () => {
     await makePod('plain');
     await makePod('doomed', { labels: { [REAP_LABEL]: 'true' } });
-    const said = async (name: string) => (await exits(1, `describe pod/${name} ${ADMIN}`)).stderr;
+    const said = async (name: string) => (await exits(1, `describe pod/${name}`)).stderr;
     expect(await said('plain')).to.equal('error: pod plain has no Lease\n');
     expect(await said('doomed')).to.include('unless it gets a heartbeat');
     expect(await said('typo')).to.include('pods "typo" not found');

@@ -49,7 +49,9 @@ describe('a server in another namespace, with only Roles and no webhook', functi
     const server = await launch();
     await untilLogged(server, 'reaped a pod');
     await makePod('web');
-    expect((await exits(0, 'create pod/web --ttl 1s')).stderr).to.equal('');
+    expect((await exits(0, 'create pod/web --ttl 1s')).stderr).to.match(
+      /^pod\/web (will|is due to) be deleted/,
+    );
     await untilReaped('web');
     expect(await admin().pods(b.namespace).find('web')).to.equal(undefined);
     const [report, alices, description] = await Promise.all([
@@ -112,12 +114,11 @@ describe('a second server', function () {
     await leasedPod('web', 1);
     await until(async () => (await events())[0]);
     await makePod('db');
-    const [seen, unseen, created] = await Promise.all([
-      summary('pod/web'),
-      until(async () => /.*dry run.*/.exec(await summary('pod/web --context alice'))?.[0]),
-      exits(0, 'create pod/db --ttl 1h --context admin'),
+    const [sentence, created] = await Promise.all([
+      summary('pod/web --context alice'),
+      exits(0, 'create pod/db --ttl 1h'),
     ]);
-    for (const text of [seen, unseen, created.stderr])
+    for (const text of [sentence, created.stderr])
       expect(text).to.include('the reaper is in a dry run');
     const real = await launchLeader();
     await untilReaped('web');

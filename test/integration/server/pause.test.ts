@@ -24,7 +24,6 @@ import {
   untilReaped,
 } from './scene.js';
 
-const ADMIN = '--context admin';
 const said = async (args: string) => (await exits(0, args)).stdout;
 const untilEvent = (reason: string) =>
   until(async () => (await events()).find((event) => event.reason === reason));
@@ -56,7 +55,7 @@ describe('someone with edit in one namespace', () => {
       exits(0, 'reaper pause --for 1s'),
       makePod('db').then(() => exits(0, 'create pod/db --ttl 1h')),
     ]);
-    expect(status).to.match(/^Reaper: paused\n.*you cannot see.*\n.*by "alice" \(VPN\)\n/);
+    expect(status).to.match(/^Reaper: paused\n.*the server is in.*\n.*by "alice" \(VPN\)\n/);
     expect(status).to.match(/^lease\/member +delete +in \w+ +reaping is paused for another/m);
     expect(description).to.match(/^the heartbeat of pod web expired .*, but reaping is paused/);
     expect(shorter.stderr).to.include('a longer pause stays in force');
@@ -64,7 +63,7 @@ describe('someone with edit in one namespace', () => {
     await expectPods('web', 'db');
 
     const resumeMs = performance.now();
-    expect((await exits(0, 'reaper resume')).stderr).to.include('you cannot see whether the whole');
+    expect((await exits(0, 'reaper resume')).stderr).to.equal('');
     await untilReaped('web');
     expect(performance.now() - resumeMs).to.be.above(2000);
     expect((await untilEvent('Collected')).involvedObject).to.include({
@@ -92,18 +91,15 @@ describe('someone with edit in one namespace', () => {
     expect(await leases().find(PAUSE_LEASE)).to.equal(undefined);
   });
 
-  it("sees what would go and when, and is told that the reaper's state is unknown", async () => {
+  it('sees what would go and when', async () => {
     await Promise.all([
       leasedPod('web', 100),
       leasedPod('kept', 100, { [REAP_LABEL]: 'false' }),
       makePod('bare', { labels: REAP }),
       makePod('plain'),
     ]);
-    const [table, json] = await Promise.all([
-      said('reaper status'),
-      said(`reaper status -o json ${ADMIN}`),
-    ]);
-    expect(table).to.match(/^Reaper: unknown\n/);
+    const [table, json] = await Promise.all([said('reaper status'), said(`reaper status -o json`)]);
+    expect(table).to.match(/^Reaper: running\n/);
     expect(
       cellsOf(table)
         .slice(3)

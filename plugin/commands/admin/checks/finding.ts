@@ -1,7 +1,8 @@
+import { PRODUCT } from '../../../../shared/product.js';
 import type { ObservedServer } from '../../../../shared/reaping/forecast.js';
 import type { ReaperReport, WebhookNames } from '../../../../shared/reaping/report.js';
-import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
+import { accountIn } from '../../../../shared/store/servers.js';
 
 export interface Finding {
   /** `skip`: the caller may not see what the check needs. */
@@ -20,6 +21,8 @@ export interface Checkup extends Caller {
   readonly server: ObservedServer | undefined;
   /** What the last leader said of itself, if the caller may read that. */
   readonly report: ReaperReport | undefined;
+  /** The namespaces with a Lease of the leader's name that is not believed. */
+  readonly unconfirmed: readonly string[];
   /** The caller may not look for the server, so the other fields are only the defaults. */
   readonly isGuess: boolean;
   /** Undefined for a server that has no webhook. */
@@ -34,13 +37,6 @@ export function ok(text: string): Finding {
 
 export function fail(text: string, fix: string): Finding {
   return { grade: 'fail', text, fix };
-}
-
-export function accountIn(
-  report: ReaperReport | undefined,
-): { namespace: string; name: string } | undefined {
-  const [, namespace, name] = /^system:serviceaccount:(.+):(.+)$/.exec(report?.user ?? '') ?? [];
-  return namespace && name ? { namespace, name } : undefined;
 }
 
 export function inspectServer({ serverNamespace, webhook, report }: Checkup): string {

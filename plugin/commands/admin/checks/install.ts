@@ -2,47 +2,36 @@
 
 import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
-import type { WebhookNames } from '../../../../shared/reaping/report.js';
-import { KEY_PREFIX, PRODUCT } from '../../../../shared/product.js';
-import { findServers, reaperFor } from '../../../../shared/store/servers.js';
+import { PRODUCT } from '../../../../shared/product.js';
+import {
+  findServers,
+  findWebhooks,
+  reaperFor,
+  servesOnlyItself,
+} from '../../../../shared/store/servers.js';
 import { APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
-const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
 const USUAL = { configuration: PRODUCT, service: PRODUCT, secret: CERTIFICATE_SECRET };
 
-/** A server that has never led has written no report, but its webhook's configuration names it. */
-async function findByWebhook(
-  { client }: Caller,
-  named: string | undefined,
-): Promise<{ namespace: string; names: WebhookNames } | undefined> {
-  const list = await client
-    .webhookConfigurations()
-    .list({})
-    .catch(() => undefined);
-  for (const { metadata, webhooks } of list?.items ?? []) {
-    const service = webhooks?.find(({ name }) => name === WEBHOOK_NAME)?.clientConfig.service;
-    if (!service || service.namespace !== (named ?? service.namespace)) continue;
-    const names = { ...USUAL, configuration: metadata.name, service: service.name };
-    return { namespace: service.namespace, names };
-  }
-  return undefined;
-}
-
 export async function locate(caller: Caller, named: string | undefined): Promise<Checkup> {
-  const search = await findServers(caller.client, named, caller.namespace);
-  const server = reaperFor(search, caller.namespace).server ?? search.servers[0];
+  const { client, namespace } = caller;
+  const search = await findServers(client, named, namespace);
+  const server =
+    reaperFor(search, namespace).server ??
+    search.servers.find((one) => one.namespace === namespace || !servesOnlyItself(one));
   const report = server?.report;
-  const found =
-    report || !search.isComplete
-      ? undefined
-      : await findByWebhook(caller, server?.namespace ?? named);
+  // A server that has never led has written no report, but its webhook's configuration names it.
+  const webhooks = report ? [] : await findWebhooks(client).catch(() => undefined);
+  const home = server?.namespace ?? named;
+  const found = webhooks?.find((one) => one.namespace === (home ?? one.namespace));
   return {
     ...caller,
-    serverNamespace: server?.namespace ?? found?.namespace ?? named ?? PRODUCT,
+    serverNamespace: home ?? found?.namespace ?? PRODUCT,
     server,
     report,
+    unconfirmed: search.unconfirmed,
     isGuess: !server && !found && !search.isComplete,
-    webhook: report ? report.webhook : (found?.names ?? USUAL),
+    webhook: report ? report.webhook : { ...USUAL, ...found },
   };
 }
 

@@ -1,7 +1,8 @@
 import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
 import { LEADER_LEASE } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
-import { accountIn, APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
+import { accountIn } from '../../../../shared/store/servers.js';
+import { APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
 const LEASES = { group: 'coordination.k8s.io', resource: 'leases' };
 const PODS = { group: '', resource: 'pods' };

@@ -1,7 +1,5 @@
-import { Informer } from '../../../../shared/kube/informer.js';
+import { isExempt } from '../../../../shared/heartbeat/rules/stamp.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
-import { Wait } from '../../../../shared/kube/wait.js';
-import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.js';
 import {
   LEADER_LEASE,
   PAUSE_LEASE,
@@ -9,18 +7,19 @@ import {
   REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
-import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
-import { isExempt } from '../../../../shared/heartbeat/rules/stamp.js';
 import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
+import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.js';
+import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
-import { readNamespaceLabels } from '../../../reaping/reaper-status.js';
+import { unknownsIn } from '../../../reaping/explain.js';
 import { describeRestraints, restraintsOn } from '../../../reaping/restraints.js';
 import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
 
 /** A live leader renews every second, so several times in this period. */
 const LEADER_WATCH_MS = 5000;
+const LEADER_POLL_MS = 250;
 
 /** The webhook answers a dry run of the probe Lease with a warning that names its version. */
 async function probe(client: Client, namespace: string): Promise<string | undefined> {
@@ -38,7 +37,9 @@ export async function checkWebhook(checkup: Checkup): Promise<Finding> {
     (name) => served.includes(name) && !isExempt(name, serverNamespace),
   );
   if (!namespace) return { grade: 'skip', text: 'the server works in no namespace that it stamps' };
-  if (forbidsStamp(await readNamespaceLabels(client, namespace))) {
+  if (
+    forbidsStamp((await client.namespaces().get(namespace).catch(unlessForbidden))?.metadata.labels)
+  ) {
     return {
       grade: 'skip',
       text: `namespace ${namespace} has opted out of stamping: choose another with -n`,
@@ -78,43 +79,41 @@ async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
       fix: "remove the server's --dry-run",
     };
   }
-  const pause = await client.leases(namespace).find(PAUSE_LEASE).catch(unlessForbidden);
+  const pause = await client
+    .leases(namespace)
+    .find(PAUSE_LEASE)
+    .catch(() => 'unknown' as const);
   const servers = server ? [server] : [];
-  const restraints = describeRestraints(restraintsOn(undefined, servers, [pause], client.now()));
+  const restraints = describeRestraints(
+    restraintsOn(undefined, servers, typeof pause === 'object' ? [pause] : [], client.now()),
+  );
+  const unknown = unknownsIn({ state: 'running', server, pause });
+  if (restraints.length === 0 && unknown.length > 0)
+    return { grade: 'skip', text: `${text}, but you cannot see whether ${unknown.join(', or ')}` };
   if (restraints.length === 0) return ok(text);
   const fix = 'see "kubectl lease reaper status -A"; "kubectl lease reaper resume" ends it';
   return { grade: 'warn', text: `${text}, but is ${restraints.join(', and ')}`, fix };
 }
 
 export async function checkLeader(checkup: Checkup): Promise<Finding> {
-  const { client, serverNamespace } = checkup;
-  const leases = client.leases(serverNamespace);
-  const first = await leases.find(LEADER_LEASE);
+  const { client, serverNamespace, server } = checkup;
+  // Every user may get this Lease, but not watch it.
+  const read = (): Promise<Lease | undefined> => client.leases(serverNamespace).find(LEADER_LEASE);
+  const first = server?.leader ?? (await read());
   if (!first && checkup.isGuess) {
     return {
       grade: 'skip',
       text: `it is not in namespace ${serverNamespace}, and you may not look elsewhere`,
     };
   }
-  const wait = new Wait(client, { waitMs: LEADER_WATCH_MS });
-  const informer = new Informer(leases, {
-    ...wait.handlers,
-    name: LEADER_LEASE,
-    transform: (lease) => lease,
-  });
-  if (first) informer.put(first);
-  void informer.run(wait.signal);
-  let looks = 0;
-  const renewed = await wait.until(async (fresh, call) => {
-    // The first look follows the read above.
-    if (looks++ > 0 && fresh) await informer.refresh(call);
-    const [seen] = informer.values();
-    return seen && holderOf(seen) && seen.spec?.renewTime !== first?.spec?.renewTime
-      ? seen
-      : Infinity;
-  });
-  const lease = renewed ?? informer.values()[0];
-  if (renewed) return checkWorking(checkup, renewed);
+  const endMs = client.clock.monotonicMs() + LEADER_WATCH_MS;
+  let lease = first;
+  while (client.clock.monotonicMs() < endMs) {
+    await client.clock.sleep(LEADER_POLL_MS);
+    lease = await read();
+    if (lease && holderOf(lease) && lease.spec?.renewTime !== first?.spec?.renewTime)
+      return checkWorking(checkup, lease);
+  }
   const why =
     lease && holderOf(lease)
       ? `is not being renewed by ${quote(holderOf(lease))}`

@@ -1,6 +1,7 @@
 // `reaper pause` and `reaper resume`, which take and release the Lease that is the pause.
 
 import { ttlSeconds, type Values } from '../../../../shared/flags/flag.js';
+import { hasStatus, messageOf } from '../../../../shared/kube/errors.js';
 import { withLabels } from '../../../../shared/kube/objects.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
 import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
@@ -8,12 +9,16 @@ import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
 import { taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
-import { pauseFrom, type ReaperStatus } from '../../../../shared/reaping/forecast.js';
+import {
+  pauseFrom,
+  type ObservedServer,
+  type ReaperStatus,
+} from '../../../../shared/reaping/forecast.js';
 import { resumed } from '../../../../shared/reaping/pause.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { Refusal } from '../../../../shared/store/errors.js';
 import { saveIntact } from '../../../../shared/store/intact.js';
-import { findServers, reaperFor } from '../../../../shared/store/servers.js';
+import { findServers, reaperFor, servesOnlyItself } from '../../../../shared/store/servers.js';
 import { withLease } from '../../../../shared/store/update.js';
 import { describeHolding } from '../../../../shared/store/wording.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
@@ -24,9 +29,11 @@ import { allNamespaces, reason, WRITE_FLAGS } from '../../../cli/common-flags.js
 import { EXIT } from '../../../cli/exit.js';
 import { formatOne } from '../../../output/objects.js';
 import { describePause } from '../../../reaping/explain.js';
-import { namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
+import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
 
 const FLAGS = { 'all-namespaces': allNamespaces, ...SERVER_FLAGS, ...WRITE_FLAGS };
+const NEEDS_RIGHTS =
+  "-A needs the right to read and write Leases in the server's namespace: name that with --server-namespace, or leave out -A for one namespace";
 type Request = Invocation<Values<typeof FLAGS>>;
 
 interface Scope {
@@ -37,6 +44,8 @@ interface Scope {
   readonly name: string;
   /** The namespaces in which to write the Lease. */
   readonly homes: readonly string[];
+  /** Where a Lease claims to be a server's, and nothing bears that out. It is written there too. */
+  readonly doubtful: readonly string[];
 }
 
 async function scopeOf(request: Request): Promise<Scope> {
@@ -47,24 +56,37 @@ async function scopeOf(request: Request): Promise<Scope> {
   const search = await findServers(client, named, wanted);
   const reaper = reaperFor(search, wanted);
   if (wanted) {
-    return { client, reaper, where: `in namespace ${wanted}`, name: PAUSE_LEASE, homes: [wanted] };
+    return {
+      client,
+      reaper,
+      where: `in namespace ${wanted}`,
+      name: PAUSE_LEASE,
+      homes: [wanted],
+      doubtful: [],
+    };
   }
+  const isSure = (server: ObservedServer): boolean =>
+    server === reaper.server || !servesOnlyItself(server);
+  const homes = search.servers.filter(isSure).map((server) => server.namespace);
+  const doubtful = [
+    ...search.servers.map((server) => server.namespace),
+    ...search.unconfirmed,
+  ].filter((name) => !homes.includes(name));
   // A Lease in a namespace where no server looks would pause nothing.
-  if (reaper.state === 'unknown') {
-    throw new Refusal(
-      "-A needs the right to read and write Leases in the server's namespace: name that with --server-namespace, or leave out -A for one namespace",
-    );
-  }
-  const homes = search.servers.map((server) => server.namespace);
-  if (homes.length === 0) {
+  if (homes.length + doubtful.length === 0) {
+    if (!search.isComplete) throw new Refusal(NEEDS_RIGHTS);
     throw new Refusal(`no reaper has run in ${named ? `namespace ${named}` : 'this cluster'}`);
   }
-  return { client, reaper, where: 'in every namespace', name: PAUSE_ALL_LEASE, homes };
+  return { client, reaper, where: 'in every namespace', name: PAUSE_ALL_LEASE, homes, doubtful };
 }
 
-/** `change` returns undefined to leave the Lease as it is. */
-function rewrite(
-  { client, name, homes }: Scope,
+/**
+ * `change` returns undefined to leave the Lease as it is. Every write is tried, and a tenant who
+ * blocks the one in its own namespace gets only a warning printed.
+ */
+async function rewrite(
+  { streams }: Request,
+  { client, name, homes, doubtful }: Scope,
   change: (lease: Lease, seen: ObservedLease | undefined) => Lease | undefined,
 ): Promise<Lease[]> {
   const write = (home: string): Promise<Lease> => {
@@ -76,7 +98,21 @@ function rewrite(
       return next ? saveIntact(leases, next) : current;
     });
   };
-  return Promise.all(homes.map(write));
+  const places = [...homes, ...doubtful];
+  const results = await Promise.allSettled(places.map(write));
+  const written = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
+  for (const [index, result] of results.entries()) {
+    if (result.status === 'fulfilled') continue;
+    const cause: unknown = result.reason;
+    if (index >= homes.length && written.length > 0) {
+      streams.warn(`nothing was written in namespace ${places[index]}: ${messageOf(cause)}`);
+    } else if (name === PAUSE_ALL_LEASE && hasStatus(cause, 403)) {
+      throw new Refusal(`you may not write Leases in namespace ${places[index]}. ${NEEDS_RIGHTS}`);
+    } else throw cause;
+  }
+  if (homes.length === 0)
+    streams.warn(`this may have no effect, since ${describeUnconfirmed(doubtful)}`);
+  return written;
 }
 
 function print({ flags, streams }: Request, leases: readonly Lease[], text: string): number {
@@ -88,9 +124,9 @@ function print({ flags, streams }: Request, leases: readonly Lease[], text: stri
 export const pause = defineCommand({
   name: 'reaper pause',
   usage: '--for DURATION',
-  summary: 'Stop all deletion for a while',
+  summary: 'Stop the reaper for a while',
   details:
-    'Once it has succeeded, no deletion that the reaper judges later goes ahead. The pause is a Lease, so it ends by itself, and then everything gets its ttl again, up to 5 minutes. It never shortens a pause that is in force. The edit role suffices for one namespace.',
+    'Once it has succeeded, no deletion that the reaper judges later goes ahead. It stops only the server: "heartbeat --rm", "shell", "delete" and "gc" still delete. The pause is a Lease, so it ends by itself, and then everything gets its ttl again, up to 5 minutes. It never shortens a pause that is in force. The edit role suffices for one namespace.',
   examples: [
     ['Reap nothing here for two hours', 'kubectl lease reaper pause --for 2h --reason "VPN work"'],
     ['Reap nothing anywhere', 'kubectl lease reaper pause --for 30m -A'],
@@ -103,22 +139,23 @@ export const pause = defineCommand({
     if (seconds === undefined) throw new InputError('--for is required, such as --for 2h');
     const scope = await scopeOf(request);
     const { client, reaper, where } = scope;
-    if (reaper.state === 'running' && reaper.server?.isOutdated) {
-      throw new Refusal(
-        `the reaper in namespace ${reaper.server.namespace} is too old to obey a pause: upgrade it, or scale it to zero`,
-      );
-    }
     const holder = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
     const spec = { holder, ttlSeconds: seconds, reason: flags.reason };
-    const leases = await rewrite(scope, (lease, seen) => {
+    const leases = await rewrite(request, scope, (lease, seen) => {
       const now = client.now();
       const status = seen && statusOf(seen, now);
       if (!seen || status?.state !== 'Live' || status.remainingMs <= seconds * 1000) {
         return taken(resumed(lease, now.wallMs), spec, now.wallMs);
       }
-      streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
+      if (!scope.doubtful.includes(lease.metadata.namespace ?? ''))
+        streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
       return undefined;
     });
+    if (reaper.state === 'running' && reaper.server?.isOutdated) {
+      throw new Refusal(
+        `the pause is written, but the reaper in namespace ${reaper.server.namespace} is too old to obey a pause: upgrade it, or scale it to zero`,
+      );
+    }
     if (reaper.state === 'unknown') {
       streams.warn(
         'you cannot see the reaper, so whether it is new enough to obey a pause is unknown',
@@ -144,8 +181,8 @@ export const resume = defineCommand({
     const { flags, streams } = request;
     const scope = await scopeOf(request);
     const { client, reaper, where } = scope;
-    const leases = await rewrite(scope, (lease) => resumed(lease, client.clock.wallMs()));
-    if (reaper.state === 'unknown') {
+    const leases = await rewrite(request, scope, (lease) => resumed(lease, client.clock.wallMs()));
+    if (reaper.state === 'unknown' || reaper.server?.pause === 'unknown') {
       streams.warn('you cannot see whether the whole cluster is paused, which would still apply');
     } else if (!flags['all-namespaces']) {
       const now = client.now();

@@ -1,0 +1,101 @@
+// `describe` of something that is not there: the Events that tell of its deletion.
+
+import { leaseNameFor } from '../../../shared/heartbeat/owner-lease.js';
+import { Discovery, kindOf } from '../../../shared/kube/discovery.js';
+import type { ApiError } from '../../../shared/kube/errors.js';
+import type { Event } from '../../../shared/kube/kinds.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { EVENT_REASONS } from '../../../shared/lease/labels.js';
+import { PRODUCT } from '../../../shared/product.js';
+import type { Client } from '../../../shared/store/client.js';
+import { openCluster } from '../../cli/cluster.js';
+import type { Invocation } from '../../cli/command.js';
+import { namesAnObject, parseReference, parseTarget } from '../../cli/target.js';
+import { eventsInOrder, section, timeOfEvent } from './description.js';
+import { ageText } from './lease-table.js';
+
+const DELETIONS: readonly string[] = [
+  EVENT_REASONS.reaped,
+  EVENT_REASONS.collected,
+  EVENT_REASONS.deleted,
+];
+/** An owner records only so many names, and the Event of its deletion counts the rest. */
+const UNNAMED = /\bat least \d+ (more|object)/;
+
+interface Sought {
+  readonly title: string;
+  /** The objects whose own deletion is its deletion, each as `Kind/name`. */
+  readonly objects: readonly string[];
+}
+
+async function soughtIn(
+  client: Client,
+  text: string,
+  key: string | undefined,
+): Promise<Sought | undefined> {
+  if (key !== undefined || !namesAnObject(text)) {
+    const { name, forPod } = parseTarget(text, key);
+    // A pod's Lease goes with the pod.
+    const objects = forPod ? [`Pod/${name}`] : [`Lease/${name}`, `Pod/${name}`];
+    return { title: `${forPod ? 'pod' : 'lease'}/${name}`, objects };
+  }
+  const { kind, name } = parseReference(text);
+  const type = await new Discovery(client).lookUp(kind);
+  if (!type) return undefined;
+  const objects = [`${type.kind}/${name}`, `Lease/${leaseNameFor(type, name)}`];
+  return { title: `${kindOf(type)}/${name}`, objects };
+}
+
+function objectIn({ involvedObject }: Event): string {
+  return `${involvedObject?.kind}/${involvedObject?.name}`;
+}
+
+function tellsOf(event: Event, { title, objects }: Sought): boolean {
+  return (
+    objects.includes(objectIn(event)) || (event.message ?? '').split(/[\s,;()]+/).includes(title)
+  );
+}
+
+/** Undefined if the caller may not list them. */
+async function readDeletions(client: Client, namespace: string): Promise<Event[] | undefined> {
+  const list = await client
+    .events(namespace)
+    .list({ fieldSelector: `source=${PRODUCT}` })
+    .catch(unlessForbidden);
+  return eventsInOrder(list?.items.filter(({ reason = '' }) => DELETIONS.includes(reason)));
+}
+
+/** Prints the Events, and returns the error to end with. With -o, stdout stays empty. */
+export async function explainAbsence(
+  invocation: Invocation<{ readonly key: string | undefined; readonly output: string | undefined }>,
+  notFound: ApiError,
+): Promise<Error> {
+  const { args, flags, streams } = invocation;
+  const { client, namespace } = openCluster(invocation);
+  const sought = await soughtIn(client, args[0] ?? '', flags.key);
+  if (!sought) return notFound;
+  const fail = (more: string): Error =>
+    new Error(`${notFound.message}${more}`, { cause: notFound });
+  const deletions = await readDeletions(client, namespace);
+  if (!deletions) return fail(`, and you may not list the Events in namespace ${namespace}`);
+  const named = deletions.filter((event) => tellsOf(event, sought));
+  const mayName = ({ message = '' }: Event): boolean =>
+    UNNAMED.test(message) && !sought.title.startsWith('lease/');
+  const events = named.length > 0 ? named : deletions.filter(mayName);
+  const last = events.at(-1);
+  if (!last) return fail(', and no Event records its deletion (Events last about an hour)');
+  const age = (event: Event): string => ageText(timeOfEvent(event), client.now());
+  if (flags.output)
+    return fail(`; an Event of ${objectIn(last)} said ${age(last)} ago: ${last.message}`);
+  const doubt =
+    named.length > 0 ? '' : ', and may have been among the objects that these Events do not name';
+  streams.line(`${sought.title} is gone${doubt}`);
+  const rows = events.map((event) => [
+    event.reason ?? '',
+    age(event),
+    objectIn(event),
+    event.message ?? '',
+  ]);
+  streams.write(`\n${section('Events', ['REASON', 'AGE', 'OBJECT', 'MESSAGE'], rows)}`);
+  return notFound;
+}
