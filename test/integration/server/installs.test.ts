@@ -1,6 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { expect } from 'chai';
-import { LEADER_LEASE } from '../../../shared/lease/labels.js';
+import {
+  DELETE_NAMESPACE_ROLE,
+  LEADER_LEASE,
+  SERVER_NAMESPACE_ANNOTATION,
+} from '../../../shared/lease/labels.js';
 import { holderOf } from '../../../shared/lease/state.js';
 import { PRODUCT } from '../../../shared/product.js';
 import {
@@ -31,6 +35,7 @@ import {
   useEmptyNamespace,
 } from './scene.js';
 
+const BESIDE = 'a real server is running, so this dry run only watches and logs';
 const said = async (args: string, code = 0) =>
   (await exits(code, `--context admin ${args}`)).stdout;
 const summary = async (args: string) => (await said(`describe ${args}`)).split('\n')[0];
@@ -155,6 +160,20 @@ describe('a second server', function () {
     await launch();
     await untilReaped('web');
     await until(async () => (await leases().get('unstamped')).metadata.ownerReferences);
+  });
+
+  it("with --dry-run believes a leader's Lease only where the install says that the server is", async () => {
+    await exits(0, `acquire ${LEADER_LEASE} --holder forger --ttl 1h`);
+    const dry = await launchLeader({ flags: ['--dry-run'] });
+    expect(logsOf(dry, BESIDE)).to.eql([]);
+    const annotate = (home: string) =>
+      own.plane.kubectl([
+        ...['annotate', '--overwrite', `clusterrole/${DELETE_NAMESPACE_ROLE}`],
+        `${SERVER_NAMESPACE_ANNOTATION}=${home}`,
+      ]);
+    afterTest(() => annotate(PRODUCT));
+    await annotate(namespace());
+    await untilLogged(dry, BESIDE);
   });
 
   it("leaves the caBundle of another Service's webhook alone, and says so", async () => {
