@@ -1,20 +1,16 @@
-// The objects' side of adoption: which may be given to a Lease, giving them, and finding them again.
+// Objects of any kind, and their owners: reading them, changing those, and finding an owner's objects.
 
-import { kindOf, type DiscoveredType, Discovery } from '../kube/discovery.js';
+import { Discovery, kindOf, type DiscoveredType } from '../kube/discovery.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import type { KubeObject, Metadata, OwnerReference } from '../kube/objects.js';
+import { inParallel } from '../kube/parallel.js';
 import type { Resource } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
-import { consentIn } from '../reaping/consent.js';
-import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { dependentKindsOf, isLeaseType, referenceTo } from './rules/ownership.js';
+import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
-import { LeaseError, Refusal } from '../store/errors.js';
 import { retryConflicts } from '../store/update.js';
-import { nameOf, stillExists } from './owner-lease.js';
-
-const AT_ONCE = 10;
+import { dependentKindsOf, isLeaseType, referenceTo } from './rules/ownership.js';
 
 export interface Dependent {
   readonly type: DiscoveredType;
@@ -49,34 +45,8 @@ export async function readObject(
   return { type, metadata: (await resourceOf(scope, type).get(name)).metadata };
 }
 
-/** A few at a time. A fault is thrown once the others of its batch have ended. */
-export async function inBatches<T, R>(
-  items: readonly T[],
-  act: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const results: R[] = [];
-  for (let start = 0; start < items.length; start += AT_ONCE) {
-    const batch = items.slice(start, start + AT_ONCE).map(act);
-    await Promise.allSettled(batch);
-    results.push(...(await Promise.all(batch)));
-  }
-  return results;
-}
-
 export function isKept({ metadata }: Dependent): boolean {
   return consentIn(metadata.labels) === 'none';
-}
-
-/** Kubernetes looks for an owner in its dependent's namespace, and deletes at once if it finds none. */
-export function checkPlace({ namespace }: ObjectScope, object: Dependent): void {
-  const own = object.metadata.namespace || namespace;
-  const refuse = (why: string): Refusal =>
-    new Refusal(`${titleOf(object)} cannot be adopted: ${why}`);
-  if (!object.type.namespaced) throw refuse('it is cluster-scoped');
-  if (own !== namespace)
-    throw refuse(`it is in namespace ${own}, and the Lease is in ${namespace}`);
-  if (isLeaseType(object.type))
-    throw refuse('a Lease may be a lock, and must not vanish under its holder');
 }
 
 /** An owner as it is now, or undefined if it is gone or the caller may not see it. */
@@ -91,50 +61,39 @@ export async function readReferenced(
     : undefined;
 }
 
-/** The last in a line of owners, short of a Lease. */
-export async function topOwner(scope: ObjectScope, first: OwnerReference): Promise<string> {
+/** A Lease or a Namespace as it is now, or undefined if that very one is gone. */
+export async function readOwnerObject(
+  { client, namespace }: ObjectScope,
+  owner: OwnerReference,
+): Promise<KubeObject | undefined> {
+  const resource = isLeaseType(owner) ? client.leases(namespace) : client.namespaces();
+  const found = await resource.find(owner.name);
+  return found?.metadata.uid === owner.uid ? found : undefined;
+}
+
+/** The last in a line of owners, short of a Lease, and what it would mean to tie that one. */
+export async function describeTopOwner(
+  scope: ObjectScope,
+  first: OwnerReference,
+): Promise<{ readonly title: string; readonly effect: string }> {
   let top = first;
   for (const met = new Set<string>(); !met.has(top.uid) && !isLeaseType(top);) {
     met.add(top.uid);
-    const owners = (await readReferenced(scope, top))?.metadata.ownerReferences;
-    top = owners?.find((owner) => !isLeaseType(owner)) ?? top;
+    const owner = await readReferenced(scope, top).catch(() => undefined);
+    top = owner?.metadata.ownerReferences?.find((next) => !isLeaseType(next)) ?? top;
   }
-  return `${kindOf(top)}/${top.name}`;
-}
-
-/** `lease` is undefined if it has yet to be made. `force` allows an object that was kept. */
-export async function checkAdoptable(
-  scope: ObjectScope,
-  object: Dependent,
-  lease: Lease | undefined,
-  force: boolean,
-): Promise<void> {
-  checkPlace(scope, object);
-  const { ownerReferences = [], deletionTimestamp } = object.metadata;
-  const refuse = (why: string): Refusal =>
-    new Refusal(`${titleOf(object)} cannot be adopted: ${why}`);
-  if (deletionTimestamp) throw refuse('it is being deleted');
-  const other = ownerReferences.find(({ uid }) => !lease || uid !== lease.metadata.uid);
-  if (other && isLeaseType(other)) {
-    const which = other.name === lease?.metadata.name ? 'an earlier lease' : 'lease';
-    throw refuse(`it belongs to ${which} ${other.name}`);
-  }
-  if (other) throw refuse(`it belongs to ${await topOwner(scope, other)}: name that instead`);
-  if (isKept(object) && !force) {
-    throw refuse(
-      `it is kept (${REAP_LABEL}=${object.metadata.labels?.[REAP_LABEL]}); --force adopts it`,
-    );
-  }
+  const what = kindOf(top) === 'cronjob.batch' ? 'the schedule itself' : `the ${top.kind} itself`;
+  return { title: `${kindOf(top)}/${top.name}`, effect: `delete ${what}, with all that it owns` };
 }
 
 /**
  * Changes the owners of this very object, on condition that it is as `decide` saw it. Returns
- * undefined if it is gone or replaced. `decide` returns a merge patch for the metadata.
+ * undefined if it is gone or replaced. `decide` returns a merge patch for the metadata, if any is needed.
  */
 export function changeOwners(
   scope: ObjectScope,
   object: Dependent,
-  decide: (current: Dependent) => Promise<object> | object,
+  decide: (current: Dependent) => Promise<object | undefined>,
 ): Promise<Dependent | undefined> {
   const { type } = object;
   const resource = resourceOf(scope, type);
@@ -145,53 +104,14 @@ export function changeOwners(
     known = undefined;
     if (!metadata || metadata.uid !== uid) return undefined;
     const changes = await decide({ type, metadata });
+    if (!changes) return { type, metadata };
     const patch = { metadata: { ...changes, resourceVersion: metadata.resourceVersion } };
     return { type, metadata: (await resource.mergePatch(name, patch)).metadata };
   });
 }
 
-async function attach(
-  scope: ObjectScope,
-  object: Dependent,
-  lease: Lease,
-  force: boolean,
-): Promise<Dependent> {
-  const changed = await changeOwners(scope, object, async (current) => {
-    await checkAdoptable(scope, current, lease, force);
-    const labels = isKept(current) ? { [REAP_LABEL]: null } : undefined;
-    return { ownerReferences: [referenceTo(lease)], labels };
-  });
-  if (changed) return changed;
-  throw new LeaseError('LOST', `${titleOf(object)} is gone, or was replaced`);
-}
-
-/** Has the API server check the change too, so that a role or a policy refuses before any is made. */
-export async function dryRunAdoption(
-  scope: ObjectScope,
-  object: Dependent,
-  lease: Lease,
-  force: boolean,
-): Promise<void> {
-  const client = new Client(scope.client.transport, true);
-  await attach({ ...scope, client }, object, lease, force);
-}
-
-/** The Lease must already be an owner, and list this kind. */
-export async function adoptObject(
-  scope: ObjectScope,
-  object: Dependent,
-  lease: Lease,
-  force: boolean,
-): Promise<Dependent> {
-  if (scope.client.dryRun || (await stillExists(scope.client, nameOf(lease)))) {
-    return attach(scope, object, lease, force);
-  }
-  const gone = `lease ${lease.metadata.name} is gone, or was replaced`;
-  throw new LeaseError('LOST', `${gone}, so ${titleOf(object)} was not adopted`);
-}
-
 export interface Search {
-  /** By the UID of their owner. */
+  /** By the UID of the Lease that they go with. */
   readonly dependents: ReadonlyMap<string | undefined, readonly Dependent[]>;
   /** The kinds that the Leases name and that could not be listed, each with the cause. */
   readonly unread: ReadonlyMap<string, string>;
@@ -205,19 +125,21 @@ export async function findDependents(
 ): Promise<Search> {
   const named = new Set(leases.flatMap(dependentKindsOf));
   const dependents = new Map(leases.map(({ metadata }) => [metadata.uid, [] as Dependent[]]));
+  const byOwner = new Map(
+    leases.map((lease) => [referenceTo(lease).uid, dependents.get(lease.metadata.uid)]),
+  );
   const unread = new Map([...named].map((kind) => [kind, 'the server does not list that kind']));
   const types = (await scope.discovery.all()).filter(
     (type) =>
-      type.namespaced &&
       type.verbs.includes('patch') &&
-      (named.has(kindOf(type)) || (thorough && type.kind !== 'Event')),
+      (named.has(kindOf(type)) || (thorough && type.namespaced && type.kind !== 'Event')),
   );
-  await inBatches(types, async (type) => {
+  await inParallel(scope.client.clock, types, async (type) => {
     try {
       for await (const { items } of resourceOf(scope, type).pages({})) {
         for (const { metadata } of items) {
           metadata.ownerReferences?.forEach(({ uid }) =>
-            dependents.get(uid)?.push({ type, metadata }),
+            byOwner.get(uid)?.push({ type, metadata }),
           );
         }
       }

@@ -17,6 +17,7 @@ import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
 import { retryConflicts, withLease } from '../store/update.js';
 import { clientsOf, otherLiveClients, withClients, type Writer } from './rules/clients.js';
+import { keepMarkOf } from './rules/keep-marks.js';
 
 export const CLEAN_UP = { timeoutMs: 5000 };
 
@@ -95,7 +96,9 @@ export function deleteSubject(
     const isLeft = await isShared?.();
     if (!found || found.metadata.uid !== object.metadata.uid || found.metadata.deletionTimestamp)
       return 'gone';
-    if (stays?.(found) ?? consentIn(found.metadata.labels) === 'none') return 'kept';
+    const consent = consentIn(found.metadata.labels);
+    const isKept = consent ? consent === 'none' : keepMarkOf(found.metadata) !== undefined;
+    if (stays?.(found) ?? isKept) return 'kept';
     if (isLeft) return 'shared';
     try {
       await resource.delete(found, CLEAN_UP);

@@ -1,68 +1,169 @@
-// Taking an object back from the Lease that owns it.
+// Taking objects back from the heartbeats that own them.
 
-import type { OwnerReference } from '../kube/objects.js';
+import type { KubeObject, OwnerReference } from '../kube/objects.js';
+import { coalesced } from '../kube/parallel.js';
+import { unlessForbidden } from '../kube/retry.js';
 import { isKind } from '../lease/kind.js';
-import { REAP_LABEL } from '../lease/labels.js';
+import { NAMESPACE_LEASE, REAP_LABEL } from '../lease/labels.js';
 import { LeaseError, Refusal } from '../store/errors.js';
+import { withLease } from '../store/update.js';
 import {
   changeOwners,
+  isKept,
+  readOwnerObject,
   readReferenced,
   titleOf,
   type Dependent,
   type ObjectScope,
 } from './dependents.js';
-import { stillExists } from './owner-lease.js';
-import { isLeaseType } from './rules/ownership.js';
+import { isArmed, wasArmed } from './rules/namespace.js';
+import { isLeaseType, isNamespaceType } from './rules/ownership.js';
+import { withoutDependents } from './rules/record.js';
 
-/** The references to Leases that own objects by our rules, or may have done. */
-async function leaseOwners(
-  { client, namespace }: ObjectScope,
-  { metadata }: Dependent,
-): Promise<OwnerReference[]> {
-  const owners: OwnerReference[] = [];
-  for (const owner of (metadata.ownerReferences ?? []).filter(isLeaseType)) {
-    const lease = await client.leases(namespace).find(owner.name);
-    if (!lease || lease.metadata.uid !== owner.uid || isKind(lease, 'owner')) owners.push(owner);
-  }
-  return owners;
+const SERVICE = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
+
+interface Service extends KubeObject {
+  readonly spec?: { readonly selector?: Readonly<Record<string, string>> };
 }
 
-/** Refuses if the object would still go with an owner that was itself adopted. */
-export async function checkOwnersStay(scope: ObjectScope, object: Dependent): Promise<void> {
-  const line = new Map(object.metadata.ownerReferences?.map((owner) => [owner.uid, owner]));
-  for (const reference of line.values()) {
-    const owner = isLeaseType(reference) ? undefined : await readReferenced(scope, reference);
-    if (!owner) continue;
-    const [lease] = await leaseOwners(scope, owner);
-    if (lease) {
+/** A Lease or a Namespace that some of the objects name as their owner. */
+interface KnownOwner {
+  readonly reference: OwnerReference;
+  readonly read: () => Promise<KubeObject | undefined>;
+  /** Whether it owns objects by our rules, or may have done. */
+  readonly isOurs: Promise<boolean>;
+  /** The objects that have been taken from it. */
+  readonly freed: string[];
+}
+
+function isOurs(reference: OwnerReference, owner: KubeObject | undefined): boolean {
+  return !owner || (isLeaseType(reference) ? isKind(owner, 'owner') : wasArmed(owner.metadata));
+}
+
+/** One command's keeping of any number of objects. */
+export class Keeping {
+  readonly #owners = new Map<string, KnownOwner>();
+
+  constructor(private readonly scope: ObjectScope) {}
+
+  /**
+   * Removes the owner reference, and labels the object so that no later `create` ties it again.
+   * Kubernetes reads a dependent afresh once its owner is gone. So if the owner outlasts this change,
+   * the object is safe.
+   */
+  async keep(object: Dependent): Promise<Dependent> {
+    let removed: KnownOwner[] = [];
+    const kept = await changeOwners(this.scope, object, async (current) => {
+      removed = await this.#heartbeatsOf(current);
+      const rest = current.metadata.ownerReferences?.filter(
+        ({ uid }) => !removed.some(({ reference }) => reference.uid === uid),
+      );
+      return { ownerReferences: rest?.length ? rest : null, labels: { [REAP_LABEL]: 'false' } };
+    });
+    const late = (why: string): LeaseError => new LeaseError('LOST', `${titleOf(object)} ${why}`);
+    if (!kept) throw late('is gone, or was replaced');
+    if (kept.metadata.deletionTimestamp) throw late('is already terminating');
+    if (!isKept(kept) || (await this.#heartbeatsOf(kept)).length > 0) {
       throw new Refusal(
-        `${titleOf(object)} goes with ${titleOf(owner)}, which goes with lease ${lease.name}: "kubectl lease keep ${titleOf(owner)}" saves both`,
+        `${titleOf(object)} is not kept: the cluster undoes the change, as an admission policy can`,
       );
     }
-    for (const next of owner.metadata.ownerReferences ?? []) line.set(next.uid, next);
+    for (const { reference, read, freed } of removed) {
+      const owner = await read();
+      // Only a deletion in the foreground begins on the dependents while their owner is still there.
+      if (!owner || owner.metadata.finalizers?.includes('foregroundDeletion')) {
+        const title = `${reference.kind.toLowerCase()} ${reference.name}`;
+        throw late(
+          `may be deleted yet, because ${title} went first: see whether it is still there`,
+        );
+      }
+      freed.push(titleOf(object));
+    }
+    return kept;
   }
-}
 
-/**
- * Removes the owner reference, and labels the object so that no later `create` ties it again.
- * Kubernetes reads a dependent afresh once its owner is gone. So if the Lease outlasts this change,
- * the object is safe.
- */
-export async function keepObject(scope: ObjectScope, object: Dependent): Promise<Dependent> {
-  let removed: OwnerReference[] = [];
-  const kept = await changeOwners(scope, object, async (current) => {
-    removed = await leaseOwners(scope, current);
-    const rest = current.metadata.ownerReferences?.filter((owner) => !removed.includes(owner));
-    return { ownerReferences: rest?.length ? rest : null, labels: { [REAP_LABEL]: 'false' } };
-  });
-  const late = (why: string): LeaseError => new LeaseError('LOST', `${titleOf(object)} ${why}`);
-  if (!kept) throw late('is gone, or was replaced');
-  if (kept.metadata.deletionTimestamp) throw late('is already terminating');
-  for (const { name, uid } of removed) {
-    if (await stillExists(scope.client, { namespace: scope.namespace, name, uid })) continue;
-    throw late(
-      `may be deleted yet, because lease ${name} went first: see whether it is still there`,
+  /** Refuses if the object would still go with an owner that was itself adopted. */
+  async checkOwnersStay(object: Dependent): Promise<void> {
+    const line = new Map(object.metadata.ownerReferences?.map((owner) => [owner.uid, owner]));
+    for (const reference of line.values()) {
+      const owner = isLeaseType(reference)
+        ? undefined
+        : await readReferenced(this.scope, reference);
+      if (!owner) continue;
+      const [heartbeat] = await this.#heartbeatsOf(owner);
+      if (heartbeat) {
+        const { kind, name } = heartbeat.reference;
+        throw new Refusal(
+          `${titleOf(object)} goes with ${titleOf(owner)}, which goes with ${kind.toLowerCase()} ${name}: "kubectl lease keep ${titleOf(owner)}" saves both`,
+        );
+      }
+      for (const next of owner.metadata.ownerReferences ?? []) line.set(next.uid, next);
+    }
+  }
+
+  /** Refuses if the scope's Namespace is on a heartbeat: nothing in it can be kept by itself. */
+  async checkNamespaceStays(what: string): Promise<void> {
+    const { client, namespace } = this.scope;
+    const found = await client.namespaces().find(namespace).catch(unlessForbidden);
+    if (!found || !isArmed(found.metadata)) return;
+    throw new Refusal(
+      `${what} still goes with namespace ${namespace}: "kubectl lease keep namespace/${namespace}" saves all of it`,
     );
   }
-  return kept;
+
+  /** Takes what was kept off its owners' records. They only inform, so this never rejects. */
+  async updateRecords(): Promise<void> {
+    const { client, namespace } = this.scope;
+    const update = ({ reference, freed }: KnownOwner): Promise<unknown> => {
+      const isLease = isLeaseType(reference);
+      const leases = client.leases(isLease ? namespace : reference.name);
+      return withLease(leases, isLease ? reference.name : NAMESPACE_LEASE, async (seen) => {
+        if (seen && (!isLease || seen.lease.metadata.uid === reference.uid))
+          await leases.save(withoutDependents(seen.lease, freed));
+      });
+    };
+    const owners = [...this.#owners.values()].filter(({ freed }) => freed.length > 0);
+    await Promise.allSettled(owners.map(update));
+  }
+
+  /** `kubectl expose` copies all of a pod's labels into a selector. It never rejects. */
+  async warningsOfServices(pods: readonly KubeObject[]): Promise<string[]> {
+    const { client, namespace } = this.scope;
+    if (pods.length === 0) return [];
+    const list = client.resource<Service>(SERVICE, namespace).list({});
+    return (await list.catch(() => ({ items: [] }))).items.flatMap(({ metadata, spec }) => {
+      const { [REAP_LABEL]: copied = 'false', ...rest } = spec?.selector ?? {};
+      const pod = pods.find(({ metadata: { labels } }) =>
+        Object.entries(rest).every(([key, value]) => labels?.[key] === value),
+      );
+      if (copied === 'false' || !pod) return [];
+      const patch = JSON.stringify({ spec: { selector: { [REAP_LABEL]: null } } });
+      return `service ${metadata.name} selects ${REAP_LABEL}=${copied}, so it no longer reaches pod ${pod.metadata.name}. To fix that: kubectl -n ${namespace} patch service ${metadata.name} -p '${patch}'`;
+    });
+  }
+
+  async #heartbeatsOf({ type, metadata }: Dependent): Promise<KnownOwner[]> {
+    const isHeartbeat = type.namespaced ? isLeaseType : isNamespaceType;
+    const owners: KnownOwner[] = [];
+    for (const reference of (metadata.ownerReferences ?? []).filter(isHeartbeat)) {
+      const owner = this.#known(reference);
+      if (await owner.isOurs) owners.push(owner);
+    }
+    return owners;
+  }
+
+  #known(reference: OwnerReference): KnownOwner {
+    let owner = this.#owners.get(reference.uid);
+    if (!owner) {
+      const read = coalesced(() => readOwnerObject(this.scope, reference));
+      owner = {
+        reference,
+        read,
+        isOurs: read().then((found) => isOurs(reference, found)),
+        freed: [],
+      };
+      this.#owners.set(reference.uid, owner);
+    }
+    return owner;
+  }
 }

@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import { kindOf, type DiscoveredType } from '../kube/discovery.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
+import { isKind } from '../lease/kind.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { statusOf, type ObservedLease } from '../lease/state.js';
@@ -58,6 +59,8 @@ export interface OwnerName {
   readonly name: string;
   /** Only the Lease with this UID will do. */
   readonly uid?: string | undefined;
+  /** It is a Namespace's Lease, and the Namespace is to be the owner. */
+  readonly isForNamespace?: boolean;
 }
 
 function checkLive(client: Client, wanted: OwnerName, seen: ObservedLease | undefined): Lease {
@@ -65,7 +68,7 @@ function checkLive(client: Client, wanted: OwnerName, seen: ObservedLease | unde
   const lost = (why: string): LeaseError => new LeaseError('LOST', `lease ${name} ${why}`);
   if (!seen) throw lost(`does not exist in namespace ${namespace}`);
   if (uid && uid !== seen.lease.metadata.uid) throw lost('was replaced by another of its name');
-  checkAllowed(seen.lease, 'adopt');
+  checkAllowed(seen.lease, wanted.isForNamespace ? 'arm' : 'adopt');
   const { state, remainingMs } = statusOf(seen, client.now());
   if (state !== 'Live') throw lost(`${describeExpiry(remainingMs)}: renew it first`);
   return seen.lease;
@@ -85,23 +88,18 @@ export function readOwner(client: Client, wanted: OwnerName): Promise<Lease> {
 export function makeOwner(
   client: Client,
   wanted: OwnerName,
-  ownership: Ownership,
+  ownership: Ownership | undefined,
   call?: Call,
 ): Promise<Lease> {
   const leases = client.leases(wanted.namespace);
   const attempt = (seen: ObservedLease | undefined): Promise<Lease> => {
     const lease = renewed(checkLive(client, wanted, seen), client.now().wallMs);
-    return saveIntact(leases, owning(lease, ownership), call);
+    return saveIntact(leases, ownership ? owning(lease, ownership) : lease, call);
   };
   return withLease(leases, wanted.name, attempt, call);
 }
 
-/** Whether this very Lease still stands, so that Kubernetes cannot have begun on its dependents. */
-export async function stillExists(client: Client, wanted: OwnerName): Promise<boolean> {
-  const found = await client.leases(wanted.namespace).find(wanted.name);
-  return Boolean(found && found.metadata.uid === wanted.uid && !found.metadata.deletionTimestamp);
-}
-
-export function nameOf({ metadata: { namespace = '', name, uid } }: Lease): OwnerName {
-  return { namespace, name, uid };
+export function nameOf(lease: Lease): OwnerName {
+  const { namespace = '', name, uid } = lease.metadata;
+  return { namespace, name, uid, isForNamespace: isKind(lease, 'namespace') };
 }

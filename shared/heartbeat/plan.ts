@@ -10,23 +10,16 @@ import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
 import { readInstall } from '../store/servers.js';
 import { checkLabels } from '../text/names.js';
+import { Adoption, checkPlace } from './adoption.js';
 import type { Renewal } from './create-or-renew.js';
-import {
-  adoptObject,
-  checkPlace,
-  dryRunAdoption,
-  isKept,
-  objectScope,
-  readObject,
-  resourceOf,
-  titleOf,
-} from './dependents.js';
+import { isKept, objectScope, readObject, resourceOf, titleOf } from './dependents.js';
 import type { Removable } from './ending.js';
 import { HeartbeatLoop } from './loop.js';
 import { armNamespace, findSettled, type Arming } from './namespace-arming.js';
 import { leaseNameFor, overruledConsent, ownershipIn, readNamespace } from './owner-lease.js';
 import { labelForReaping, whyReplaced } from './pods.js';
 import { isArmed } from './rules/namespace.js';
+import { isDependent } from './rules/ownership.js';
 import type { HeartbeatSpec } from './rules/renewal.js';
 
 export type Subject =
@@ -122,17 +115,29 @@ async function planObject(
   ]);
   // A dry run stores nothing, so any UID stands in for that of a Lease that is yet to be made.
   const standIn = found ?? withMetadata(blankLease(scope.namespace, name), { uid: 'not-yet-made' });
-  const stays = isKept(object) && !force;
-  if (!stays) await dryRunAdoption(scope, object, standIn, force);
+  const isLeftAlone = isKept(object) && !force && !isDependent(object, standIn);
+  const {
+    kind: verdict,
+    goes,
+    warning,
+  } = isLeftAlone
+    ? {
+        kind: 'kept',
+        goes: false,
+        warning: `${title} is kept, and will not be deleted: --force ties it again`,
+      }
+    : await new Adoption(scope, standIn, force).check(object);
+  const isTied = verdict === 'adopt' || verdict === 'adopted';
   return {
-    spec: { ...asked, name, owns: ownershipIn(namespace, stays ? [] : [title]) },
+    spec: { ...asked, name, owns: ownershipIn(namespace, isTied ? [title] : []) },
     title,
     namespace,
     async arm({ lease }) {
-      if (stays)
-        return void warn(`${title} is kept, and will not be deleted: --force ties it again`);
-      warn(overruledConsent(namespace, title));
-      return client.dryRun ? object : adoptObject(scope, object, lease, force);
+      warn(warning);
+      if (goes) warn(overruledConsent(namespace, title));
+      const tied =
+        isTied && !client.dryRun ? await new Adoption(scope, lease, force).adopt(object) : object;
+      return goes ? tied : undefined;
     },
     watch(loop) {
       loop.watchLease();

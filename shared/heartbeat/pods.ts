@@ -1,6 +1,5 @@
 // What a client does to a pod: give or withdraw its consent.
 
-import { kindOf } from '../kube/discovery.js';
 import { hasStatus } from '../kube/errors.js';
 import type { KubeObject, Labels } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
@@ -9,7 +8,8 @@ import type { Client } from '../store/client.js';
 import { alteredError } from '../store/intact.js';
 import { retryConflicts } from '../store/update.js';
 import { howToConsent } from '../store/wording.js';
-import { topOwner, type ObjectScope } from './dependents.js';
+import { describeTopOwner, type ObjectScope } from './dependents.js';
+import { keepMarkOf } from './rules/keep-marks.js';
 
 /** Only the pod with this UID, and only if it has this resourceVersion, where one is given. */
 export async function setReapLabel(
@@ -40,6 +40,9 @@ export async function labelForReaping(
     if (consentIn(metadata.labels) === 'none' && !force) {
       return `pod ${name} is kept (${REAP_LABEL}=${metadata.labels?.[REAP_LABEL]}), and will not be reaped: --force relabels it`;
     }
+    const mark = force ? undefined : keepMarkOf(metadata);
+    if (mark && !givesConsent(inherited))
+      return `pod ${name} is marked "${mark}", and will not be reaped: --force labels it`;
     try {
       // The pod's label overrides the Namespace's, so it must not turn an eviction into a deletion.
       return await setReapLabel(
@@ -65,8 +68,6 @@ export async function whyReplaced(
 ): Promise<string | undefined> {
   const controller = metadata.ownerReferences?.find((owner) => owner.controller);
   if (!controller) return undefined;
-  const top = await topOwner(scope, controller).catch(
-    () => `${kindOf(controller)}/${controller.name}`,
-  );
-  return `pod ${metadata.name} belongs to ${top}, so if it is reaped it will only be replaced: use "kubectl lease heartbeat ${top}", or "create"`;
+  const { title, effect } = await describeTopOwner(scope, controller);
+  return `pod ${metadata.name} belongs to ${title}, so if it is reaped it will only be replaced: "kubectl lease heartbeat ${title}", or "create", would ${effect}`;
 }

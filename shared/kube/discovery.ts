@@ -19,6 +19,7 @@ interface DiscoveredGroup {
       readonly resource: string;
       readonly singularResource?: string;
       readonly shortNames?: readonly string[];
+      readonly categories?: readonly string[];
       readonly verbs?: readonly string[];
       readonly scope: 'Namespaced' | 'Cluster';
       readonly responseKind?: { readonly kind: string };
@@ -33,7 +34,10 @@ export interface DiscoveredType extends ResourceType {
   /** The plural and the singular. */
   readonly names: readonly (string | undefined)[];
   readonly shortNames: readonly string[];
+  readonly categories: readonly string[];
 }
+
+export class UnknownKind extends ApiError {}
 
 /** What may follow the first dot: the group, or the version and the group. */
 function qualifiersOf(group: string, version: string): string[] {
@@ -44,8 +48,17 @@ function candidatesIn({ metadata, versions = [] }: DiscoveredGroup): DiscoveredT
   const group = metadata?.name ?? '';
   return versions.flatMap(({ version, resources = [] }) =>
     resources.map(
-      ({ resource, singularResource, shortNames = [], verbs = [], scope, responseKind }) => ({
+      ({
+        resource,
+        singularResource,
+        shortNames = [],
+        verbs = [],
+        categories = [],
+        scope,
+        responseKind,
+      }) => ({
         verbs,
+        categories,
         apiVersion: group ? `${group}/${version}` : version,
         kind: responseKind?.kind ?? '',
         plural: resource,
@@ -80,8 +93,9 @@ async function readVersion(
     });
   const resources = (list.resources ?? [])
     .filter(({ name }) => !name.includes('/'))
-    .map(({ name, singularName, shortNames, verbs, namespaced, kind }) => ({
+    .map(({ name, singularName, shortNames, verbs, categories, namespaced, kind }) => ({
       verbs,
+      categories,
       resource: name,
       singularResource: singularName,
       shortNames,
@@ -164,7 +178,13 @@ export class Discovery {
   async find(text: string): Promise<DiscoveredType> {
     const type = await this.lookUp(text);
     if (type) return type;
-    throw new ApiError(404, `the server doesn't have a resource type ${quote(text)}`);
+    throw new UnknownKind(404, `the server doesn't have a resource type ${quote(text)}`);
+  }
+
+  /** As `find`, but a category such as `all` comes first, as in kubectl. */
+  async expand(text: string): Promise<DiscoveredType[]> {
+    const members = (await this.all()).filter(({ categories }) => categories.includes(text));
+    return members.length > 0 ? members : [await this.find(text)];
   }
 
   /** For a manifest or an owner reference, whose kind and group are exact. */
@@ -182,7 +202,7 @@ export class Discovery {
   async findExactly(object: Pick<KubeObject, 'apiVersion' | 'kind'>): Promise<DiscoveredType> {
     const type = await this.lookUpExactly(object);
     if (type) return type;
-    throw new ApiError(
+    throw new UnknownKind(
       404,
       `the server has no kind ${quote(object.kind ?? '')} in ${quote(object.apiVersion ?? '')}`,
     );

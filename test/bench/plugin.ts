@@ -1,6 +1,6 @@
 // npm run bench -- [PART]...: by default all of PARTS. docs/benchmarks.md describes the method.
 
-import { symlinkSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { join } from 'node:path';
 import { install } from '../../scripts/control-plane/installation.js';
@@ -10,6 +10,7 @@ import {
   enterSandbox,
   leases,
   makeLease,
+  makeObject,
   makePod,
   microTime,
   namespace,
@@ -35,6 +36,8 @@ const LARGE_RUNS = 5;
 const HAND_OVER_ROUNDS = 3;
 const ROUND_TRIP_MS = 40;
 const HEARTBEATS = 1000;
+const ADOPTED = 500;
+const ADOPTION_ROUNDS = 3;
 const STALL_MS = 12_000;
 
 const [load] = loadavg();
@@ -214,6 +217,42 @@ const PARTS = {
       'requests',
       1,
     );
+  },
+
+  async adopt() {
+    const secrets = Array.from({ length: ADOPTED }, (_, index) => ({
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: `s${index}`, labels: { app: 'web' } },
+    }));
+    await populate(ADOPTED, (index) => makeObject(secrets[index]));
+    const file = join(folder, 'secrets.json');
+    writeFileSync(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items: secrets }));
+    const link = await linked(ROUND_TRIP_MS);
+    const timeMs = async (program: string, args: string) => {
+      const startMs = performance.now();
+      const stdout = await succeed(startCommand(program, args, link).exited);
+      if (stdout.match(/^secret\//gm)?.length !== ADOPTED) throw new Error(`${args} missed some`);
+      return performance.now() - startMs;
+    };
+    await succeed(startCommand(BINARY, 'create env --ttl 1h').exited);
+    await succeed(startCommand('kubectl', 'api-resources', link).exited);
+    const peer = await timeMs('kubectl', 'label secrets -l app=web seen=true');
+    const times: Record<string, number[]> = { 'adopt -l': [], 'adopt -f': [], keep: [] };
+    for (let round = 0; round < ADOPTION_ROUNDS; round++) {
+      for (const [name, source] of Object.entries({
+        '-l': 'secrets -l app=web',
+        '-f': `-f ${file}`,
+      })) {
+        // Each round adopts what the one before has kept.
+        times[`adopt ${name}`].push(await timeMs(BINARY, `adopt env ${source} --force`));
+        times.keep.push(await timeMs(BINARY, 'keep env'));
+      }
+    }
+    for (const [name, ours] of Object.entries(times)) {
+      const work = `\`${name}\`, ${ADOPTED} objects across a ${ROUND_TRIP_MS} ms link`;
+      compare(`${work} (peer: \`kubectl label -l\`)`, median(ours), peer, 'ms', 0.15);
+    }
   },
 
   async large() {

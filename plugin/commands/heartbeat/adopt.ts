@@ -1,16 +1,6 @@
-import { repeated, toggle, type Values } from '../../../shared/flags/flag.js';
-import {
-  adoptObject,
-  checkAdoptable,
-  checkPlace,
-  dryRunAdoption,
-  inBatches,
-  objectScope,
-  resourceOf,
-  titleOf,
-  type Dependent,
-  type ObjectScope,
-} from '../../../shared/heartbeat/dependents.js';
+import { toggle, type Values } from '../../../shared/flags/flag.js';
+import { Adoption } from '../../../shared/heartbeat/adoption.js';
+import { objectScope, titleOf, type ObjectScope } from '../../../shared/heartbeat/dependents.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
 import {
   makeOwner,
@@ -20,172 +10,186 @@ import {
   readNamespace,
   readOwner,
 } from '../../../shared/heartbeat/owner-lease.js';
+import { otherOwnersOf } from '../../../shared/heartbeat/rules/adoption.js';
+import { isArmed, namespaceUidOf } from '../../../shared/heartbeat/rules/namespace.js';
 import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
-import { withMetadata, type KubeObject, type Metadata } from '../../../shared/kube/objects.js';
-import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { messageOf } from '../../../shared/kube/errors.js';
+import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
+import { LeaseError, Refusal } from '../../../shared/store/errors.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
-import { parseReference, parseTarget, type Reference } from '../../cli/target.js';
+import { parseNamespace, parseTarget } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
+import { checkAll, isUnadoptable, type Checked } from './adopt-checks.js';
+import { findCandidates, readSource, SOURCE_FLAGS, type Source } from './candidates.js';
 import { changeEach } from './changed-objects.js';
-import { MANIFEST_LIMIT, readManifests } from './manifests.js';
+import { MANIFEST_LIMIT } from './manifests.js';
 import { checkNotReplaced } from './variable.js';
 
 const FLAGS = {
-  filename: {
-    ...repeated('A manifest, a folder of them, or - for stdin; may be repeated', (paths) => paths),
-    short: 'f',
-  },
+  ...SOURCE_FLAGS,
   local: toggle('Change no object: print the manifests with the owner added'),
-  force: toggle('Adopt even an object that was kept'),
+  partial: toggle('Pass over what cannot be adopted, with a warning, and adopt the rest'),
+  force: toggle('Adopt even an object that was kept, or is marked never to be deleted'),
   'dry-run': WRITE_FLAGS['dry-run'],
   output: { ...WRITE_FLAGS.output, describe: 'Print the objects: json|yaml|name' },
 };
 
 type AdoptInvocation = Invocation<Values<typeof FLAGS>>;
 
-interface Candidate extends Dependent {
-  /** Undefined for KIND/NAME. */
-  readonly manifest?: KubeObject;
+function isOwned({ verdict: { kind } }: Checked): boolean {
+  return kind === 'adopt' || kind === 'adopted';
 }
 
-/** Returns the object as the cluster has it. With --local it need not be there yet. */
-async function check(
-  { flags }: AdoptInvocation,
-  scope: ObjectScope,
-  lease: Lease,
-  candidate: Candidate,
-): Promise<Dependent> {
-  const { type, manifest } = candidate;
-  const name = manifest ? (manifest.metadata.name as string | undefined) : candidate.metadata.name;
-  const resource = resourceOf(scope, type);
-  checkPlace(scope, candidate);
-  if (flags.local) {
-    await checkAdoptable(scope, candidate, lease, flags.force);
-    // `kubectl apply` would add the owner to an object that exists.
-    const live = name && (await resource.find(name).catch(unlessForbidden));
-    if (live) await checkAdoptable(scope, { type, metadata: live.metadata }, lease, flags.force);
-    return candidate;
-  }
-  if (!name) throw new InputError(`${titleOf(candidate)} has only a generateName: use --local`);
-  const object = { type, metadata: (await resource.get(name)).metadata };
-  await dryRunAdoption(scope, object, lease, flags.force);
-  return object;
-}
-
-function withOwner(manifest: KubeObject, lease: Lease): KubeObject {
+/** What is not adopted comes out as it came in. */
+function asPrinted(manifest: KubeObject, checked: Checked | undefined, lease: Lease): KubeObject {
   const { namespace } = lease.metadata;
-  return withMetadata(manifest, { namespace, ownerReferences: [referenceTo(lease)] });
+  if (checked?.verdict.kind === 'inside') return withMetadata(manifest, { namespace });
+  if (!checked || !isOwned(checked)) return manifest;
+  const { type, metadata } = checked.object;
+  const ownerReferences = [referenceTo(lease), ...otherOwnersOf(metadata, lease)];
+  return withMetadata(manifest, { ...(type.namespaced && { namespace }), ownerReferences });
 }
 
-async function candidatesOf(
-  scope: ObjectScope,
-  references: Reference[],
-  manifests: KubeObject[],
-): Promise<Candidate[]> {
-  const candidates: Candidate[] = [];
-  for (const { kind, name } of references) {
-    candidates.push({ type: await scope.discovery.find(kind), metadata: { name } });
-  }
-  for (const manifest of manifests) {
-    const { name, generateName, ownerReferences, ...rest } =
-      manifest.metadata as Partial<Metadata> & { generateName?: string };
-    const metadata = {
-      ...rest,
-      name: name ?? generateName ?? '',
-      ownerReferences: ownerReferences ?? [],
-    };
-    candidates.push({ type: await scope.discovery.findExactly(manifest), metadata, manifest });
-  }
-  return candidates;
+/** Warns of what is passed over, and reports what is refused. Returns the exit code. */
+function reportChecks(
+  { flags, streams }: AdoptInvocation,
+  outcomes: readonly PromiseSettledResult<Checked>[],
+): Promise<number> {
+  const said = new Set<unknown>();
+  return forEachReporting(outcomes, streams, (outcome) => {
+    if (outcome.status === 'fulfilled') {
+      if (outcome.value.verdict.warning) streams.warn(outcome.value.verdict.warning);
+    } else if (flags.partial && isUnadoptable(outcome.reason)) {
+      streams.warn(`passed over: ${messageOf(outcome.reason)}`);
+    } else if (!said.has(messageOf(outcome.reason))) {
+      said.add(messageOf(outcome.reason));
+      throw outcome.reason;
+    }
+    return Promise.resolve();
+  });
+}
+
+/** An object may be named twice. Those with only a generateName are all different. */
+function distinct(all: readonly (Checked | undefined)[]): Checked[] {
+  const entries = all
+    .filter((checked) => checked !== undefined)
+    .map(
+      (checked) =>
+        [checked.object.metadata.name ? titleOf(checked.object) : checked, checked] as const,
+    );
+  return [...new Map<unknown, Checked>(entries).values()];
+}
+
+function shownTitle({ object }: Checked): string {
+  return titleOf(object) + (object.metadata.name ? '' : (object.metadata.generateName ?? ''));
 }
 
 async function adoptAll(
   invocation: AdoptInvocation,
   scope: ObjectScope,
+  source: Source,
   found: Lease,
-  references: Reference[],
-  manifests: KubeObject[],
+  place: KubeObject,
 ): Promise<number> {
   const [{ flags, streams }, { client, namespace }] = [invocation, scope];
-  const place = await readNamespace(client, namespace);
-  const candidates = await candidatesOf(scope, references, manifests);
-  const checks = await inBatches(candidates, (candidate) =>
-    Promise.allSettled([check(invocation, scope, found, candidate)]),
-  );
-  const objects = new Map<string, Dependent>();
-  const exitCode = await forEachReporting(checks.flat(), streams, (outcome) => {
-    if (outcome.status === 'rejected') throw outcome.reason;
-    objects.set(titleOf(outcome.value), outcome.value);
-    return Promise.resolve();
-  });
+  const adoption = new Adoption(scope, found, flags.force);
+  const candidates = await findCandidates(scope, source);
+  const outcomes = await checkAll(scope, adoption, candidates, flags.local);
+  const exitCode = await reportChecks(invocation, outcomes);
   if (exitCode !== EXIT.ok) return exitCode;
 
-  const lease = await makeOwner(client, nameOf(found), ownershipIn(place, [...objects.keys()]));
-  const printed = manifests.map((manifest) => withOwner(manifest, lease));
-  if (flags.local && flags.output !== 'name')
-    streams.write(formatManifests(flags.output ?? 'yaml', printed));
-  else if (flags.local) for (const title of objects.keys()) streams.line(title);
-  else {
-    await changeEach(invocation, scope, [...objects.values()], 'adopted', (object) =>
-      adoptObject(scope, object, lease, flags.force),
+  const results = outcomes.map((one) => (one.status === 'fulfilled' ? one.value : undefined));
+  const taken = distinct(results).filter(({ verdict }) => verdict.kind !== 'marked');
+  const titles = taken.filter(isOwned).map(({ object }) => titleOf(object));
+  const ownership = titles.length > 0 ? ownershipIn(place, titles) : undefined;
+  const lease = await makeOwner(client, nameOf(found), ownership);
+  if (!flags.local) {
+    await changeEach(invocation, scope, taken, async (checked) =>
+      isOwned(checked)
+        ? { object: await adoption.adopt(checked.object), outcome: 'adopted' }
+        : { object: checked.object, outcome: 'unchanged' },
     );
+  } else if (flags.output === 'name') {
+    for (const checked of taken) streams.line(shownTitle(checked));
+  } else if ('manifests' in source) {
+    const printed = source.manifests.map((one, index) => asPrinted(one, results[index], lease));
+    streams.write(formatManifests(flags.output ?? 'yaml', printed));
   }
+
+  const what = taken.filter((one) => isOwned(one) && one.verdict.goes).map(shownTitle);
+  if (candidates.length === 0) streams.note('No objects match, so none was adopted.');
+  if (what.length === 0) return EXIT.ok;
+  if (isKind(lease, 'namespace')) what.unshift(`namespace/${namespace}`);
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
-  const namespaceLabels = place.metadata.labels ?? {};
-  await announceDeletion(invocation, client, {
-    namespace,
-    lease,
-    what: [...objects.keys()],
-  });
+  await announceDeletion(invocation, client, { namespace, lease, what });
   return EXIT.ok;
+}
+
+function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
+  const { name, uid, deletionTimestamp } = metadata;
+  if (deletionTimestamp) throw new LeaseError('LOST', `namespace ${name} is being deleted`);
+  if (isArmed(metadata) && (!lease || namespaceUidOf(lease) === uid)) return;
+  throw new Refusal(
+    `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}" gives it one`,
+  );
 }
 
 async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   const { args, flags, env } = invocation;
-  const target = parseTarget(args[0]);
+  const whole = parseNamespace(args[0]);
+  const target =
+    whole === undefined ? parseTarget(args[0]) : { name: NAMESPACE_LEASE, forPod: false };
   if (target.forPod)
     throw new InputError("a pod's Lease cannot own objects: give a NAME without pod/");
-  const references = args.slice(1).map(parseReference);
-  if (references.length > 0 === flags.filename.length > 0)
-    throw new InputError('give either KIND/NAME or -f');
-  if (flags.local && references.length > 0) throw new InputError('--local needs -f');
+  if (flags.local && args.length > 1) throw new InputError('--local needs -f or -k');
   if (flags.local && flags['dry-run']) {
     throw new InputError(
       '--local cannot be a dry run: what it prints is only safe once the Lease is labelled',
     );
   }
   namedServer(env);
-  const manifests = await readManifests(flags.filename);
-  if (references.length + manifests.length === 0)
-    throw new InputError('the manifests hold no objects');
+  const source = await readSource(invocation);
 
-  const scope = objectScope(openCluster(invocation));
-  const { client, namespace } = scope;
-  const found = await readOwner(client, { namespace, name: target.name });
-  checkNotReplaced(found, env);
-  return whileRenewing(client, found, () =>
-    adoptAll(invocation, scope, found, references, manifests),
+  const { client, namespace: usual } = openCluster(invocation);
+  const [namespace, isForNamespace] = [whole ?? usual, whole !== undefined];
+  const scope = objectScope({ client, namespace });
+  const owner = readOwner(client, { namespace, name: target.name, isForNamespace });
+  const [found, place] = await Promise.allSettled([owner, readNamespace(client, namespace)]);
+  if (isForNamespace && place.status === 'fulfilled')
+    checkArmed(place.value, found.status === 'fulfilled' ? found.value : undefined);
+  if (found.status === 'rejected') throw found.reason;
+  checkNotReplaced(found.value, env);
+  if (place.status === 'rejected') throw place.reason;
+  return whileRenewing(client, found.value, () =>
+    adoptAll(invocation, scope, source, found.value, place.value),
   );
 }
 
 export const adopt = defineCommand({
   name: 'adopt',
-  usage: 'NAME KIND/NAME...|-f FILE',
+  usage: 'NAME|namespace/NAME KIND/NAME...|KIND -l SELECTOR|-f FILE|-k DIR',
   summary: 'Have objects deleted when a heartbeat stops',
-  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has another owner. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
+  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has an owner that stays. It passes over what Helm, Argo CD, Flux or a like tool was told never to delete. namespace/NAME makes a Namespace that has a heartbeat the owner of cluster-scoped objects, but never of a CRD, a PersistentVolume, a Node or a Namespace. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
   examples: [
     ['Tie two objects to the heartbeat pr-42', 'kubectl lease adopt pr-42 deploy/web svc/web'],
     [
       'Create objects that are tied from the start',
       'kubectl lease adopt pr-42 -f env.yaml --local -o yaml | kubectl apply -f -',
+    ],
+    ["Tie a Helm release's own records", 'kubectl lease adopt pr-42 secret -l owner=helm,name=web'],
+    [
+      "Have a chart's ClusterRoles go with its Namespace",
+      'helm get manifest web -n pr-42 | kubectl lease adopt namespace/pr-42 -f - --partial',
     ],
   ],
   flags: FLAGS,

@@ -1,34 +1,47 @@
 import {
-  inBatches,
   resourceOf,
   titleOf,
   type Dependent,
   type ObjectScope,
 } from '../../../shared/heartbeat/dependents.js';
+import { inParallel } from '../../../shared/kube/parallel.js';
 import { formatManifests, shown, type Printing } from '../../output/objects.js';
 
-/** Prints a line for each object as it is changed, or else all of them at the end. */
-export async function changeEach(
+export interface Change {
+  readonly object: Dependent;
+  /** Such as `adopted`. */
+  readonly outcome: string;
+}
+
+/**
+ * Prints a line for each object as it is changed, in order, or else all of them at the end. `change`
+ * gives undefined for one that it has passed over.
+ */
+export async function changeEach<T>(
   { flags, streams }: Printing,
   scope: ObjectScope,
-  objects: readonly Dependent[],
-  outcome: string,
-  change: (object: Dependent) => Promise<Dependent>,
+  items: readonly T[],
+  change: (item: T) => Promise<Change | undefined>,
 ): Promise<void> {
   const { output } = flags;
-  const suffix = output ? '' : ` ${outcome}${flags['dry-run'] ? ' (server dry run)' : ''}`;
+  const { clock } = scope.client;
   const isWhole = output === 'json' || output === 'yaml';
-  const changed = await inBatches(objects, async (object) => {
-    const { type, metadata } = await change(object);
-    if (!isWhole) return void streams.line(titleOf(object) + suffix);
+  const dryRun = flags['dry-run'] ? ' (server dry run)' : '';
+  let printed: Promise<unknown> = Promise.resolve();
+  const print = (done: Change | undefined): void => {
+    if (done && !isWhole)
+      streams.line(titleOf(done.object) + (output ? '' : ` ${done.outcome}${dryRun}`));
+  };
+  const changes = await inParallel(clock, items, (item) => {
+    const changing = change(item);
+    printed = printed.then(() => changing.then(print, () => undefined));
+    return changing;
+  }).finally(() => printed);
+  if (!isWhole) return;
+  const objects = changes.flatMap((done) => done?.object ?? []);
+  const wholes = await inParallel(clock, objects, async ({ type, metadata }) => {
     const whole = await resourceOf(scope, { ...type, metadataOnly: false }).get(metadata.name);
     return shown({ ...whole, metadata });
   });
-  if (isWhole)
-    streams.write(
-      formatManifests(
-        output,
-        changed.filter((one) => one !== undefined),
-      ),
-    );
+  streams.write(formatManifests(output, wholes));
 }

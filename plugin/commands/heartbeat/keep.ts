@@ -1,16 +1,19 @@
 import {
   findDependents,
-  inBatches,
   objectScope,
   readObject,
+  readOwnerObject,
   titleOf,
+  type Dependent,
   type ObjectScope,
 } from '../../../shared/heartbeat/dependents.js';
-import { checkOwnersStay, keepObject } from '../../../shared/heartbeat/keeping.js';
+import { Keeping } from '../../../shared/heartbeat/keeping.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
 import { keepNamespace } from '../../../shared/heartbeat/namespace-arming.js';
-import { nameOf, stillExists } from '../../../shared/heartbeat/owner-lease.js';
 import { setReapLabel } from '../../../shared/heartbeat/pods.js';
+import { whyNeverAdopted } from '../../../shared/heartbeat/rules/adoption.js';
+import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
+import { kindOf } from '../../../shared/kube/discovery.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { whyRefused } from '../../../shared/lease/guards.js';
@@ -36,13 +39,32 @@ import { changeEach } from './changed-objects.js';
 
 type KeepInvocation = Invocation<Printing['flags']>;
 
+/** What follows the keeping of any objects. It throws if their namespace takes them all the same. */
+async function finish(
+  { streams }: KeepInvocation,
+  keeping: Keeping,
+  kept: readonly Dependent[],
+  what: string,
+): Promise<void> {
+  const pods = kept.filter(({ type }) => kindOf(type) === 'pod');
+  const [warnings] = await Promise.all([keeping.warningsOfServices(pods), keeping.updateRecords()]);
+  for (const warning of warnings) streams.warn(warning);
+  if (kept.some(({ type }) => type.namespaced)) await keeping.checkNamespaceStays(what);
+}
+
 async function keepOne(invocation: KeepInvocation, reference: Reference): Promise<number> {
   const scope = objectScope(openCluster(invocation));
+  const keeping = new Keeping(scope);
   const object = await readObject(scope, reference);
-  if (!object.type.namespaced)
-    throw new Refusal(`${titleOf(object)} is cluster-scoped, so no Lease owns it`);
-  await checkOwnersStay(scope, object);
-  await changeEach(invocation, scope, [object], 'kept', (one) => keepObject(scope, one));
+  const title = titleOf(object);
+  if (whyNeverAdopted(kindOf(object.type)))
+    throw new Refusal(`${title} is of a kind that no heartbeat ever owns`);
+  await keeping.checkOwnersStay(object);
+  await changeEach(invocation, scope, [object], async () => {
+    const kept = await keeping.keep(object);
+    await finish(invocation, keeping, [kept], title);
+    return { object: kept, outcome: 'kept' };
+  });
   return EXIT.ok;
 }
 
@@ -80,18 +102,20 @@ async function keepDependents(
   const faults = [...unread].map(
     ([kind, why]) => new Error(`no ${kind} was kept: ${why}`) as unknown,
   );
-  const kept = await inBatches(objects, (object) =>
-    keepObject(scope, object).catch((error: unknown) => void faults.push(error)),
-  );
-  await changeEach(
-    invocation,
-    scope,
-    kept.filter((one) => one !== undefined),
-    'kept',
-    (one) => Promise.resolve(one),
-  );
+  const keeping = new Keeping(scope);
+  const kept: Dependent[] = [];
+  const note = (error: unknown): undefined => void faults.push(error);
+  await changeEach(invocation, scope, objects, async (one) => {
+    const object = await keeping.keep(one).catch(note);
+    if (object) kept.push(object);
+    return object && { object, outcome: 'kept' };
+  });
+  const [current] = await Promise.all([
+    readOwnerObject(scope, referenceTo(lease)),
+    finish(invocation, keeping, kept, `what lease ${name} owned`).catch(note),
+  ]);
   // The search finds nothing that Kubernetes has already deleted.
-  if (!(await stillExists(scope.client, nameOf(lease)))) {
+  if (!current || current.metadata.deletionTimestamp) {
     faults.unshift(
       new Failure(
         EXIT.lost,
@@ -107,7 +131,9 @@ async function keepWhole(invocation: KeepInvocation, name: string): Promise<numb
   const scope = objectScope(openCluster(invocation));
   const type = await scope.discovery.findExactly({ apiVersion: 'v1', kind: 'Namespace' });
   const { metadata } = await keepNamespace(scope.client, name);
-  await changeEach(invocation, scope, [{ type, metadata }], 'kept', (one) => Promise.resolve(one));
+  await changeEach(invocation, scope, [{ object: { type, metadata }, outcome: 'kept' }], (one) =>
+    Promise.resolve(one),
+  );
   return EXIT.ok;
 }
 
@@ -116,7 +142,7 @@ export const keep = defineCommand({
   usage: 'NAME|KIND/NAME',
   summary: 'Save a pod, another object, or all that a Lease owns',
   details:
-    "It labels the object kubectl-lease.io/reap=false, which also overrides its Namespace, and takes it from the Lease that owns it. A pod's own Lease is deleted. For NAME it does this to every object that the Lease owns, and the heartbeat goes on. Once it has succeeded, no heartbeat's end deletes them. It exits 76 if it came too late.",
+    "It labels the object kubectl-lease.io/reap=false, which also overrides its Namespace, and takes it from the Lease or the armed Namespace that owns it. A pod's own Lease is deleted. For NAME it does this to every object that the Lease owns, and the heartbeat goes on. Once it has succeeded, no heartbeat's end deletes them. It exits 76 if it came too late.",
   examples: [
     ['Keep pod debug, whatever becomes of its heartbeat', 'kubectl lease keep pod/debug'],
     ['Keep a whole test environment, to look into a failure', 'kubectl lease keep pr-42'],
@@ -148,10 +174,10 @@ export const keep = defineCommand({
     });
     if (pod.metadata.deletionTimestamp)
       throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
-    if (pod.metadata.ownerReferences?.length) {
-      const object = await readObject(scope, { kind: 'pod', name });
-      await checkOwnersStay(scope, await keepObject(scope, object));
-    }
+    const keeping = new Keeping(scope);
+    const object = { type: await scope.discovery.find('pods'), metadata: pod.metadata };
+    if (pod.metadata.ownerReferences?.length)
+      await keeping.checkOwnersStay(await keeping.keep(object));
     const leases = client.leases(namespace);
     const lease = await withLease(leases, name, async (seen) => {
       if (!seen || !isKind(seen.lease, 'pod') || whyRefused(seen.lease, 'delete', flags.force))
@@ -159,6 +185,7 @@ export const keep = defineCommand({
       await leases.delete(seen.lease);
       return seen.lease;
     });
+    await finish(invocation, keeping, [object], `pod/${name}`);
     if (!flags.output) streams.line(`pod/${name} kept${client.dryRun ? ' (server dry run)' : ''}`);
     else if (lease) streams.write(formatOne(flags.output, lease));
     return EXIT.ok;

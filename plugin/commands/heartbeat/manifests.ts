@@ -5,18 +5,23 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { FAILSAFE_SCHEMA, Type, type Schema } from 'js-yaml';
 import { MIB } from '../../../shared/kube/config/config-files.js';
+import type { Environment } from '../../../shared/kube/config/connection.js';
 import {
   decode,
   kubectlSchema,
   MAX_FILE_BYTES,
   parseYaml,
 } from '../../../shared/kube/config/yaml.js';
-import { messageOf } from '../../../shared/kube/errors.js';
+import { codeOf, messageOf } from '../../../shared/kube/errors.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { yamlNumber } from '../../output/yaml-number.js';
 
 export const MANIFEST_LIMIT = `${MAX_FILE_BYTES / MIB} MiB`;
+const KUSTOMIZE_FAULTS: Readonly<Record<string, string>> = {
+  ENOENT: 'kubectl is not on PATH',
+  ERR_CHILD_PROCESS_STDIO_MAXBUFFER: `the manifests are over the limit of ${MANIFEST_LIMIT}`,
+};
 
 function scalar(
   tag: string,
@@ -134,14 +139,45 @@ export function parseManifests(bytes: Buffer, source: string): KubeObject[] {
   }
 }
 
-async function filesIn(path: string): Promise<string[]> {
+/** Like kubectl, follow no link to a folder but one that was named. */
+async function filesIn(path: string, recursive: boolean): Promise<string[]> {
   if (path === '-' || !(await stat(path)).isDirectory()) return [path];
-  const names = (await readdir(path)).filter((name) => /\.(json|ya?ml)$/.test(name));
-  return names.sort().map((name) => join(path, name));
+  const entries = await readdir(path, { withFileTypes: true });
+  const files: string[] = [];
+  for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const inner = join(path, entry.name);
+    if (entry.isDirectory()) files.push(...(recursive ? await filesIn(inner, true) : []));
+    else if (/\.(json|ya?ml)$/.test(entry.name)) files.push(inner);
+  }
+  return files;
+}
+
+/** kubectl builds it, so that it means just what it does to `kubectl apply -k`. */
+export async function readKustomization(folder: string, env: Environment): Promise<KubeObject[]> {
+  if (folder === '') throw new InputError('-k needs a folder');
+  const { execFile } = await import('node:child_process');
+  const options = { env, encoding: 'buffer', maxBuffer: MAX_FILE_BYTES } as const;
+  const built = await new Promise<Buffer>((resolve, reject) => {
+    execFile('kubectl', ['kustomize', '--', folder], options, (cause, stdout, stderr) => {
+      if (!cause) return resolve(stdout);
+      const why =
+        KUSTOMIZE_FAULTS[codeOf(cause) ?? ''] ??
+        (stderr
+          .toString()
+          .trim()
+          .replace(/^error: /, '') ||
+          cause.message);
+      reject(new InputError(`cannot build ${quote(folder)}: ${why}`, { cause }));
+    });
+  });
+  return parseManifests(built, `the build of ${quote(folder)}`);
 }
 
 /** Each path is a file, a folder, or `-` for stdin. */
-export async function readManifests(paths: readonly string[]): Promise<KubeObject[]> {
+export async function readManifests(
+  paths: readonly string[],
+  recursive = false,
+): Promise<KubeObject[]> {
   let total = 0;
   const read = async (file: string): Promise<KubeObject[]> => {
     const chunks: Buffer[] = [];
@@ -156,7 +192,7 @@ export async function readManifests(paths: readonly string[]): Promise<KubeObjec
   const objects: KubeObject[][] = [];
   for (const path of paths) {
     try {
-      for (const file of await filesIn(path)) objects.push(await read(file));
+      for (const file of await filesIn(path, recursive)) objects.push(await read(file));
     } catch (cause) {
       if (cause instanceof InputError) throw cause;
       throw new InputError(`cannot read ${quote(path)}: ${messageOf(cause)}`, { cause });

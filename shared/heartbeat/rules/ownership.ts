@@ -6,9 +6,11 @@ import {
   type KubeObject,
   type OwnerReference,
 } from '../../kube/objects.js';
-import { KINDS_ANNOTATION, OWNER_LABEL } from '../../lease/labels.js';
+import { isKind } from '../../lease/kind.js';
+import { DEPENDENTS_ANNOTATION, KINDS_ANNOTATION, OWNER_LABEL } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
-import { dependentNamesOf, describeDependents, withDependents } from './record.js';
+import { namespaceUidOf } from './namespace.js';
+import { withDependents } from './record.js';
 import { shielded } from './stamp.js';
 
 export { dependentNamesOf, describeDependents } from './record.js';
@@ -24,15 +26,36 @@ export function dependentKindsOf(lease: Lease): string[] {
   return lease.metadata.annotations?.[KINDS_ANNOTATION]?.split(',').filter(Boolean) ?? [];
 }
 
-export function owning(lease: Lease, { namespaceUid, titles }: Ownership): Lease {
-  const labelled = withLabels(shielded(lease, namespaceUid), { [OWNER_LABEL]: 'true' });
+function recorded(lease: Lease, titles: readonly string[]): Lease {
   const kinds = titles.map((title) => title.slice(0, title.indexOf('/')));
   const all = [...new Set([...dependentKindsOf(lease), ...kinds])].sort();
-  return withDependents(withAnnotation(labelled, KINDS_ANNOTATION, all.join(',')), titles);
+  return withDependents(withAnnotation(lease, KINDS_ANNOTATION, all.join(',')), titles);
 }
 
-export function referenceTo({ metadata: { name, uid = '' } }: Lease): OwnerReference {
-  return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', name, uid };
+/** Whether adopting these would add nothing to what the Lease says of its dependents. */
+export function isRecorded(lease: Lease, titles: readonly string[]): boolean {
+  const [before, after] = [lease, recorded(lease, titles)].map(
+    ({ metadata }) => metadata.annotations,
+  );
+  return [KINDS_ANNOTATION, DEPENDENTS_ANNOTATION].every((key) => before?.[key] === after?.[key]);
+}
+
+/** A Namespace's Lease only records the dependents: the Namespace is their owner. */
+export function owning(lease: Lease, { namespaceUid, titles }: Ownership): Lease {
+  if (isKind(lease, 'namespace')) return recorded(lease, titles);
+  return recorded(withLabels(shielded(lease, namespaceUid), { [OWNER_LABEL]: 'true' }), titles);
+}
+
+/** The owner that makes an object go when this Lease expires. */
+export function referenceTo(lease: Lease): OwnerReference {
+  const { name, namespace = '', uid = '' } = lease.metadata;
+  if (!isKind(lease, 'namespace'))
+    return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', name, uid };
+  return { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUidOf(lease) ?? '' };
+}
+
+export function isNamespaceType(type: Pick<KubeObject, 'apiVersion' | 'kind'>): boolean {
+  return type.kind === 'Namespace' && type.apiVersion === 'v1';
 }
 
 export function isLeaseType(type: Pick<KubeObject, 'apiVersion' | 'kind'>): boolean {

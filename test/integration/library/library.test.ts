@@ -45,7 +45,13 @@ describe('the library', () => {
     const failure = await failureOf(
       keepHeartbeat({ ...options(), ttlSeconds: 5 }, async ({ signal, ownerReference }) => {
         const refusal = await failureOf(ownerReference({ ...secret, kind: 'Namespace' }));
-        const reference = await ownerReference(secret);
+        const annotations = { 'helm.sh/resource-policy': 'keep' };
+        const marked = { ...secret, metadata: { name: 'b', annotations } };
+        expect((await failureOf(ownerReference(marked))).message).to.contain('resource-policy');
+        const [reference] = await Promise.all([
+          ownerReference(secret),
+          ownerReference(marked, { force: true }),
+        ]);
         const { metadata } = await leases().get('x');
         await succeed(lease('delete x --force'));
         await aborted(signal);
@@ -57,6 +63,7 @@ describe('the library', () => {
     expect(refusal.message).to.contain('cluster-scoped');
     expect(reference).to.include({ kind: 'Lease', name: 'x', uid: metadata.uid });
     expect(metadata.labels).to.include({ 'kubectl-lease.io/owns-objects': 'true' });
+    expect(metadata.annotations['kubectl-lease.io/dependents']).to.contain('"secret/a","secret/b"');
     expect(await leases().find('x')).to.equal(undefined);
   });
 

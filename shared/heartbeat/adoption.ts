@@ -1,0 +1,167 @@
+// Giving objects to a heartbeat: to its Lease, or to the Namespace that it keeps alive.
+
+import { kindOf } from '../kube/discovery.js';
+import type { KubeObject, Metadata, OwnerReference } from '../kube/objects.js';
+import { coalesced } from '../kube/parallel.js';
+import { REAP_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { Client } from '../store/client.js';
+import { LeaseError, Refusal } from '../store/errors.js';
+import {
+  changeOwners,
+  describeTopOwner,
+  isKept,
+  readOwnerObject,
+  readReferenced,
+  titleOf,
+  type Dependent,
+  type ObjectScope,
+} from './dependents.js';
+import {
+  decideAdoption,
+  otherOwnersOf,
+  whyOutOfReach,
+  type AdoptionDecision,
+  type AdoptionFacts,
+} from './rules/adoption.js';
+import { isNamespaceType, referenceTo } from './rules/ownership.js';
+
+export interface Verdict {
+  readonly kind: Exclude<AdoptionDecision['kind'], 'refuse'>;
+  /** Whether it is deleted when the heartbeat ends. */
+  readonly goes: boolean;
+  readonly warning?: string | undefined;
+}
+
+function factsOf({ type, metadata }: Dependent, declared?: Partial<Metadata>): AdoptionFacts {
+  return { kind: kindOf(type), namespaced: type.namespaced, metadata, declared };
+}
+
+function refusal(object: Dependent, why: string): Refusal {
+  return new Refusal(`${titleOf(object)} cannot be adopted: ${why}`);
+}
+
+/** Refuses what its kind or its namespace rules out, so that it need not be read. */
+export function checkPlace(scope: ObjectScope, object: Dependent, isForNamespace = false): void {
+  const why = whyOutOfReach(factsOf(object), scope.namespace, isForNamespace);
+  if (why) throw refusal(object, why);
+}
+
+/** One command's adoption of any number of objects by one heartbeat. */
+export class Adoption {
+  readonly owner: OwnerReference;
+  /** Whether the object with this UID goes with the heartbeat, once that has been asked or checked. */
+  readonly #fates = new Map<string | undefined, boolean>();
+  readonly #readOwner: () => Promise<KubeObject | undefined>;
+
+  constructor(
+    private readonly scope: ObjectScope,
+    private readonly lease: Lease,
+    /** Adopt even what was kept, or is marked never to be deleted. */
+    private readonly force: boolean,
+  ) {
+    this.owner = referenceTo(lease);
+    this.#fates.set(this.owner.uid, true);
+    this.#readOwner = coalesced(() => readOwnerObject(scope, this.owner));
+  }
+
+  /** Its verdict depends on those of other objects, so check it after them. */
+  hasOtherOwners({ metadata }: Dependent): boolean {
+    return otherOwnersOf(metadata, this.lease).length > 0;
+  }
+
+  /** Throws a Refusal if it cannot be adopted. `declared` is from its manifest. */
+  async judge(object: Dependent, declared?: Partial<Metadata>): Promise<Verdict> {
+    const decision = decideAdoption(factsOf(object, declared), this.lease, this.force);
+    const title = titleOf(object);
+    if (decision.kind === 'refuse') throw refusal(object, decision.why);
+    const { kind } = decision;
+    const mark = 'mark' in decision ? decision.mark : undefined;
+    if (kind === 'marked') {
+      const warning = `${title} is marked "${mark}", so it is not adopted, and stays: --force adopts it`;
+      return { kind, goes: false, warning };
+    }
+    const stayer = kind === 'inside' ? undefined : await this.#ownerThatStays(object, []);
+    if (stayer && kind === 'dependent') {
+      const top = await describeTopOwner(this.scope, stayer);
+      throw refusal(object, `it belongs to ${top.title}. Naming that instead would ${top.effect}`);
+    }
+    if (stayer) {
+      const warning = `${title} also belongs to ${kindOf(stayer)}/${stayer.name}, so it stays for as long as that does`;
+      return { kind, goes: false, warning };
+    }
+    const saver = kind === 'inside' ? `namespace/${this.scope.namespace}` : title;
+    const warning =
+      mark &&
+      `${title} is marked "${mark}", but goes with ${this.#title} all the same: "kubectl lease keep ${saver}" saves it`;
+    return { kind, goes: true, warning };
+  }
+
+  /** Has the API server check the change too, so that a role or a policy refuses before any is made. */
+  async check(object: Dependent, declared?: Partial<Metadata>): Promise<Verdict> {
+    const verdict = await this.judge(object, declared);
+    const client = new Client(this.scope.client.transport, true);
+    if (verdict.kind === 'adopt') await this.#attach({ ...this.scope, client }, object);
+    return verdict;
+  }
+
+  /** The object is going to be adopted, so what it owns goes too. */
+  expect({ metadata: { uid } }: Dependent): void {
+    if (uid) this.#fates.set(uid, true);
+  }
+
+  /** The Lease must already be an owner, and list this kind. */
+  adopt(object: Dependent): Promise<Dependent> {
+    return this.#attach(this.scope, object);
+  }
+
+  get #title(): string {
+    return `${this.owner.kind.toLowerCase()} ${this.owner.name}`;
+  }
+
+  async #attach(scope: ObjectScope, object: Dependent): Promise<Dependent> {
+    const changed = await changeOwners(scope, object, async (current) => {
+      const { kind, warning } = await this.judge(current);
+      if (kind === 'adopted') return undefined;
+      if (kind !== 'adopt') throw new Refusal(warning ?? `${titleOf(object)} has a new owner`);
+      // Given an owner that is gone, the object would be deleted at once.
+      if (!scope.client.dryRun && !(await this.#stands())) {
+        const gone = `${this.#title} is gone, or was replaced`;
+        throw new LeaseError('LOST', `${gone}, so ${titleOf(object)} was not adopted`);
+      }
+      const ownerReferences = [this.owner, ...otherOwnersOf(current.metadata, this.lease)];
+      return { ownerReferences, labels: isKept(current) ? { [REAP_LABEL]: null } : undefined };
+    });
+    if (!changed) throw new LeaseError('LOST', `${titleOf(object)} is gone, or was replaced`);
+    if (changed.metadata.ownerReferences?.some(({ uid }) => uid === this.owner.uid)) return changed;
+    throw refusal(object, 'the cluster drops the owner reference, as an admission policy can');
+  }
+
+  async #stands(): Promise<boolean> {
+    const owner = await this.#readOwner();
+    return owner !== undefined && !owner.metadata.deletionTimestamp;
+  }
+
+  /** `line` has the UIDs of those that led here: objects that own each other keep each other. */
+  async #ownerThatStays(
+    { metadata }: Dependent,
+    line: readonly string[],
+  ): Promise<OwnerReference | undefined> {
+    for (const reference of metadata.ownerReferences ?? []) {
+      const { uid } = reference;
+      if (line.includes(uid)) return reference;
+      if (!this.#fates.has(uid)) {
+        const owner = await readReferenced(this.scope, reference);
+        this.#fates.set(uid, owner !== undefined && (await this.#goes(owner, [...line, uid])));
+      }
+      if (!this.#fates.get(uid)) return reference;
+    }
+    return undefined;
+  }
+
+  async #goes(owner: Dependent, line: readonly string[]): Promise<boolean> {
+    if (owner.type.namespaced && isNamespaceType(this.owner)) return true;
+    const isOwned = Boolean(owner.metadata.ownerReferences?.length);
+    return isOwned && !(await this.#ownerThatStays(owner, line));
+  }
+}

@@ -1,0 +1,30 @@
+// The marks with which people tell a deployment tool never to delete an object. None of those tools
+// is asked when Kubernetes deletes a dependent, so we must not make a marked object one.
+
+import type { Metadata } from '../../kube/objects.js';
+
+const GO_TRUE = /^(1|t|true)$/i;
+
+/** Each pattern is for one entry of a list with commas between. */
+const MARKS: Readonly<Record<string, RegExp>> = {
+  'helm.sh/resource-policy': /^keep$/i,
+  'argocd.argoproj.io/sync-options': /^(Prune|Delete)=(false|confirm)$/,
+  'kustomize.toolkit.fluxcd.io/prune': /^disabled$/i,
+  'kapp.k14s.io/delete-strategy': /^orphan$/,
+  // These two are of cli-utils, which kpt and Config Sync are built on.
+  'cli-utils.sigs.k8s.io/on-remove': /^keep$/,
+  'client.lifecycle.config.k8s.io/deletion': /^detach$/,
+  'werf.io/resource-policy': /^(keep|skip-delete)$/,
+  'kluctl.io/skip-delete': GO_TRUE,
+  'resources.gardener.cloud/keep-object': GO_TRUE,
+};
+
+/** Such as `helm.sh/resource-policy: keep`. Flux takes its mark as a label too. */
+export function keepMarkOf({ annotations, labels }: Partial<Metadata>): string | undefined {
+  for (const [key, pattern] of Object.entries(MARKS)) {
+    const entries = [annotations?.[key], labels?.[key]].join().split(',');
+    const entry = entries.map((text) => text.trim()).find((text) => pattern.test(text));
+    if (entry) return `${key}: ${entry}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,121 @@
+import { expect } from 'chai';
+import { loadAll } from 'js-yaml';
+import { dependentNamesOf } from '../../../shared/heartbeat/rules/ownership.js';
+import { NAMESPACE_LEASE, OWNER_LABEL } from '../../../shared/lease/labels.js';
+import {
+  admin,
+  afterTest,
+  cluster,
+  namespace,
+  startLease,
+  startProxy,
+  until,
+  useNamespace,
+} from '../../support/index.js';
+import { manifest, ownersOf as ownersAs, stream } from './environments.js';
+import { exits } from './scenery.js';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const apiVersion = `${RBAC}/v1`;
+const CI = '--context admin --as adopter';
+
+const name = () => `${namespace()}-pr`;
+const role = (suffix: string, metadata?: object) =>
+  manifest('ClusterRole', `${name()}-${suffix}`, { apiVersion }, metadata);
+const title = (suffix: string) => `clusterrole.${RBAC}/${name()}-${suffix}`;
+const ownersOf = (suffix: string) => ownersAs(`${title(suffix)} --context admin`);
+const ownLease = () => admin().leases(name()).get(NAMESPACE_LEASE);
+const adopt = (code: number, args: string, options?: object) =>
+  exits(code, `adopt namespace/${name()} ${args} ${CI}`, options);
+
+async function apply(...objects: object[]) {
+  await cluster().kubectl(['apply', '-f', '-'], stream(...objects));
+  afterTest(() =>
+    cluster().kubectl(
+      ['delete', '--ignore-not-found', '--wait=false', '-f', '-'],
+      stream(...objects),
+    ),
+  );
+}
+
+describe('a Namespace as an owner', () => {
+  useNamespace();
+  before('give the CI account its rights', async () => {
+    const resources = ['namespaces', 'leases', 'rolebindings', 'clusterroles', 'secrets'];
+    const verbs = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete'];
+    const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: 'adopter' };
+    const subjects = [{ apiGroup: RBAC, kind: 'User', name: 'adopter' }];
+    const objects = [
+      manifest('ClusterRole', 'adopter', {
+        apiVersion,
+        rules: [{ apiGroups: ['*'], resources, verbs }],
+      }),
+      manifest('ClusterRoleBinding', 'adopter', { apiVersion, roleRef, subjects }),
+    ];
+    await cluster().kubectl(['apply', '-f', '-'], stream(...objects));
+    await until(() => cluster().allows('adopter', { verb: 'patch', resource: 'namespaces' }));
+  });
+  beforeEach(() => exits(0, `create namespace/${name()} --ttl 1h ${CI}`));
+
+  it('takes its cluster-scoped objects with it, but for one that was kept', async () => {
+    const inside = manifest('Secret', 'inside', {}, { namespace: name() });
+    await apply(role('a'), role('b'), inside);
+    const { stdout } = await adopt(0, '-f -', { input: stream(role('a'), role('b'), inside) });
+    expect(stdout).to.equal(
+      `${title('a')} adopted\n${title('b')} adopted\nsecret/inside unchanged\n`,
+    );
+    const input = stream(role('new'), manifest('Secret', 'new'));
+    const printed = loadAll((await adopt(0, '-f - --local', { input })).stdout) as { metadata }[];
+    expect(printed.map(({ metadata }) => Object.keys(metadata))).to.eql([
+      ['name', 'ownerReferences'],
+      ['name', 'namespace'],
+    ]);
+    await apply(...printed);
+
+    await exits(0, `keep ${title('b')} ${CI}`);
+    const lease = await ownLease();
+    expect(dependentNamesOf(lease)).to.eql([title('a'), title('new')]);
+    expect(lease.metadata.labels).not.to.have.property(OWNER_LABEL);
+    const { stdout: said, stderr } = await exits(1, `keep secret/inside -n ${name()} ${CI}`);
+    expect(said).to.equal('');
+    expect(stderr).to.contain(`"kubectl lease keep namespace/${name()}"`);
+
+    await exits(0, `heartbeat namespace/${name()} --rm ${CI} -- true`);
+    const roles = admin().resource(
+      { apiVersion, kind: 'ClusterRole', plural: 'clusterroles' },
+      undefined,
+    );
+    for (const gone of ['a', 'new'])
+      await until(async () => !(await roles.find(`${name()}-${gone}`)));
+    expect(await ownersOf('b')).to.eql([]);
+  });
+
+  it('adopts nothing unless it is armed, and never what holds more than itself', async () => {
+    const annotations = { 'meta.helm.sh/release-namespace': 'production' };
+    await apply(role('a'), role('shared', { annotations }));
+    const others = `crd/x pv/x ns/default node/x clusterrole/view ${title('shared')}`;
+    const { stderr } = await adopt(1, `${title('a')} ${others}`);
+    expect(stderr.match(/cannot be adopted/g)).to.have.length(6);
+    await exits(1, `adopt ${NAMESPACE_LEASE} ${title('a')} -n ${name()} ${CI}`);
+    await exits(0, `keep namespace/${name()} ${CI}`);
+    for (const which of [name(), namespace()]) {
+      const refusal = await exits(1, `adopt namespace/${which} ${title('a')} ${CI}`);
+      expect(refusal.stderr).to.contain('has no heartbeat');
+    }
+    expect(await ownersOf('a')).to.eql([]);
+  });
+
+  it('adopts nothing once it has begun to go', async () => {
+    await apply(role('a'));
+    const proxy = await startProxy({ user: 'admin' });
+    const gate = proxy.holdReply(({ method }) => method === 'PUT');
+    const adopting = startLease(`adopt namespace/${name()} ${title('a')} --as adopter`, proxy);
+    await until(() => gate.caught[0]?.status);
+    await admin()
+      .namespaces()
+      .delete(await admin().namespaces().get(name()));
+    gate.release();
+    expect((await adopting.exited).code).to.equal(76);
+    expect(await ownersOf('a')).to.eql([]);
+  });
+});
