@@ -1,5 +1,6 @@
 // Owner references for objects that a program is about to create.
 
+import { Discovery } from '../kube/discovery.js';
 import type { Metadata, OwnerReference } from '../kube/objects.js';
 import { coalesced } from '../kube/parallel.js';
 import { isKind } from '../lease/kind.js';
@@ -42,7 +43,10 @@ export function ownerReferences(
   return async (manifest, { force = false } = {}) => {
     if (!manifest.apiVersion || !manifest.kind)
       throw new InputError('the object needs its apiVersion and kind');
-    const type = await scope.discovery.findExactly(manifest);
+    // The program may have installed the kind since the last call.
+    const type =
+      (await scope.discovery.lookUpExactly(manifest)) ??
+      (await new Discovery(client).findExactly(manifest));
     const object = {
       type,
       metadata: { ...manifest.metadata, name: manifest.metadata?.name ?? '' },

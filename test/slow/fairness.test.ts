@@ -1,9 +1,15 @@
 import { request } from 'node:https';
 import { expect } from 'chai';
+import { inParallel } from '../../shared/kube/parallel.js';
 import { REAP_LABEL } from '../../shared/lease/labels.js';
+import { systemClock } from '../../shared/time/clock.js';
 import { manifest, stream } from '../integration/plugin/environments.js';
 import {
+  admin,
   afterTest,
+  events,
+  lease,
+  succeed,
   cluster,
   leases,
   makePod,
@@ -21,14 +27,14 @@ const FULL_MS = 4000;
 /** Far more than the level's one share gives it. */
 const UPLOADS = 20;
 
-/** A small priority level that queues nothing, for alice and bob in the test's namespace alone. */
-async function shareSmallLevel() {
+/** A small priority level, for alice and bob in the test's namespace alone. */
+async function shareSmallLevel(limitResponse: object) {
   const [name, apiVersion] = [namespace(), 'flowcontrol.apiserver.k8s.io/v1'];
   const limited = {
     nominalConcurrencyShares: 1,
     lendablePercent: 0,
     borrowingLimitPercent: 0,
-    limitResponse: { type: 'Reject' },
+    limitResponse,
   };
   const rule = {
     subjects: ['alice', 'bob'].map((user) => ({ kind: 'User', user: { name: user } })),
@@ -77,7 +83,7 @@ describe('real Priority and Fairness', () => {
 
   it('costs no lock and no pod when a level is full for 4 s and says Retry-After: 32', async function () {
     this.timeout(240_000);
-    await shareSmallLevel();
+    await shareSmallLevel({ type: 'Reject' });
     // An overload raises the level's Retry-After, which stays after it is over.
     const endOverload = fillLevel();
     await until(async () => (await retryAfter()) === '32', { intervalMs: 50, timeoutMs: 55_000 });
@@ -124,5 +130,26 @@ describe('real Priority and Fairness', () => {
     for (const count of counts) expect(count).to.be.within(1, 10);
     now.lock.kill('SIGTERM');
     expect((await now.lock.exited).code).to.equal(143);
+  });
+
+  it("lets a heartbeat's renewals through one short queue with 500 adoptions, and 500 keeps", async function () {
+    this.timeout(240_000);
+    const secrets = admin().secrets(namespace());
+    const labels = { app: 'web' };
+    const names = Array.from({ length: 500 }, (_, index) => `s${index}`);
+    await inParallel(systemClock, names, (name) => secrets.save({ metadata: { name, labels } }));
+    await shareSmallLevel({
+      type: 'Queue',
+      queuing: { queues: 1, handSize: 1, queueLengthLimit: 100 },
+    });
+    const heartbeat = startLease('heartbeat env --ttl 10s --interval 500ms -v');
+    await heartbeat.waitFor('Renewing');
+    for (const args of ['adopt env secret -l app=web', 'keep env'])
+      expect((await succeed(lease(args))).match(/^secret/gm)).to.have.length(500);
+    const tookMs = [...heartbeat.stderr.matchAll(/^PUT .* in (\d+) ms/gm)].map(([, ms]) => +ms);
+    console.log(`      The slowest of ${tookMs.length} renewals took ${Math.max(...tookMs)} ms`);
+    expect(heartbeat.stderr).not.to.match(/ 429 in |cannot renew/);
+    expect((await events()).filter(({ reason }) => reason.startsWith('Reap'))).to.eql([]);
+    expect((await secrets.list({})).items).to.have.length(500);
   });
 });

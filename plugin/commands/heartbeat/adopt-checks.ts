@@ -9,7 +9,7 @@ import {
 } from '../../../shared/heartbeat/dependents.js';
 import { isNamespaceType } from '../../../shared/heartbeat/rules/ownership.js';
 import { UnknownKind } from '../../../shared/kube/discovery.js';
-import { hasStatus } from '../../../shared/kube/errors.js';
+import { ConfigError, hasStatus, NetworkError } from '../../../shared/kube/errors.js';
 import { inParallel } from '../../../shared/kube/parallel.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { Refusal } from '../../../shared/store/errors.js';
@@ -92,6 +92,8 @@ export async function checkAll(
       const value = await work;
       if (value) outcomes[index] = { status: 'fulfilled', value };
     } catch (reason) {
+      // The rest would each wait as long for the same answer.
+      if (reason instanceof NetworkError || reason instanceof ConfigError) throw reason;
       outcomes[index] = { status: 'rejected', reason };
     }
   };

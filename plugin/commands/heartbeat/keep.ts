@@ -15,6 +15,8 @@ import { whyNeverAdopted } from '../../../shared/heartbeat/rules/adoption.js';
 import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { kindOf } from '../../../shared/kube/discovery.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
+import type { Metadata } from '../../../shared/kube/objects.js';
+import type { ResourceType } from '../../../shared/kube/resource.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { whyRefused } from '../../../shared/lease/guards.js';
 import { isKind } from '../../../shared/lease/kind.js';
@@ -43,13 +45,14 @@ type KeepInvocation = Invocation<Printing['flags']>;
 async function finish(
   { streams }: KeepInvocation,
   keeping: Keeping,
-  kept: readonly Dependent[],
-  what: string,
+  kept: readonly { readonly type: ResourceType; readonly metadata: Metadata }[],
+  /** Undefined for a cluster-scoped object. */
+  what: string | undefined,
 ): Promise<void> {
   const pods = kept.filter(({ type }) => kindOf(type) === 'pod');
   const [warnings] = await Promise.all([keeping.warningsOfServices(pods), keeping.updateRecords()]);
   for (const warning of warnings) streams.warn(warning);
-  if (kept.some(({ type }) => type.namespaced)) await keeping.checkNamespaceStays(what);
+  if (what && kept.length > 0) await keeping.checkNamespaceStays(what);
 }
 
 async function keepOne(invocation: KeepInvocation, reference: Reference): Promise<number> {
@@ -62,7 +65,7 @@ async function keepOne(invocation: KeepInvocation, reference: Reference): Promis
   await keeping.checkOwnersStay(object);
   await changeEach(invocation, scope, [object], async () => {
     const kept = await keeping.keep(object);
-    await finish(invocation, keeping, [kept], title);
+    await finish(invocation, keeping, [kept], object.type.namespaced ? title : undefined);
     return { object: kept, outcome: 'kept' };
   });
   return EXIT.ok;
@@ -175,9 +178,10 @@ export const keep = defineCommand({
     if (pod.metadata.deletionTimestamp)
       throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
     const keeping = new Keeping(scope);
-    const object = { type: await scope.discovery.find('pods'), metadata: pod.metadata };
-    if (pod.metadata.ownerReferences?.length)
+    if (pod.metadata.ownerReferences?.length) {
+      const object = { type: await scope.discovery.find('pods'), metadata: pod.metadata };
       await keeping.checkOwnersStay(await keeping.keep(object));
+    }
     const leases = client.leases(namespace);
     const lease = await withLease(leases, name, async (seen) => {
       if (!seen || !isKind(seen.lease, 'pod') || whyRefused(seen.lease, 'delete', flags.force))
@@ -185,7 +189,7 @@ export const keep = defineCommand({
       await leases.delete(seen.lease);
       return seen.lease;
     });
-    await finish(invocation, keeping, [object], `pod/${name}`);
+    await finish(invocation, keeping, [{ ...pod, type: pods.type }], `pod/${name}`);
     if (!flags.output) streams.line(`pod/${name} kept${client.dryRun ? ' (server dry run)' : ''}`);
     else if (lease) streams.write(formatOne(flags.output, lease));
     return EXIT.ok;
