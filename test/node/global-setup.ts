@@ -6,7 +6,7 @@ import { Daemon } from '../../scripts/control-plane/daemon.js';
 import { untilStamping } from '../../scripts/control-plane/installation.js';
 import { apiServerFlags, layOut } from '../../scripts/control-plane/layout.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
-import { findTools } from '../../scripts/control-plane/tools.js';
+import { findHelm, findTools } from '../../scripts/control-plane/tools.js';
 import { apply, untilRolledOut } from './deployment.js';
 import { API_ADDRESS, SERVICE_RANGE } from './names.js';
 
@@ -17,7 +17,7 @@ export async function mochaGlobalSetup() {
   if (!home) throw new Error('run these tests with `npm run test:node`');
   const { path } = scratchDirectory('cluster');
   const address = { server: `https://${API_ADDRESS}`, etcdUrl: 'http://127.0.0.1:2379' };
-  const cluster = await layOut(path, await findTools(), address);
+  const cluster = await layOut(path, { ...(await findTools()), ...(await findHelm()) }, address);
   process.env.KUBECTL_LEASE_TEST_PLANE = path;
   const start = (name: string, ...args: string[]) => {
     daemons.push(new Daemon(join(cluster.tools, name), args, cluster.file(`${name}.log`)));

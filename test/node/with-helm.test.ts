@@ -105,6 +105,10 @@ describe('the Helm chart, in a namespace that is not its own', function () {
   });
 
   it('installs as the docs say', async () => {
-    await succeed(startScript(recipe('install-server'), { cwd: projectPath() }).exited);
+    const { stdout, stderr } = await startScript(recipe('install-server'), { cwd: projectPath() })
+      .exited;
+    expect(stdout, stderr).to.contain('STATUS: deployed').and.match(/^OK +/m);
+    // The leader and the API server may each need a moment more.
+    await doctor();
   });
 });
