@@ -5,7 +5,7 @@ import { messageOf } from '../shared/kube/errors.js';
 import { ControlPlane } from './control-plane/control-plane.js';
 import { install } from './control-plane/installation.js';
 import { findTools } from './control-plane/tools.js';
-import { showDependents, showHeartbeat, showLock } from './demo/scenes.js';
+import { showDependents, showHeartbeat, showLock, showNamespace } from './demo/scenes.js';
 import { Stage } from './demo/stage.js';
 
 const USAGE = 'usage: npm start [-- --stay]';
@@ -46,6 +46,7 @@ async function demo(staying: boolean): Promise<void> {
     const stage = new Stage(plane, say);
     await showHeartbeat(stage);
     await showDependents(stage);
+    await showNamespace(stage);
     await showLock(stage);
     if (staying) await stay(plane);
     say('\nDone. To keep the control plane and try it yourself: npm start -- --stay');

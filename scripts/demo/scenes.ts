@@ -1,3 +1,5 @@
+import { isArmed } from '../../shared/heartbeat/rules/namespace.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
 import { sleep, until } from '../control-plane/until.js';
 import type { Stage } from './stage.js';
 
@@ -54,9 +56,9 @@ export async function showDependents(stage: Stage): Promise<void> {
   stage.comment('Anything can go with its client: here, a Deployment and its Service.');
   await stage.run('kubectl create deployment shop --image=nginx');
   await stage.run('kubectl expose deployment shop --port=80');
-  const heartbeat = stage.start(`kubectl lease heartbeat pr-42 --ttl ${TTL_SECONDS}s`);
-  await until(() => leases.find('pr-42'), { what: 'the first heartbeat' });
-  await stage.run('kubectl lease adopt pr-42 deploy/shop svc/shop');
+  const heartbeat = stage.start(`kubectl lease heartbeat shop --ttl ${TTL_SECONDS}s`);
+  await until(() => leases.find('shop'), { what: 'the first heartbeat' });
+  await stage.run('kubectl lease adopt shop deploy/shop svc/shop');
 
   stage.comment('This client dies by SIGKILL too.');
   heartbeat.kill();
@@ -69,6 +71,35 @@ export async function showDependents(stage: Stage): Promise<void> {
     },
   );
   await stage.run('kubectl get deployments,services,pods -l app=shop');
+}
+
+export async function showNamespace(stage: Stage): Promise<void> {
+  const find = (): Promise<KubeObject | undefined> =>
+    stage.cluster.client.namespaces().find('pr-42');
+
+  stage.comment('So can a whole Namespace. The server has no standing right to delete one.');
+  const heartbeat = stage.start(`kubectl lease heartbeat namespace/pr-42 --ttl ${TTL_SECONDS}s`);
+  await until(
+    async () => {
+      const found = await find();
+      return found && isArmed(found.metadata);
+    },
+    { what: 'the Namespace to be armed' },
+  );
+  await stage.run('kubectl create deployment preview --image=nginx --namespace pr-42');
+  await stage.run('kubectl lease reaper status -A');
+
+  stage.comment('The client dies by SIGKILL.');
+  heartbeat.kill();
+  await heartbeat.finished;
+  await until(async () => !(await find()), {
+    what: 'the Namespace to be deleted',
+    timeoutMs: 60_000,
+  });
+  await stage.run('kubectl get namespaces');
+  await stage.run(
+    'kubectl get events --field-selector involvedObject.kind=Namespace -o custom-columns=REASON:.reason,MESSAGE:.message',
+  );
 }
 
 export async function showLock(stage: Stage): Promise<void> {

@@ -29,7 +29,7 @@ function startDemo(...args) {
 describe('npm start', function () {
   this.timeout(240_000);
 
-  it('shows a pod stamped, kept and reaped, then a lock; stays until Ctrl-C; leaves nothing', async () => {
+  it('shows a pod stamped, kept and reaped, then a Namespace and a lock; stays until Ctrl-C; leaves nothing', async () => {
     const { demo, processes, expectNothingLeft } = startDemo('--stay');
     const [exports] = await demo.waitFor(/export KUBECONFIG.*\n.*export PATH.*\n/, 200_000);
     expect(demo.stdout)
@@ -38,6 +38,9 @@ describe('npm start', function () {
       .and.match(/^web +Live /m)
       .and.match(/No resources found[^]*Reaped/)
       .and.match(/^deployment.apps\/shop adopted[^]*No resources found/m)
+      .and.match(
+        /heartbeat namespace\/pr-42[^]*get namespaces\n(?:(?!pr-42).*\n)+?\$ kubectl get events.*\n.*\nReaped /,
+      )
       .and.match(
         /^first starts[^]*^first ends[^]*^second starts[^]*^second ends[^]*^deploy +Free/m,
       );
