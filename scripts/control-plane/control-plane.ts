@@ -13,7 +13,7 @@ import { freePort, LOOPBACK } from './ports.js';
 import { findTools, type Tools } from './tools.js';
 
 const CONTROLLERS =
-  'garbagecollector,serviceaccount,namespace,clusterrole-aggregation,deployment,replicaset,statefulset,job,disruption';
+  'garbagecollector,serviceaccount,namespace,clusterrole-aggregation,deployment,replicaset,statefulset,job,disruption,pvc-protection';
 
 const run = (program: string, args: readonly string[]): Promise<unknown> =>
   promisify(execFile)(program, args, { env: isolatedEnvironment() });
