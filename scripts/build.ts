@@ -44,7 +44,10 @@ function emitTypes(): void {
   for (const path of PUBLIC_MODULES) {
     const name = flattened(path);
     const source = readFileSync(projectPath(`shared/${path}.ts`), 'utf8');
-    const { outputText } = ts.transpileDeclaration(source, { fileName: `${name}.ts` });
+    const { outputText } = ts.transpileDeclaration(source, {
+      fileName: `${name}.ts`,
+      compilerOptions: { stripInternal: true },
+    });
     replaceFile(
       `types/${name}.d.ts`,
       outputText.replace(/(?<=')\.\.\/([\w/-]+)/g, (_, other: string) => `./${flattened(other)}`),

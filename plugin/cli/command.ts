@@ -3,6 +3,7 @@
 import type { Flags, Values } from '../../shared/flags/flag.js';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
+import { nearest } from '../../shared/text/nearest.js';
 import type { Streams } from '../output/streams.js';
 import { GLOBAL_FLAGS } from './global-flags.js';
 
@@ -26,6 +27,8 @@ export interface Command<F extends Flags = Flags> {
   /** The heading that help lists it under. */
   readonly group?: string;
   readonly aliases?: readonly string[];
+  /** Words that are no command, and that someone who wants this one might try. */
+  readonly suggestFor?: readonly string[];
   /** The arguments, as help shows them. */
   readonly usage: string;
   readonly summary: string;
@@ -62,6 +65,19 @@ interface Resolved {
   readonly matches: Command[];
 }
 
+function suggestionsFor(commands: readonly Command[], typed: string): string[] {
+  const spellings = ({ name, aliases = [], suggestFor = [] }: Command): string[] => [
+    // A sub-verb may be typed without its verb, and a verb without its sub-verb.
+    ...new Set([name, ...name.split(' ')]),
+    ...aliases,
+    ...suggestFor,
+  ];
+  const near = nearest(typed, commands.flatMap(spellings));
+  return commands
+    .filter((command) => spellings(command).some((word) => near.includes(word)))
+    .map(({ name }) => name);
+}
+
 /** Finds the command that the words name, after `help` if they begin with that. */
 export function resolve(commands: readonly Command[], typed: readonly string[]): Resolved {
   const words = typed.slice(typed[0] === 'help' ? 1 : 0);
@@ -72,7 +88,9 @@ export function resolve(commands: readonly Command[], typed: readonly string[]):
   if (length === undefined) {
     const isVerb = commands.some(({ name }) => name.startsWith(`${words[0]} `));
     const unknown = words.slice(0, isVerb ? 2 : 1).join(' ');
-    throw new InputError(`unknown command ${quote(unknown)}: see "kubectl lease --help"`);
+    const near = suggestionsFor(commands, unknown).map((name) => `"kubectl lease ${name}"`);
+    const hint = near.length > 0 ? `did you mean ${near.join(' or ')}? Or ` : '';
+    throw new InputError(`unknown command ${quote(unknown)}: ${hint}see "kubectl lease --help"`);
   }
   const command = words.length < length ? undefined : matches[0];
   return { command, args: words.slice(length), matches };

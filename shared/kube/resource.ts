@@ -198,7 +198,18 @@ export class Resource<T extends KubeObject> {
   }
 
   async #object(request: Request): Promise<T> {
-    const object = await this.client.json<T | null>({ ...request, accept: this.accept() });
+    const object = await this.client
+      .json<T | null>({ ...request, accept: this.accept() })
+      .catch((error: unknown) => {
+        // The wrong namespace is the usual cause, and the server's words leave it out.
+        if (
+          this.namespace &&
+          hasStatus(error, 404) &&
+          (error.kind ?? 'namespaces') !== 'namespaces'
+        )
+          error.message += ` in namespace ${this.namespace}`;
+        throw error;
+      });
     if (!object?.metadata) throw this.client.notKubernetes(`sent no ${this.type.kind}`);
     return object;
   }

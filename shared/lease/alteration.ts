@@ -1,5 +1,6 @@
 // An admission policy or a webhook may change a write on its way in. Others go by what was stored.
 
+import { formatSeconds } from '../text/duration.js';
 import { quote } from '../text/input-error.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import { isKind } from './kind.js';
@@ -43,7 +44,7 @@ export function alterationOf(
     got.leaseDurationSeconds,
   ];
   if (storedSeconds < Math.min(ttlSeconds, minTtlSeconds))
-    return `with a ttl of ${storedSeconds}s, not ${ttlSeconds}s`;
+    return `with a ttl of ${formatSeconds(storedSeconds)}, not ${formatSeconds(ttlSeconds)}`;
   for (const [field, keys] of NEEDED_MARKS) {
     const [before = {}, after = {}] = [sent.metadata[field], stored.metadata[field]];
     const lost = keys.find((key) => key in before && after[key] !== before[key]);

@@ -7,6 +7,12 @@ import { checkTtlSeconds } from '../text/duration.js';
 import { checkLabels, checkText } from '../text/names.js';
 import { withConnection } from './connecting.js';
 import type { Heartbeat, HeartbeatOptions } from './types.js';
+import { LEASE_OPTIONS, warnOfUnknownOptions, type OptionNames } from './options.js';
+
+const HEARTBEAT_OPTIONS: OptionNames<HeartbeatOptions> = {
+  ...LEASE_OPTIONS,
+  ...{ pod: true, ttlSeconds: true, holder: true, labels: true },
+};
 
 /**
  * Creates or renews the Lease, keeps renewing it while `work` runs, and returns what `work`
@@ -16,6 +22,7 @@ export function keepHeartbeat<T>(
   options: HeartbeatOptions,
   work: (heartbeat: Heartbeat) => Promise<T> | T,
 ): Promise<T> {
+  warnOfUnknownOptions('keepHeartbeat', options, HEARTBEAT_OPTIONS);
   return withConnection(options, async ({ client, namespace, onError }) => {
     const { name, pod = false, holder, ttlSeconds, labels = {}, signal } = options;
     const plan = await planHeartbeat(client, {

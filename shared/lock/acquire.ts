@@ -16,7 +16,7 @@ import { LeaseError, Refusal } from '../store/errors.js';
 import { checkIntact } from '../store/intact.js';
 import { confirmServerTime } from '../store/server-time.js';
 import { describeWaiting, holderFields } from '../store/wording.js';
-import { formatWait } from '../text/duration.js';
+import { formatSeconds, formatWait } from '../text/duration.js';
 import { childController } from '../time/signals.js';
 import { LockCache } from './cache.js';
 import { enclosingHoldOf } from './enclosing.js';
@@ -31,6 +31,7 @@ import {
   type LockRequest,
 } from './request.js';
 import { claimed, renewedByStep, type Step } from './rules/hold.js';
+import { withoutSuccess } from './rules/once.js';
 import { everHadSlots, slotName, slotsOf } from './rules/slots.js';
 import { queueOf } from './rules/tickets.js';
 import { decideTurn, rivalsOf, type Contender, type Turn, type Waiting } from './rules/turn.js';
@@ -207,7 +208,8 @@ class Acquirer {
     const hold = step
       ? renewedByStep(host, step, clock.wallMs())
       : claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
-    const next = withLabels(request.mark?.(hold) ?? hold, request.labels ?? {});
+    const begun = request.again ? withoutSuccess(hold, request.once) : hold;
+    const next = withLabels(request.mark?.(begun) ?? begun, request.labels ?? {});
     const reentered = Boolean(
       step ?? (current && isSameAcquisition(current, next) && this.#written.length === 0),
     );
@@ -253,7 +255,7 @@ class Acquirer {
     if (tookMs <= (this.options.freshMs ?? Infinity)) return taken;
     if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
     throw new TooSlow(
-      `the API server is too slow to keep lock ${name} with a ttl of ${spec.ttlSeconds}s: a write took ${Math.round(tookMs)} ms`,
+      `the API server is too slow to keep lock ${name} with a ttl of ${formatSeconds(spec.ttlSeconds)}: a write took ${formatSeconds(tookMs / 1000)}`,
     );
   }
 

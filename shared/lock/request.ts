@@ -26,6 +26,8 @@ export interface LockRequest extends Claim {
   readonly maxSkewMs?: number | undefined;
   /** The work is not needed once it has succeeded with this value. */
   readonly once?: string | undefined;
+  /** It is needed all the same. Its success is forgotten as it starts, and recorded anew at its end. */
+  readonly again?: boolean | undefined;
   /** The holds that this process runs under. They outlast it, so it must never wait for one. */
   readonly enclosing?: readonly EnclosingHold[] | undefined;
   /** Run as a step of an enclosing hold, or of one in the name `holder`, if that has the lock. */
@@ -44,8 +46,8 @@ export function checkMayUse(lease: Lease, { name, key, force, renewsOnly }: Lock
   );
 }
 
-export function hasSucceeded({ once }: LockRequest, slots: readonly Lease[]): boolean {
-  return once !== undefined && slots.some((lease) => successesOf(lease).includes(once));
+export function hasSucceeded({ once, again }: LockRequest, slots: readonly Lease[]): boolean {
+  return once !== undefined && !again && slots.some((lease) => successesOf(lease).includes(once));
 }
 
 /** The slot whose hold the request would run under as a step, if there is one. */
@@ -107,7 +109,12 @@ export function checkSlots(lock: string, slots: number): number {
 }
 
 /** Holders of different slots would not wait for each other's success. */
-export function checkOnce(value: string | undefined, slots = 1): string | undefined {
+export function checkOnce(
+  value: string | undefined,
+  { slots = 1, again }: Pick<LockRequest, 'slots' | 'again'> = {},
+): string | undefined {
+  if (value === undefined && again)
+    throw new InputError('"again" needs a value of "once" to run again');
   if (value === undefined) return undefined;
   if (slots > 1) throw new InputError('a lock with more than one slot cannot run something once');
   return checkText('value to run once', value);

@@ -42,6 +42,7 @@ const ATTEMPTS: Record<LeaseAction, string> = {
   remove: 'be removed',
 };
 
+/** @internal */
 export function checkAllowed(lease: Lease, action: LeaseAction, force?: boolean): void {
   const why = whyRefused(lease, action, force);
   if (why) throw new Refusal(`lease ${keyOf(lease)} cannot ${ATTEMPTS[action]}: ${why}`);

@@ -14,6 +14,7 @@ import type { Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { escapeText } from '../text/escape.js';
 import { quote } from '../text/input-error.js';
+import { listSome } from '../text/listing.js';
 import type { Now } from '../time/now.js';
 import type { LeaseError } from './errors.js';
 
@@ -38,7 +39,7 @@ export function describeHolding(seen: ObservedLease, now: Now): string {
 /** `waiting` is undefined if nobody was seen in the way, and yet the time ran out. */
 export function describeWaiting(lock: string, waiting: Waiting | undefined, now: Now): string {
   if (!waiting) return `lock ${lock} could not be written`;
-  const { blocker, ahead } = waiting;
+  const { blocker, others, ahead } = waiting;
   if (!blocker) {
     const stuck = ahead.find(({ observation }) => observation.durationMs > RUN_TTL_SECONDS * 1000);
     const advice =
@@ -46,10 +47,12 @@ export function describeWaiting(lock: string, waiting: Waiting | undefined, now:
       `: the ticket ${stuck.lease.metadata.name} was edited, and ${describeExpiry(statusOf(stuck, now).remainingMs)}. "kubectl lease delete --force" removes it`;
     return `lock ${lock} is next for ${ahead.length} earlier waiter(s)${advice ?? ''}`;
   }
+  const holders = listSome(others.map(({ lease }) => quote(holderOf(lease))));
+  const rest = holders && `; its other slots are held by ${holders}`;
   const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
-  if (statusOf(blocker, now).state === 'Live') return holding;
+  if (statusOf(blocker, now).state === 'Live') return holding + rest;
   const waitMs = msUntilAvailable(blocker, now);
-  return `${holding}; proving that takes a wait of ${formatWait(waitMs)}`;
+  return `${holding}; proving that takes a wait of ${formatWait(waitMs)}${rest}`;
 }
 
 export function howToConsent(namespace: string, pod: string): string {

@@ -10,21 +10,27 @@ const UNIT_MS: Readonly<Record<string, number>> = {
 /** leaseDurationSeconds is an int32. */
 const MAX_SECONDS = 2 ** 31 - 1;
 const MAX_TEXT_LENGTH = 40;
+const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+
+function sumOfParts(parts: Iterable<RegExpMatchArray>): number {
+  return [...parts].reduce(
+    (sum, [, count, unit]) => sum + Number(count) * (UNIT_MS[unit ?? ''] ?? NaN),
+    0,
+  );
+}
 
 /** Reads `90s`, `1h30m`, `1.5h` or `2d`. A bare number is seconds, as in `--request-timeout`. */
 export function parseDurationMs(text: string): number {
   const withUnit = /^\d+(\.\d+)?$/.test(text) ? `${text}s` : text;
-  const parts =
-    text.length > MAX_TEXT_LENGTH ? [] : [...withUnit.matchAll(/(\d+(?:\.\d+)?)(ms|s|m|h|d)/g)];
+  const parts = text.length > MAX_TEXT_LENGTH ? [] : [...withUnit.matchAll(PART)];
   if (parts.length === 0 || parts.map(([part]) => part).join('') !== withUnit) {
-    throw new InputError(`${quote(text)} is not a duration: write it like 30s, 5m or 1h30m`);
+    throw new InputError(`${quote(text)} is not a duration: write it like 30s, 5m, 1h30m or 7d`);
   }
-  const totalMs = parts.reduce(
-    (sum, [, count, unit]) => sum + Number(count) * (UNIT_MS[unit ?? ''] ?? NaN),
-    0,
-  );
+  const totalMs = sumOfParts(parts);
   if (totalMs > MAX_SECONDS * 1000) {
-    throw new InputError(`${quote(text)} is longer than the limit of ${MAX_SECONDS}s`);
+    throw new InputError(
+      `${quote(text)} is longer than the limit of ${formatSeconds(MAX_SECONDS)}`,
+    );
   }
   return Math.round(totalMs);
 }
@@ -57,4 +63,12 @@ export function formatDuration(ms: number): string {
 /** Rounds up, so that time that is still to pass does not read as 0s. */
 export function formatWait(ms: number): string {
   return formatDuration(ms + 999);
+}
+
+/** For a duration that was set, and not measured: as `formatDuration`, with nothing left off. */
+export function formatSeconds(seconds: number): string {
+  if (seconds < 120) return `${Math.round(seconds * 1000) / 1000}s`;
+  const most = formatDuration(seconds * 1000);
+  const rest = Math.floor(seconds) - sumOfParts(most.matchAll(PART)) / 1000;
+  return rest > 0 ? most + formatSeconds(rest) : most;
 }

@@ -41,6 +41,10 @@ export abstract class Clock {
 class SystemClock extends Clock {
   random = Math.random;
 
+  constructor(private readonly keepsProcessAlive: boolean) {
+    super();
+  }
+
   monotonicMs(): number {
     return Number(process.hrtime.bigint()) / 1e6;
   }
@@ -57,10 +61,13 @@ class SystemClock extends Clock {
         leftMs > MAX_TIMER_MS
           ? setTimeout(arm, MAX_TIMER_MS, leftMs - MAX_TIMER_MS)
           : setTimeout(action, Math.max(0, Math.ceil(leftMs)));
+      if (!this.keepsProcessAlive) timer.unref();
     };
     arm(delayMs);
     return () => clearTimeout(timer);
   }
 }
 
-export const systemClock: Clock = new SystemClock();
+export const systemClock: Clock = new SystemClock(true);
+/** The same time, with timers that let the process end. */
+export const backgroundClock: Clock = new SystemClock(false);

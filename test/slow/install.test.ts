@@ -17,11 +17,12 @@ import {
 } from '../support/index.js';
 
 const DEPENDENT = `
-import { electLeader, keepHeartbeat, withLock } from 'kubectl-lease';
+import { acquireLock, electLeader, keepHeartbeat, withLock } from 'kubectl-lease';
 
 const answer: number = await withLock({ name: 'x' }, async () => 42);
 // @ts-expect-error The result has the type that the function returns.
 const wrong: string = await withLock({ name: 'x' }, async () => 42);
+await (await acquireLock({ name: 'x' }))[Symbol.asyncDispose]();
 console.log(answer, wrong, typeof electLeader, typeof keepHeartbeat);
 `;
 

@@ -8,6 +8,7 @@ import { collect } from '../../../shared/store/collect.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
+import { breakAdvice } from '../../cli/advice.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { key, maxSkew, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -18,6 +19,7 @@ import { warnIfDoomed } from '../../reaping/announce.js';
 
 export const deleteLease = defineCommand({
   name: 'delete',
+  suggestFor: ['rm', 'remove'],
   usage: 'NAME...',
   summary: 'Delete Leases that are free or expired',
   details:
@@ -53,7 +55,7 @@ export const deleteLease = defineCommand({
         const doubt = statusOf(seen, now).state === 'Expired' ? ', but that is not yet proven' : '';
         throw new Failure(
           EXIT.busy,
-          `lease ${target.name} is ${describeHolding(seen, now)}${doubt}: deleting it needs --force`,
+          `lease ${target.name} is ${describeHolding(seen, now)}${doubt}: deleting it needs --force${breakAdvice(invocation, seen.lease)}`,
         );
       });
       if (found) {

@@ -6,6 +6,7 @@ import { messageOf } from '../../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
 import type { Client } from '../../../shared/store/client.js';
+import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -28,7 +29,7 @@ async function checkInterval(
   const ttlSeconds = spec.ttlSeconds ?? (stored && storedTtlSeconds(stored)) ?? DEFAULT_TTL_SECONDS;
   if (intervalMs >= MIN_INTERVAL_MS && intervalMs < ttlSeconds * 1000) return;
   throw new InputError(
-    `--interval must be at least ${MIN_INTERVAL_MS}ms, and less than the ttl (${ttlSeconds}s)`,
+    `--interval must be at least ${formatSeconds(MIN_INTERVAL_MS / 1000)}, and less than the ttl (${formatSeconds(ttlSeconds)})`,
   );
 }
 

@@ -13,6 +13,7 @@ import { messageOf } from '../../../shared/kube/errors.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { Client } from '../../../shared/store/client.js';
+import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
@@ -97,8 +98,8 @@ export function warnIfTtlDiffers(
   if (wanted === undefined || stored === undefined || stored === wanted) return;
   streams.warn(
     stored > wanted
-      ? `the ttl stays ${stored}s, since others may count on it: --force shortens it`
-      : `going by a ttl of ${stored}s, which the cluster stored in place of ${wanted}s`,
+      ? `the ttl stays ${formatSeconds(stored)}, since others may count on it: --force shortens it`
+      : `going by a ttl of ${formatSeconds(stored)}, which the cluster stored in place of ${formatSeconds(wanted)}`,
   );
 }
 

@@ -9,6 +9,7 @@ import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
+import { getOrAdvise } from '../../cli/advice.js';
 import type { Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
@@ -51,7 +52,7 @@ async function readLease(
   const [target, cluster] = await openTarget(invocation, key);
   const { client, namespace } = cluster;
   const leases = client.leases(namespace);
-  const found = await (target.forPod ? leases.find(target.name) : leases.get(target.name));
+  const found = await (target.forPod ? leases.find(target.name) : getOrAdvise(leases, target.name));
   if (found) return [checkTarget(target, found), cluster];
   const pod = await client.pods(namespace).get(target.name).catch(unlessForbidden);
   const doom = pod && (await describeDoom(client, invocation.env, pod));

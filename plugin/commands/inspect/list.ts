@@ -1,13 +1,14 @@
 import { keyOf } from '../../../shared/kube/objects.js';
+import type { Selection } from '../../../shared/kube/resource.js';
 import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, statusOf } from '../../../shared/lease/state.js';
 import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
-import type { Selection } from '../../../shared/kube/resource.js';
 import type { Client, Leases } from '../../../shared/store/client.js';
 import { settleClocks } from '../../../shared/store/server-time.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import type { Now } from '../../../shared/time/now.js';
+import { getOrAdvise } from '../../cli/advice.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
@@ -57,7 +58,7 @@ async function printOnce(listing: Listing): Promise<number> {
   };
   const exitCode = await forEachReporting(targets, streams, async (target) => {
     const { name } = target;
-    const lease = await (flags['ignore-not-found'] ? leases.find(name) : leases.get(name));
+    const lease = await (flags['ignore-not-found'] ? leases.find(name) : getOrAdvise(leases, name));
     if (lease) await add([checkTarget(target, lease)]);
   });
   if (targets.length === 0) {

@@ -44,10 +44,15 @@ const FLAGS = {
 
 type WaitInvocation = Invocation<Values<typeof FLAGS>>;
 
-function situation(target: Target | undefined, leases: readonly ObservedLease[], now: Now): string {
+function situation(
+  namespace: string,
+  target: Target | undefined,
+  leases: readonly ObservedLease[],
+  now: Now,
+): string {
   if (!target) return `${liveAmong(leases, now).length} of ${leases.length} Leases are live`;
   const seen = liveAmong(leases, now)[0] ?? leases[0];
-  if (!seen) return `lease ${target.name} does not exist`;
+  if (!seen) return `lease ${target.name} does not exist in namespace ${namespace}`;
   return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
 }
 
@@ -107,12 +112,15 @@ async function untilMet(
     if (!isWatching) void cache.run(wait.signal);
     [isWatching, existed] = [true, leases.length > 0];
     const holders = leases.map(({ lease }) => holderOf(lease)).join();
-    noteWait(`Waiting: ${situation(target, leases, now)}.`, target ? holders : undefined);
+    noteWait(
+      `Waiting: ${situation(namespace, target, leases, now)}.`,
+      target ? holders : undefined,
+    );
     return Math.min(metInMs, RESYNC_MS);
   });
   if (met) return met;
   const why = hasRead
-    ? situation(target, cache.values(), client.now())
+    ? situation(namespace, target, cache.values(), client.now())
     : 'the API server gave no answer';
   throw new Failure(EXIT.busy, waitMs > 0 ? `timed out: ${why}` : why);
 }
@@ -145,7 +153,7 @@ export const wait = defineCommand({
     const leases = await untilMet(invocation, cluster, target);
     const met = target
       ? qualifiedName(target.name)
-      : `${situation(target, leases, cluster.client.now())}:`;
+      : `${situation(cluster.namespace, target, leases, cluster.client.now())}:`;
     streams.line(`${met} condition met`);
     return EXIT.ok;
   },

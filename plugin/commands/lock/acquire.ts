@@ -1,9 +1,18 @@
-import { durationMs, toggle, ttlSeconds } from '../../../shared/flags/flag.js';
+import {
+  choice,
+  durationMs,
+  toggle,
+  ttlSeconds,
+  value,
+  wholeNumber,
+} from '../../../shared/flags/flag.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { enclosingHolds } from '../../../shared/lock/enclosing.js';
 import { releaseLock } from '../../../shared/lock/release.js';
+import { checkSlots } from '../../../shared/lock/request.js';
 import type { HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
+import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -27,14 +36,19 @@ async function giveBack(client: Client, held: HeldLock, streams: Streams): Promi
 
 export const acquire = defineCommand({
   name: 'acquire',
+  suggestFor: ['lock'],
   usage: 'NAME',
   summary: 'Take a lock, and print its fencing token',
   details:
-    'The lock is yours until its ttl runs out, or until "release". Nothing stops your work when it runs out: "run" does that. It exits 75 if another holds the lock. Acquiring again succeeds only for a holder that was named by a flag or by KUBECTL_LEASE_HOLDER.',
+    'The lock is yours until its ttl runs out, or until "release". Nothing stops your work when it runs out: "run" does that. It exits 75 if another holds the lock. Acquiring again succeeds only for a holder that was named by a flag or by KUBECTL_LEASE_HOLDER. With --slots the holder must be named: "renew", "release" and "run --reentrant" find its slot by that name.',
   examples: [
     [
       'Hold a lock across the steps of a CI job',
       'kubectl lease acquire deploy --holder "$RUN_ID" --ttl 30m --wait',
+    ],
+    [
+      'Hold one of three test databases, and print which: 0, 1 or 2',
+      'kubectl lease acquire db --slots 3 --holder "$RUN_ID" --wait -o slot',
     ],
     [
       'Freeze changes for two hours, once the running deploy has ended',
@@ -43,6 +57,7 @@ export const acquire = defineCommand({
   ],
   flags: {
     ttl: ttlSeconds('How long it lasts unless renewed (default 60s)', 1),
+    slots: value('Let this many hold it at once (default 1)', wholeNumber),
     key,
     ...HOLDER_FLAGS,
     reason,
@@ -53,17 +68,31 @@ export const acquire = defineCommand({
     force,
     'max-skew': maxSkew,
     ...WRITE_FLAGS,
+    output: choice(
+      'Print the Lease, or the number of its slot',
+      ['json', 'yaml', 'name', 'slot'],
+      'o',
+    ),
   },
   arity: [1, 1],
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
     const name = parseLockName(args[0], flags.key);
+    const slots = checkSlots(name, flags.slots ?? 1);
+    if (slots > 1 && flags.next)
+      throw new InputError('--next takes every slot: give it or --slots, not both');
     const cluster = openCluster(invocation);
     const holder = await resolveHolder(invocation, cluster);
+    // Scripts that share user@host would release each other's slots.
+    if (slots > 1 && !holder.explicit)
+      throw new InputError(
+        '--slots needs a holder of its own: give --holder, or set KUBECTL_LEASE_HOLDER',
+      );
     const request = {
       namespace: cluster.namespace,
       name,
+      slots,
       key: flags.key,
       labels: flags.label,
       next: flags.next,
@@ -84,10 +113,14 @@ export const acquire = defineCommand({
     const held = await takeLock(cluster.client, request, { streams, interruption, waitMs });
     try {
       await held.leftQueue;
-      if (flags.output || flags['dry-run']) printResult(invocation, held.lease, 'acquired');
+      const { output } = flags;
+      if (output !== 'slot' && (output || flags['dry-run']))
+        printResult({ streams, flags: { ...flags, output } }, held.lease, 'acquired');
       else {
-        streams.note(`${qualifiedName(name)} acquired`);
-        streams.line(held.token);
+        const which = slots > 1 ? `: slot ${held.slot} of 0 to ${slots - 1}` : '';
+        const dry = flags['dry-run'] ? ' (server dry run)' : '';
+        streams.note(`${qualifiedName(held.lease.metadata.name)} acquired${which}${dry}`);
+        streams.line(output ? String(held.slot) : held.token);
       }
       await streams.flush(interruption.signal);
       if (!interruption.signal.aborted) return EXIT.ok;

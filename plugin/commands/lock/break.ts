@@ -22,6 +22,7 @@ import { checkAllowed } from '../../../shared/store/errors.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { formatWait } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
+import { keyAdvice } from '../../cli/advice.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -60,7 +61,11 @@ function breakSlot(
   const leases = client.leases(namespace);
   let victim: Lease | undefined;
   return withLease(leases, name, async (seen) => {
-    if (!seen) throw new ApiError(404, `lease ${name} does not exist in namespace ${namespace}`);
+    if (!seen)
+      throw new ApiError(
+        404,
+        `lease ${name} does not exist in namespace ${namespace}${await keyAdvice(leases, name)}`,
+      );
     const { lease } = seen;
     checkAllowed(lease, 'free', true);
     if (isFree(lease) || (isBroken(lease) && !flags.now)) return { lease, victim };
@@ -156,6 +161,7 @@ async function runBreak(invocation: BreakInvocation): Promise<number> {
 
 export const breakLock = defineCommand({
   name: 'break',
+  suggestFor: ['unlock', 'steal'],
   usage: 'NAME',
   summary: 'Take a lock from its holder, safely',
   details:

@@ -1,77 +1,99 @@
+import type { Values } from '../../../shared/flags/flag.js';
 import { isUnknownOutcome } from '../../../shared/kube/errors.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
+import { furtherSlotOf } from '../../../shared/lock/own-slots.js';
 import { saveEnding } from '../../../shared/lock/release.js';
 import { givenUp } from '../../../shared/lock/rules/hold.js';
 import { isStopping } from '../../../shared/lock/rules/placeholders.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
+import { Leases } from '../../../shared/store/client.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
+import { formatSeconds } from '../../../shared/text/duration.js';
 import { quote } from '../../../shared/text/input-error.js';
+import { breakAdvice } from '../../cli/advice.js';
 import { openCluster } from '../../cli/cluster.js';
-import { defineCommand } from '../../cli/command.js';
+import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
 import { resolveHolder } from './holder.js';
 
+const FLAGS = { key, ...HOLDER_FLAGS, force, ...WRITE_FLAGS };
+
+type ReleaseInvocation = Invocation<Values<typeof FLAGS>>;
+
+function reportRelease(invocation: ReleaseInvocation, lease: Lease): void {
+  printResult(invocation, lease, 'released');
+  if (!isStopping(lease)) return;
+  const longest = formatSeconds(longestStepSeconds(lease));
+  invocation.streams.note(
+    `${lease.metadata.name} is free once the steps that run under it have stopped, in ${longest} at most.`,
+  );
+}
+
+/** `isFirst`: it is the lock's own Lease, so the holder may have a further slot in its place. */
+function releaseSlot(
+  invocation: ReleaseInvocation,
+  leases: Leases,
+  name: string,
+  holder: string,
+  isFirst = true,
+): Promise<void> {
+  const { flags, streams } = invocation;
+  const { client, namespace } = leases;
+  let wrote = false;
+  return withLease(leases, name, async (seen) => {
+    const isOurs = seen !== undefined && holderOf(seen.lease) === holder;
+    if (isFirst && !isOurs && !wrote) {
+      const own = await furtherSlotOf(holder, leases, name, seen?.lease);
+      if (own) return releaseSlot(invocation, leases, own.lease.metadata.name, holder, false);
+    }
+    if (!seen)
+      return streams.note(
+        `lease ${name} does not exist in namespace ${namespace}: nothing to release`,
+      );
+    checkAllowed(seen.lease, 'free', true);
+    if (isStopping(seen.lease, holder)) return reportRelease(invocation, seen.lease);
+    // After a write that got no reply, another holder means that ours went through.
+    if (isFree(seen.lease) || (wrote && !isOurs))
+      return printResult(invocation, seen.lease, wrote ? 'released' : 'is already free');
+    if (!isOurs) {
+      throw new Failure(
+        EXIT.busy,
+        `lock ${name} is ${describeHolding(seen, client.now())}; you are ${quote(holder)}${breakAdvice(invocation, seen.lease)}`,
+      );
+    }
+    checkAllowed(seen.lease, 'free', flags.force);
+    const next = givenUp(seen.lease, { how: 'released' }, client.now().wallMs);
+    const lease = await saveEnding(leases, next).catch((error: unknown) => {
+      wrote ||= isUnknownOutcome(error);
+      throw error;
+    });
+    reportRelease(invocation, lease);
+  });
+}
+
 export const release = defineCommand({
   name: 'release',
+  suggestFor: ['unlock'],
   usage: 'NAME',
   summary: 'Give up a lock that you hold',
   details:
     'Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. A "run --reentrant" that still runs under the hold is stopped before the lock passes on. In a clean-up step, name the holder: all of one user\'s scripts on one host share the default one, and can release each other\'s lock.',
   examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$RUN_ID"']],
-  flags: { key, ...HOLDER_FLAGS, force, ...WRITE_FLAGS },
+  flags: FLAGS,
   arity: [1, 1],
   completes: ['leases'],
   async run(invocation) {
-    const { args, flags, streams } = invocation;
-    const name = parseLockName(args[0], flags.key);
+    const name = parseLockName(invocation.args[0], invocation.flags.key);
     const cluster = openCluster(invocation);
-    const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
-    const leases = client.leases(namespace);
-    let wrote = false;
-    const report = (lease: Lease): number => {
-      printResult(invocation, lease, 'released');
-      if (isStopping(lease)) {
-        streams.note(
-          `${name} is free once the steps that run under it have stopped, in ${longestStepSeconds(lease)}s at most.`,
-        );
-      }
-      return EXIT.ok;
-    };
-    return withLease(leases, name, async (seen) => {
-      if (!seen) {
-        streams.note(`lease ${name} does not exist in namespace ${namespace}: nothing to release`);
-        return EXIT.ok;
-      }
-      checkAllowed(seen.lease, 'free', true);
-      const isOurs = holderOf(seen.lease) === holder.name;
-      if (isStopping(seen.lease, holder.name)) return report(seen.lease);
-      // After a write that got no reply, another holder means that ours went through.
-      if (isFree(seen.lease) || (wrote && !isOurs)) {
-        printResult(invocation, seen.lease, wrote ? 'released' : 'is already free');
-        return EXIT.ok;
-      }
-      if (!isOurs) {
-        throw new Failure(
-          EXIT.busy,
-          `lock ${name} is ${describeHolding(seen, client.now())}; you are ${quote(holder.name)}`,
-        );
-      }
-      checkAllowed(seen.lease, 'free', flags.force);
-      const lease = await saveEnding(
-        leases,
-        givenUp(seen.lease, { how: 'released' }, client.now().wallMs),
-      ).catch((error: unknown) => {
-        wrote ||= isUnknownOutcome(error);
-        throw error;
-      });
-      return report(lease);
-    });
+    const leases = cluster.client.leases(cluster.namespace);
+    await releaseSlot(invocation, leases, name, holder.name);
+    return EXIT.ok;
   },
 });

@@ -5,6 +5,7 @@ import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isShared } from '../../../shared/lease/guards.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import { holderOf, isFree } from '../../../shared/lease/state.js';
+import { furtherSlotOf } from '../../../shared/lock/own-slots.js';
 import { renewedHold } from '../../../shared/lock/rules/hold.js';
 import { everHadSlots } from '../../../shared/lock/rules/slots.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
@@ -12,6 +13,7 @@ import { checkAllowed } from '../../../shared/store/errors.js';
 import { saveIntact } from '../../../shared/store/intact.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
+import { formatSeconds } from '../../../shared/text/duration.js';
 import { quote } from '../../../shared/text/input-error.js';
 import { defineCommand } from '../../cli/command.js';
 import { HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
@@ -24,6 +26,7 @@ import { resolveHolder } from './holder.js';
 
 export const renew = defineCommand({
   name: 'renew',
+  suggestFor: ['extend', 'refresh'],
   usage: 'NAME|KIND/NAME',
   summary: 'Renew a Lease once',
   details:
@@ -48,7 +51,10 @@ export const renew = defineCommand({
     const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);
-    const lease = await withLease(leases, name, async (seen) => {
+    const lease = await withLease(leases, name, async (first) => {
+      const isElsewhere = !target.forPod && (!first || holderOf(first.lease) !== holder.name);
+      const further = isElsewhere && (await furtherSlotOf(holder.name, leases, name, first?.lease));
+      const seen = further || first;
       if (!seen)
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
       const now = client.now();
@@ -79,7 +85,9 @@ export const renew = defineCommand({
     }
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))
-      streams.warn(`the ttl is ${stored}s, since a step that runs under this hold counts on it`);
+      streams.warn(
+        `the ttl is ${formatSeconds(stored ?? 0)}, since a step that runs under this hold counts on it`,
+      );
     else warnIfTtlDiffers(streams, flags.ttl, stored);
     printResult(invocation, lease, 'renewed');
     return EXIT.ok;

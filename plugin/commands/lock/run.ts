@@ -4,6 +4,7 @@ import {
   ttlSeconds,
   value,
   wholeNumber,
+  withDefault,
   type Values,
 } from '../../../shared/flags/flag.js';
 import { messageOf } from '../../../shared/kube/errors.js';
@@ -26,6 +27,7 @@ import {
 import { LockSession, type HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
+import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -50,6 +52,7 @@ const FLAGS = {
     `How long the lock outlives a holder that dies (default ${RUN_TTL_SECONDS}s, at least ${MIN_RUN_TTL_SECONDS}s)`,
     MIN_RUN_TTL_SECONDS,
   ),
+  wait: withDefault('true', toggle('Wait in the queue if it is held')),
   'no-wait': toggle('Exit 75 at once if it is held'),
   timeout: durationMs('Give up waiting after this long, and exit 75'),
   'kill-after': durationMs(
@@ -58,6 +61,7 @@ const FLAGS = {
   slots: value('Let this many commands run at once (default 1)', wholeNumber),
   key,
   once: value('Skip CMD, and exit 0, if it has already succeeded with this value', checkOnce),
+  again: toggle('Run CMD although the value of --once has succeeded, as after a rollback'),
   reentrant: toggle(
     'If an enclosing "run", or an "acquire" by the same named holder, has the lock, run under that hold',
   ),
@@ -77,14 +81,20 @@ function deadlineFrom(sentMs: number, { stopAfterMs, killAfterMs }: Schedule): D
 
 type RunInvocation = Invocation<Values<typeof FLAGS>>;
 
+function mayWait(flags: RunInvocation['flags']): boolean {
+  return !flags['no-wait'] && flags.wait;
+}
+
 function checkFlags({ flags }: RunInvocation, name: string, ttl: number): void {
-  checkOnce(flags.once, checkSlots(name, flags.slots ?? 1));
+  checkSlots(name, flags.slots ?? 1);
+  if (flags.again && flags.once === undefined) throw new InputError('--again needs --once VALUE');
+  checkOnce(flags.once, flags);
   if ((flags['kill-after'] ?? 0) > ttl * 500) {
     throw new InputError(
-      `the time to stop (${(flags['kill-after'] ?? 0) / 1000}s) must be at most half the ttl (${ttl}s)`,
+      `the time to stop (${formatSeconds((flags['kill-after'] ?? 0) / 1000)}) must be at most half the ttl (${formatSeconds(ttl)})`,
     );
   }
-  if (flags['no-wait'] && flags.timeout)
+  if (!mayWait(flags) && flags.timeout)
     throw new InputError('give --no-wait or --timeout, not both');
 }
 
@@ -104,7 +114,7 @@ function runUnder(
     onReleaseError: held.step
       ? (error) =>
           streams.warn(
-            `lock ${name} may still list this step, which can delay its release by ${ttlSeconds}s: ${messageOf(error)}`,
+            `lock ${name} may still list this step, which can delay its release by ${formatSeconds(ttlSeconds)}: ${messageOf(error)}`,
           )
       : warnNotReleased(streams, name),
     onWarning: ({ message }) => streams.warn(message),
@@ -158,13 +168,14 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
     key: flags.key,
     labels: flags.label,
     once: flags.once,
+    again: flags.again,
     remove: flags.rm,
     enclosing: enclosingHolds(env),
     asStep: flags.reentrant ? { holder: namedHolder } : undefined,
     force: flags.force,
     maxSkewMs: flags['max-skew'],
   };
-  const waitMs = flags['no-wait'] || !child ? 0 : (flags.timeout ?? Infinity);
+  const waitMs = !mayWait(flags) || !child ? 0 : (flags.timeout ?? Infinity);
   const interruption = new Interruption();
   let held: HeldLock | undefined;
   try {
@@ -188,6 +199,7 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
 
 export const run = defineCommand({
   name: 'run',
+  suggestFor: ['lock', 'exec'],
   usage: 'NAME -- CMD...',
   summary: 'Run a command under a lock',
   details:

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import { isatty } from 'node:tty';
 import * as v from 'valibot';
 import { logWriter, STDERR } from '../../output.js';
+import { formatDuration } from '../../text/duration.js';
 import { quote } from '../../text/input-error.js';
 import { codeOf, ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
@@ -89,7 +90,7 @@ function capture(
       // A child of the plugin may hold the pipe open.
       stdout.destroy();
     };
-    const tooSlow = `did not finish within ${PLUGIN_TIMEOUT_MS / 60_000} minutes`;
+    const tooSlow = `did not finish within ${formatDuration(PLUGIN_TIMEOUT_MS)}`;
     const timer = setTimeout(stop, PLUGIN_TIMEOUT_MS, tooSlow).unref();
     const chunks: Buffer[] = [];
     let bytes = 0;

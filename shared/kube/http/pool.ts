@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
-import { systemClock } from '../../time/clock.js';
+import { backgroundClock, systemClock } from '../../time/clock.js';
 import type { Connection, Credentials } from '../config/connection.js';
 import { Channel, type ChannelOwner, type Exchange } from './channel.js';
 import { DialLimiter } from './dial-limiter.js';
@@ -118,7 +118,7 @@ export class Pool implements ChannelOwner {
     const nowMs = systemClock.monotonicMs();
     const isShort = this.#dials.size < (this.#isHttp1 ? Math.min(waiting, HTTP1_DIALS) : 1);
     const waitMs = isShort || nowMs >= this.#raceAtMs ? LIMITER.take() : this.#raceAtMs - nowMs;
-    if (waitMs > 0) this.#cancelTimer = systemClock.after(waitMs, () => this.dispatch());
+    if (waitMs > 0) this.#cancelTimer = backgroundClock.after(waitMs, () => this.dispatch());
     else {
       if (this.#dials.size === 0) this.#dialingSinceMs = nowMs;
       const raceMs = Math.min(Math.max(4 * this.roundTripMs, MIN_RACE_MS), MAX_RACE_MS);
@@ -133,7 +133,7 @@ export class Pool implements ChannelOwner {
   async #dial(startMs: number): Promise<void> {
     const attempt = new AbortController();
     this.#dials.add(attempt);
-    const cancel = systemClock.after(DIAL_TIMEOUT_MS, () => attempt.abort());
+    const cancel = backgroundClock.after(DIAL_TIMEOUT_MS, () => attempt.abort());
     try {
       const channel = new Channel(await dial(this.connection, this.#trust, attempt.signal), this);
       this.#dials.delete(attempt);

@@ -3,6 +3,7 @@
 
 import { validateHeaderValue, type IncomingHttpHeaders } from 'node:http';
 import { PRODUCT, VERSION } from '../../product.js';
+import { formatSeconds } from '../../text/duration.js';
 import { systemClock, type Clock } from '../../time/clock.js';
 import { authorityOf, type Connection, type Credentials } from '../config/connection.js';
 import {
@@ -235,7 +236,7 @@ export class Transport {
       };
       const abort = (): void => interrupt(signal?.reason as Error);
       const cancelTimer = this.clock.after(deadlineMs - startMs, () => {
-        const message = `${origin} did not answer within ${Math.round(timeoutMs) / 1000}s`;
+        const message = `${origin} did not answer within ${formatSeconds(timeoutMs / 1000)}`;
         interrupt(
           exchange.isSent ? new NetworkError(message, true) : new UnsentError(message, false),
         );

@@ -21,3 +21,11 @@ export function withSuccess(lease: Lease, value: string): Lease {
   const values = JSON.stringify([value, ...earlier].slice(0, MAX_VALUES));
   return withAnnotation(withMetadata(lease, { labels }), ONCE_ANNOTATION, values);
 }
+
+/** Work that is run again and cut short has not succeeded, whatever became of it before. */
+export function withoutSuccess(lease: Lease, value: string | undefined): Lease {
+  const earlier = successesOf(lease);
+  const rest = earlier.filter((other) => other !== value);
+  if (rest.length === earlier.length) return lease;
+  return withAnnotation(lease, ONCE_ANNOTATION, rest.length > 0 ? JSON.stringify(rest) : undefined);
+}

@@ -24,6 +24,8 @@ export interface Waiting {
   readonly kind: 'wait';
   /** The held Lease that will expire first, if one is in the way. */
   readonly blocker: ObservedLease | undefined;
+  /** The other slots that are in the way. */
+  readonly others: readonly ObservedLease[];
   /** The tickets of the waiters who came earlier, first come first. */
   readonly ahead: readonly ObservedLease[];
   /** Our place in the queue, from 1. Undefined without a ticket. */
@@ -93,11 +95,12 @@ export function decideTurn(
     ({ lease }) => arrival === undefined || arrivalOf(lease) < arrival,
   );
   const open = slots.findIndex((seen) => remaining(seen) <= 0);
-  const [blocker] = (open < 0 ? slots : rivals).toSorted((a, b) => remaining(a) - remaining(b));
+  const inTheWay = open < 0 ? slots.filter((seen) => seen !== undefined) : rivals;
+  const [blocker, ...others] = inTheWay.toSorted((a, b) => remaining(a) - remaining(b));
   if (!blocker && ahead.length === 0) return { kind: 'take', slot: open };
 
   const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
   const place = arrival === undefined ? undefined : ahead.length + 1;
-  return { kind: 'wait', blocker, ahead, place, forMs };
+  return { kind: 'wait', blocker, others, ahead, place, forMs };
 }

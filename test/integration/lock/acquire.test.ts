@@ -254,7 +254,7 @@ describe('acquire, renew and release', () => {
       });
       expect(await lease('acquire x --holder-from job/a')).to.include({
         code: 1,
-        stderr: 'error: jobs.batch "a" not found\n',
+        stderr: `error: jobs.batch "a" not found in namespace ${namespace()}\n`,
       });
       expect(await leases().find('x')).to.equal(undefined);
     });

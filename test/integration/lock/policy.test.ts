@@ -64,7 +64,7 @@ describe('under an admission policy', () => {
       'reaper pause --for 1h',
       'break foreign',
     ]) {
-      expect((await exits(1, line)).stderr).to.match(/with a ttl of 30s, not (3600|60)s: an adm/);
+      expect((await exits(1, line)).stderr).to.match(/with a ttl of 30s, not (60m|60s): an adm/);
     }
     expect([await holderOf('x'), await holderOf('foreign')]).to.eql(['', 'other']);
     expect(await leaseNames()).not.to.include('web');

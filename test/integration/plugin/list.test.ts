@@ -83,7 +83,9 @@ describe('list', () => {
     await makeLive('a');
     const { stdout, stderr } = await exits(1, 'get nope a');
     expect(rowsOf(stdout)).to.have.keys('a');
-    expect(stderr).to.equal('error: leases.coordination.k8s.io "nope" not found\n');
+    expect(stderr).to.equal(
+      `error: leases.coordination.k8s.io "nope" not found in namespace ${namespace()}\n`,
+    );
   });
 
   it("does not take a lock that shares a pod's name for that pod's Lease", async () => {

@@ -276,6 +276,15 @@ describe('the released library', () => {
     }
   });
 
+  it('has types that need no file outside their folder', () => {
+    const files = readdirSync(projectPath('dist/types'));
+    for (const file of files) {
+      const text = readFileSync(projectPath(`dist/types/${file}`), 'utf8');
+      for (const [, path] of text.matchAll(/from '(.*)'/g))
+        expect(files, file).to.include(path.replace(/^\.\/(.*)\.js$/, '$1.d.ts'));
+    }
+  });
+
   it('keeps its types', () => {
     const { types } = JSON.parse(readFileSync(projectPath('package.json'), 'utf8'));
     const names = readFileSync(projectPath(types), 'utf8').match(/\w+/g);

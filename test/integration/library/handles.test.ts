@@ -1,0 +1,119 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { transformSync } from 'esbuild';
+import { expect } from 'chai';
+import {
+  leases,
+  projectPath,
+  startCommand,
+  startProxy,
+  succeed,
+  tempDirectory,
+  until,
+  useNamespace,
+  type CommandOptions,
+} from '../../support/index.js';
+import { holderOf } from '../lock/holders.js';
+import { exits, leaseNames, renewals } from '../plugin/scenery.js';
+
+/** Runs `body` in a process of its own, with the library as `lib`. Node 20 has no `await using`. */
+function startProgram(body: string, options?: CommandOptions) {
+  const path = join(tempDirectory(), 'program.mjs');
+  const source = `import lib from ${JSON.stringify(projectPath('dist/library.cjs'))};
+    import { once } from 'node:events';
+    const input = async () => { await once(process.stdin, 'data'); process.stdin.destroy(); };
+    const fault = (pending) => pending.catch((e) => console.log(e.name, e.code ?? e.message));
+    ${body}`;
+  writeFileSync(path, transformSync(source, { target: 'node20' }).code);
+  return startCommand(process.execPath, [path], { input: null, ...options });
+}
+
+describe("the library's acquireLock", () => {
+  useNamespace();
+
+  it('waits its turn, holds until released, and is released by await using', async () => {
+    await exits(0, 'acquire x --holder first --ttl 1h');
+    const program = startProgram(`
+      await fault(lib.acquireLock({ name: 'x', timeoutMs: 0 }));
+      const lock = await lib.acquireLock({ name: 'x', ttlSeconds: 5 });
+      console.log('held', typeof lock.token, lock.slot);
+      await input();
+      await Promise.all([lock.release(), lock.release()]);
+      console.log('aborted', lock.signal.aborted);
+      await using scoped = await lib.acquireLock({ name: 'y', remove: true });
+      console.log('scoped', scoped.signal.aborted);`);
+    await program.waitFor('LeaseError BUSY');
+    await exits(0, 'release x --holder first');
+    await program.waitFor('held bigint 0');
+    await renewals('x', 2);
+    await exits(75, 'run x --no-wait -- true');
+    program.write('\n');
+    expect(await succeed(program.exited)).to.match(/aborted true\nscoped false\n$/);
+    expect(await holderOf('x')).to.equal('');
+    expect(await leaseNames()).to.eql(['x']);
+  });
+
+  it('aborts its signal when the lock is lost, and release then says so', async () => {
+    const program = startProgram(`
+      const lock = await lib.acquireLock({ name: 'x' });
+      lock.signal.onabort = () => console.log('stop:', lock.signal.reason.message);
+      console.log('held');
+      await input();
+      await fault(lock.release());`);
+    await program.waitFor('held');
+    await exits(0, 'break x');
+    await program.waitFor(/stop: lost the lock x: it is now held by "broken-by/);
+    program.write('\n');
+    expect(await succeed(program.exited)).to.match(/LeaseError LOST\n$/);
+  });
+
+  it('lets the process end when it is forgotten, even with a request under way', async () => {
+    const proxy = await startProxy();
+    const program = startProgram(
+      `await lib.acquireLock({ name: 'x', ttlSeconds: 3600 }); console.log('held'); await input();`,
+      proxy,
+    );
+    await program.waitFor('held');
+    await until(() => proxy.openWatches().length > 0);
+    const stalled = proxy.stall();
+    proxy.cutConnections();
+    await until(() => stalled.caught.length > 0);
+    program.write('\n');
+    await succeed(program.exited);
+    expect((await leases().get('x')).spec?.holderIdentity).to.match(/@/);
+  });
+});
+
+describe("the library's options", () => {
+  useNamespace({ editors: ['bob'] });
+
+  it('choose a context; an unknown one is refused by a new function, and warned of by the others', async () => {
+    const program = startProgram(`
+      const bob = { name: 'x', context: 'bob' };
+      await lib.withLock({ name: 'x' }, () => {}).catch((error) => console.log(error.status));
+      await fault(lib.acquireLock({ ...bob, context: 'nope' }));
+      await fault(lib.acquireLock({ ...bob, kubeConfig: {} }));
+      await fault(lib.acquireLock({ ...bob, name: 'never', ttl: 5 }));
+      await fault(lib.acquireLock({ ...bob, name: 'never', once: 'v' }));
+      for (const again of [undefined, undefined, true])
+        console.log(await lib.withLock({ ...bob, ttl: 5, once: 'v', again }, () => 'ran'));
+      await lib.electLeader({ ...bob, slots: 2 }, () => {});
+      await lib.keepHeartbeat({ ...bob, name: 'm', reason: 'r' }, () => {});`);
+    const { code, stdout, stderr } = await program.exited;
+    expect(code, stderr).to.equal(0);
+    expect(stdout.split('\n').map((line) => line.replace(/: .*/, ''))).to.eql([
+      '403',
+      'ConfigError context "nope" does not exist in the kubeconfig',
+      'InputError give context or kubeConfig, not both',
+      'InputError acquireLock has no option "ttl"',
+      'InputError acquireLock has no option "once"',
+      ...['ran', 'undefined', 'ran', ''],
+    ]);
+    expect(stderr.match(/\w+ has no option "\w+"/g)).to.eql([
+      'withLock has no option "ttl"',
+      'electLeader has no option "slots"',
+      'keepHeartbeat has no option "reason"',
+    ]);
+    expect(await leaseNames()).to.eql(['m', 'x']);
+  });
+});
