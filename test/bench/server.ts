@@ -1,5 +1,6 @@
 // Measures the built server on a real control plane, and prints the table that
-// docs/server-benchmarks.md holds. That page describes the method.
+// docs/server-benchmarks.md holds. That page describes the method. `-- pods`, `-- turns` or
+// `-- namespaces` runs one part.
 
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus, loadavg, totalmem } from 'node:os';
@@ -8,13 +9,24 @@ import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import { install, startServer, type Replica } from '../../scripts/control-plane/installation.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { LEADER_LEASE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
+import { forNamespace } from '../../shared/heartbeat/rules/namespace.js';
+import { withAnnotation } from '../../shared/kube/objects.js';
+import {
+  ARMED_LABEL,
+  CLIENTS_ANNOTATION,
+  LEADER_LEASE,
+  NAMESPACE_LEASE,
+  POD_BACKED_LABEL,
+  REAP_LABEL,
+} from '../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../shared/lease/lease.js';
-import { renewed } from '../../shared/lease/transitions.js';
+import { renewed, taken } from '../../shared/lease/transitions.js';
 import { PRODUCT } from '../../shared/product.js';
+import type { Client } from '../../shared/store/client.js';
 import { systemClock } from '../../shared/time/clock.js';
-import { logsOf, metric } from '../integration/server/replicas.js';
+import { logsOf, metric, untilLogged } from '../integration/server/replicas.js';
 import { sleep } from '../support/index.js';
+import { runParts } from './parts.js';
 
 const [SMALL, LARGE] = [1000, 10_000];
 const RENEWALS_PER_SECOND = 300;
@@ -24,6 +36,13 @@ const PARKED_TTL_SECONDS = 3600;
 const [WARM_UP_SECONDS, WINDOW_SECONDS] = [10, 30];
 const [FLEET, PLAIN] = ['fleet', 'plain'];
 const MiB = 2 ** 20;
+const [CROWD, BYSTANDERS, MAX_DELAY_MS] = [600, 10, 2000];
+const [NAMESPACE_COUNTS, NAMESPACE_TTL_SECONDS] = [[200, 2000], 60];
+
+const fixed = (value: number, digits = 0) => value.toFixed(digits);
+const verdict = (met: boolean) => (met ? 'met' : '**missed**');
+const printRows = (rows: string[][]) =>
+  console.log(rows.map((row) => `| ${row.join(' | ')} |`).join('\n'));
 
 const progress = (text: string) => console.error(`[${Math.round(process.uptime())}s] ${text}`);
 const range = (from: number, to: number) => Array.from({ length: to - from }, (_, i) => from + i);
@@ -84,43 +103,74 @@ function requestsBetween(fromMs: number, toMs = Infinity) {
     .map(({ verb, objectRef, requestReceivedTimestamp }) => ({
       verb: verb as string,
       name: objectRef?.name as string | undefined,
+      namespace: objectRef?.namespace as string | undefined,
       atMs: Date.parse(requestReceivedTimestamp),
     }))
     .filter(({ atMs }) => atMs >= fromMs && atMs <= toMs);
 }
 
-const load = loadavg()[0];
-progress('starting a control plane');
-const plane = await ControlPlane.start({
-  durable: true,
-  apiServerFlags: [`--audit-policy-file=${policyFile}`, `--audit-log-path=${auditFile}`],
-});
-const { client } = plane;
-const fleet: Lease[] = [];
+let plane: ControlPlane;
+let client: Client;
+let fleet: Lease[];
 
-function makePod(i: number) {
-  const metadata = { name: `pod-${i}`, labels: { [REAP_LABEL]: 'true' } };
-  const spec = { containers: [{ name: 'main', image: 'busybox' }] };
-  return client.wholePods(FLEET).save({ metadata, spec });
+/** Gives one part a new control plane, with a server that leads. */
+const onPlane = (part: (server: Replica) => Promise<void>) => async () => {
+  const load = loadavg()[0];
+  progress('starting a control plane');
+  writeFileSync(auditFile, '');
+  plane = await ControlPlane.start({
+    durable: true,
+    apiServerFlags: [`--audit-policy-file=${policyFile}`, `--audit-log-path=${auditFile}`],
+  });
+  [client, fleet] = [plane.client, []];
+  try {
+    const server = await install(plane);
+    await until(() => client.leases(PRODUCT).find(LEADER_LEASE));
+    await part(server);
+    const { gitVersion } = await client.json<{ gitVersion: string }>({
+      method: 'GET',
+      path: '/version',
+    });
+    console.log(
+      `\n${cpus().length} cores (${cpus()[0].model}), ${fixed(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}, Kubernetes ${gitVersion}. Load average before the run: ${fixed(load, 1)}.\n`,
+    );
+  } finally {
+    await plane.stop();
+  }
+};
+
+async function makeNamespace(name: string) {
+  await client.namespaces().save({ metadata: { name } });
+  await until(() => plane.kubectl(['get', 'serviceaccount', 'default', '-n', name]));
 }
 
-function makeLease(namespace: string, i: number) {
+function makePod(i: number, namespace = FLEET) {
+  const metadata = { name: `pod-${i}`, labels: { [REAP_LABEL]: 'true' } };
+  const spec = { containers: [{ name: 'main', image: 'busybox' }] };
+  return client.wholePods(namespace).save({ metadata, spec });
+}
+
+/** As a running heartbeat writes it. */
+const listed = (lease: Lease) => withAnnotation(lease, CLIENTS_ANNOTATION, '{"0123456789ab":null}');
+
+function makeLease(namespace: string, i: number, isListed = true) {
   const lease = renewed(
     blankLease(namespace, `pod-${i}`),
     systemClock.wallMs(),
     PARKED_TTL_SECONDS,
   );
-  return client.leases(namespace).save(lease);
+  return client.leases(namespace).save(isListed ? listed(lease) : lease);
 }
 
 async function renew(i: number, ttlSeconds: number) {
-  fleet[i] = await client.leases(FLEET).save(renewed(fleet[i], systemClock.wallMs(), ttlSeconds));
+  const leases = client.leases(fleet[i].metadata.namespace);
+  fleet[i] = await leases.save(renewed(fleet[i], systemClock.wallMs(), ttlSeconds));
 }
 
 let turn = 0;
-/** Renews the first `size` Leases in turn, each at a third of its ttl. */
-function renewFleet(size: number, seconds: number, timesMs?: number[]) {
-  const ttlSeconds = Math.ceil((3 * size) / RENEWALS_PER_SECOND);
+/** Renews the first `size` Leases in turn, by default each at a third of its ttl. */
+function renewFleet(size: number, seconds: number, timesMs?: number[], ttl?: number) {
+  const ttlSeconds = ttl ?? Math.ceil((3 * size) / RENEWALS_PER_SECOND);
   return paced(seconds * RENEWALS_PER_SECOND, RENEWALS_PER_SECOND, async () => {
     const startMs = performance.now();
     await renew(turn++ % size, ttlSeconds);
@@ -144,12 +194,12 @@ async function measureAdmission() {
   return { stampedMs: percentile(times[FLEET], 50), plainMs: percentile(times[PLAIN], 50) };
 }
 
-async function measureHealthy(server: Replica, size: number) {
-  await renewFleet(size, WARM_UP_SECONDS);
+async function measureHealthy(server: Replica, size: number, ttl?: number) {
+  await renewFleet(size, WARM_UP_SECONDS, undefined, ttl);
   const read = () =>
     Promise.all([metric(server, 'process_cpu'), metric(server, 'admissions_total')]);
   const [before, startMs] = [await read(), Date.now()];
-  const rate = await renewFleet(size, WINDOW_SECONDS);
+  const rate = await renewFleet(size, WINDOW_SECONDS, undefined, ttl);
   const after = await read();
   const requests = requestsBetween(startMs);
   return {
@@ -158,6 +208,8 @@ async function measureHealthy(server: Replica, size: number) {
     admissions: after[1] - before[1],
     requests: requests.length,
     perPod: requests.filter(({ name }) => name?.startsWith('pod-')).length,
+    perNamespace: requests.filter(({ name, namespace = name }) => namespace?.startsWith('pr-'))
+      .length,
     rssMiB: await peakRssMiB(server),
   };
 }
@@ -203,16 +255,13 @@ async function measureTakeover(server: Replica) {
   return { seconds, rssMiB: await peakRssMiB(next) };
 }
 
-try {
-  const server = await install(plane);
-  await until(() => client.leases(PRODUCT).find(LEADER_LEASE));
+async function manyPods(server: Replica) {
   const idleMiB = await peakRssMiB(server);
-  await client.namespaces().save({ metadata: { name: FLEET } });
+  await makeNamespace(FLEET);
   await client
     .namespaces()
     .save({ metadata: { name: PLAIN, labels: { [POD_BACKED_LABEL]: 'false' } } });
-  await until(() => plane.kubectl(['get', 'serviceaccount', 'default', '-n', FLEET]));
-  await inParallel(range(0, SMALL), makePod);
+  await inParallel(range(0, SMALL), (i) => makePod(i));
   progress('creating Leases, with the webhook and without');
   const { stampedMs, plainMs } = await measureAdmission();
   progress(`renewing ${SMALL} Leases`);
@@ -233,14 +282,8 @@ try {
   progress('handing over to a new leader');
   const takeover = await measureTakeover(server);
 
-  const fixed = (value: number, digits = 0) => value.toFixed(digits);
-  const verdict = (met: boolean) => (met ? 'met' : '**missed**');
   const cpuRatio = large.cpuMicros / small.cpuMicros;
   const rates = [small.rate, large.rate, lag.rate];
-  const { gitVersion } = await client.json<{ gitVersion: string }>({
-    method: 'GET',
-    path: '/version',
-  });
   const table = [
     ['Measure', 'Result', 'Target', 'Verdict'],
     ['---', '---', '---', '---'],
@@ -298,11 +341,94 @@ try {
     ],
     ['SIGTERM to a new leader watching 10,000 pods', `${fixed(takeover.seconds, 1)} s`, 'none', ''],
   ];
-  console.log(table.map((row) => `| ${row.join(' | ')} |`).join('\n'));
-  console.log(
-    `\n${cpus().length} cores (${cpus()[0].model}), ${fixed(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}, Kubernetes ${gitVersion}. Load average before the run: ${fixed(load, 1)}.`,
-  );
+  printRows(table);
+}
+
+/** One namespace's timers expire together, and another's one by one: alone, and then meanwhile. */
+async function turns(server: Replica) {
+  const [crowd, alone, beside] = [
+    range(0, CROWD),
+    range(CROWD, CROWD + BYSTANDERS),
+    range(CROWD + BYSTANDERS, CROWD + 2 * BYSTANDERS),
+  ];
+  await Promise.all([FLEET, PLAIN].map(makeNamespace));
+  await inParallel([...crowd, ...alone, ...beside], async (i) => {
+    const namespace = i < CROWD ? FLEET : PLAIN;
+    await makePod(i, namespace);
+    fleet[i] = await makeLease(namespace, i, false);
+  });
+  await until(async () => (await metric(server, 'pods_watched')) === fleet.length);
+  const deletes = () => requestsBetween(0).filter(({ verb }) => verb === 'delete');
+  async function lagsOf(indices: number[]) {
+    const expiries = new Map<string | undefined, number>();
+    await paced(indices.length, 0.9, (turn) => {
+      expiries.set(`pod-${indices[turn]}`, Date.now() + DYING_TTL_SECONDS * 1000);
+      return renew(indices[turn], DYING_TTL_SECONDS);
+    });
+    const theirs = () => deletes().filter(({ name }) => expiries.has(name));
+    await until(() => theirs().length === indices.length, { intervalMs: 500, timeoutMs: 60_000 });
+    return theirs().map(({ name, atMs }) => atMs - expiries.get(name)!);
+  }
+  const aloneMs = await lagsOf(alone);
+  progress(`letting ${CROWD} timers expire`);
+  await inParallel(crowd, (i) => renew(i, DYING_TTL_SECONDS));
+  const besideMs = await lagsOf(beside);
+  if (deletes().length >= fleet.length) throw new Error('the crowd had gone too soon to compete');
+  const spread = (ms: number[]) => `p50 ${percentile(ms, 50)} ms, max ${Math.max(...ms)} ms`;
+  printRows([
+    ['Expiry to delete request, in a quiet cluster', spread(aloneMs), 'none', ''],
+    [
+      `The same, while ${CROWD} of another namespace's are due`,
+      spread(besideMs),
+      `max ≤ ${MAX_DELAY_MS} ms`,
+      verdict(Math.max(...besideMs) <= MAX_DELAY_MS),
+    ],
+  ]);
+}
+
+async function manyNamespaces(server: Replica) {
+  const results = [];
+  for (const count of NAMESPACE_COUNTS) {
+    progress(`arming ${count} Namespaces`);
+    await inParallel(range(0, fleet.length), (i) => renew(i, PARKED_TTL_SECONDS));
+    await inParallel(range(fleet.length, count), async (i) => {
+      const name = `pr-${i}`;
+      const uid = (await client.namespaces().save({ metadata: { name } })).metadata.uid!;
+      const spec = { holder: NAMESPACE_LEASE, ttlSeconds: PARKED_TTL_SECONDS };
+      const lease = taken(blankLease(name, NAMESPACE_LEASE), spec, systemClock.wallMs());
+      fleet[i] = await client.leases(name).save(listed(forNamespace(lease, uid)));
+      await client.namespaces().patch(name, { metadata: { labels: { [ARMED_LABEL]: uid } } });
+    });
+    results.push(await measureHealthy(server, count, NAMESPACE_TTL_SECONDS));
+  }
+  // It has no right to delete this one, but its attempt shows that it had them in its care.
+  await renew(0, 1);
+  await untilLogged(server, 'a request to remove a namespace was refused, and will be tried again');
+  const [few, many] = results;
+  const ratio = many.cpuMicros / few.cpuMicros;
+  printRows([
+    [
+      `Requests about a Namespace in ${WINDOW_SECONDS} s, ${fleet.length} healthy`,
+      `${many.perNamespace} of ${many.requests}`,
+      '0',
+      verdict(few.perNamespace + many.perNamespace === 0),
+    ],
+    [
+      `CPU per renewal at ${NAMESPACE_COUNTS.join(' and ')} Namespaces`,
+      `${fixed(few.cpuMicros)} µs, ${fixed(many.cpuMicros)} µs (${fixed(ratio, 2)}×), at ${fixed(few.rate)} and ${fixed(many.rate)} a second`,
+      'flat: ≤ 1.25×',
+      verdict(ratio <= 1.25),
+    ],
+    [`Peak RSS, ${fleet.length} Namespaces`, `${fixed(many.rssMiB)} MiB`, 'none', ''],
+  ]);
+}
+
+try {
+  await runParts({
+    pods: onPlane(manyPods),
+    turns: onPlane(turns),
+    namespaces: onPlane(manyNamespaces),
+  });
 } finally {
-  await plane.stop();
   scratch.remove();
 }
