@@ -41,8 +41,7 @@ export interface Renewals {
 type Previous = Renewals & Pick<Timing, 'renewMs' | 'durationMs'>;
 
 function isSteady(shorterMs: number, longerMs: number, durationMs: number): boolean {
-  const jitterMs = longerMs - shorterMs;
-  return shorterMs > 0 && longerMs < durationMs && jitterMs <= Math.min(shorterMs, MAX_JITTER_MS);
+  return shorterMs > 0 && longerMs < durationMs && longerMs - shorterMs <= MAX_JITTER_MS;
 }
 
 /** `isEvent`: no version came between `previous` and this one, which was written at `heardMs`. */
