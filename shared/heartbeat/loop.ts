@@ -144,7 +144,8 @@ export class HeartbeatLoop {
         ttlSeconds,
         remove,
         namespaceUid,
-        owner: this.#owner,
+        // Whoever has since taken it as a lock has removed the owner.
+        owner: current ? undefined : this.#owner,
         owns,
         wasCutOff: this.wasCutOff,
       },

@@ -11,7 +11,7 @@ export type Labels = Readonly<Record<string, string>>;
 export type OwnerReference = Wire<V1OwnerReference>;
 
 export interface ManagedFields extends Wire<V1ManagedFieldsEntry> {
-  readonly fieldsV1?: { readonly 'f:spec'?: Readonly<Record<string, unknown>> };
+  readonly fieldsV1?: Partial<Record<'f:spec' | 'f:metadata', Readonly<Record<string, unknown>>>>;
 }
 
 export interface Metadata extends Omit<Wire<V1ObjectMeta>, 'ownerReferences' | 'managedFields'> {

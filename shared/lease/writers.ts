@@ -33,6 +33,13 @@ export function isForeign(lease: Lease): boolean {
   );
 }
 
+/** Whether it was we who gave it an owner, as `--owner` does. */
+export function hasOurOwner({ metadata }: Lease): boolean {
+  return (metadata.managedFields ?? []).some(
+    (entry) => isOurs(entry) && entry.fieldsV1?.['f:metadata']?.['f:ownerReferences'],
+  );
+}
+
 /** A tree of field names, as in `fieldsV1`. */
 interface FieldSet {
   readonly [key: string]: FieldSet | undefined;

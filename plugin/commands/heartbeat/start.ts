@@ -144,6 +144,10 @@ export async function startSession(
     },
   });
   warnIfTtlDiffers(streams, spec.ttlSeconds, session.first.lease.spec?.leaseDurationSeconds);
+  if (spec.owner && !session.first.lease.metadata.ownerReferences?.length)
+    streams.warn(
+      `--owner is not set: lease ${spec.name} is a lock, and must outlast its holder's work`,
+    );
   await announce(invocation, client, session, spec.remove);
   return session;
 }

@@ -20,7 +20,9 @@ import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf, statusOf, type ObservedLease } from '../../lease/state.js';
 import { storedTtlSeconds, taken } from '../../lease/transitions.js';
 import { renewedHold } from '../../lock/rules/hold.js';
+import { successesOf } from '../../lock/rules/once.js';
 import { everHadSlots } from '../../lock/rules/slots.js';
+import { stepsOf } from '../../lock/rules/steps.js';
 import type { Now } from '../../time/now.js';
 import { withClients, type Writer } from './clients.js';
 import { forNamespace } from './namespace.js';
@@ -79,6 +81,12 @@ export function ttlFor(
   return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
 }
 
+/** Commands count on it, so it must not go with some other object. */
+function isUsedAsLock(lease: Lease): boolean {
+  const hasRecords = stepsOf(lease).size > 0 || successesOf(lease).length > 0;
+  return isKind(lease, 'lock') || everHadSlots(lease) || hasRecords;
+}
+
 /** Adds all that a heartbeat writes beside its hold. `before` is the Lease as it was read. */
 export function marked(
   spec: HeartbeatSpec,
@@ -90,7 +98,7 @@ export function marked(
   const isOurs = !before || (isKind(before, 'member', 'owner') && !whyRefused(before, 'remove'));
   if (spec.remove && !spec.forPod && !spec.namespaceUid && isOurs)
     next = withLabels(next, { [GC_LABEL]: 'true' });
-  if (spec.owner && !lease.metadata.ownerReferences?.length)
+  if (spec.owner && !lease.metadata.ownerReferences?.length && !isUsedAsLock(lease))
     next = withMetadata(next, { ownerReferences: [spec.owner] });
   if (spec.owns) next = owning(next, spec.owns);
   if (spec.reason !== undefined) next = withAnnotation(next, REASON_ANNOTATION, spec.reason);

@@ -1,6 +1,6 @@
 // The whole of the writes that begin and end a hold: the transition, and the records that go with it.
 
-import { withAnnotation, withLabels } from '../../kube/objects.js';
+import { withAnnotation, withLabels, withMetadata } from '../../kube/objects.js';
 import { GC_LABEL, KEY_ANNOTATION } from '../../lease/labels.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
@@ -12,6 +12,7 @@ import {
   taken,
   type LockSpec,
 } from '../../lease/transitions.js';
+import { hasOurOwner } from '../../lease/writers.js';
 import { withEnding, type Ending } from './history.js';
 import { withSuccess } from './once.js';
 import { isStopping, stopping } from './placeholders.js';
@@ -54,6 +55,11 @@ export function keyTextOf(lease: Lease): string | undefined {
   return lease.metadata.annotations?.[KEY_ANNOTATION];
 }
 
+/** Kubernetes deletes a Lease with its owner, whoever holds it. Another program's owner must stay. */
+function disowned(lease: Lease): Lease {
+  return hasOurOwner(lease) ? withMetadata(lease, { ownerReferences: [] }) : lease;
+}
+
 /** `current` is free, proven expired, or with `isReentry` already held in the claim's name. */
 export function claimed(
   current: Lease | undefined,
@@ -65,6 +71,7 @@ export function claimed(
   const { spec, key, slots = 1 } = claim;
   const member = claim.asMember ? blankLease(claim.namespace, claim.name) : undefined;
   let lease = asSlot(current ?? member, claim, slot, slots);
+  if (!claim.asMember) lease = disowned(lease);
   // The server collects the Lease of a holder that dies before it can delete it.
   if (claim.remove && !current) lease = withLabels(lease, { [GC_LABEL]: 'true' });
   const hasOurName = holderOf(lease) === spec.holder;
@@ -88,7 +95,8 @@ export function renewedHold(lease: Lease, wallMs: number, ttlSeconds?: number): 
 
 /** Renews another's hold, and lists the step in it. */
 export function renewedByStep(lease: Lease, { id, ttlSeconds }: Step, wallMs: number): Lease {
-  return renewedHold(withSteps(lease, new Map(stepsOf(lease)).set(id, ttlSeconds)), wallMs);
+  const steps = new Map(stepsOf(lease)).set(id, ttlSeconds);
+  return renewedHold(withSteps(disowned(lease), steps), wallMs);
 }
 
 /** Ends the hold. If steps run under it, the last of them to stop frees the lock. */

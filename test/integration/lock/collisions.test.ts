@@ -5,7 +5,9 @@ import { GC_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION } from '../../../shared/le
 import { newTicket } from '../../../shared/lock/rules/tickets.js';
 import {
   isAlive,
+  kubectl,
   leases,
+  makeObject,
   microTime,
   namespace,
   startLease,
@@ -176,5 +178,39 @@ describe('a Lease that was edited by hand', () => {
       /"v" may not be recorded.*"m" is invalid: metadata.annotations: Too long/,
     );
     expect([await holderOf('m'), await leaseNames()]).to.eql(['', ['m']]);
+  });
+});
+
+describe('a lock and --owner', () => {
+  useNamespace({ user: 'alice' });
+  let seed;
+  beforeEach(async () => {
+    seed = await makeObject({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'seed' } });
+  });
+  const ownerKinds = async (name: string) =>
+    ((await leases().get(name)).metadata.ownerReferences ?? []).map(({ kind }) => kind);
+
+  it("drops the owner of a member that it takes, so that the Lease outlasts its holder's work", async () => {
+    await exits(0, 'create x --owner configmap/seed');
+    expect(await ownerKinds('x')).to.eql(['ConfigMap']);
+    await exits(0, 'release x --holder x');
+    await exits(0, 'run x --once v -- true');
+    expect(await ownerKinds('x')).to.eql([]);
+  });
+
+  it('gives no owner to a lock, and says so', async () => {
+    await exits(0, 'acquire x --holder h');
+    const { stderr } = await exits(0, 'create x --holder h --owner configmap/seed');
+    expect(stderr).to.include('--owner is not set: lease x is a lock');
+    expect(await ownerKinds('x')).to.eql([]);
+  });
+
+  it('leaves the owner that another program gave its Lease', async () => {
+    await exits(0, 'run x -- true');
+    const owners = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'seed', uid: seed.metadata.uid }];
+    const patch = JSON.stringify({ metadata: { ownerReferences: owners } });
+    await succeed(kubectl(['patch', 'lease', 'x', '--type=merge', '-p', patch]));
+    await exits(0, 'run x -- true');
+    expect(await ownerKinds('x')).to.eql(['ConfigMap']);
   });
 });
