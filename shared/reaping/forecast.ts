@@ -1,7 +1,7 @@
 // What the reaper will do if nothing is renewed, worked out from one reading with its own rules.
 
 import type { KubeObject, Labels } from '../kube/objects.js';
-import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR } from '../lease/expiry.js';
+import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR, holderSkewMs, timingOf } from '../lease/expiry.js';
 import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, statusOf } from '../lease/state.js';
@@ -101,11 +101,14 @@ function asWatched(lease: Lease, now: Now): LeaseRecord {
 }
 
 export function pauseFrom(leases: readonly PauseLease[], now: Now): Pause {
-  const [own, all] = leases.map((lease) =>
-    typeof lease === 'object'
-      ? recordPause(lease, undefined, estimated(now), DEFAULT_MAX_SKEW_MS)
-      : undefined,
-  );
+  const [own, all] = leases.map((lease) => {
+    if (typeof lease !== 'object') return undefined;
+    const pause = recordPause(lease, undefined, estimated(now), DEFAULT_MAX_SKEW_MS);
+    // A leader that has been watching counts from the write, whatever its writer's clock said.
+    const { state, remainingMs } = statusOf(firstObserved(lease, now), now);
+    const watchedMs = state === 'Free' ? Infinity : now.monotonicMs + remainingMs;
+    return { ...pause, untilMs: Math.min(pause.untilMs, watchedMs) };
+  });
   return combinePauses(own, all);
 }
 
@@ -125,13 +128,19 @@ export function pauseIn({ pause, server }: ReaperStatus, now: Now): Pause {
   return pauseFrom(server?.isOutdated ? [] : [pause, server?.pause], now);
 }
 
+/** `acquireTime` is by the leader's own clock, whose error its last renewal shows. */
+function electedAtMs(leader: Lease, now: Now): number {
+  const skewMs = holderSkewMs(timingOf(leader)) ?? 0;
+  return Math.min(monotonicAt(leader.spec?.acquireTime, now) - skewMs, now.monotonicMs);
+}
+
 function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
   const { namespace, server } = status;
   const pause = pauseIn(status, now);
   const engagements = engagementsOf(server, now).filter(
     (engagement) => (engagement.namespace ?? namespace) === namespace,
   );
-  const writableSinceMs = monotonicAt(server?.leader?.spec?.acquireTime, now);
+  const writableSinceMs = server?.leader ? electedAtMs(server.leader, now) : -Infinity;
   return (at) => ({
     writableSinceMs,
     pausedUntilMs: pause.untilMs,

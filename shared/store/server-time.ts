@@ -7,7 +7,7 @@ import { clocksDisagree } from '../time/now.js';
 const TIMEOUT_MS = 5000;
 
 /** If the API server does not tell its time, expiry is proven by observation alone. */
-async function askTime(client: KubeClient, call?: Call): Promise<void> {
+export async function askTime(client: KubeClient, call?: Call): Promise<void> {
   if (client.now().serverMs !== undefined || !client.transport.serverClock.mayAsk()) return;
   await whoAmI(client, { ...call, timeoutMs: TIMEOUT_MS }).catch(() => undefined);
 }

@@ -8,7 +8,7 @@ import { firstObserved } from '../../../shared/lease/state.js';
 import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
-import { confirmServerTime } from '../../../shared/store/server-time.js';
+import { askTime, confirmServerTime } from '../../../shared/store/server-time.js';
 import { getOrAdvise } from '../../cli/advice.js';
 import type { Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -84,6 +84,7 @@ export const describe = defineCommand({
     const seen = firstObserved(lease, client.now());
     await confirmServerTime(client, [seen]);
     const stake = await readStake(client, lease, invocation.env);
+    if (stake) await askTime(client);
     const labelSelector = slotsAndTicketsSelector(name);
     const slotsAndTickets = await client
       .leases(namespace)

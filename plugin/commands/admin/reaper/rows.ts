@@ -13,7 +13,7 @@ import { PRODUCT } from '../../../../shared/product.js';
 import { consentIn } from '../../../../shared/reaping/consent.js';
 import { objectOf, type Reapable } from '../../../../shared/reaping/forecast.js';
 import type { Client } from '../../../../shared/store/client.js';
-import { settleClocks } from '../../../../shared/store/server-time.js';
+import { askTime } from '../../../../shared/store/server-time.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
 import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
 import {
@@ -144,7 +144,8 @@ export async function readRows(
   const { leases, namespaces = [], events = [] } = inventory;
   const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
   const entries = await readEntries(client, inventory, leaseAt);
-  await settleClocks(client);
+  // This machine and a proxy may both be wrong, and a forecast must not promise time that is not there.
+  await askTime(client);
   const now = client.now();
   const labelsOf = new Map(
     namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]),
