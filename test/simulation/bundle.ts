@@ -20,10 +20,9 @@ const STAND_INS = {
 
 const standIn = (name: string) => projectPath(`test/simulation/stand-ins/${name}.ts`);
 
-function edits(bug: PlantedBug | undefined): Plugin {
+/** The files that the bug changes, by path. */
+export function plant(bug: PlantedBug | undefined) {
   const sources = new Map<string, string>();
-  for (const [file, name] of Object.entries(STAND_INS))
-    sources.set(projectPath(file), `export * from ${JSON.stringify(standIn(name))};`);
   for (const [file, from, to] of bug?.edits ?? []) {
     const path = projectPath(file);
     const source = sources.get(path) ?? readFileSync(path, 'utf8');
@@ -31,6 +30,13 @@ function edits(bug: PlantedBug | undefined): Plugin {
     if (edited === source) throw new Error(`cannot plant "${bug.name}": ${file} has no ${from}`);
     sources.set(path, edited);
   }
+  return sources;
+}
+
+function edits(bug: PlantedBug | undefined): Plugin {
+  const sources = plant(bug);
+  for (const [file, name] of Object.entries(STAND_INS))
+    sources.set(projectPath(file), `export * from ${JSON.stringify(standIn(name))};`);
   return {
     name: 'edits',
     setup: (build) =>
@@ -40,12 +46,17 @@ function edits(bug: PlantedBug | undefined): Plugin {
   };
 }
 
-/** Runs it in a process of its own. The exit code is 1 if a promise was broken. */
-export async function simulate(plan: Partial<Plan>, bug?: PlantedBug) {
+export async function buildSimulation(bug?: PlantedBug) {
   const { code } = await bundle('test/simulation/runs.ts', {
     inject: [standIn('abort')],
     plugins: [edits(bug), lazyImports(['string-width'])],
   });
+  return code;
+}
+
+/** Runs it in a process of its own. The exit code is 1 if a promise was broken. */
+export async function simulate(plan: Partial<Plan>, bug?: PlantedBug) {
+  const code = await buildSimulation(bug);
   const scratch = scratchDirectory('simulation');
   const path = join(scratch.path, 'simulation.cjs');
   writeFileSync(path, code);

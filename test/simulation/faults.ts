@@ -12,6 +12,17 @@ const REQUEST_FAULTS: Fault[] = [
 const WATCH_FAULTS: WatchFault[] = ['silent-watch', 'slow-watch', 'cut-watch', 'replayed-watch'];
 const OUTAGE_FAULTS: Fault[] = ['refused', 'hang', 403, 429, 503];
 
+const POLICIES: Record<string, (lease) => void> = {
+  'cuts durations to 5s': ({ spec }) =>
+    void (spec.leaseDurationSeconds &&= Math.min(spec.leaseDurationSeconds, 5)),
+  'cuts durations to 2s': ({ spec }) =>
+    void (spec.leaseDurationSeconds &&= Math.min(spec.leaseDurationSeconds, 2)),
+  'raises durations to 10s': ({ spec }) =>
+    void (spec.leaseDurationSeconds &&= Math.max(spec.leaseDurationSeconds, 10)),
+  'adds a label': ({ metadata }) => void (metadata.labels = { ...metadata.labels, team: 'a' }),
+  'strips annotations': ({ metadata }) => void (metadata.annotations = undefined),
+};
+
 /** The longest that a request, a reply or an event is held up. */
 export const MAX_DELAY_MS = 20_000;
 /** How much faster or slower than true time a clock may run. */
@@ -30,14 +41,21 @@ export interface Outage {
 
 export class Faults {
   haveStopped = false;
+  hasPolicy = false;
+  /** How many processes `kill` has killed, and when the last. */
+  silenced = 0;
+  silencedMs = -Infinity;
+  #isWell = false;
   /** Clients then meet few faults of their own, so that an outage finds them all on time. */
   sparesClients = false;
+  /** A command that fails at its first request meets no other, so most are spared until they write. */
+  sparesNewcomers = false;
   /** Past ones too. */
   readonly outages: Outage[] = [];
   #open: Outage[] = [];
-  readonly #subjects = new WeakMap<Process, string>();
   readonly #requestFaults: Fault[];
   readonly #watchFaults: WatchFault[];
+  readonly #retryAfterSeconds: number[];
   readonly #rate: number;
   readonly #latencyMs: number;
   readonly #longestMs: number;
@@ -53,9 +71,10 @@ export class Faults {
   readonly onlyAmbushes: boolean;
 
   constructor(private readonly world: World) {
-    const some = <T>(kinds: T[]) => [world.pick(kinds), ...kinds.filter(() => world.chance(0.5))];
-    this.#requestFaults = some(REQUEST_FAULTS);
-    this.#watchFaults = some(WATCH_FAULTS);
+    this.#requestFaults = world.some(REQUEST_FAULTS);
+    this.#watchFaults = world.some(WATCH_FAULTS);
+    // Priority and Fairness doubles it up to 32 s, and a server that is stopping says 5.
+    this.#retryAfterSeconds = world.some([1, 2, 5, 16, 32, 32]);
     this.#rate = world.pick([0.1, 0.3, 0.4, 0.5, 0.6]);
     this.#latencyMs = world.pick([3, 30, 200]);
     this.#longestMs = world.pick([1000, 4000, MAX_DELAY_MS]);
@@ -104,6 +123,11 @@ export class Faults {
     sometimes(40_000, () => this.cut('the servers', ({ isServer }) => isServer));
   }
 
+  /** No request or watch will meet a fault, though clocks may be wrong. */
+  keepWell() {
+    this.#isWell = true;
+  }
+
   /** Clocks stay wrong, and what is on its way still arrives. */
   stop() {
     const { world } = this;
@@ -123,13 +147,20 @@ export class Faults {
     if (who) world.note('', `for ${seconds(forMs)}, ${what} of ${who} meet: ${fault}`);
   }
 
-  afflict(process: Process, subject: string) {
+  kill(process: Process) {
+    [this.silenced, this.silencedMs] = [this.silenced + 1, this.world.nowMs];
+    process.crash();
+    this.#hit(process, 'crash', 'is killed');
+  }
+
+  afflict(process: Process) {
     const { world } = this;
     const { link } = process;
-    this.#subjects.set(process, subject);
     const isSpared = this.sparesClients && !process.isServer;
     const rate = isSpared ? 0.01 : this.#rate * world.pick([0.1, 0.6, 1, 1, 1.3]);
-    const strikes = () => !this.haveStopped && world.chance(rate);
+    const isNewcomer = this.sparesNewcomers && !process.isServer && world.chance(0.8);
+    const strikes = (isWrite = false) =>
+      !this.haveStopped && (!isNewcomer || isWrite || process.hasWritten) && world.chance(rate);
     if (!this.haveStopped && world.chance(this.#wrongClocks)) {
       process.rate = 1 + world.between(-MAX_DRIFT, MAX_DRIFT);
       process.wallOffsetMs = this.#clockErrorMs();
@@ -137,6 +168,7 @@ export class Faults {
       const errors = `${seconds(process.wallOffsetMs)}, and its proxy's by ${seconds(link.proxySkewMs)}`;
       this.#hit(process, 'wrong clock', `has a clock that is wrong by ${errors}`);
     }
+    link.retryAfterMs = () => 1000 * world.pick(this.#retryAfterSeconds);
     link.skewMs = () => (world.chance(0.5) ? this.#skewMs : 0);
     link.delayMs = (isSlow) => {
       if (!isSlow) return world.between(1, this.#latencyMs);
@@ -145,17 +177,18 @@ export class Faults {
       if (world.chance(0.4)) return world.pick([1100, 3400]) * world.between(0.6, 1);
       return world.spread(this.#latencyMs, this.#longestMs);
     };
+    if (this.#isWell) return;
     link.fault = ({ method, path, body }) => {
       const outage = this.#outageOf(process, method);
       if (outage) return outage.fault;
       if (this.#sparesLeader && path.endsWith('/kubectl-lease-reaper')) return;
-      if (!strikes()) return;
+      if (!strikes(method !== 'GET')) return;
       const isRenewal = body?.spec?.holderIdentity && body.spec.renewTime !== body.spec.acquireTime;
       if (this.onlyAmbushes && !(isRenewal && /leases\/\w+$/.test(path))) return;
       const fault = this.onlyAmbushes ? 'slow-reply' : world.pick(this.#requestFaults);
       const name = world.trace && path.slice(path.lastIndexOf('/') + 1);
       this.#hit(process, String(fault), world.trace && `${method} ${name} meets: ${fault}`);
-      process.troubledUntilMs = world.nowMs;
+      this.#trouble(process, fault);
       const isHeldUp = method !== 'GET' && /^(slow|lose)/.test(String(fault));
       if (isHeldUp && !process.isServer && (this.onlyAmbushes || world.chance(this.#ambushRate)))
         this.cut(process.name, (other) => other === process, world.between(5000, 25_000));
@@ -180,9 +213,28 @@ export class Faults {
       if (endMs <= nowMs || (writesOnly && method === 'GET') || !cuts(process)) continue;
       if (!hit.has(process) && process.isAlive) this.world.count('outage', 'faults');
       hit.add(process);
-      process.troubledUntilMs = nowMs;
+      this.#trouble(process, outage.fault);
       return outage;
     }
+  }
+
+  #trouble(process: Process, fault: Fault) {
+    const key = fault === 429 ? 'throttledMs' : 'troubledUntilMs';
+    process[key] = Math.max(process[key], this.world.nowMs);
+  }
+
+  /** Has the cluster's admission policy change every Lease that is written outside the server's. */
+  imposePolicy() {
+    const { world } = this;
+    const [rule, change] = world.pick(Object.entries(POLICIES));
+    world.note('', `an admission policy ${rule}`);
+    this.hasPolicy = true;
+    world.server.admit = (object, plural, namespace) => {
+      if (plural !== 'leases' || namespace === 'kubectl-lease') return;
+      const sent = JSON.stringify(object);
+      change(object);
+      if (JSON.stringify(object) !== sent) world.count('changed write', 'faults');
+    };
   }
 
   #clockErrorMs() {
@@ -191,7 +243,7 @@ export class Faults {
 
   #hit(process: Process, kind: string, text: string) {
     this.world.count(kind, 'faults');
-    if (this.world.trace) this.world.note(this.#subjects.get(process)!, `${process.name} ${text}`);
+    if (this.world.trace) this.world.note(process.subject, `${process.name} ${text}`, process);
   }
 }
 

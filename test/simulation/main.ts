@@ -2,7 +2,7 @@
 
 import yargs from 'yargs';
 import { simulate } from './bundle.js';
-import { FOUND_AT, PLANTED_BUGS } from './planted-bugs.js';
+import { PLANTED_BUGS } from './planted-bugs.js';
 
 const count = (describe: string) => ({ type: 'number', requiresArg: true, describe }) as const;
 
@@ -13,6 +13,8 @@ const flags = yargs(process.argv.slice(2))
     runs: count('How many runs (default 1000, or as many as --faults takes)'),
     faults: count('Stop once this many faults have hit'),
     lines: { ...count("How much of a failure's history to show"), default: 40 },
+    workload: { type: 'string', describe: 'Draw only this workload' },
+    'keep-going': { type: 'boolean', describe: 'List the seeds that break each promise' },
     planted: {
       type: 'string',
       describe: 'Find each planted bug, or those whose name has this text',
@@ -31,8 +33,15 @@ const flags = yargs(process.argv.slice(2))
   .strict()
   .parseSync();
 
-const { seed, faults = Infinity, runs = flags.faults ? Infinity : 1000, lines, planted } = flags;
-const plan = { seed: seed ?? 1, runs, faults, lines };
+const {
+  seed = 1,
+  faults = Infinity,
+  runs = flags.faults ? Infinity : 1000,
+  lines,
+  planted,
+} = flags;
+const { workload, keepGoing } = flags;
+const plan = { seed, runs, faults, lines, workload, keepGoing };
 
 if (planted === undefined) {
   // Ctrl-C reaches the simulation too, which then sums up what it has done.
@@ -43,8 +52,7 @@ if (planted === undefined) {
   process.exitCode = code === 0 ? 0 : 1;
 } else {
   for (const bug of PLANTED_BUGS.filter(({ name }) => name.includes(planted))) {
-    const first = seed ?? FOUND_AT[bug.name] ?? 1;
-    const { stdout, stderr } = await simulate({ ...plan, seed: first }, bug);
+    const { stdout, stderr } = await simulate({ ...plan, workload: workload ?? bug.workload }, bug);
     const found = /^Seed \d+ broke the promise "(?!no program crashes).*"/.exec(stdout)?.[0];
     console.log(`${bug.name}: ${found ?? 'NOT FOUND'}`);
     if (planted || !found) process.stdout.write(stdout + stderr);

@@ -2,23 +2,15 @@
 
 export interface PlantedBug {
   name: string;
+  /** The one in which to look for it. */
+  workload: string;
   /** The file, what to find in it, and what to put there. */
   edits: [string, string | RegExp, string][];
 }
 
-const bug = (name: string, ...edits: PlantedBug['edits']): PlantedBug => ({ name, edits });
+const bug = (name: string, ...edits: PlantedBug['edits']) => ({ name, edits });
 
-export const PLANTED_BUGS = [
-  bug('a delete without its resourceVersion', [
-    'shared/kube/resource.ts',
-    'preconditions: { uid, resourceVersion }',
-    'preconditions: { uid }',
-  ]),
-  bug('a delete without preconditions', [
-    'shared/kube/resource.ts',
-    'preconditions: { uid, resourceVersion },',
-    '',
-  ]),
+const LOCKS = [
   bug('a trusted Date header', [
     'shared/kube/http/server-clock.ts',
     'this.#header.observe(',
@@ -79,6 +71,19 @@ export const PLANTED_BUGS = [
     ".filter((seen) => statusOf(seen, now).state === 'Live')",
     '',
   ]),
+];
+
+const CHURN = [
+  bug('a delete without its resourceVersion', [
+    'shared/kube/resource.ts',
+    'preconditions: { uid, resourceVersion }',
+    'preconditions: { uid }',
+  ]),
+  bug('a delete without preconditions', [
+    'shared/kube/resource.ts',
+    'preconditions: { uid, resourceVersion },',
+    '',
+  ]),
   bug('a reap that ignores its read of the Lease', [
     'webhook/controllers/reaper/reaper.ts',
     'await leases.reread(key, read)',
@@ -89,6 +94,24 @@ export const PLANTED_BUGS = [
     'const session = new',
     'await plan.arm?.(first, warnings); const session = new',
   ]),
+  bug('a reap without a fresh read of the pauses', [
+    'webhook/controllers/reaper/reaper.ts',
+    /cache\.pauses\.reread\(\w+\)/,
+    'undefined',
+  ]),
+  bug('a Retry-After that is obeyed past the deadline', [
+    'shared/kube/retry.ts',
+    'askedMs <= limitMs ?',
+    'true ?',
+  ]),
+  bug('no ttl anew after an outage', [
+    'webhook/controllers/own-writes.ts',
+    'if (endsBreak) this.#sinceMs = toMs;',
+    '',
+  ]),
+];
+
+const ROUTE = [
   bug('a brake that trusts a silent watch', [
     'webhook/controllers/reaper/reaper.ts',
     'this.#missedByWatch.has(known)',
@@ -118,23 +141,147 @@ export const PLANTED_BUGS = [
     'nowMs - other.heardMs > other.intervalMs',
     'ageMs > other.intervalMs',
   ]),
-  bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
-  bug('a reap without a fresh read of the pauses', [
-    'webhook/controllers/reaper/reaper.ts',
-    /cache\.pauses\.reread\(\w+\)/,
-    'undefined',
+  bug('a brake that protects only the clients that list themselves', [
+    'shared/reaping/renewals.ts',
+    'isInferred ?',
+    'false ?',
   ]),
-  bug('no ttl anew after an outage', [
-    'webhook/controllers/own-writes.ts',
-    'if (endsBreak) this.#sinceMs = toMs;',
+  bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
+];
+
+const PROGRAMS = [
+  bug('a heartbeat --rm that deletes a lock under its step', [
+    'shared/heartbeat/ending.ts',
+    'if (isOnlyHeartbeat(lease))',
+    "if (!whyRefused(lease, 'remove'))",
+  ]),
+  bug('a heartbeat --rm that deletes a record of --once', [
+    'shared/heartbeat/ending.ts',
+    "if (whyRefused(lease, 'remove')) return false;",
+    'if (stepsOf(lease).size === 0) return true;',
+  ]),
+  bug(
+    'a step that revives an expired slot',
+    ['shared/lock/rules/turn.ts', 'me.host && mayJoin(me, me.host, leases, now)', 'me.host'],
+    ['shared/lock/acquire.ts', 'if (mayHaveSlots &&', 'if (!step && mayHaveSlots &&'],
+  ),
+  bug('a heartbeat that takes a lock past its other slots', [
+    'shared/heartbeat/rules/renewal.ts',
+    'if (isPlain && !seen)',
+    'if (!holderOf(current))',
+  ]),
+  bug('a --once that records work which was told to stop', [
+    'shared/lock/session.ts',
+    ' && !interrupted?.aborted',
     '',
+  ]),
+  bug('a lock that goes with the owner of an earlier member', [
+    'shared/lock/rules/hold.ts',
+    'hasOurOwner(lease) ?',
+    'false ?',
+  ]),
+  bug('a --rm that does not wait for the last one out', [
+    'shared/heartbeat/ending.ts',
+    'otherLiveClients(lease, writer, now).size > 0',
+    'false',
+  ]),
+  bug(
+    'a holder that goes by the ttl that it asked for',
+    ['shared/lock/acquire.ts', 'checkIntact(next, lease, this.options.minTtlSeconds);', ''],
+    ['shared/lock/rules/schedule.ts', /function scheduleWithin.*/, '$& return schedule;'],
+  ),
+];
+
+const NAMESPACES = [
+  bug('a reaper that deletes a Namespace which is not armed', [
+    'shared/reaping/decision.ts',
+    '!isArmed(namespace)',
+    'false',
+  ]),
+  bug('a copy of a Namespace that counts as armed', [
+    'shared/heartbeat/rules/namespace.ts',
+    'labels?.[ARMED_LABEL] === uid',
+    'labels?.[ARMED_LABEL] !== undefined',
+  ]),
+  bug("a reaper that goes by another Namespace's Lease", [
+    'shared/reaping/decision.ts',
+    'lease.namespaceUid !== namespace.uid',
+    'false',
+  ]),
+  bug("a reaper that deletes the cluster's own Namespaces", [
+    'shared/reaping/decision.ts',
+    'whyProtected(namespace, isServers)',
+    'false',
+  ]),
+  bug(
+    'a reaper that deletes its own Namespace',
+    [
+      'shared/reaping/decision.ts',
+      'whyProtected(namespace, isServers)',
+      'whyProtected(namespace, false)',
+    ],
+    ['webhook/controllers/reaper/reaper.ts', 'if (fresh.hasServer)', 'if (false)'],
+  ),
+  bug(
+    'a veto that does not protect its Namespace',
+    ['shared/reaping/decision.ts', "namespaceConsentIn(namespace.labels) === 'never'", 'false'],
+    ['shared/heartbeat/rules/namespace.ts', "namespaceConsentIn(labels) === 'never'", 'false'],
+    [
+      'shared/heartbeat/rules/namespace.ts',
+      "consentIn(labels) !== 'none'",
+      "labels[REAP_LABEL] !== 'false'",
+    ],
+  ),
+  bug('a plugin that arms a protected Namespace', [
+    'shared/heartbeat/namespace-arming.ts',
+    'if (why) throw refuse(why);',
+    '',
+  ]),
+  bug("a plugin that arms somebody else's Namespace without force", [
+    'shared/heartbeat/namespace-arming.ts',
+    '!force && !wasArmed(metadata)',
+    'false',
+  ]),
+  bug(
+    'a kept Namespace that is armed again without force',
+    ['shared/heartbeat/namespace-arming.ts', '!spec.force || ', ''],
+    ['shared/heartbeat/namespace-arming.ts', '!force) return false;', 'false) return false;'],
+  ),
+];
+
+const EVERYDAY = [
+  bug('a brake that counts timers', ['shared/reaping/renewals.ts', 'isInferred ?', 'previous ?']),
+  bug('a brake that counts clean exits', [
+    'shared/reaping/renewals.ts',
+    'const isDeclared = ',
+    "const isDeclared = previous?.basis === 'declared' || ",
+  ]),
+  bug("a forecast that overlooks the cluster's pause", [
+    'shared/reaping/forecast.ts',
+    '[pause, server?.pause]',
+    '[pause]',
+  ]),
+  bug("a forecast that trusts the leader's clock", [
+    'shared/reaping/forecast.ts',
+    /return Math\.min\((monotonicAt.*) - skewMs.*/,
+    'return $1;',
   ]),
 ];
 
-/** Real bugs that are too rare for the first thousand seeds, and the seeds that found them. */
-export const FOUND_AT: Record<string, number> = {
-  'a brake that misses the renewals of a pod that is being judged': 2383,
-  "a brake that dates renewals by the API servers' clocks": 2522,
-  'a brake that takes missed renewals for a slow heartbeat': 100208,
-  'a brake that takes the end of its hold for a punctual renewal': 101644,
-};
+const MEDDLING = [
+  bug(
+    "a resume that lifts another tenant's brake",
+    ['webhook/controllers/reaper/brake.ts', 'of left)', 'of [])'],
+    ['webhook/controllers/reaper/heartbeats.ts', /'others'\)/g, "'own')"],
+  ),
+];
+
+export const PLANTED_BUGS: PlantedBug[] = Object.entries({
+  locks: LOCKS,
+  churn: CHURN,
+  route: ROUTE,
+  programs: PROGRAMS,
+  namespaces: NAMESPACES,
+  everyday: EVERYDAY,
+  meddling: MEDDLING,
+}).flatMap(([workload, bugs]) => bugs.map((one) => ({ ...one, workload })));

@@ -8,8 +8,9 @@ export interface Work {
   /** From SIGTERM to its end. Infinity if it ignores that. */
   cleanUpMs: number;
   exitCode?: number;
-  /** Returns what to call when it ends. */
-  onStart?: (env: Record<string, string>) => (exitCode: number) => void;
+  /** Its exit code when SIGTERM ends it early. Migration tools often give 0. */
+  stopCode?: number;
+  onStart?: (env: Record<string, string>) => void;
 }
 
 /** One run of the plugin or the server: its own clock, and its own link to the API server. */
@@ -17,6 +18,7 @@ export class Process extends Clock {
   /** Processes meet only through timers, so each promise runs for the one whose timer fired last. */
   static current: Process;
 
+  readonly name: string;
   readonly link: Link;
   readonly startMs: number;
   readonly terminated = new AbortController();
@@ -28,22 +30,49 @@ export class Process extends Clock {
   frozenUntilMs = -Infinity;
   /** When a fault last touched it, or will have ceased to. */
   troubledUntilMs = -Infinity;
+  /** When it last got a 429, which does not count as trouble. */
+  throttledMs = -Infinity;
+  args: readonly string[] = [];
+  /** As the plugin has parsed them. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any
+  flags: Record<string, any> = {};
+  env: Record<string, string | undefined> = {};
   work: Work;
-  /** Told of each change that it makes in the cluster. */
-  onWrite: ((change) => void) | undefined;
+  isWorking = false;
+  /** It had a signal by the time that it learned of CMD's end. */
+  wasToldToStop = false;
+  /** When its CMD ended, or if it has none, when it got a signal. */
+  finishedMs = Infinity;
+  /** It has told CMD that the Lease is lost. */
+  hasLost = false;
+  hasWritten = false;
+  /** The UIDs of the Lease that it has begun to renew, and of the pod that it does so for. */
+  renews: { uid: string; podUid: string | false; ttlMs: number; sinceMs: number } | undefined;
+  onRenewing: (() => void) | undefined;
+  /** Its stdout. */
+  printed = '';
   /** Its last line on stderr. */
   said = '';
   readonly #bootMs: number;
 
   constructor(
     readonly world: World,
-    readonly name: string,
+    readonly verb: string,
+    number: number,
+    /** The lock or the pod that it is about. */
+    readonly subject: string,
     readonly namespace: string | undefined,
   ) {
     super();
+    this.name = `${verb}-${number}`;
     this.startMs = world.nowMs;
     this.#bootMs = world.between(0, 1e9);
     this.link = new Link(this, world.server, world.clock);
+    this.link.onReply = (request, { sentMs, servedMs }, isSuccess) => {
+      if (this.isServer) world.checkers.history.onReply(this, request, servedMs, isSuccess);
+      else if (isSuccess && request.method !== 'GET' && request.path.includes('/leases'))
+        world.tell('onAnswer', this, sentMs);
+    };
   }
 
   get isServer() {
@@ -77,8 +106,26 @@ export class Process extends Clock {
     return () => cancel();
   }
 
+  startWork(env: Record<string, string>) {
+    this.isWorking = true;
+    this.world.note(this.subject, `${this.name} begins work`);
+    this.world.tell('onWork', this, env);
+  }
+
+  endWork(exitCode: number, isDone: boolean) {
+    if (!this.isWorking) return;
+    this.isWorking = false;
+    this.finishedMs = this.world.nowMs;
+    const how = isDone ? 'ends its work' : 'has its work stopped';
+    this.world.note(this.subject, `${this.name} ${how}, with code ${exitCode}`);
+    this.world.tell('onWorkEnd', this, { exitCode, isDone });
+  }
+
   terminate() {
-    this.after(0, () => this.terminated.abort());
+    this.after(0, () => {
+      if (!this.isWorking) this.finishedMs = Math.min(this.finishedMs, this.world.nowMs);
+      this.terminated.abort();
+    });
   }
 
   crash() {

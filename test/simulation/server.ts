@@ -3,7 +3,7 @@ import { campaign } from '../../webhook/controllers/leadership.js';
 import { Metrics } from '../../webhook/metrics.js';
 import { Namespaces } from '../../webhook/cache/namespaces.js';
 import { parseOptions } from '../../webhook/options.js';
-import type { Process } from './process.js';
+import { SERVER_USER } from './install.js';
 import { ALL, type World } from './world.js';
 
 export const MISSING_LEASE_GRACE_MS = 60_000;
@@ -16,7 +16,8 @@ const OPTIONS = parseOptions([
 ]);
 
 /** Keeps replicas of the server running, as a Deployment does. They serve no webhook. */
-export function deploy(world: World, replicas: number, onStart?: (process: Process) => void) {
+export function deploy(world: World, replicas: number) {
+  const hasRoles = Boolean(world.server.get('clusterroles', 'server', ''));
   const start = () => {
     const process = world.spawn('server', ALL, undefined, async () => {
       const say = (...args) => {
@@ -34,7 +35,8 @@ export function deploy(world: World, replicas: number, onStart?: (process: Proce
       restart();
     });
     process.crashed.signal.addEventListener('abort', restart);
-    onStart?.(process);
+    if (hasRoles) process.link.user = SERVER_USER;
+    world.checkers.history.follow(process);
   };
   const restart = () => void world.clock.after(world.spread(100, 10_000), start);
   for (let replica = 0; replica < replicas; replica++) start();

@@ -1,24 +1,23 @@
-import { readCommandLine } from '../../plugin/cli/command-line.js';
-import { report } from '../../plugin/cli/exit.js';
-import { COMMANDS } from '../../plugin/commands/index.js';
 import { virtualCluster } from '../virtual/link.js';
+import type { Checker } from './checkers/checker.js';
+import { checkersFor } from './checkers/index.js';
 import { Faults } from './faults.js';
 import { Process, type Work } from './process.js';
+import { execute, parse } from './typing.js';
 
 export type Tally = Record<string, number>;
 
 export interface Launch {
   namespace?: string;
+  /** By default an admin. */
+  user?: string;
   work?: Work;
-  env?: Record<string, string>;
+  env?: Record<string, string | undefined>;
   onExit?: (exitCode: number, process: Process) => void;
 }
 
 /** The subject of a line of the trace that bears on every lock and pod. */
 export const ALL = '';
-
-/** yargs is slow, so each command line is parsed once, with NAME in place of its subject. */
-const parsed = new Map();
 
 /** One run: a cluster, the processes that use it, and what has happened. The seed decides it all. */
 export class World {
@@ -27,26 +26,32 @@ export class World {
   readonly faults: Faults;
   /** Those that are alive. */
   readonly processes = new Set<Process>();
-  /** Each is told of every change in the cluster. */
-  readonly observers: ((change) => void)[] = [];
+  readonly checkers: ReturnType<typeof checkersFor>;
   /** FNV-1a, of each write, fault and exit, and its time. */
   digest = 0x811c9dc5;
   violation: { promise: string; subject: string; detail: string } | undefined;
+  readonly #listeners: Checker[];
   #count = 0;
 
   constructor(
-    seed: number,
+    readonly seed: number,
     readonly tally: { faults: Tally; events: Tally },
     /** Kept only when a failure is run again. */
-    readonly trace?: { atMs: number; subject: string; text: string }[],
+    readonly trace?: { atMs: number; subject: string; text: string; about?: Process }[],
   ) {
     ({ clock: this.clock, server: this.server } = virtualCluster(seed));
     this.faults = new Faults(this);
+    this.checkers = checkersFor(this);
+    this.#listeners = Object.values(this.checkers);
     this.server.onCommit = (change) => {
       this.record(change.key);
-      change.origin?.sender?.onWrite?.(change);
-      for (const observer of this.observers) observer(change);
+      if (change.origin?.sender) change.origin.sender.hasWritten = true;
+      this.tell('onChange', change);
     };
+  }
+
+  tell<Event extends keyof Checker>(event: Event, ...args: Parameters<Checker[Event]>) {
+    for (const listener of this.#listeners) listener[event]?.(...(args as [never, never]));
   }
 
   get nowMs(): number {
@@ -70,6 +75,12 @@ export class World {
     return choices[Math.floor(this.clock.random() * choices.length)];
   }
 
+  /** Each of them with that probability, and one at least. */
+  some<T>(choices: readonly T[], probability = 0.5) {
+    const chosen = choices.filter(() => this.chance(probability));
+    return chosen.length > 0 ? chosen : [this.pick(choices)];
+  }
+
   record(text: string) {
     let digest = Math.imul(this.digest ^ this.nowMs, 0x01000193);
     for (let index = 0; index < text.length; index++)
@@ -83,8 +94,8 @@ export class World {
   }
 
   /** `subject` is the name of a lock or a pod. */
-  note(subject: string, text: string) {
-    if (!this.violation) this.trace?.push({ atMs: this.nowMs, subject, text });
+  note(subject: string, text: string, about?: Process) {
+    if (!this.violation) this.trace?.push({ atMs: this.nowMs, subject, text, about });
   }
 
   /** The first broken promise ends the run. */
@@ -108,41 +119,40 @@ export class World {
 
   /** A process with no namespace is a server. Its subject is the lock or pod that it is about. */
   spawn(
-    kind: string,
+    verb: string,
     subject: string,
     namespace: string | undefined,
     main: (process: Process) => Promise<unknown>,
   ) {
-    const process = new Process(this, `${kind}-${++this.#count}`, namespace);
+    const process = new Process(this, verb, ++this.#count, subject, namespace);
     this.processes.add(process);
-    this.faults.afflict(process, subject);
+    this.faults.afflict(process);
     process.after(0, () => void main(process).then(() => process.end()));
     return process;
   }
 
   /** Runs `kubectl lease` with these words. */
-  type(subject: string, words: string, { namespace = 'ns', work, env, onExit }: Launch = {}) {
-    const text = subject ? words.replaceAll(subject, 'NAME') : words;
-    if (!parsed.has(text)) parsed.set(text, readCommandLine(COMMANDS, text.split(' ')));
-    const { command, flags, argv } = parsed.get(text);
-    const args = parsed.get(text).args.map((arg: string) => arg.replace('NAME', subject));
-    return this.spawn(command.name, subject, namespace, async (process) => {
-      this.note(subject, `${process.name} starts: kubectl lease ${words}`);
-      process.work = work;
-      const [ignore, note] = [() => undefined, (line: string) => (process.said = line)];
-      const streams = { write: ignore, line: ignore, note, warn: note, flush: async () => {} };
-      let exitCode: number;
-      try {
-        const variables = { KUBECTL_LEASE_HOLDER: process.name, ...env };
-        exitCode = await command.run({ args, flags, command: argv, streams, env: variables });
-      } catch (error) {
-        if (error instanceof TypeError || error instanceof RangeError) throw error;
-        exitCode = report(error, streams as never);
-      }
+  type(subject: string, words: string, { namespace = 'ns', user, work, env, onExit }: Launch = {}) {
+    const line = parse(words);
+    const process = this.spawn(line.command.name, subject, namespace, async () => {
+      const exitCode = await execute(process, line);
       this.record(`${process.name} ${exitCode}`);
-      this.note(subject, `${process.name} exits ${exitCode}${exitCode ? `: ${process.said}` : ''}`);
+      const last = process.said && `, having said: ${process.said}`;
+      this.note(subject, `${process.name} exits ${exitCode}${last}`, process);
+      this.tell('onExit', process, exitCode);
       onExit?.(exitCode, process);
     });
+    process.link.user = user;
+    const variables = { KUBECTL_LEASE_HOLDER: process.name, ...env };
+    Object.assign(process, { args: line.args, flags: line.flags, env: variables, work });
+    if (this.trace) {
+      const shown = Object.entries(env ?? {})
+        .filter(([key, value]) => value && /HOLD|HEARTBEAT/.test(key))
+        .map(([key, value]) => `${key.replace('KUBECTL_LEASE_', '')}=${value} `);
+      const home = namespace === 'ns' ? '' : ` in ${namespace}`;
+      this.note(subject, `${process.name} starts${home}: ${shown.join('')}${words}`, process);
+    }
+    return process;
   }
 
   /** A write by somebody with kubectl, which meets no fault. */

@@ -1,10 +1,11 @@
-// A small model of the API server and its garbage collector. It knows no users, admission or
+// A small model of the API server, its garbage collector and its namespace controller. It knows no
 // finalizers. test/integration/harness/conformance.test.ts holds it to the real one.
 
 import { ApiError } from '../../shared/kube/errors.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { managedFieldsAfter } from './managed-fields.js';
 import { DISCOVERY, parsePath, patched, selectorOf } from './requests.js';
+import { accessOf, isAllowed, type Access } from './rights.js';
 
 /** Of the lists that have further pages, only this many can be continued. */
 const MAX_OPEN_LISTS = 20;
@@ -12,6 +13,8 @@ const MAX_OPEN_LISTS = 20;
 /** Who sent a request and when, and how far ahead the clock is of the replica that serves it. */
 export interface Origin {
   sender?: unknown;
+  /** Without one, the request may do anything. */
+  user?: string;
   sentMs?: number;
   skewMs?: number;
 }
@@ -26,6 +29,8 @@ export class ModelApiServer {
   revision = 1;
   /** Told of each change. That of the garbage collector has no origin. */
   onCommit: ((change) => void) | undefined;
+  /** Mutating admission: it may change an object that is about to be stored. */
+  admit: ((object, plural: string, namespace: string) => void) | undefined;
   collectorDelayMs = () => 10;
   /** Every change since the last compaction. */
   #log = [];
@@ -63,12 +68,16 @@ export class ModelApiServer {
   handle(request, origin: Origin = {}) {
     const { method, path, query = {}, body } = request;
     if (path.endsWith('/selfsubjectreviews')) {
-      const status = { userInfo: { username: 'alice' } };
+      const status = { userInfo: { username: origin.user ?? 'alice' } };
       return { metadata: { creationTimestamp: this.#time(origin) }, status };
     }
     if (path in DISCOVERY) return DISCOVERY[path];
-    if (path.endsWith('/selfsubjectaccessreviews')) return { status: { allowed: true } };
-    const { namespace, plural, name = body?.metadata?.name, isEviction } = parsePath(path);
+    if (path.endsWith('/selfsubjectaccessreviews'))
+      return { status: { allowed: this.#allows(origin, body.spec.resourceAttributes) } };
+    const target = parsePath(path);
+    const { namespace, plural, name = body?.metadata?.name, isEviction } = target;
+    if (origin.user && !this.#allows(origin, accessOf(method, target)))
+      throw new ApiError(403, `${plural} is forbidden to ${origin.user}`, plural);
     if (!name) return this.#list(plural, namespace, query);
     const key = `${plural}/${namespace}/${name}`;
     const current = this.objects.get(key);
@@ -82,8 +91,11 @@ export class ModelApiServer {
       if (method === 'PUT' && uid) refuse(409, 'has another UID');
       const creates = method === 'POST' ? !removes : method === 'PUT' && plural === 'leases';
       if (!creates) refuse(404, 'not found');
-      if (namespace && !this.get('namespaces', namespace, ''))
+      const home = namespace && this.get('namespaces', namespace, '');
+      if (namespace && !home)
         throw new ApiError(404, `namespaces "${namespace}" not found`, 'namespaces');
+      if (home && home.metadata.deletionTimestamp)
+        refuse(403, `is forbidden: namespace ${namespace} is being terminated`);
     } else {
       if (method === 'GET') return current;
       if (method === 'POST' && !removes) refuse(409, 'already exists');
@@ -96,7 +108,9 @@ export class ModelApiServer {
     }
     const isStrategic = Boolean(request.contentType?.includes('strategic'));
     const wanted = method === 'PATCH' ? patched(current, body, isStrategic) : body;
-    const next = removes ? undefined : this.#stored(current, wanted, namespace, query, origin);
+    const remains =
+      removes && plural === 'namespaces' ? this.#terminating(current, origin) : undefined;
+    const next = removes ? remains : this.#stored(current, wanted, request, origin);
     if (next !== current && !(options || query).dryRun) this.#commit(key, next, origin);
     return next ?? {};
   }
@@ -124,12 +138,33 @@ export class ModelApiServer {
       }
     };
     if (query.resourceVersion === undefined)
-      for (const object of this.#select(plural, selects)) send(line('ADDED', object));
+      for (const object of this.all(plural).filter(selects)) send(line('ADDED', object));
     if (missed > 0) this.#log.slice(-missed).forEach(relay);
     const name = /^metadata\.name=([^,]+)$/.exec(query.fieldSelector ?? '')?.[1];
     const index = name && namespace ? `${plural}/${namespace}/${name}` : plural;
     addTo(this.#watches, index, relay);
     return () => void this.#watches.get(index)!.delete(relay);
+  }
+
+  #allows({ user }: Origin, access: Access) {
+    return !user || isAllowed((plural) => this.all(plural), user, access);
+  }
+
+  #terminating(namespace, origin: Origin) {
+    if (namespace.metadata.deletionTimestamp) return namespace;
+    const marks = {
+      deletionTimestamp: this.#time(origin),
+      resourceVersion: `${this.revision + 1}`,
+    };
+    return { ...namespace, metadata: { ...namespace.metadata, ...marks } };
+  }
+
+  /** What the namespace controller does. It deletes as a client, so its changes have an origin. */
+  #empty(name: string) {
+    const remove = (key: string) =>
+      this.#commit(key, undefined, { sentMs: this.clock.monotonicMs() });
+    for (const [key, { metadata }] of this.objects) if (metadata.namespace === name) remove(key);
+    this.clock.after(this.collectorDelayMs(), () => remove(`namespaces//${name}`));
   }
 
   #time({ skewMs = 0 }: Origin) {
@@ -139,21 +174,22 @@ export class ModelApiServer {
     return this.#second.text;
   }
 
-  #select(plural: string, selects) {
+  /** In the order of a list. */
+  all(plural: string) {
     let sorted = this.#sorted.get(plural);
     if (!sorted) {
       const keys = [...this.objects.keys()].filter((key) => key.startsWith(`${plural}/`)).sort();
       sorted = new Map(keys.map((key) => [key, this.objects.get(key)]));
       this.#sorted.set(plural, sorted);
     }
-    return [...sorted.values()].filter(selects);
+    return [...sorted.values()];
   }
 
   #list(plural: string, namespace: string, query) {
     const [id = String(++this.#listCount), start = 0] = query.continue?.split(' ') ?? [];
     const list = query.continue
       ? this.#openLists.get(id)
-      : { all: this.#select(plural, selectorOf(namespace, query)), revision: this.revision };
+      : { all: this.all(plural).filter(selectorOf(namespace, query)), revision: this.revision };
     if (!list) throw new ApiError(410, 'the continue parameter is too old');
     const end = Number(start) + Number(query.limit ?? Infinity);
     const hasMore = end < list.all.length;
@@ -170,9 +206,11 @@ export class ModelApiServer {
   }
 
   /** `current` itself if the write changes nothing. */
-  #stored(current, wanted, namespace: string, query, origin: Origin) {
+  #stored(current, wanted, { path, query = {} }, origin: Origin) {
+    const { plural, namespace } = parsePath(path);
     const time = this.#time(origin);
     const object = JSON.parse(JSON.stringify(wanted));
+    this.admit?.(object, plural, namespace);
     const { metadata } = object;
     for (const key of ['labels', 'annotations', 'ownerReferences'])
       if (metadata[key] && Object.keys(metadata[key]).length === 0) metadata[key] = undefined;
@@ -209,6 +247,12 @@ export class ModelApiServer {
     this.onCommit?.(change);
     this.#watches.get(plural)?.forEach((relay) => relay(change));
     this.#watches.get(key)?.forEach((relay) => relay(change));
+    if (
+      after?.metadata.deletionTimestamp &&
+      plural === 'namespaces' &&
+      !before.metadata.deletionTimestamp
+    )
+      this.clock.after(this.collectorDelayMs(), () => this.#empty(after.metadata.name));
     for (const { uid } of after?.metadata.ownerReferences ?? []) addTo(this.#dependents, uid, key);
     for (const suspect of after ? [key] : (this.#dependents.get(before.metadata.uid) ?? [])) {
       if (!this.#isOrphan(suspect)) continue;

@@ -25,6 +25,10 @@ export class VirtualClock extends Clock {
     this.#state = seed;
   }
 
+  reseed(seed: number) {
+    this.#state = seed;
+  }
+
   monotonicMs() {
     return this.#nowMs;
   }

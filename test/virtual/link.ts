@@ -28,6 +28,7 @@ export class Link {
   readonly timeoutMs = 30_000;
   readonly connection = { server: { origin: 'https://model' } };
   readonly serverClock: ServerClock;
+  user: string | undefined;
   /** Each request is added, if there is a list. */
   requests: unknown[] | undefined;
   /** Asked about each request. */
@@ -36,12 +37,16 @@ export class Link {
   watchFault: () => WatchFault | false | undefined = () => this.watchesAreSilent && 'silent-watch';
   watchesAreSilent = false;
   delayMs = (isSlow: boolean): number => (isSlow ? 1000 : ONE_WAY_MS);
+  /** What the next 429 asks for. */
+  retryAfterMs = () => 1000;
   /** How far ahead the clock is of the replica that gets the next request. */
   skewMs = () => 0;
   /** How far ahead the Date header is, as when a proxy writes it. */
   proxySkewMs = 0;
-  /** Told of each reply that reaches the client, and of when the model made it. */
-  onReply: ((request, servedMs: number, isSuccess: boolean) => void) | undefined;
+  /** Told of each reply that reaches the client, with the true times of its request. */
+  onReply:
+    | ((request, times: { sentMs: number; servedMs: number }, isSuccess: boolean) => void)
+    | undefined;
   /** Told of the events that reach the client, replays aside. */
   onEvents: ((lines: string) => void) | undefined;
   #date = { second: NaN, text: '' };
@@ -64,7 +69,12 @@ export class Link {
     return new Promise<string>((resolve, reject) => {
       signal?.throwIfAborted();
       const sentMs = clock.monotonicMs();
-      const origin = { sender: clock, sentMs: network.monotonicMs(), skewMs: this.skewMs() };
+      const origin = {
+        sender: clock,
+        user: this.user,
+        sentMs: network.monotonicMs(),
+        skewMs: this.skewMs(),
+      };
       const fault = this.fault(request);
       this.requests?.push({ ...request, sentMs });
       const call = { isOpen: true, close: () => undefined };
@@ -81,7 +91,7 @@ export class Link {
       if (fault === 'hang') return;
       if (fault === 'refused')
         return void clock.after(1, () => end(new NetworkError('refused', false)));
-      if (typeof fault === 'number') return void clock.after(1, () => end(injected(fault)));
+      if (typeof fault === 'number') return void clock.after(1, () => end(this.#injected(fault)));
       // A request that is on its way arrives, even if its sender has given up.
       network.after(this.delayMs(fault === 'slow-request'), () => {
         if (request.onChunk) {
@@ -101,13 +111,19 @@ export class Link {
         if (fault === 'lose-reply') return;
         clock.after(this.delayMs(fault === 'slow-reply'), () => {
           if (!call.isOpen) return;
-          if (fault === 'false-500') return end(injected(500));
+          if (fault === 'false-500') return end(this.#injected(500));
           this.serverClock.observeHeader(date, sentMs);
-          this.onReply?.(request, servedMs, typeof reply === 'string');
+          this.onReply?.(request, { sentMs: origin.sentMs, servedMs }, typeof reply === 'string');
           end(reply, typeof reply === 'string' ? resolve : reject);
         });
       });
     });
+  }
+
+  #injected(status: number) {
+    const error = new ApiError(status, `injected ${status}`);
+    if (status === 429) error.retryAfterMs = this.retryAfterMs();
+    return error;
   }
 
   #dateHeader(skewMs: number) {
@@ -151,12 +167,6 @@ export class Link {
     unwatch = server.watch(request, send);
     return () => void [cancelFlush(), cancelEnd(), unwatch()];
   }
-}
-
-function injected(status: number) {
-  const error = new ApiError(status, `injected ${status}`);
-  if (status === 429) error.retryAfterMs = 1000;
-  return error;
 }
 
 /** A clock, a model with the namespace `ns` and the server's, and a way to connect clients to it. */

@@ -1,4 +1,5 @@
-// Who wrote each field of a spec, and when. Of the metadata, the model notes only that it was written.
+// Who wrote each field of a spec, and when. Of the metadata, the model notes only that it was
+// written, and who added the owners.
 
 const isSame = (a, b) => a === b || JSON.stringify(a) === JSON.stringify(b);
 const WRITABLE = ['labels', 'annotations', 'ownerReferences'];
@@ -12,11 +13,18 @@ export function managedFieldsAfter(before, after, manager: string, time: string)
     if (WRITABLE.every((key) => isSame(before.metadata[key], after.metadata[key]))) return;
   }
   const entries = before?.metadata.managedFields ?? [];
+  const owners = after.metadata.ownerReferences;
+  const ownersChanged = !isSame(before?.metadata.ownerReferences, owners);
   const withSpec = (entry, keys: string[]) => {
     const spec = { ...entry?.fieldsV1['f:spec'] };
     for (const key of changed) if (!keys.includes(key)) delete spec[`f:${key}`];
     for (const key of keys) spec[`f:${key}`] = {};
-    return { ...entry?.fieldsV1, 'f:spec': Object.keys(spec).length > 0 ? spec : undefined };
+    const unowned = ownersChanged && entry?.fieldsV1['f:metadata'] && { 'f:metadata': {} };
+    return {
+      ...entry?.fieldsV1,
+      ...unowned,
+      'f:spec': Object.keys(spec).length > 0 ? spec : undefined,
+    };
   };
   const others = entries
     .filter((entry) => entry.manager !== manager)
@@ -24,6 +32,7 @@ export function managedFieldsAfter(before, after, manager: string, time: string)
     .filter(({ fieldsV1 }) => fieldsV1['f:spec'] ?? fieldsV1['f:metadata']);
   const own = entries.find((entry) => entry.manager === manager);
   const fieldsV1 = withSpec(own, written);
-  if (written.length === 0 || (!before && after.metadata.labels)) fieldsV1['f:metadata'] = {};
+  if (written.length === 0 || (!before && after.metadata.labels)) fieldsV1['f:metadata'] ??= {};
+  if (ownersChanged && owners) fieldsV1['f:metadata'] = { 'f:ownerReferences': {} };
   return [...others, { manager, time, fieldsV1 }];
 }

@@ -8,15 +8,20 @@ function group(name: string | undefined, ...kinds: string[]) {
   const resources = kinds.map((kind) => ({
     resource: `${kind.toLowerCase()}s`,
     responseKind: { kind },
-    scope: kind === 'Namespace' ? 'Cluster' : 'Namespaced',
+    scope: ['Namespace', 'ClusterRole'].includes(kind) ? 'Cluster' : 'Namespaced',
     verbs,
   }));
-  return { items: [{ metadata: { name }, versions: [{ version: 'v1', resources }] }] };
+  return { metadata: { name }, versions: [{ version: 'v1', resources }] };
 }
 
 export const DISCOVERY = {
-  '/api': group(undefined, 'Namespace', 'Pod', 'Secret'),
-  '/apis': group('coordination.k8s.io', 'Lease'),
+  '/api': { items: [group(undefined, 'Namespace', 'Pod', 'Secret')] },
+  '/apis': {
+    items: [
+      group('coordination.k8s.io', 'Lease'),
+      group('rbac.authorization.k8s.io', 'ClusterRole'),
+    ],
+  },
 };
 
 export function parsePath(path: string) {
@@ -25,16 +30,20 @@ export function parsePath(path: string) {
   return { namespace, plural, name, isEviction: Boolean(eviction) };
 }
 
-function termsOf(selector: string, valueOf: (metadata, key: string) => string | undefined) {
+function termsOf(selector: string, valueOf: (object, key: string) => string | undefined) {
   return (selector ? selector.split(',') : []).map((text) => {
     const term = /^(!?)([\w./-]+)(?:(!?=)([\w.-]*))?$/.exec(text);
     if (!term) throw new Error(`the model does not know the selector ${text}`);
-    const [, not, written, operator, wanted] = term;
-    const key = written.replace('metadata.', '');
+    const [, not, key, operator, wanted] = term;
     return operator
-      ? (metadata) => (valueOf(metadata, key) === wanted) === (operator === '=')
-      : (metadata) => (valueOf(metadata, key) === undefined) === Boolean(not);
+      ? (object) => (valueOf(object, key) === wanted) === (operator === '=')
+      : (object) => (valueOf(object, key) === undefined) === Boolean(not);
   });
+}
+
+function fieldOf(object, path: string) {
+  const keys = path === 'source' ? ['source', 'component'] : path.split('.');
+  return keys.reduce((part, key) => part?.[key], object);
 }
 
 const compiled = new Map<string, (object) => boolean>();
@@ -45,11 +54,11 @@ export function selectorOf(namespace: string, { labelSelector = '', fieldSelecto
   if (compiled.size > 1000) compiled.clear();
   if (!compiled.has(id)) {
     const terms = [
-      (metadata) => !namespace || metadata.namespace === namespace,
-      ...termsOf(labelSelector, (metadata, key) => metadata.labels?.[key]),
-      ...termsOf(fieldSelector, (metadata, key) => metadata[key]),
+      ({ metadata }) => !namespace || metadata.namespace === namespace,
+      ...termsOf(labelSelector, ({ metadata }, key) => metadata.labels?.[key]),
+      ...termsOf(fieldSelector, fieldOf),
     ];
-    compiled.set(id, ({ metadata }) => terms.every((term) => term(metadata)));
+    compiled.set(id, (object) => terms.every((term) => term(object)));
   }
   return compiled.get(id)!;
 }

@@ -1,8 +1,17 @@
 // One table, run against the real API server and against the model that the simulation uses.
 
 import { expect } from 'chai';
+import { resolveConnection } from '../../../shared/kube/config/context.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
 import { systemClock } from '../../../shared/time/clock.js';
-import { admin, namespace, until, useNamespace, useOwnPlane } from '../../support/index.js';
+import {
+  admin,
+  afterTest,
+  namespace,
+  until,
+  useNamespace,
+  useOwnPlane,
+} from '../../support/index.js';
 import { ModelApiServer } from '../../virtual/api-server.js';
 import { Link } from '../../virtual/link.js';
 
@@ -57,8 +66,8 @@ function resourceIn(transport, root: string, home: string, plural: string, spec)
   };
 }
 
-/** `forget` makes the server lose its history of changes. */
-function apiOf(transport, home: string, forget: () => unknown) {
+/** `forget` makes the server lose its history of changes. `transportOf` connects as a user. */
+function apiOf(transport, home: string, forget: () => unknown, transportOf) {
   const leasesIn = (name: string) =>
     resourceIn(transport, '/apis/coordination.k8s.io/v1', name, 'leases', {
       holderIdentity: 'a',
@@ -66,7 +75,14 @@ function apiOf(transport, home: string, forget: () => unknown) {
     });
   const containers = [{ name: 'main', image: 'busybox' }];
   const pods = resourceIn(transport, '/api/v1', home, 'pods', { containers });
-  return { transport, forget, leasesIn, leases: leasesIn(home), pods };
+  const rbac = '/apis/rbac.authorization.k8s.io/v1';
+  return { home, rbac, as: transportOf, transport, forget, leasesIn, leases: leasesIn(home), pods };
+}
+
+async function call(transport, method: string, path: string, body = {}) {
+  return JSON.parse(
+    await transport.send({ method, path, body: method === 'GET' ? undefined : body }),
+  );
 }
 
 type Api = ReturnType<typeof apiOf>;
@@ -225,6 +241,93 @@ const TABLE: Record<string, (api: Api) => Promise<void>> = {
     expect(await outcomeOf(leases.get('shared'))).to.equal('ok');
   },
 
+  async 'notes who gave a Lease its owner, until it is removed'({ leases, pods }) {
+    const givers = ({ metadata }) =>
+      metadata.managedFields
+        .filter(({ fieldsV1 }) => fieldsV1['f:metadata']?.['f:ownerReferences'])
+        .map(({ manager }) => manager);
+    const ownerReferences = [ownedBy('Pod', await pods.create('a'))];
+    let lease = await leases.create('x', { ownerReferences });
+    lease = await leases.put(changed(lease, {}, { renewTime: at(1) }), { fieldManager: 'second' });
+    expect(givers(lease)).to.eql(['first']);
+    lease = await leases.put(changed(lease, { ownerReferences: [] }), { fieldManager: 'second' });
+    expect(givers(lease)).to.eql([]);
+  },
+
+  async 'lets a binding inside a Namespace delete that one, which then goes with all that it has'(
+    api,
+  ) {
+    const { transport, rbac, home, leasesIn } = api;
+    const [name, role] = [`${home}-preview`, `${home}-delete`];
+    const path = `/api/v1/namespaces/${name}`;
+    const { metadata } = await call(transport, 'POST', '/api/v1/namespaces', {
+      metadata: { name },
+    });
+    await leasesIn(name).create('x');
+    await call(transport, 'POST', `${rbac}/clusterroles`, {
+      metadata: {
+        name: role,
+        ownerReferences: [{ apiVersion: 'v1', kind: 'Namespace', name, uid: metadata.uid }],
+      },
+      rules: [{ apiGroups: [''], resources: ['namespaces'], verbs: ['delete'] }],
+    });
+    const bob = api.as('bob');
+    const mayDelete = async (one: string) => {
+      const resourceAttributes = {
+        verb: 'delete',
+        resource: 'namespaces',
+        namespace: one,
+        name: one,
+      };
+      const reviews = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+      return (await call(bob, 'POST', reviews, { spec: { resourceAttributes } })).status.allowed;
+    };
+    expect(await outcomeOf(call(bob, 'DELETE', path))).to.equal(403);
+    await call(transport, 'POST', `${rbac}/namespaces/${name}/rolebindings`, {
+      metadata: { name: role },
+      subjects: [{ kind: 'User', name: 'bob' }],
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+    });
+    await until(() => mayDelete(name));
+    expect(await mayDelete(home)).to.equal(false);
+    expect(await outcomeOf(call(bob, 'DELETE', `/api/v1/namespaces/${home}`))).to.equal(403);
+
+    const { uid, resourceVersion } = metadata;
+    const remove = (preconditions) => call(bob, 'DELETE', path, { preconditions });
+    expect(await outcomeOf(remove({ uid: OTHER_UID }))).to.equal(409);
+    expect(await outcomeOf(remove({ uid, resourceVersion: '1' }))).to.equal(409);
+    const terminating = await remove({ uid, resourceVersion });
+    expect(terminating.metadata.deletionTimestamp).to.be.a('string');
+    expect(revisionOf(terminating)).to.be.above(revisionOf({ metadata }));
+    await until(
+      async () => (await outcomeOf(leasesIn(name).create('y', {}, { dryRun: 'All' }))) === 403,
+    );
+    for (const gone of [path, `${rbac}/clusterroles/${role}`])
+      await until(async () => /^404/.test(await outcomeOf(call(transport, 'GET', gone))));
+    expect(await outcomeOf(leasesIn(name).get('x'))).to.match(/^404/);
+  },
+
+  async 'selects Events by their source, and by what they are about'({ transport, home }) {
+    const path = `/api/v1/namespaces/${home}/events`;
+    for (const name of ['a', 'b']) {
+      const involvedObject = { kind: 'Pod', namespace: home, name };
+      await call(transport, 'POST', path, {
+        metadata: { name },
+        involvedObject,
+        source: { component: `by-${name}` },
+      });
+    }
+    for (const fieldSelector of ['source=by-b', 'involvedObject.name=b']) {
+      const { items } = JSON.parse(
+        await transport.send({ method: 'GET', path, query: { fieldSelector } }),
+      );
+      expect(
+        items.map(({ metadata }) => metadata.name),
+        fieldSelector,
+      ).to.eql(['b']);
+    }
+  },
+
   // It is last, because the garbage collector is slow to recover from a restart.
   async 'answers a watch from the past with 410, and one from the future with nothing'({
     leases,
@@ -244,17 +347,25 @@ const TABLE: Record<string, (api: Api) => Promise<void>> = {
 function model() {
   const server = new ModelApiServer(systemClock);
   server.handle({ method: 'POST', path: '/api/v1/namespaces', body: { metadata: { name: 'ns' } } });
-  const link = new Link(systemClock, server);
-  link.delayMs = () => 1;
-  return apiOf(link, 'ns', () => server.compact());
+  server.collectorDelayMs = () => 100;
+  const linkOf = (user?: string) =>
+    Object.assign(new Link(systemClock, server), { user, delayMs: () => 1 });
+  return apiOf(linkOf(), 'ns', () => server.compact(), linkOf);
 }
 
 describe('the real API server', () => {
   const own = useOwnPlane();
   useNamespace({ editors: [] });
+  const transportOf = (user) => {
+    const transport = new Transport(
+      resolveConnection({ kubeconfig: own.plane.writeKubeconfig({ user }) }, {}),
+    );
+    afterTest(() => transport.close());
+    return transport;
+  };
   const restart = () => own.plane.restartApiServer();
   for (const [title, check] of Object.entries(TABLE))
-    it(title, () => check(apiOf(admin().transport, namespace(), restart)));
+    it(title, () => check(apiOf(admin().transport, namespace(), restart, transportOf)));
 });
 
 describe('the model of the API server', () => {

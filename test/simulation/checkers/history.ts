@@ -1,7 +1,10 @@
 // Every version of every object in one run, and what each server was told of them.
 
+import { seconds } from '../faults.js';
+import { holderOf, labelOf } from '../objects.js';
 import type { Process } from '../process.js';
 import { ALL, type World } from '../world.js';
+import type { Change, Checker } from './checker.js';
 
 /** The fresh reads of one judgement take no longer than the 5 s that a request may take. */
 const FRESH_MS = 5100;
@@ -14,7 +17,7 @@ interface Version {
   isRenewal?: boolean;
 }
 
-export class History {
+export class History implements Checker {
   readonly #versions = new Map<string, Version[]>();
   /** By server and the end of the path: when each read was served, and when its reply came. */
   readonly #reads = new Map<string, { servedMs: number; heardMs: number }[]>();
@@ -23,22 +26,21 @@ export class History {
   /** When each server's last list of the pods was served. */
   readonly #podsListedMs = new Map<Process, number>();
 
-  constructor(private readonly world: World) {
-    world.observers.push((change) => this.#observe(change));
-  }
+  constructor(private readonly world: World) {}
 
   follow(server: Process) {
     const events: string[] = [];
     this.#events.set(server, events);
     server.link.onEvents = (lines) => events.push(lines);
-    server.link.onReply = ({ method, path, query }, servedMs, isSuccess) => {
-      if (method !== 'GET') return;
-      const isList = path.endsWith('/pods') && !query?.watch && query?.limit !== 1;
-      if (isList && isSuccess) this.#podsListedMs.set(server, servedMs);
-      const id = `${server.name} ${path.slice(path.indexOf('/namespaces/'))}`;
-      const reads = this.#reads.get(id) ?? this.#reads.set(id, []).get(id)!;
-      reads.push({ servedMs, heardMs: this.world.nowMs });
-    };
+  }
+
+  onReply(server: Process, { method, path, query }, servedMs: number, isSuccess: boolean) {
+    if (method !== 'GET') return;
+    const isList = path.endsWith('/pods') && !query?.watch && query?.limit !== 1;
+    if (isList && isSuccess) this.#podsListedMs.set(server, servedMs);
+    const id = `${server.name} ${path.slice(path.indexOf('/namespaces/'))}`;
+    const reads = this.#reads.get(id) ?? this.#reads.set(id, []).get(id)!;
+    reads.push({ servedMs, heardMs: this.world.nowMs });
   }
 
   wasTold(server: Process, lease) {
@@ -55,8 +57,12 @@ export class History {
   /** The keys of the Leases that heartbeats may have written. */
   leases() {
     return [...this.#versions.keys()].filter((key) =>
-      /^leases\/.*\/(?!kubectl-lease)[^/]*$/.test(key),
+      /^leases\/.*\/(?!kubectl-lease-pause)[^/]*$/.test(key),
     );
+  }
+
+  lastRenewalMs(key: string) {
+    return this.#versions.get(key)?.findLast(({ isRenewal }) => isRenewal)?.atMs ?? -Infinity;
   }
 
   before(key: string, timeMs = Infinity) {
@@ -89,18 +95,35 @@ export class History {
     return versions.filter(({ atMs }) => atMs <= origin.sentMs);
   }
 
-  #observe({ key, plural, before, after, origin }) {
+  onChange({ key, plural, before, after, revision, origin }: Change) {
     const { world } = this;
     const { name, namespace } = (after ?? before).metadata;
-    if (plural === 'events' || name === 'kubectl-lease-reaper') return;
+    if (plural === 'events' || key === 'leases/kubectl-lease/kubectl-lease-reaper') return;
     const versions = this.#versions.get(key) ?? this.#versions.set(key, []).get(key)!;
     const isRenewal = Boolean(after) && after.spec?.renewTime !== before?.spec?.renewTime;
     versions.push({ atMs: world.nowMs, object: after, writer: origin?.sender, isRenewal });
     if (!world.trace) return;
-    const label = after?.metadata.labels?.['kubectl-lease.io/reap'];
-    const what = after ? (before ? 'written' : 'created') : 'deleted';
-    const by = origin ? (origin.sender?.name ?? 'kubectl') : 'the garbage collector';
-    const text = `${key} is ${what} by ${by}${label ? `, with reap=${label}` : ''}`;
-    world.note(namespace && !name.includes('pause') ? name : ALL, text);
+    const by = origin ? (origin.sender?.name ?? 'kubectl') : 'Kubernetes';
+    const lateMs = world.nowMs - (origin?.sentMs ?? world.nowMs);
+    const late = lateMs > 500 ? `, ${seconds(lateMs)} late` : '';
+    const text = `revision ${revision}, by ${by}${late}: ${key} ${summary(plural, after)}`;
+    world.note(
+      name.includes('pause') ? ALL : name.startsWith('kubectl-lease-') ? (namespace ?? name) : name,
+      text,
+    );
   }
+}
+
+function summary(plural: string, object) {
+  if (!object) return 'is deleted';
+  const marks = [
+    plural === 'namespaces' && `#${Number(object.metadata.uid.slice(-12))}`,
+    object.metadata.deletionTimestamp && 'terminating',
+    plural === 'leases' && `"${holderOf(object)}" ${object.spec.leaseDurationSeconds}s`,
+    ...['reap', 'pod-backed', 'owns-objects', 'gc', 'armed', 'namespace-uid'].map(
+      (key) => labelOf(object, key) && `${key}=${labelOf(object, key)!.replace(/^0+-.*-0+/, '#')}`,
+    ),
+    ...(object.metadata.ownerReferences ?? []).map(({ kind, name }) => `of ${kind}/${name}`),
+  ];
+  return `is [${marks.filter(Boolean).join(', ')}]`;
 }

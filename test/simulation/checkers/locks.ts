@@ -1,135 +1,165 @@
-// The promises of docs/guarantees.md. It knows nothing of how the product keeps them.
+// No two work under one lock, and tokens grow: "What run promises", in docs/guarantees.md.
+//
+// CMD works under a `run`. Whoever else is told that it has a lock may count on it until its ttl
+// runs out, or until a command in the same holder's name gives it up or shortens it.
 
-import { MAX_DRIFT, seconds } from '../faults.js';
+import { holderOf, labelOf, ownerOf, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
+import { atLeast, type Change, type Checker } from './checker.js';
 
-const ONCE = 'a successful --once is not run again';
+/** The verbs that act for whoever has the same holder's name. */
+const HOLDERS_VERBS = ['acquire', 'renew', 'release', 'create', 'heartbeat'];
 
-export interface Hold {
-  process: Process;
-  slot: number;
+/** One holder's time in one Lease. */
+interface Tenure {
+  key: string;
+  /** The lock that its taker named, which is not the Lease's name in a later slot. */
+  lock: string;
   slots: number;
-  token: number;
-  /** `acquire --next` keeps out every slot. */
-  exclusive?: boolean;
-  /** It may run under a hold that another process took. */
-  reentrant?: boolean;
-  once?: string;
-  /** It has no watchdog, so nothing stops it while its process is frozen. */
-  inProcess?: boolean;
+  /** `break --now` or a forced delete came after it began. */
+  isDefeated: boolean;
+  writes: Write[];
+  /** What came next in its Lease, for the report. */
+  end?: string;
 }
 
-export class LockChecker {
-  /** Each with the holder and the time of acquisition that its process last wrote. */
-  readonly #holds = new Map<Hold, string>();
-  /** By slot, the last to begin. */
-  readonly #latest: { token: number; tenure: string }[] = [];
-  /** By process, the value of `--once` with which its CMD exited 0. */
-  readonly #successes = new Map<Process, string>();
-  /** Those that then freed the lock without a record. They must not exit 0. */
-  readonly #unrecorded = new WeakSet<Process>();
-  /** By value of `--once`, the revision that recorded it. */
-  readonly #records = new Map<string, number>();
-  /** By slot, the revision of the last `break --now` or forced delete. It defeats earlier holds. */
-  readonly #forcedAt: number[] = [];
-  /** The processes that were told to use force. */
-  readonly forcers = new WeakSet<Process>();
-  /** The last write to a slot by each process. */
-  readonly lastWrites = new WeakMap<
-    Process,
-    { revision: number; sentMs: number; tenure: string }
-  >();
-  readonly #writtenMs = new Map<string, number>();
+interface Write {
+  tenure: Tenure;
+  lease;
+  revision: number;
+  /** Until when its sender may count on it. */
+  untilMs: number;
+}
 
-  constructor(
-    private readonly world: World,
-    private readonly lock: string,
-  ) {
-    world.observers.push((change) => this.#observe(change));
-  }
+interface Hold {
+  process: Process;
+  tenure: Tenure;
+  /** It may work under a hold that another process took. */
+  shares: boolean;
+  lastsNow(): boolean;
+}
 
-  /** Work begins under the lock. Returns what to call when it ends. */
-  begin(hold: Hold) {
-    const { world, lock } = this;
-    const { process, slot, slots, token } = hold;
-    world.count('acquisitions');
-    world.note(
-      lock,
-      `${process.name} begins work in slot ${slot} of ${slots}, with token ${token}`,
-    );
-    const { tenure } = this.lastWrites.get(process)!;
-    if (this.#counts(hold)) {
-      for (const [other, theirs] of this.#holds) {
-        if (theirs === tenure && (hold.reentrant || other.reentrant)) continue;
-        const clashes =
-          other.slot === slot || other.slots !== slots || other.exclusive || hold.exclusive;
-        if (!clashes || !this.#counts(other)) continue;
-        world.fail('no overlap', lock, `${process.name} works beside ${other.process.name}`);
-      }
-      if (!(slot < slots)) world.fail('no overlap', lock, `there is no slot ${slot} of ${slots}`);
-      const latest = this.#latest[slot] ?? { token: 0 };
-      if (token > latest.token) this.#latest[slot] = { token, tenure };
-      else if (!hold.reentrant || latest.tenure !== tenure)
-        world.fail('tokens grow', lock, `token ${token} follows ${latest.token}`);
-    }
-    if (token > this.#records.get(hold.once!)!)
-      world.fail(ONCE, lock, `${process.name} runs ${hold.once}, whose success was recorded`);
-    this.#holds.set(hold, tenure);
-    return (exitCode?: number) => {
-      if (this.#holds.delete(hold)) world.note(lock, `${process.name} ends work`);
-      if (hold.once && exitCode === 0) this.#successes.set(process, hold.once);
-    };
-  }
+export class LockChecker implements Checker {
+  /** By the Lease's key, its holder and its time of acquisition. */
+  readonly #tenures = new Map<string, Tenure>();
+  readonly #lastWrites = new WeakMap<Process, Write>();
+  #holds: Hold[] = [];
+  /** By the Lease's key, the last to begin. */
+  readonly #latest = new Map<string, { token: number; tenure: Tenure }>();
 
-  /** A `run --once` has exited 0. */
-  checkSuccess(process: Process, value: string) {
-    const { world, lock } = this;
-    if (this.#unrecorded.has(process))
-      world.fail(ONCE, lock, `${process.name} freed the lock without recording ${value}`);
-    if (this.#successes.has(process)) return;
-    world.count('runs skipped');
-    if (![...this.#successes.values()].includes(value))
-      world.fail('--once runs at least once', lock, `${process.name} skipped ${value}`);
-  }
+  constructor(private readonly world: World) {}
 
-  #counts({ process, slot, token, inProcess }: Hold) {
-    // A thawed process needs a moment for its overdue timers.
-    if (inProcess && process.frozenUntilMs + 5 >= this.world.nowMs) return false;
-    return !(token < this.#forcedAt[slot]);
-  }
-
-  #observe({ key, plural, before, after, revision, origin }) {
-    const { world, lock } = this;
-    const { name } = (after ?? before).metadata;
-    if (plural !== 'leases' || !name.startsWith(lock)) return;
+  onChange({ key, plural, before, after, revision, origin }: Change) {
+    if (
+      plural !== 'leases' ||
+      key.includes('-ticket-') ||
+      key.endsWith('lease/kubectl-lease-reaper')
+    )
+      return;
     const sender = origin?.sender;
-    if (!after && sender?.isServer) {
-      world.count('Leases collected');
-      const silentMs = world.nowMs - this.#writtenMs.get(key)!;
-      const ttlMs = before.spec.leaseDurationSeconds * 1000 * (1 - MAX_DRIFT);
-      if (silentMs < ttlMs || before.metadata.labels['kubectl-lease.io/gc'] !== 'true')
-        world.fail('no live Lease is collected', lock, `${name} went after ${seconds(silentMs)}`);
+    const [was, is] = [before, after].map((lease) => lease && this.#tenureOf(key, lease, sender));
+    const isForced = sender?.flags.now || (sender?.verb === 'delete' && sender.flags.force);
+    if (isForced || (origin && !sender)) {
+      for (const tenure of this.#tenures.values()) tenure.isDefeated ||= tenure.key === key;
     }
-    if (after?.spec.renewTime !== before?.spec.renewTime) this.#writtenMs.set(key, world.nowMs);
-    if (name.includes('-ticket-')) return;
-    const tenure = `${after?.spec.holderIdentity} ${after?.spec.acquireTime}`;
-    if (sender) this.lastWrites.set(sender, { revision, sentMs: origin.sentMs, tenure });
-    if (name === lock) this.#observeRecords(after, revision, sender);
-    if (this.forcers.has(sender)) this.#forcedAt[Number(name.split('-slot-')[1] ?? 0)] = revision;
-    if (!world.trace) return;
-    const holder = after?.spec.holderIdentity?.replace(/_.*/, '');
-    const state = after ? (holder ? `held by ${holder}` : 'free') : 'deleted';
-    const late = `sent ${seconds(world.nowMs - origin?.sentMs)} ago`;
-    world.note(lock, `revision ${revision}: ${name} is ${state} (by ${sender?.name}, ${late})`);
+    if (was && was !== is)
+      was.end = `${after ? 'ended' : 'deleted'} by ${sender?.name ?? 'Kubernetes'}`;
+    if (!sender) return;
+    // An admission policy may have cut what is stored.
+    const askedMs = sender.verb === 'acquire' ? 1000 * (sender.flags.ttl ?? 0) : 0;
+    const untilMs = is ? origin.sentMs + atLeast(Math.max(ttlMsOf(after), askedMs)) : -Infinity;
+    // Another holder in its place is a take, which nobody may do for it.
+    const isOwnDoing = was === is || !holderOf(after) || holderOf(after).startsWith('released-by:');
+    if (was && isOwnDoing && actsFor(sender, before)) {
+      // With --owner, it has asked for its own Lease to go with another object.
+      const lasts = was === is && !(sender.flags.owner && ownerOf(after) && !ownerOf(before));
+      for (const write of was.writes)
+        write.untilMs = Math.min(write.untilMs, lasts ? untilMs : -Infinity);
+    }
+    if (!is) return;
+    const write = { tenure: is, lease: after, revision, untilMs };
+    if (HOLDERS_VERBS.includes(sender.verb)) is.writes.push(write);
+    this.#lastWrites.set(sender, write);
   }
 
-  #observeRecords(after, revision: number, sender: Process) {
-    if (!after && sender.name.startsWith('delete-')) this.#records.clear();
-    const values = JSON.parse(after?.metadata.annotations?.['kubectl-lease.io/once'] ?? '[]');
-    for (const value of values) if (!this.#records.has(value)) this.#records.set(value, revision);
-    const success = this.#successes.get(sender);
-    if (after?.spec.holderIdentity === '' && success && !values.includes(success))
-      this.#unrecorded.add(sender);
+  onWork(process: Process, env: Record<string, string>) {
+    const { world } = this;
+    if (process.verb === 'heartbeat') return this.#claim(process);
+    const { tenure } = this.#lastWrites.get(process)!;
+    const [slot, slots] = [Number(env.KUBECTL_LEASE_SLOT), tenure.slots];
+    if (!(slot < slots))
+      world.fail('no overlap', process.subject, `there is no slot ${slot} of ${slots}`);
+    // It has no watchdog, so nothing stops it while it is frozen, nor until its timers have fired.
+    const isFrozen = () => process.verb === 'elector' && process.frozenUntilMs + 5 >= world.nowMs;
+    const lastsNow = () => process.isWorking && !isFrozen();
+    const shares = Boolean(process.flags.reentrant);
+    this.#begin({ process, tenure, shares, lastsNow }, Number(env.KUBECTL_LEASE_TOKEN));
   }
+
+  onExit(process: Process, exitCode: number) {
+    if (exitCode === 0 && ['acquire', 'create'].includes(process.verb)) this.#claim(process);
+  }
+
+  #claim(process: Process) {
+    const write = this.#lastWrites.get(process);
+    if (!write || !holderOf(write.lease)) return;
+    const isAcquire = process.verb === 'acquire';
+    // A heartbeat excludes nobody, unless its Lease is a lock.
+    if (!isAcquire && labelOf(write.lease, 'pod-backed') !== 'false') return;
+    const lastsNow = () => this.world.nowMs < write.untilMs;
+    const token = isAcquire ? write.revision : undefined;
+    this.#begin({ process, tenure: write.tenure, shares: true, lastsNow }, token);
+  }
+
+  #begin(hold: Hold, token: number | undefined) {
+    const { world } = this;
+    const { process, tenure, shares } = hold;
+    const { name, subject } = process;
+    const counts = (one: Hold) => one.lastsNow() && !one.tenure.isDefeated;
+    world.count('acquisitions');
+    const where = `${tenure.key}, one of ${tenure.slots} slot(s)`;
+    world.note(subject, `${name} counts on ${where}${token ? `, with token ${token}` : ''}`);
+    const others = this.#holds.filter((one) => one.process.isWorking || one.lastsNow());
+    this.#holds = [...others, hold];
+    if (!counts(hold)) return;
+    const rival = others.find((other) => counts(other) && clash(hold, other));
+    if (rival) {
+      const why = rival.tenure.end ? `whose hold was ${rival.tenure.end}` : 'in another slot';
+      const how = process.flags.reentrant ? ', as a step,' : '';
+      world.fail('no overlap', subject, `${name}${how} works beside ${rival.process.name}, ${why}`);
+    }
+    if (token === undefined) return;
+    const latest = this.#latest.get(tenure.key);
+    if (!latest || token > latest.token) this.#latest.set(tenure.key, { token, tenure });
+    else if (!shares || latest.tenure !== tenure)
+      world.fail('tokens grow', subject, `token ${token} follows ${latest.token}`);
+  }
+
+  #tenureOf(key: string, lease, taker: Process | undefined) {
+    const id = `${key} ${holderOf(lease)} ${lease.spec.acquireTime}`;
+    if (!this.#tenures.has(id)) {
+      const slots = taker?.flags.slots ?? 1;
+      const isNamed = key.endsWith(`/${taker?.args[0]}`);
+      const lock = slots > 1 && !isNamed ? key.replace(/-slot-\d+$/, '') : key;
+      this.#tenures.set(id, { key, lock, slots, isDefeated: false, writes: [] });
+    }
+    return this.#tenures.get(id)!;
+  }
+}
+
+function clash({ tenure: one, shares }: Hold, other: Hold) {
+  const { key, lock, slots } = other.tenure;
+  if (one === other.tenure) return !shares && !other.shares;
+  return one.key === key || (one.lock === lock && one.slots !== slots);
+}
+
+/** Anyone may act for a Lease that is held in its own name. */
+function actsFor({ verb, flags, env }: Process, lease) {
+  if (!HOLDERS_VERBS.includes(verb)) return false;
+  const holder = holderOf(lease);
+  const from = flags['holder-from'];
+  if (from) return holder === `${from.kind}.${lease.metadata.namespace}.${from.name}`;
+  const own = flags.holder ?? env.KUBECTL_LEASE_HOLDER;
+  return holder === lease.metadata.name || (own ? holder === own : holder.includes('@'));
 }

@@ -1,27 +1,30 @@
 // When the server may delete, as docs/operations.md says it. It knows nothing of how the server decides.
 
-import { MAX_DRIFT, MAX_SKEW_MS, seconds } from '../faults.js';
-import { History } from './history.js';
+import { MAX_SKEW_MS, seconds } from '../faults.js';
+import {
+  consents,
+  deletes,
+  labelOf,
+  NAMESPACE_LEASE,
+  ownerOf,
+  ownsObjects,
+  ttlMsOf,
+} from '../objects.js';
 import type { Process } from '../process.js';
 import { MISSING_LEASE_GRACE_MS } from '../server.js';
 import type { World } from '../world.js';
+import { Silences } from './brake.js';
+import { atLeast, type Change, type Checker } from './checker.js';
+import type { History } from './history.js';
+import type { Renewers } from './renewers.js';
+import { couldRenew } from './throttling.js';
+import { pausesOf } from './targets.js';
 
-export const REAP = 'kubectl-lease.io/reap';
-const OWNER = 'kubectl-lease.io/owns-objects';
 /** The leader notices two seconds without a write, and a late reply can hide as many again. */
 const NOTICED_OUTAGE_MS = 5000;
-/** The fewest silent heartbeats that the brake can see. */
-const BRAKE_SEES = 5;
 
-export const consents = (value: string | undefined) => value === 'true' || value === 'evict';
-const labelOf = (object, key = REAP) => object?.metadata.labels?.[key];
-const ownerOf = (object) => object?.metadata.ownerReferences?.[0].uid;
-const ttlMsOf = (lease) => lease.spec.leaseDurationSeconds * 1000;
-/** The least true time that a fast clock takes to count this much. */
-const atLeast = (ms: number) => ms * (1 - MAX_DRIFT) - 1;
-
-/** One deletion by a server: of a pod, or of a Lease that owns objects. */
-interface Reap {
+/** One deletion by a server: of a pod, a Namespace, or a Lease that owns objects. */
+export interface Reap {
   name: string;
   namespace: string;
   uid: string;
@@ -32,23 +35,24 @@ interface Reap {
   judgedMs: number;
 }
 
-export class ReapChecker {
-  /** By the UID of a pod or of a Lease that owns objects, the heartbeats that have begun to renew. */
-  readonly heartbeats = new Map<string, Process[]>();
-  /** The UIDs for which `keep` has reported success. */
-  readonly kept = new Set<string>();
-  readonly history: History;
+export class ReapChecker implements Checker {
+  constructor(
+    private readonly world: World,
+    private readonly history: History,
+    private readonly renewers: Renewers,
+  ) {}
 
-  constructor(private readonly world: World) {
-    this.history = new History(world);
-    world.observers.push(({ plural, before, after, origin }) => {
-      if (after) return;
-      const isReap = origin?.sender?.isServer;
-      if (this.kept.has(before.metadata.uid) && (isReap || !origin))
-        world.fail('keep wins', before.metadata.name, 'it was deleted, though keep had succeeded');
-      if (isReap && plural === 'pods') this.#checkPod(before, origin);
-      else if (isReap && plural === 'leases') this.#checkOwner(before, origin);
-    });
+  onChange(change: Change) {
+    const { plural, before, origin } = change;
+    if (!deletes(change) || !origin?.sender?.isServer) return;
+    if (plural === 'pods') this.#checkPod(before, origin);
+    else if (plural === 'namespaces') this.#checkNamespace(before, origin);
+    else if (plural === 'leases' && ownsObjects(before)) this.#checkOwner(before, origin);
+  }
+
+  #checkBrake(reap: Reap) {
+    const why = new Silences(this.world, this.history).whyBraked(reap);
+    if (why) this.#fail(reap, 'the brake holds', why);
   }
 
   #fail({ name, origin }: Reap, promise: string, why: string) {
@@ -66,7 +70,9 @@ export class ReapChecker {
     const limitMs = isOwn ? ttlMsOf(lease) : MISSING_LEASE_GRACE_MS;
     const reap = { name, namespace, uid, origin, limitMs, judgedMs };
     // A Namespace's consent reaches only the pods that have a Lease of their own.
-    this.#checkConsent(reap, (home) => consents(labelOf(pod) ?? (isOwn ? home : undefined)));
+    this.#checkConsent(reap, (home) =>
+      consents(labelOf(pod, 'reap') ?? (isOwn ? home : undefined)),
+    );
     // Of a Lease that is gone, only the heartbeats that the leader saw count.
     const renewal = past.findLast(
       ({ object, isRenewal }) => isRenewal && (lease || history.wasTold(origin.sender, object)),
@@ -84,16 +90,41 @@ export class ReapChecker {
     const { name, namespace, uid } = lease.metadata;
     world.count('owners reaped');
     const reap = { name, namespace, uid, origin, limitMs: ttlMsOf(lease), judgedMs: world.nowMs };
-    this.#checkConsent(reap, () => labelOf(lease, OWNER) === 'true');
-    const versions = history.before(`leases/${namespace}/${name}`);
-    this.#checkSilence(reap, versions.findLast(({ isRenewal }) => isRenewal)!.atMs);
+    this.#checkConsent(reap, () => true);
+    this.#checkSilence(reap, history.lastRenewalMs(`leases/${namespace}/${name}`));
     this.#checkBrake({ ...reap, judgedMs: origin.sentMs });
+  }
+
+  /** namespaces.ts has checked the Namespace itself, on which the delete is conditional. */
+  #checkNamespace({ metadata: { name: namespace, uid } }, origin) {
+    const { history } = this;
+    const judgedMs = history.lastChanceMs(origin, 'leases', namespace, NAMESPACE_LEASE);
+    const past = history.before(`leases/${namespace}/${NAMESPACE_LEASE}`, judgedMs);
+    const lease = past.at(-1)?.object;
+    const why = `${origin.sender.name} deleted ${namespace}, though no Lease in it named its UID`;
+    if (labelOf(lease, 'namespace-uid') !== uid)
+      return this.world.fail('only an armed Namespace goes', namespace, why);
+    this.world.count('Namespaces reaped');
+    const reap = {
+      name: namespace,
+      namespace,
+      uid: lease.metadata.uid,
+      origin,
+      judgedMs,
+      limitMs: ttlMsOf(lease),
+    };
+    this.#checkSilence(reap, past.findLast(({ isRenewal }) => isRenewal)!.atMs);
+    this.#checkBrake(reap);
   }
 
   #checkConsent(reap: Reap, isGiven: (byNamespace: string | undefined) => boolean) {
     const { namespace, origin } = reap;
     const homes = this.history.asRead(origin, 'namespaces', '', namespace);
-    if (!homes.some(({ object }) => labelOf(object) !== 'never' && isGiven(labelOf(object))))
+    if (
+      !homes.some(
+        ({ object }) => labelOf(object, 'reap') !== 'never' && isGiven(labelOf(object, 'reap')),
+      )
+    )
       this.#fail(reap, 'no deletion without consent', 'consent was missing or vetoed');
   }
 
@@ -101,9 +132,11 @@ export class ReapChecker {
     const { uid, origin, limitMs, judgedMs } = reap;
     if (judgedMs - heardMs < atLeast(limitMs))
       this.#fail(reap, 'no deletion without silence', `it was heard at ${seconds(heardMs)}`);
-    for (const client of this.heartbeats.get(uid) ?? []) {
-      const troubledMs = Math.max(client.troubledUntilMs, client.frozenUntilMs);
-      if (client.isAlive && troubledMs < judgedMs - limitMs)
+    for (const client of this.renewers.of(uid)) {
+      if (
+        client.renews!.sinceMs < judgedMs - limitMs &&
+        couldRenew(client, judgedMs - limitMs, judgedMs)
+      )
         this.#fail(reap, 'no deletion while its client could renew', `${client.name} was well`);
     }
     for (const { startMs, endMs, cuts } of this.world.faults.outages) {
@@ -122,71 +155,4 @@ export class ReapChecker {
         this.#fail(reap, 'a pause holds', `${name} lasted until ${seconds(endMs)}`);
     }
   }
-
-  /** During an outage of clients, if it silenced at least five heartbeats and more than half. */
-  #checkBrake(reap: Reap) {
-    const { world, history } = this;
-    for (const { startMs, endMs, cuts } of world.faults.outages) {
-      if (reap.judgedMs < startMs || reap.judgedMs > endMs) continue;
-      // A resume lets go of the brake.
-      const wasResumed = pausesOf(reap.namespace).some(([home, name]) =>
-        history
-          .before(`leases/${home}/${name}`)
-          .some(
-            ({ object, atMs }) => !object?.spec.holderIdentity && atMs > startMs - 2 * MAX_SKEW_MS,
-          ),
-      );
-      if (wasResumed) continue;
-      const all = history.leases().flatMap((key) => {
-        const last = history.before(key, reap.judgedMs).findLast(({ isRenewal }) => isRenewal);
-        return last && last.atMs + ttlMsOf(last.object) > startMs - reap.limitMs ? [last] : [];
-      });
-      const silenced = all.filter(({ object, atMs, writer }) => {
-        const wasOnTime = atMs > startMs - 0.35 * ttlMsOf(object) && atMs <= startMs + 200;
-        const wasBeating = wasOnTime && writer?.name.startsWith('heartbeat') && cuts(writer);
-        return wasBeating && this.#wasArmed(object, startMs - ttlMsOf(object), reap.origin.sender);
-      });
-      if (!silenced.some(({ object }) => object.metadata.name === reap.name)) continue;
-      for (const scope of [reap.namespace, undefined]) {
-        const count = (versions) =>
-          versions.filter(({ object }) => !scope || object.metadata.namespace === scope).length;
-        const why = `${count(silenced)} of ${count(all)} fell silent at ${seconds(startMs)}`;
-        // Until a second client has missed a renewal, the first looks like one that died alone.
-        const others = silenced.filter(
-          ({ object, atMs }) =>
-            object.metadata.name !== reap.name &&
-            atMs + ttlMsOf(object) / 3 + MAX_SKEW_MS + 1000 < reap.judgedMs,
-        );
-        if (count(others) > 0 && count(silenced) >= BRAKE_SEES && 2 * count(silenced) > count(all))
-          return this.#fail(reap, 'the brake holds', why);
-      }
-    }
-  }
-
-  /** Whether the Lease's silence would have deleted something, from then until just now. */
-  #wasArmed(lease, sinceMs: number, server: Process) {
-    const { name, namespace, uid } = lease.metadata;
-    const always = (key: string, holds: (object) => boolean) =>
-      this.history
-        .since(key, sinceMs)
-        .every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
-    const isOwner = (object) => object?.metadata.uid === uid && labelOf(object, OWNER) === 'true';
-    const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(labelOf(pod));
-    const podKey = `pods/${namespace}/${name}`;
-    // The brake cannot count a pod whose label a stalled watch has yet to report.
-    const isKnown = () =>
-      this.history
-        .since(podKey, sinceMs)
-        .some((pod) => pod.object && this.history.knowsPod(server, pod));
-    return (
-      always(`namespaces//${namespace}`, (home) => labelOf(home) !== 'never') &&
-      always(`leases/${namespace}/${name}`, (object) => object?.metadata.uid === uid) &&
-      (always(`leases/${namespace}/${name}`, isOwner) || (always(podKey, isPod) && isKnown()))
-    );
-  }
 }
-
-const pausesOf = (namespace: string) => [
-  [namespace, 'kubectl-lease-pause'],
-  ['kubectl-lease', 'kubectl-lease-pause-all'],
-];

@@ -22,20 +22,24 @@ export class Child {
       ((this.#deadline?.[key] ?? Infinity) - plugin.monotonicMs()) / plugin.rate;
     if (msUntil('stopAtMs') <= 0) return { exitCode: 0, overdue: true };
     return new Promise((resolve) => {
-      const onEnd = work.onStart?.(env);
-      let [hasEnded, isStopping] = [false, false];
+      plugin.startWork(env);
+      work.onStart?.(env);
+      let isStopping = false;
       let cancelStop = () => undefined;
-      const end = (exitCode: number) => {
-        if (hasEnded) return;
-        hasEnded = true;
+      const end = (exitCode: number, isDone = false) => {
+        if (!plugin.isWorking) return;
         const overdue = msUntil('stopAtMs') <= 0;
-        onEnd?.(exitCode);
-        plugin.after(1, () => resolve({ exitCode, overdue }));
+        plugin.endWork(exitCode, isDone);
+        plugin.after(1, () => {
+          plugin.wasToldToStop = interruption.signal.aborted;
+          resolve({ exitCode, overdue });
+        });
       };
-      const terminate = () => void clock.after(work.cleanUpMs, () => end(143));
+      const terminate = () => void clock.after(work.cleanUpMs, () => end(work.stopCode ?? 143));
       const stop = () => {
         if (isStopping) return;
         isStopping = true;
+        world.tell('onStopping', plugin);
         terminate();
         clock.after(Math.min(graceMs, msUntil('killAtMs')), () => end(137));
       };
@@ -45,8 +49,8 @@ export class Child {
         cancelStop = clock.after(msUntil('stopAtMs'), stop);
       };
       this.#rearm();
-      clock.after(work.durationMs, () => end(work.exitCode ?? 0));
-      lost.addEventListener('abort', stop);
+      clock.after(work.durationMs, () => end(work.exitCode ?? 0, true));
+      lost.addEventListener('abort', () => ((plugin.hasLost = true), stop()));
       plugin.crashed.signal.addEventListener('abort', stop);
       interruption.signal.addEventListener('abort', terminate);
     });

@@ -1,8 +1,8 @@
 // Runs in which pods and other objects live by their heartbeats.
 
-import { REAP, ReapChecker } from '../checkers/reaping.js';
+import { REAP } from '../objects.js';
 import { BRAKE_HOLD_MS, deploy, MISSING_LEASE_GRACE_MS } from '../server.js';
-import { Dependent, PodTenant, type Tenant } from './tenants.js';
+import { Dependent, PodTenant, UnlistedTenant, type Tenant } from './tenants.js';
 import { ALL, type World } from '../world.js';
 
 const FAULTY_MS = 150_000;
@@ -13,13 +13,13 @@ const RECOVERY_MS =
   35_000 + 20_000 + 30_000 + PAUSE_MS + BRAKE_HOLD_MS + 2 * MISSING_LEASE_GRACE_MS;
 
 function setUp(world: World, homes: string[], ttls: number[], isPlain: boolean) {
-  const checker = new ReapChecker(world);
   world.kubectl('POST', '/api/v1/namespaces', { metadata: { name: 'other' } });
-  deploy(world, world.pick([1, 1, 2]), (server) => checker.history.follow(server));
+  deploy(world, world.pick([1, 1, 2]));
   const share = world.pick([0, 0.3, 0.7]);
+  const Pod = isPlain && world.chance(0.4) ? UnlistedTenant : PodTenant;
   return homes.map((home, index): Tenant => {
-    const [Kind, kind] = world.chance(share) ? [Dependent, 'env'] : [PodTenant, 'pod'];
-    return new Kind(world, checker, `${kind}-${index}`, home, world.pick(ttls), isPlain);
+    const [Kind, kind] = world.chance(share) ? [Dependent, 'env'] : [Pod, 'pod'];
+    return new Kind(world, `${kind}-${index}`, home, world.pick(ttls), isPlain);
   });
 }
 

@@ -4,8 +4,6 @@ import { scheduleFor } from '../../../shared/lock/rules/schedule.js';
 import { runElection } from '../../../shared/lock/elector.js';
 import { Client } from '../../../shared/store/client.js';
 import { MAX_DELAY_MS } from '../faults.js';
-import { LockChecker } from '../checkers/locks.js';
-import type { Process } from '../process.js';
 import { deploy } from '../server.js';
 import type { World } from '../world.js';
 
@@ -27,13 +25,11 @@ interface Run {
 }
 
 class Contention {
-  readonly checker: LockChecker;
   readonly slots: number;
   readonly #uses: Record<'mixedSlots' | 'once' | 'steps' | 'rm', boolean>;
   readonly #workMs: () => number;
 
   constructor(private readonly world: World) {
-    this.checker = new LockChecker(world, LOCK);
     this.slots = world.pick([1, 1, 2, 3]);
     const [mixedSlots, once, steps, rm] = [0.3, 0.4, 0.3, 0.3].map((share) => world.chance(share));
     this.#uses = { mixedSlots, once, steps, rm };
@@ -50,22 +46,16 @@ class Contention {
   }
 
   run({ flags, slots, durationMs, once, env, onStart }: Run) {
-    const { world, checker } = this;
+    const { world } = this;
     const work = {
       durationMs: world.faults.onlyAmbushes ? 8000 : durationMs,
       cleanUpMs: world.faults.onlyAmbushes ? Infinity : world.pick([1, 500, Infinity, Infinity]),
       exitCode: once && world.chance(0.5) ? 1 : 0,
-      onStart: (inherited) => {
-        onStart?.(inherited);
-        const [slot, token] = [+inherited.KUBECTL_LEASE_SLOT, +inherited.KUBECTL_LEASE_TOKEN];
-        return checker.begin({ process, slot, slots, token, once, reentrant: Boolean(env) });
-      },
+      onStart,
     };
-    const onExit = (exitCode: number) =>
-      once && exitCode === 0 && checker.checkSuccess(process, once);
     const all = [flags, env && '--reentrant', once ? `--once ${once}` : `--slots ${slots}`];
     const words = `run ${LOCK} ${all.filter(Boolean).join(' ')} -- work`;
-    const process: Process = world.type(LOCK, words, { env, work, onExit });
+    world.type(LOCK, words, { env, work });
   }
 
   anyRun() {
@@ -89,22 +79,15 @@ class Contention {
     this.run({ flags, slots, durationMs: this.#workMs(), env });
   }
 
-  /** A script that acquires, works for less than the ttl, and releases. */
+  /** A script that acquires, works for a while, and releases. */
   acquire() {
-    const { world, checker } = this;
+    const { world } = this;
     const waiting = this.slots > 1 ? ' --next' : world.pick(['', ' --wait', ' --next']);
-    const onExit = (exitCode: number, process: Process) => {
+    const onExit = (exitCode: number, { name }) => {
       if (exitCode !== 0) return;
-      const { revision: token, sentMs } = checker.lastWrites.get(process)!;
-      const workMs = Math.min(world.spread(10, 5000), sentMs + 4500 - world.nowMs);
-      if (workMs <= 0) return;
-      const end = checker.begin({ process, slot: 0, slots: 1, token, exclusive: true });
-      const env = { KUBECTL_LEASE_HOLDER: process.name };
+      const env = { KUBECTL_LEASE_HOLDER: name };
       this.#mayStep(1, env);
-      world.clock.after(workMs, () => {
-        end();
-        world.type(LOCK, `release ${LOCK}`, { env });
-      });
+      world.clock.after(world.spread(10, 5000), () => world.type(LOCK, `release ${LOCK}`, { env }));
     };
     world.type(LOCK, `acquire ${LOCK} --ttl 5s${waiting}`, { onExit });
   }
@@ -125,11 +108,10 @@ class Contention {
         ...{ onWaitError: ignore, onElectionError: ignore, onReleaseError: ignore },
       };
       const lead = async (signal, { held }) => {
-        const token = Number(held.token);
-        const end = this.checker.begin({ process, slot: 0, slots: 1, token, inProcess: true });
-        process.crashed.signal.addEventListener('abort', () => end());
+        process.startWork({ KUBECTL_LEASE_SLOT: '0', KUBECTL_LEASE_TOKEN: held.token });
+        process.crashed.signal.addEventListener('abort', () => process.endWork(137, false));
         await process.sleep(this.#workMs(), signal);
-        end();
+        process.endWork(0, !signal.aborted);
       };
       const client = new Client(process.link as never);
       return runElection(client, { ...request, reentrant: true }, options, lead);
@@ -139,7 +121,7 @@ class Contention {
 
 export async function contendForLock(world: World) {
   const contention = new Contention(world);
-  const { checker, slots } = contention;
+  const { slots } = contention;
   const crowd = world.pick([2, 3, 3, 4, 4, 8]);
   const hasServer = world.chance(0.15);
   if (hasServer) deploy(world, 1);
@@ -151,10 +133,7 @@ export async function contendForLock(world: World) {
   const meddlers = [
     () => world.type(LOCK, `break ${LOCK}${world.pick(['', ' --wait'])}`),
     () => world.type(LOCK, world.pick(['gc --all --free', `delete ${anySlot()}`])),
-    () => {
-      const words = world.pick([`break ${LOCK} --now`, `delete ${anySlot()} --force`]);
-      checker.forcers.add(world.type(LOCK, words));
-    },
+    () => world.type(LOCK, world.pick([`break ${LOCK} --now`, `delete ${anySlot()} --force`])),
   ];
   for (const meddle of meddlers)
     if (world.chance(0.4)) world.repeat(world.spread(2000, 20_000), meddle);

@@ -1,15 +1,15 @@
 // What lives by a heartbeat. Each tenant is a name, under which one object follows another.
 
+import { consents, REAP } from '../objects.js';
 import type { Process } from '../process.js';
-import { consents, REAP, type ReapChecker } from '../checkers/reaping.js';
 import type { World } from '../world.js';
+import { otherProgram, renewLoop } from './renewing.js';
 
 export abstract class Tenant {
   protected abstract readonly plural: string;
 
   constructor(
     protected readonly world: World,
-    protected readonly checker: ReapChecker,
     readonly name: string,
     readonly namespace: string,
     protected readonly ttlSeconds: number,
@@ -44,14 +44,7 @@ export abstract class Tenant {
   }
 
   keep() {
-    let uid: string | undefined;
-    const onExit = (exitCode: number) => {
-      if (exitCode !== 0 || !uid) return;
-      this.world.count('objects kept');
-      this.checker.kept.add(uid);
-    };
-    const process = this.type(`keep ${this.plural.slice(0, -1)}/${this.name}`, onExit);
-    process.onWrite = ({ plural, after }) => plural === this.plural && (uid = after.metadata.uid);
+    this.type(`keep ${this.plural.slice(0, -1)}/${this.name}`);
   }
 
   deleteLease() {
@@ -66,22 +59,8 @@ export abstract class Tenant {
     return `/api/v1/namespaces/${this.namespace}/${this.plural}`;
   }
 
-  protected type(words: string, onExit?) {
-    return this.world.type(this.name, words, { namespace: this.namespace, onExit });
-  }
-
-  /** A heartbeat begins once its first write is answered. That write says what it is for. */
-  protected register(process: Process, uidOf: (lease) => string | undefined, onBegin = () => {}) {
-    const { heartbeats } = this.checker;
-    let uid: string | undefined;
-    process.onWrite = ({ after }) => (uid = after && uidOf(after));
-    process.link.onReply = ({ method, path }, _, isSuccess) => {
-      if (!uid || method === 'GET' || !isSuccess || !path.includes('/leases')) return;
-      process.onWrite = process.link.onReply = undefined;
-      process.troubledUntilMs = this.world.nowMs;
-      heartbeats.set(uid, [...(heartbeats.get(uid) ?? []), process]);
-      onBegin();
-    };
+  protected type(words: string) {
+    return this.world.type(this.name, words, { namespace: this.namespace });
   }
 }
 
@@ -95,8 +74,7 @@ export class PodTenant extends Tenant {
   }
 
   get clients() {
-    const all = this.checker.heartbeats.get(this.object?.metadata.uid) ?? [];
-    return all.filter(({ isAlive }) => isAlive);
+    return this.world.checkers.renewers.of(this.object?.metadata.uid);
   }
 
   protected isArmed(byNamespace: string | undefined) {
@@ -115,11 +93,7 @@ export class PodTenant extends Tenant {
     const words = `pod/${this.name} --ttl ${this.ttlSeconds}s${world.chance(0.3) ? ' --no-reap' : ''}`;
     if (!this.isPlain && world.chance(0.1)) return void this.type(`create ${words}`);
     const process = this.type(`heartbeat ${words}`);
-    this.register(process, (lease) => {
-      const uid = lease.metadata.ownerReferences?.[0].uid;
-      if (!uid) this.#blind.push(process);
-      return uid;
-    });
+    process.onRenewing = () => process.renews!.podUid || this.#blind.push(process);
   }
 
   relabel() {
@@ -127,6 +101,22 @@ export class PodTenant extends Tenant {
     const labels = { [REAP]: world.pick([null, 'false', 'maybe']) };
     if (object && object.metadata.labels?.[REAP] !== 'false')
       world.kubectl('PATCH', `${this.path}/${this.name}`, { metadata: { labels } });
+  }
+}
+
+/** A pod whose client renews steadily, but is not a heartbeat of ours. */
+export class UnlistedTenant extends PodTenant {
+  #client: Process | undefined;
+
+  override get clients() {
+    return this.#client?.isAlive ? [this.#client] : [];
+  }
+
+  override beat() {
+    const { world } = this;
+    this.#client?.terminate();
+    const start = world.pick([renewLoop, otherProgram]);
+    this.#client = start(world, this.name, this.namespace, this.ttlSeconds);
   }
 }
 
@@ -147,11 +137,7 @@ export class Dependent extends Tenant {
     if (this.clients.length > 0) return this.relabel();
     const process = this.type(`heartbeat ${this.name} --ttl ${this.ttlSeconds}s`);
     this.#clients.push(process);
-    this.register(
-      process,
-      (lease) => lease.metadata.uid,
-      () => this.relabel(),
-    );
+    process.onRenewing = () => this.relabel();
   }
 
   relabel() {
