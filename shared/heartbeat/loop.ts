@@ -144,8 +144,7 @@ export class HeartbeatLoop {
         ttlSeconds,
         remove,
         namespaceUid,
-        // Whoever has since taken it as a lock has removed the owner.
-        owner: current ? undefined : this.#owner,
+        owner: this.#owner,
         owns,
         wasCutOff: this.wasCutOff,
       },

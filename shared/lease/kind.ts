@@ -8,6 +8,7 @@ import {
   PAUSE_LEASE,
   POD_BACKED_LABEL,
   TICKET_LABEL,
+  USED_AS_LOCK_ANNOTATION,
 } from './labels.js';
 import type { Lease } from './lease.js';
 import { isForeign } from './writers.js';
@@ -43,7 +44,7 @@ export type LeaseKind = (typeof LEASE_KINDS)[number];
 export interface Backing {
   /** Labelled `pod-backed=true`. */
   readonly labelled: boolean;
-  /** Labelled `pod-backed=false`, an owner of objects, or owned by something other than a Pod of its name. */
+  /** Labelled `pod-backed=false`, used as a lock, an owner of objects, or owned by something other than a Pod of its name. */
   readonly excluded: boolean;
   /** Held in a name other than its own, so it may be somebody's lock. */
   readonly heldByOther: boolean;
@@ -64,9 +65,10 @@ export function backingOf({ metadata, spec }: Lease): Backing {
   // These two are labelled pod-backed only for the sake of older programs: see `shielded`.
   const label =
     labels[OWNER_LABEL] === 'true' || name === NAMESPACE_LEASE ? 'false' : labels[POD_BACKED_LABEL];
+  const isLock = label ? label === 'false' : metadata.annotations?.[USED_AS_LOCK_ANNOTATION];
   return {
     labelled: label === 'true',
-    excluded: label === 'false' || (owners.length > 0 && !ownedByPod),
+    excluded: Boolean(isLock) || (owners.length > 0 && !ownedByPod),
     heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== name,
     released:
       (spec?.holderIdentity === '' || (!spec?.holderIdentity && !spec?.renewTime)) &&
@@ -88,6 +90,11 @@ export function leaseKindOf(lease: Lease): LeaseKind {
   // A Lease that has changed hands may be another program's, which we hold for a while.
   const isOurs = !heldByOther || !lease.spec?.leaseTransitions || labels[GC_LABEL] === 'true';
   return lease.spec?.holderIdentity && isOurs && !isForeign(lease) ? 'member' : 'foreign';
+}
+
+/** Commands count on it to exclude, so it must not go with a pod or any other object. */
+export function isUsedAsLock(lease: Lease): boolean {
+  return isKind(lease, 'lock') || USED_AS_LOCK_ANNOTATION in (lease.metadata.annotations ?? {});
 }
 
 export function isKind(lease: Lease, ...kinds: readonly LeaseKind[]): boolean {

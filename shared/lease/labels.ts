@@ -32,6 +32,8 @@ export const KEY_ANNOTATION = `${KEY_PREFIX}key`;
 export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;
 export const HISTORY_ANNOTATION = `${KEY_PREFIX}history`;
 export const STEPS_ANNOTATION = `${KEY_PREFIX}steps`;
+/** On a Lease of ours that was not made as a lock, once it has been taken as one. */
+export const USED_AS_LOCK_ANNOTATION = `${KEY_PREFIX}used-as-lock`;
 export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
 /** The heartbeats that are running on a Lease: see clients.ts. */
 export const CLIENTS_ANNOTATION = `${KEY_PREFIX}clients`;

@@ -9,7 +9,7 @@ import {
   type OwnerReference,
 } from '../../kube/objects.js';
 import { isShared, whyRefused, type LeaseAction } from '../../lease/guards.js';
-import { backingOf, isKind } from '../../lease/kind.js';
+import { backingOf, isKind, isUsedAsLock } from '../../lease/kind.js';
 import {
   DEFAULT_TTL_SECONDS,
   GC_LABEL,
@@ -20,9 +20,7 @@ import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf, statusOf, type ObservedLease } from '../../lease/state.js';
 import { storedTtlSeconds, taken } from '../../lease/transitions.js';
 import { renewedHold } from '../../lock/rules/hold.js';
-import { successesOf } from '../../lock/rules/once.js';
 import { everHadSlots } from '../../lock/rules/slots.js';
-import { stepsOf } from '../../lock/rules/steps.js';
 import type { Now } from '../../time/now.js';
 import { withClients, type Writer } from './clients.js';
 import { forNamespace } from './namespace.js';
@@ -79,12 +77,6 @@ export function ttlFor(
   const isInUse =
     seen?.lease.spec?.renewTime && isShared(seen.lease) && statusOf(seen, now).state === 'Live';
   return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
-}
-
-/** Commands count on it, so it must not go with some other object. */
-function isUsedAsLock(lease: Lease): boolean {
-  const hasRecords = stepsOf(lease).size > 0 || successesOf(lease).length > 0;
-  return isKind(lease, 'lock') || everHadSlots(lease) || hasRecords;
 }
 
 /** Adds all that a heartbeat writes beside its hold. `before` is the Lease as it was read. */

@@ -1,7 +1,8 @@
 // The whole of the writes that begin and end a hold: the transition, and the records that go with it.
 
 import { withAnnotation, withLabels, withMetadata } from '../../kube/objects.js';
-import { GC_LABEL, KEY_ANNOTATION } from '../../lease/labels.js';
+import { isUsedAsLock } from '../../lease/kind.js';
+import { GC_LABEL, KEY_ANNOTATION, USED_AS_LOCK_ANNOTATION } from '../../lease/labels.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
 import {
@@ -12,7 +13,7 @@ import {
   taken,
   type LockSpec,
 } from '../../lease/transitions.js';
-import { hasOurOwner } from '../../lease/writers.js';
+import { hasOurOwner, isForeign } from '../../lease/writers.js';
 import { withEnding, type Ending } from './history.js';
 import { withSuccess } from './once.js';
 import { isStopping, stopping } from './placeholders.js';
@@ -55,9 +56,14 @@ export function keyTextOf(lease: Lease): string | undefined {
   return lease.metadata.annotations?.[KEY_ANNOTATION];
 }
 
-/** Kubernetes deletes a Lease with its owner, whoever holds it. Another program's owner must stay. */
-function disowned(lease: Lease): Lease {
-  return hasOurOwner(lease) ? withMetadata(lease, { ownerReferences: [] }) : lease;
+/**
+ * Kubernetes deletes a Lease with its owner, whoever holds it. So one of ours that becomes a lock
+ * loses the owner that we gave it, and is marked so that it gets no other.
+ */
+function asLock(lease: Lease): Lease {
+  const disowned = hasOurOwner(lease) ? withMetadata(lease, { ownerReferences: [] }) : lease;
+  if (isUsedAsLock(lease) || isForeign(lease)) return disowned;
+  return withAnnotation(disowned, USED_AS_LOCK_ANNOTATION, 'true');
 }
 
 /** `current` is free, proven expired, or with `isReentry` already held in the claim's name. */
@@ -71,7 +77,7 @@ export function claimed(
   const { spec, key, slots = 1 } = claim;
   const member = claim.asMember ? blankLease(claim.namespace, claim.name) : undefined;
   let lease = asSlot(current ?? member, claim, slot, slots);
-  if (!claim.asMember) lease = disowned(lease);
+  if (!claim.asMember) lease = asLock(lease);
   // The server collects the Lease of a holder that dies before it can delete it.
   if (claim.remove && !current) lease = withLabels(lease, { [GC_LABEL]: 'true' });
   const hasOurName = holderOf(lease) === spec.holder;
@@ -96,7 +102,7 @@ export function renewedHold(lease: Lease, wallMs: number, ttlSeconds?: number): 
 /** Renews another's hold, and lists the step in it. */
 export function renewedByStep(lease: Lease, { id, ttlSeconds }: Step, wallMs: number): Lease {
   const steps = new Map(stepsOf(lease)).set(id, ttlSeconds);
-  return renewedHold(withSteps(disowned(lease), steps), wallMs);
+  return renewedHold(withSteps(asLock(lease), steps), wallMs);
 }
 
 /** Ends the hold. If steps run under it, the last of them to stop frees the lock. */

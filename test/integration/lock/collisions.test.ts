@@ -1,13 +1,19 @@
 // Where two features meet on one Lease.
 
 import { expect } from 'chai';
-import { GC_LABEL, POD_BACKED_LABEL, SLOTS_ANNOTATION } from '../../../shared/lease/labels.js';
+import {
+  GC_LABEL,
+  POD_BACKED_LABEL,
+  REAP_LABEL,
+  SLOTS_ANNOTATION,
+} from '../../../shared/lease/labels.js';
 import { newTicket } from '../../../shared/lock/rules/tickets.js';
 import {
   isAlive,
   kubectl,
   leases,
   makeObject,
+  makePod,
   microTime,
   namespace,
   startLease,
@@ -195,6 +201,14 @@ describe('a lock and --owner', () => {
     expect(await ownerKinds('x')).to.eql(['ConfigMap']);
     await exits(0, 'release x --holder x');
     await exits(0, 'run x --once v -- true');
+    expect(await ownerKinds('x')).to.eql([]);
+  });
+
+  it('gives no pod a member that has been taken as a lock', async () => {
+    await exits(0, 'create x --holder h');
+    await exits(0, 'acquire x --holder h');
+    await makePod('x', { labels: { [REAP_LABEL]: 'true' } });
+    expect((await exits(1, 'create pod/x')).stderr).to.include("somebody's lock");
     expect(await ownerKinds('x')).to.eql([]);
   });
 
