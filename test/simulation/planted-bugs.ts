@@ -180,6 +180,11 @@ const PROGRAMS = [
     'hasOurOwner(lease) ?',
     'false ?',
   ]),
+  bug('a lock that is given to the pod of its name', [
+    'shared/lease/kind.ts',
+    'Boolean(isLock)',
+    "label === 'false'",
+  ]),
   bug('a --rm that does not wait for the last one out', [
     'shared/heartbeat/ending.ts',
     'otherLiveClients(lease, writer, now).size > 0',

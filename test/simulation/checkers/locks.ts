@@ -3,7 +3,7 @@
 // CMD works under a `run`. Whoever else is told that it has a lock may count on it until its ttl
 // runs out, or until a command in the same holder's name gives it up or shortens it.
 
-import { holderOf, labelOf, ownerOf, ttlMsOf } from '../objects.js';
+import { holderOf, labelOf, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import { atLeast, type Change, type Checker } from './checker.js';
@@ -72,10 +72,8 @@ export class LockChecker implements Checker {
     // Another holder in its place is a take, which nobody may do for it.
     const isOwnDoing = was === is || !holderOf(after) || holderOf(after).startsWith('released-by:');
     if (was && isOwnDoing && actsFor(sender, before)) {
-      // With --owner, it has asked for its own Lease to go with another object.
-      const lasts = was === is && !(sender.flags.owner && ownerOf(after) && !ownerOf(before));
       for (const write of was.writes)
-        write.untilMs = Math.min(write.untilMs, lasts ? untilMs : -Infinity);
+        write.untilMs = Math.min(write.untilMs, was === is ? untilMs : -Infinity);
     }
     if (!is) return;
     const write = { tenure: is, lease: after, revision, untilMs };

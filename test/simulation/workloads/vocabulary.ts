@@ -37,6 +37,7 @@ export const VERBS: Record<string, ReturnType<typeof aimedAt> | string> = {
     'NAME secret/NAME',
     'NAME secret/OTHER pod/OTHER',
     'NAME CROWD',
+    'NAME secret',
     'namespace/NAME clusterrole/OTHER',
   ),
   keep: aimedAt(1, ...OBJECTS),
@@ -56,11 +57,15 @@ export const VERBS: Record<string, ReturnType<typeof aimedAt> | string> = {
 
 /** By the flag's name for every verb that has it, or as `VERB --FLAG` for one verb. */
 export const FLAGS: Record<string, Drawn | string> = {
+  again: seldom(),
   'all-namespaces': seldom(),
   all: mostly(),
   'conflict-exit-code': seldom('3'),
   'dry-run': seldom(),
   filename: leftOut('it reads files; the objects then go the way of KIND/NAME'),
+  kustomize: leftOut('it reads files, as -f does'),
+  recursive: leftOut('it needs -f'),
+  partial: seldom(),
   for: always('5s', '20s'),
   force: seldom(),
   free: sometimes(),
@@ -92,6 +97,9 @@ export const FLAGS: Record<string, Drawn | string> = {
   ttl: drawn([0.95])('3s', '3s', '5s', '8s', '15s'),
   'run --ttl': drawn([0.9])('5s', '5s', '8s', '15s'),
   wait: sometimes(),
+  'run --wait': seldom(),
+  'acquire --output': seldom('json', 'slot'),
+  'adopt --selector': seldom('!app'),
   'describe --output': seldom('json'),
   'reaper status --output': seldom('json'),
 };
