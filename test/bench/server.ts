@@ -1,5 +1,5 @@
 // Measures the built server on a real control plane, and prints the table that
-// docs/server-benchmarks.md holds. That page describes the method. `-- pods`, `-- turns` or
+// docs/benchmarks.md holds. That page describes the method. `-- pods`, `-- turns` or
 // `-- namespaces` runs one part.
 
 import { readFileSync, writeFileSync } from 'node:fs';

@@ -1,4 +1,4 @@
-// `npm run simulate`: see "Simulation" in docs/guarantees.md.
+// `npm run simulate`: see "Simulation" in docs/testing.md.
 
 import yargs from 'yargs';
 import { simulate } from './bundle.js';

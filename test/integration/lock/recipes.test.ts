@@ -100,7 +100,8 @@ describe('the lock recipes', () => {
   });
 
   it('pause and resume a namespace', async () => {
-    expect(await succeed(shell(recipe('pause')).exited)).to.match(/paused[^]*VPN work[^]*resumed/);
+    expect(await succeed(shell(recipe('pause')).exited)).to.match(/paused[^]*VPN work/);
+    expect(await succeed(shell(recipe('resume')).exited)).to.include('resumed');
   });
 
   it("give a pod's account its locks, with no role of the server's install", async () => {

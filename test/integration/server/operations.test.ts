@@ -3,9 +3,9 @@ import { join, relative } from 'node:path';
 import { expect } from 'chai';
 import { loadAll } from 'js-yaml';
 import { Metrics } from '../../../webhook/metrics.js';
-import { cluster, projectPath, run, succeed, tempDirectory } from '../../support/index.js';
+import { cluster, projectPath, recipe, run, succeed, tempDirectory } from '../../support/index.js';
 
-const page = readFileSync(projectPath('docs/operations.md'), 'utf8');
+const page = readFileSync(projectPath('docs/server.md'), 'utf8');
 const metricNames = new Metrics().registry.getMetricsAsArray().map(({ name }) => name);
 
 function rowsStartingWith(pattern: RegExp) {
@@ -13,7 +13,7 @@ function rowsStartingWith(pattern: RegExp) {
   return rows.map((row) => row.map((cell) => cell.trim())).filter(([first]) => pattern.test(first));
 }
 
-describe('the operations page', () => {
+describe("the server's pages", () => {
   it("lists the flags, defaults and meanings that the server's --help does", async () => {
     const help = await succeed(run(process.execPath, [projectPath('dist/webhook.cjs'), '--help']));
     const flags = [
@@ -32,7 +32,7 @@ describe('the operations page', () => {
   it('shows an overlay that renders, with alerts that name only real metrics', async () => {
     const directory = realpathSync(tempDirectory());
     const manifests = relative(directory, projectPath('manifests'));
-    const overlay = /```yaml\n(.*?)```/s.exec(page)![1].replaceAll('../manifests', manifests);
+    const overlay = recipe('overlay').replaceAll('../manifests', manifests);
     writeFileSync(join(directory, 'kustomization.yaml'), overlay);
     const rendered = loadAll(await cluster().kubectl(['kustomize', directory]));
     const textOf = (kind: string) =>

@@ -1,4 +1,4 @@
-// When the server may delete, as docs/operations.md says it. It knows nothing of how the server decides.
+// When the server may delete, as docs/reaper.md says it. It knows nothing of how the server decides.
 
 import { MAX_SKEW_MS, seconds } from '../faults.js';
 import {
