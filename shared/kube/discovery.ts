@@ -9,6 +9,8 @@ import type { ResourceType } from './resource.js';
 /** One request a root describes every resource. Served by default since Kubernetes 1.30. */
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
+const ROOTS = ['/api', '/apis'];
+
 /** The client library has no model of aggregated discovery. */
 interface DiscoveredGroup {
   readonly metadata?: { readonly name?: string };
@@ -211,6 +213,7 @@ export class Discovery {
   /** Each kind once, in its preferred version. */
   async all(): Promise<DiscoveredType[]> {
     const types: DiscoveredType[] = [];
+    await Promise.all(ROOTS.map((path) => this.#root(path)));
     for await (const type of this.#types('')) types.push(type);
     return preferred(types);
   }
@@ -225,12 +228,15 @@ export class Discovery {
     return reply;
   }
 
+  #root(path: string): Promise<Root> {
+    const accept = `${AGGREGATED},application/json`;
+    return this.#once(path, () => this.client.json({ ...this.call, method: 'GET', path, accept }));
+  }
+
   async *#types(qualifier: string): AsyncGenerator<DiscoveredType> {
     const { client, call } = this;
-    const accept = `${AGGREGATED},application/json`;
-    for (const path of ['/api', '/apis']) {
-      const read = (): Promise<Root> => client.json({ ...call, method: 'GET', path, accept });
-      for await (const group of groupsUnder(client, await this.#once(path, read), qualifier, call))
+    for (const path of ROOTS) {
+      for await (const group of groupsUnder(client, await this.#root(path), qualifier, call))
         yield* candidatesIn(group).filter(({ qualifiers }) => qualifiers.includes(qualifier));
     }
   }

@@ -11,7 +11,7 @@ import {
   readOwner,
 } from '../../../shared/heartbeat/owner-lease.js';
 import { otherOwnersOf } from '../../../shared/heartbeat/rules/adoption.js';
-import { isArmed, namespaceUidOf } from '../../../shared/heartbeat/rules/namespace.js';
+import { isArmed, namespaceUidOf, wasArmed } from '../../../shared/heartbeat/rules/namespace.js';
 import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
@@ -29,7 +29,7 @@ import { formatManifests } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 import { checkAll, isUnadoptable, type Checked } from './adopt-checks.js';
-import { findCandidates, readSource, SOURCE_FLAGS, type Source } from './candidates.js';
+import { findCandidates, readSource, SOURCE_FLAGS, type Candidate } from './candidates.js';
 import { changeEach } from './changed-objects.js';
 import { MANIFEST_LIMIT } from './manifests.js';
 import { checkNotReplaced } from './variable.js';
@@ -96,13 +96,13 @@ function shownTitle({ object }: Checked): string {
 async function adoptAll(
   invocation: AdoptInvocation,
   scope: ObjectScope,
-  source: Source,
+  finding: Promise<Candidate[]>,
   found: Lease,
   place: KubeObject,
 ): Promise<number> {
   const [{ flags, streams }, { client, namespace }] = [invocation, scope];
   const adoption = new Adoption(scope, found, flags.force);
-  const candidates = await findCandidates(scope, source);
+  const candidates = await finding;
   const outcomes = await checkAll(scope, adoption, candidates, flags.local);
   const exitCode = await reportChecks(invocation, outcomes);
   if (exitCode !== EXIT.ok) return exitCode;
@@ -120,14 +120,20 @@ async function adoptAll(
     );
   } else if (flags.output === 'name') {
     for (const checked of taken) streams.line(shownTitle(checked));
-  } else if ('manifests' in source) {
-    const printed = source.manifests.map((one, index) => asPrinted(one, results[index], lease));
+  } else {
+    const printed = candidates.flatMap(({ manifest }, index) =>
+      manifest ? asPrinted(manifest, results[index], lease) : [],
+    );
     streams.write(formatManifests(flags.output ?? 'yaml', printed));
   }
 
   const what = taken.filter((one) => isOwned(one) && one.verdict.goes).map(shownTitle);
   if (candidates.length === 0) streams.note('No objects match, so none was adopted.');
   if (what.length === 0) return EXIT.ok;
+  if (isKind(lease, 'namespace') && !isArmed(place.metadata)) {
+    streams.note(`namespace/${namespace} is kept, so what it owns stays until it is deleted.`);
+    return EXIT.ok;
+  }
   if (isKind(lease, 'namespace')) what.unshift(`namespace/${namespace}`);
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
@@ -138,7 +144,8 @@ async function adoptAll(
 function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
   const { name, uid, deletionTimestamp } = metadata;
   if (deletionTimestamp) throw new LeaseError('LOST', `namespace ${name} is being deleted`);
-  if (isArmed(metadata) && (!lease || namespaceUidOf(lease) === uid)) return;
+  // One that was kept still adopts, so that its objects go if it is ever deleted.
+  if (wasArmed(metadata) && (!lease || namespaceUidOf(lease) === uid)) return;
   throw new Refusal(
     `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}" gives it one`,
   );
@@ -163,6 +170,9 @@ async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   const { client, namespace: usual } = openCluster(invocation);
   const [namespace, isForNamespace] = [whole ?? usual, whole !== undefined];
   const scope = objectScope({ client, namespace });
+  const finding = findCandidates(scope, source);
+  // What is wrong with the Lease is told first.
+  finding.catch(() => undefined);
   const owner = readOwner(client, { namespace, name: target.name, isForNamespace });
   const [found, place] = await Promise.allSettled([owner, readNamespace(client, namespace)]);
   if (isForNamespace && place.status === 'fulfilled')
@@ -171,7 +181,7 @@ async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   checkNotReplaced(found.value, env);
   if (place.status === 'rejected') throw place.reason;
   return whileRenewing(client, found.value, () =>
-    adoptAll(invocation, scope, source, found.value, place.value),
+    adoptAll(invocation, scope, finding, found.value, place.value),
   );
 }
 

@@ -90,19 +90,20 @@ describe('a Namespace as an owner', () => {
     expect(await ownersOf('b')).to.eql([]);
   });
 
-  it('adopts nothing unless it is armed, and never what holds more than itself', async () => {
+  it('adopts nothing unless it is or was armed, and never what holds more than itself', async () => {
     const annotations = { 'meta.helm.sh/release-namespace': 'production' };
     await apply(role('a'), role('shared', { annotations }));
     const others = `crd/x pv/x ns/default node/x clusterrole/view ${title('shared')}`;
     const { stderr } = await adopt(1, `${title('a')} ${others}`);
     expect(stderr.match(/cannot be adopted/g)).to.have.length(6);
     await exits(1, `adopt ${NAMESPACE_LEASE} ${title('a')} -n ${name()} ${CI}`);
-    await exits(0, `keep namespace/${name()} ${CI}`);
-    for (const which of [name(), namespace()]) {
-      const refusal = await exits(1, `adopt namespace/${which} ${title('a')} ${CI}`);
-      expect(refusal.stderr).to.contain('has no heartbeat');
-    }
+    const refusal = await exits(1, `adopt namespace/${namespace()} ${title('a')} ${CI}`);
+    expect(refusal.stderr).to.contain('has no heartbeat');
     expect(await ownersOf('a')).to.eql([]);
+
+    await exits(0, `keep namespace/${name()} ${CI}`);
+    expect((await adopt(0, title('a'))).stderr).to.match(/^namespace\/\S+ is kept, so .*\n$/);
+    expect(await ownersOf('a')).to.eql([name()]);
   });
 
   it('adopts nothing once it has begun to go', async () => {
