@@ -17,7 +17,7 @@ interface Tenure {
   /** The lock that its taker named, which is not the Lease's name in a later slot. */
   lock: string;
   slots: number;
-  /** `break --now` or a forced delete came after it began. */
+  /** `break --now`, a forced delete or an edit by hand came after it began. */
   isDefeated: boolean;
   writes: Write[];
   /** What came next in its Lease, for the report. */
@@ -60,8 +60,10 @@ export class LockChecker implements Checker {
     const sender = origin?.sender;
     const [was, is] = [before, after].map((lease) => lease && this.#tenureOf(key, lease, sender));
     const isForced = sender?.flags.now || (sender?.verb === 'delete' && sender.flags.force);
-    if (isForced || (origin && !sender)) {
-      for (const tenure of this.#tenures.values()) tenure.isDefeated ||= tenure.key === key;
+    const isByHand = origin && !sender;
+    if (isForced || isByHand) {
+      for (const tenure of this.#tenures.values())
+        tenure.isDefeated ||= tenure.key === key || Boolean(isByHand && tenure.lock === key);
     }
     if (was && was !== is)
       was.end = `${after ? 'ended' : 'deleted'} by ${sender?.name ?? 'Kubernetes'}`;

@@ -23,9 +23,10 @@ export class Renewers implements Checker {
 
   onChange({ plural, before, after, origin }: Change) {
     const sender = origin?.sender;
-    // They go on at the pace of the old ttl until their next renewal.
+    // They learn of a forced cut, or of an edit by hand, only at their next renewal.
     const isCut = plural === 'leases' && before && after && ttlMsOf(after) < ttlMsOf(before);
-    for (const one of isCut && (!sender || sender.flags.force) ? this.of(after.metadata.uid) : [])
+    const isEdited = plural === 'leases' && before && after && !sender;
+    for (const one of isEdited || (isCut && sender!.flags.force) ? this.of(after.metadata.uid) : [])
       one.troubledUntilMs = Math.max(one.troubledUntilMs, this.world.nowMs + ttlMsOf(before));
     if (plural === 'leases' && sender && !sender.renews && VERBS.includes(sender.verb))
       this.#written.set(sender, after);

@@ -145,11 +145,20 @@ function killOneAtWork(world: World) {
   if (victim) world.faults.kill(victim);
 }
 
+/** Somebody with kubectl leaves nonsense in one of our annotations. */
+function scribble(world: World, name: string) {
+  const key = world.pick(['slots', 'steps', 'history', 'clients', 'exclusive']);
+  const annotations = { [`kubectl-lease.io/${key}`]: world.pick(['abc', '[1]', '{"a":{}}', 'null']) };
+  const path = `/apis/coordination.k8s.io/v1/namespaces/ns/leases/${name}`;
+  if (world.server.get('leases', name)) world.kubectl('PATCH', path, { metadata: { annotations } });
+}
+
 export function drawnPrograms(world: World) {
   const names = NAMES.slice(0, world.pick([1, 1, 1, 2, 3]));
   const programs = new Programs(world, names);
   if (world.chance(0.3)) deploy(world, 1);
   if (world.chance(0.15)) world.faults.imposePolicy();
+  if (world.chance(0.1)) world.repeat(8000, () => scribble(world, world.pick(names)));
   const replaceOne = () => programs.replace(world.pick(['pods', 'secrets']), world.pick(names));
   if (world.chance(0.6)) world.repeat(world.spread(2000, 30_000), replaceOne);
   return programs.run(world.pick([200, 500]));
