@@ -62,9 +62,9 @@ export class Faults {
   readonly #skewMs: number;
   readonly #wrongClocks: number;
   /** One failed renewal holds all reaping, so most runs let the leader's through. */
-  readonly #sparesLeader: boolean;
+  #sparesLeader: boolean;
   /** In some of those, the servers also meet no crash, freeze or outage. */
-  readonly #sparesServers: boolean;
+  #sparesServers: boolean;
   /** How often a client is cut off just as a write of its own is held up. */
   readonly #ambushRate: number;
   /** The run then has little but such ambushes of renewals, so that the next holder is quick to follow. */
@@ -121,6 +121,10 @@ export class Faults {
     if (this.#sparesServers) return;
     sometimes(40_000, () => this.cut('everyone', () => true));
     sometimes(40_000, () => this.cut('the servers', ({ isServer }) => isServer));
+  }
+
+  spareServers() {
+    this.#sparesLeader = this.#sparesServers = true;
   }
 
   /** No request or watch will meet a fault, though clocks may be wrong. */

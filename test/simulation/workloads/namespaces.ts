@@ -66,9 +66,10 @@ class Meddler {
   }
 
   /** An editor may read the Namespace's UID, and write any Lease in it. */
-  forge(name: string, uid = this.#active(name)?.metadata.uid) {
+  forge(name: string) {
     const { world } = this;
     if (!this.#active(name)) return;
+    const uid = world.chance(0.7) ? this.#active(name).metadata.uid : 'another-uid';
     this.deleteLease(name);
     const labels = { 'kubectl-lease.io/pod-backed': 'true', 'kubectl-lease.io/namespace-uid': uid };
     const renewTime = new Date(world.clock.wallMs()).toISOString().replace('Z', '000Z');
@@ -90,22 +91,24 @@ class Meddler {
 
 export function namespacePrograms(world: World) {
   install(world, { hasAllRights: world.chance(0.6) });
+  // Commands are few here, so the reaper must be free to act.
+  if (world.chance(0.6)) world.faults.spareServers();
   const meddler = new Meddler(world);
   meddler.make('kube-public');
-  const names = [...NAMES, ...(world.chance(0.4) ? [world.pick(PROTECTED)] : [])];
+  const names = [...NAMES, ...(world.chance(0.6) ? world.some(PROTECTED, 0.3) : [])];
   for (const name of names) world.kubectl('POST', `${RBAC}/clusterroles`, { metadata: { name } });
   deploy(world, 1);
   const acts = world.some<(name: string) => void>(
     [
       (name) => meddler.make(name),
       (name) => meddler.remove(name),
-      (name) => meddler.label(name, { [REAP]: world.pick([null, 'true', 'false', 'never']) }),
+      (name) => meddler.label(name, { [REAP]: world.pick([null, 'true', 'false', 'never', 'never']) }),
       (name) => (meddler.backUp(world.pick(names)), meddler.restore(name)),
-      (name) => meddler.forge(name, world.chance(0.7) ? undefined : 'another-uid'),
+      (name) => meddler.forge(name),
       (name) => meddler.deleteLease(name),
       (name) => meddler.arm(name),
     ],
-    0.4,
+    0.55,
   );
   for (const act of acts) world.repeat(world.spread(4000, 20_000), () => act(world.pick(names)));
   // Commands come seldom enough that a Lease can expire between them.

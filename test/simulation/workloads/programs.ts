@@ -17,6 +17,8 @@ const MAX_WORK_MS = 20_000;
 /** A freeze, requests that hang, CMD, and the time for which its success is tried to be recorded. */
 const ENDING_MS = 30_000 + 60_000 + MAX_WORK_MS + 30_000;
 
+const AFTERMATH_MS = 20_000;
+
 /** What a shell has: its variables, and the name that its script is about. */
 interface Shell {
   name: string;
@@ -69,6 +71,8 @@ export class Programs {
     await world.advance(ENDING_MS, () => clients.every(({ isAlive }) => !isAlive));
     for (const { name, subject, said } of this.clients)
       world.fail('every command ends', subject, `${name} still runs, and last said: ${said}`);
+    // The reaper gets its turn at what they have left.
+    if (world.processes.size > 0) await world.advance(AFTERMATH_MS);
   }
 
   get clients() {
