@@ -52,7 +52,7 @@ if (planted === undefined) {
   process.exitCode = code === 0 ? 0 : 1;
 } else {
   for (const bug of PLANTED_BUGS.filter(({ name }) => name.includes(planted))) {
-    const { stdout, stderr } = await simulate({ ...plan, workload: workload ?? bug.workload }, bug);
+    const { stdout, stderr } = await simulate(plan, bug);
     const found = /^Seed \d+ broke the promise "(?!no program crashes).*"/.exec(stdout)?.[0];
     console.log(`${bug.name}: ${found ?? 'NOT FOUND'}`);
     if (planted || !found) process.stdout.write(stdout + stderr);

@@ -4,6 +4,8 @@ export interface PlantedBug {
   name: string;
   /** The one in which to look for it. */
   workload: string;
+  /** The one that it must be seen to break, where another might break first. */
+  promise?: string;
   /** The file, what to find in it, and what to put there. */
   edits: [string, string | RegExp, string][];
 }
@@ -281,6 +283,15 @@ const MEDDLING = [
   ),
 ];
 
+const PROMISES = {
+  'no overlap': /under its step|expired slot|its other slots|earlier member|ttl that it asked/,
+  'the last one out deletes': /last one out/,
+  'on time': /counts (timers|clean exits)/,
+  truthful: /a forecast/,
+  apart: /another tenant/,
+  'only an armed Namespace goes': /not armed|counts as armed|another Namespace's Lease/,
+};
+
 export const PLANTED_BUGS: PlantedBug[] = Object.entries({
   locks: LOCKS,
   churn: CHURN,
@@ -289,4 +300,7 @@ export const PLANTED_BUGS: PlantedBug[] = Object.entries({
   namespaces: NAMESPACES,
   everyday: EVERYDAY,
   meddling: MEDDLING,
-}).flatMap(([workload, bugs]) => bugs.map((one) => ({ ...one, workload })));
+}).flatMap(([workload, bugs]) => bugs.map((one) => {
+ const promise = Object.keys(PROMISES).find((key) => PROMISES[key].test(one.name));
+ return { ...one, workload, promise };
+}));

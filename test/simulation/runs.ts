@@ -19,6 +19,8 @@ export interface Plan {
   workload?: string;
   /** Go on after a broken promise, and list the seeds that broke each. */
   keepGoing?: boolean;
+  /** Check only this promise. */
+  promise?: string;
 }
 
 const sum = (tally: Tally) => Object.values(tally).reduce((total, count) => total + count, 0);
@@ -100,6 +102,7 @@ async function simulate({ seed, runs, faults, lines, keepGoing }: Plan) {
 }
 
 const plan: Plan = JSON.parse(process.argv[2], (_, value) => value ?? Infinity);
+World.onlyPromise = plan.promise;
 // Each fault makes an error, and stack traces would take most of the time.
 Error.stackTraceLimit = plan.runs === 1 ? 10 : 0;
 process.on('SIGINT', () => (isInterrupted = true));

@@ -22,7 +22,7 @@ describe('the simulation', function () {
   // test/slow/planted-bugs.test.ts looks for the rest.
   it('finds a planted bug, and shows the seed and a short history', async () => {
     const bug = PLANTED_BUGS.find(({ name }) => name === 'a trusted Date header')!;
-    const { code, stdout, stderr } = await simulate({ runs: 200, workload: bug.workload }, bug);
+    const { code, stdout, stderr } = await simulate({ runs: 200 }, bug);
     expect(code, stdout + stderr).to.equal(1);
     const lines = stdout.trim().split('\n');
     // Of two holders at once, the later may begin its work first.

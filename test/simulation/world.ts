@@ -21,6 +21,9 @@ export const ALL = '';
 
 /** One run: a cluster, the processes that use it, and what has happened. The seed decides it all. */
 export class World {
+  /** If set, no other promise counts. */
+  static onlyPromise: string | undefined;
+
   readonly clock;
   readonly server;
   readonly faults: Faults;
@@ -100,6 +103,7 @@ export class World {
 
   /** The first broken promise ends the run. */
   fail(promise: string, subject: string, detail: string) {
+    if (promise !== (World.onlyPromise ?? promise)) return;
     this.note(subject, `BROKEN: ${detail}`);
     this.violation ??= { promise, subject, detail };
   }

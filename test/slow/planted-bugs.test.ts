@@ -7,7 +7,7 @@ describe('the simulation', function () {
 
   for (const bug of PLANTED_BUGS) {
     it(`finds ${bug.name}`, async () => {
-      const { stdout, stderr } = await simulate({ runs: 3000, workload: bug.workload }, bug);
+      const { stdout, stderr } = await simulate({ runs: 3000 }, bug);
       expect(stdout, stdout + stderr).to.match(
         /^Seed \d+ broke the promise "(?!no program crashes)/,
       );
