@@ -59,6 +59,12 @@ export function contend(
   return acquire(client, request, { waitMs: 0, signal, minTtlSeconds: minTtlFor(spec) });
 }
 
+/** Without the list of clients, one that is to remove the Lease would take itself for the last one out. */
+function checkListed({ remove, clientId }: HeartbeatSpec, stored: Lease): void {
+  if (remove && clientId && !hasListedClient(stored))
+    throw alteredError('lease', stored, `without our ${CLIENTS_ANNOTATION}`);
+}
+
 /** Creates the Lease, or renews it. Throws a LeaseError if another holds it. */
 export function createOrRenew(
   client: Client,
@@ -80,8 +86,11 @@ export function createOrRenew(
       await leases.delete(decision.seen.lease, call);
       decision = decideHeartbeat(spec, undefined, pod?.metadata, client.now());
     }
-    if (decision.kind === 'contend')
-      return { ...(await contend(client, spec, decision.holder, seen, call)), created: !seen };
+    if (decision.kind === 'contend') {
+      const held = await contend(client, spec, decision.holder, seen, call);
+      checkListed(spec, held.lease);
+      return { ...held, created: !seen };
+    }
     if (decision.kind !== 'write') {
       throw new Refusal(
         `lease ${namespace}/${name} exists, and is not this ${spec.forPod ? 'pod' : 'Namespace'}'s: it is somebody's lock, or has another owner`,
@@ -96,9 +105,7 @@ export function createOrRenew(
     const created = !seen || replaces;
     try {
       checkIntact(decision.lease, lease, minTtlFor(spec));
-      // Without the list, it would take itself for the last one out.
-      if (spec.remove && hasListedClient(decision.lease) && !hasListedClient(lease))
-        throw alteredError('lease', lease, `without our ${CLIENTS_ANNOTATION}`);
+      checkListed(spec, lease);
     } catch (error) {
       // Left to expire early, it could get its pod reaped.
       if (created) await leases.delete(lease, call).catch(() => undefined);

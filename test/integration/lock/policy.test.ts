@@ -85,6 +85,7 @@ describe('under an admission policy', () => {
       [strip('exclusive'), 'acquire c --next', 'kubectl-lease.io/exclusive'],
       [strip('steps'), 'run job --reentrant --holder h -- echo ran', 'kubectl-lease.io/steps'],
       [strip('clients'), 'heartbeat n --rm -- echo ran', 'kubectl-lease.io/clients'],
+      [strip('clients'), 'heartbeat o --holder h --rm -- echo ran', 'kubectl-lease.io/clients'],
       [strip('owns-objects'), 'adopt env pod/web', 'kubectl-lease.io/owns-objects'],
       [strip('reap'), 'keep pod/web', 'kubectl-lease.io/reap=false'],
     ] as const) {
