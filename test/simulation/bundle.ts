@@ -60,7 +60,15 @@ export async function simulate(plan: Partial<Plan>, bug?: PlantedBug) {
   const scratch = scratchDirectory('simulation');
   const path = join(scratch.path, 'simulation.cjs');
   writeFileSync(path, code);
-  const whole = JSON.stringify({ seed: 1, runs: Infinity, faults: Infinity, lines: 40, promise: bug?.promise, ...plan, workload: plan.workload ?? bug?.workload });
+  const whole = JSON.stringify({
+    seed: 1,
+    runs: Infinity,
+    faults: Infinity,
+    lines: 40,
+    promise: bug?.promise,
+    ...plan,
+    workload: plan.workload ?? bug?.workload,
+  });
   return new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) => {
     // Nearly all that it makes is garbage at once, so a large nursery saves a fifth of the time.
     execFile(process.execPath, ['--max-semi-space-size=64', path, whole], (error, stdout, stderr) =>

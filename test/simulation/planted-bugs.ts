@@ -300,7 +300,9 @@ export const PLANTED_BUGS: PlantedBug[] = Object.entries({
   namespaces: NAMESPACES,
   everyday: EVERYDAY,
   meddling: MEDDLING,
-}).flatMap(([workload, bugs]) => bugs.map((one) => {
- const promise = Object.keys(PROMISES).find((key) => PROMISES[key].test(one.name));
- return { ...one, workload, promise };
-}));
+}).flatMap(([workload, bugs]) =>
+  bugs.map((one) => {
+    const promise = Object.keys(PROMISES).find((key) => PROMISES[key].test(one.name));
+    return { ...one, workload, promise };
+  }),
+);

@@ -102,7 +102,8 @@ export function namespacePrograms(world: World) {
     [
       (name) => meddler.make(name),
       (name) => meddler.remove(name),
-      (name) => meddler.label(name, { [REAP]: world.pick([null, 'true', 'false', 'never', 'never']) }),
+      (name) =>
+        meddler.label(name, { [REAP]: world.pick([null, 'true', 'false', 'never', 'never']) }),
       (name) => (meddler.backUp(world.pick(names)), meddler.restore(name)),
       (name) => meddler.forge(name),
       (name) => meddler.deleteLease(name),

@@ -152,7 +152,9 @@ function killOneAtWork(world: World) {
 /** Somebody with kubectl leaves nonsense in one of our annotations. */
 function scribble(world: World, name: string) {
   const key = world.pick(['slots', 'steps', 'history', 'clients', 'exclusive']);
-  const annotations = { [`kubectl-lease.io/${key}`]: world.pick(['abc', '[1]', '{"a":{}}', 'null']) };
+  const annotations = {
+    [`kubectl-lease.io/${key}`]: world.pick(['abc', '[1]', '{"a":{}}', 'null']),
+  };
   const path = `/apis/coordination.k8s.io/v1/namespaces/ns/leases/${name}`;
   if (world.server.get('leases', name)) world.kubectl('PATCH', path, { metadata: { annotations } });
 }
