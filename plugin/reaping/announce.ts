@@ -5,9 +5,10 @@ import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import type { Reapable } from '../../shared/reaping/forecast.js';
+import type { Reapable, ReaperStatus } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
 import type { Invocation } from '../cli/command.js';
+import { presumedFrom } from './armed-namespace.js';
 import { explain, listTitles } from './explain.js';
 import { OwnerTree } from './owner-tree.js';
 import { readReaperStatus } from './reaper-status.js';
@@ -29,23 +30,36 @@ export interface Armed {
   readonly removes?: boolean | undefined;
 }
 
+function subjectOf({ lease, pod }: Armed, { armed }: ReaperStatus, isDryRun: boolean): Reapable {
+  if (pod) return { kind: 'pod', object: pod, lease };
+  if (!isKind(lease, 'namespace')) return { kind: 'owner', lease };
+  const object = (isDryRun ? undefined : armed?.object) ?? presumedFrom(lease);
+  return { kind: 'namespace', isServers: false, right: 'unknown', ...armed, object, lease };
+}
+
 /** Says what goes and when, or why it will not, or that this cannot be seen. It never rejects. */
 export async function announceDeletion(
   { streams, env }: Speaker,
   client: Client,
-  { namespace, lease, what: titles, pod, removes }: Armed,
+  armed: Armed,
 ): Promise<void> {
-  if (!pod && !isKind(lease, 'owner')) return;
-  const subject: Reapable = pod ? { kind: 'pod', object: pod, lease } : { kind: 'owner', lease };
+  const { namespace, lease, what: titles, pod, removes } = armed;
+  if (!pod && !isKind(lease, 'owner', 'namespace')) return;
   const owned = listTitles(dependentNamesOf(lease));
   const what =
     listTitles(titles) || `lease ${lease.metadata.name}${owned && `, which owns ${owned},`}`;
   const status = await readReaperStatus(client, env, namespace, LOOKUP).catch(
     () => ({ namespace, namespaceLabels: undefined, state: 'unknown', pause: 'unknown' }) as const,
   );
-  const { obstacle, sentence } = explain(subject, status, client.now(), { what, verb: 'deleted' });
+  const subject = subjectOf(armed, status, client.dryRun);
+  const { obstacle, isStopped, why, sentence } = explain(subject, status, client.now(), {
+    what,
+    verb: 'deleted',
+  });
   const see = 'see "kubectl lease reaper status"';
   if (!obstacle) streams.note(`${sentence}${client.dryRun ? ' (server dry run)' : ''}.`);
+  else if (isStopped && subject.kind === 'namespace')
+    streams.warn(`namespace/${namespace} is armed, but ${why}`);
   else if (!removes) streams.warn(`${obstacle}, so ${what} may outlive the heartbeat: ${see}`);
   else
     streams.warn(
@@ -53,7 +67,7 @@ export async function announceDeletion(
     );
 }
 
-/** Undefined unless the pod, which has no Lease of its own, is going to be deleted. */
+/** Undefined unless the pod or other object, which has no Lease of its own, is going to be deleted. */
 export async function describeDoom(
   client: Client,
   env: Speaker['env'],
@@ -65,11 +79,11 @@ export async function describeDoom(
     new OwnerTree({ client, namespace }).leaseOf(pod),
   ]);
   const subject = { kind: 'pod', object: pod, lease: undefined } as const;
-  const { spared, sentence } = explain(subject, status, client.now(), { goesWith });
+  const { spared, carrier, sentence } = explain(subject, status, client.now(), { goesWith });
   if (spared) return undefined;
-  return goesWith
-    ? `${sentence}; "kubectl lease keep ${goesWith.metadata.name}" saves it`
-    : `it is labelled for reaping: ${sentence}; "kubectl lease keep pod/${name}" saves it`;
+  const saved =
+    carrier === 'namespace' ? `namespace/${namespace}` : (goesWith?.metadata.name ?? `pod/${name}`);
+  return `${carrier ? '' : 'it is labelled for reaping: '}${sentence}; "kubectl lease keep ${saved}" saves it`;
 }
 
 /** For a pod whose Lease has been deleted. */

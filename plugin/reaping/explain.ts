@@ -2,23 +2,26 @@
 
 import type { Event } from '../../shared/kube/kinds.js';
 import { timingOf } from '../../shared/lease/expiry.js';
-import { EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
+import { DELETE_NAMESPACE_ROLE, EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
 import {
   forecastOf,
-  objectOf,
   pauseIn,
+  type ArmedNamespace,
   type Due,
   type Reapable,
   type ReaperStatus,
   type Spared,
 } from '../../shared/reaping/forecast.js';
+import { MAY_NOT_DELETE_PODS } from '../../shared/reaping/report.js';
 import { describeExpiry } from '../../shared/store/wording.js';
 import { formatDuration, formatWait } from '../../shared/text/duration.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
 
 const MAX_NAMED = 3;
+const DRY_RUN = 'the reaper is in a dry run';
+const ONLY_RM = 'only --rm will delete it';
 
 const SPARED: Record<Spared['why'], string> = {
   terminating: 'it is terminating',
@@ -26,7 +29,7 @@ const SPARED: Record<Spared['why'], string> = {
   'no consent': 'it does not consent',
   'no Lease': 'it has no Lease of its own',
   protected: 'it belongs to the cluster itself, or to a server',
-  'not armed': 'it is not armed',
+  'not armed': 'it is kept, or was never armed',
   'never expires': 'it never expires',
   'paused for ever': 'reaping is paused until resumed',
 };
@@ -41,6 +44,10 @@ export interface Explanation {
   readonly obstacle?: string | undefined;
   /** The caller can see all that bears on it, and the reaper has reported no trouble with it. */
   readonly isCertain: boolean;
+  /** The obstacle does not end by itself. */
+  readonly isStopped?: boolean;
+  /** The kind of what it goes with, if that comes before its own Lease's expiry. */
+  readonly carrier?: Reapable['kind'];
   /** For a table. */
   readonly why: string;
   /** All of it, about `what`. */
@@ -62,18 +69,32 @@ export function listTitles(titles: readonly string[]): string {
   return titles.slice(0, MAX_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }
 
-/** Why the reaper will delete nothing here, however long one waits. */
-function obstacleTo(
-  { kind }: Reapable,
-  { state, server, namespace }: ReaperStatus,
+function obstacleToNamespace(
+  { right }: ArmedNamespace,
+  { server }: ReaperStatus,
 ): string | undefined {
-  if (state === 'dry run') return 'the reaper is in a dry run';
+  if (server?.namespaces) return 'the reaper is confined, and deletes no Namespace';
+  if (server && (server.isOutdated ?? (server.report && !server.report.reapsNamespaces)))
+    return 'the reaper is too old to delete a Namespace';
+  return right === 'denied' || right === 'unbound'
+    ? `no RoleBinding ${DELETE_NAMESPACE_ROLE} in it lets a reaper delete it`
+    : undefined;
+}
+
+/** Why the reaper will not delete it, however long one waits. */
+function obstacleTo(subject: Reapable, status: ReaperStatus): string | undefined {
+  const { state, server, namespace } = status;
   if (state === 'absent') return `no reaper is running for namespace ${namespace}`;
-  if (kind === 'owner' && server?.isOutdated)
+  if (subject.kind === 'owner' && server?.isOutdated)
     return 'the reaper is too old to delete a Lease that owns objects';
-  const problems = server?.report?.problems ?? [];
-  const problem = problems.find((found) => (found.namespace ?? namespace) === namespace);
-  return problem && `the reaper cannot work: ${problem.text}`;
+  const problem = server?.report?.problems.find(
+    ({ namespace: scope = namespace, text }) =>
+      scope === namespace && (subject.kind === 'pod' || !text.startsWith(MAY_NOT_DELETE_PODS)),
+  );
+  return (
+    (subject.kind === 'namespace' ? obstacleToNamespace(subject, status) : undefined) ??
+    (state === 'dry run' ? DRY_RUN : problem && `the reaper cannot work: ${problem.text}`)
+  );
 }
 
 export function describePause(untilMs: number, now: Now): string | undefined {
@@ -101,10 +122,18 @@ export function unknownsIn({
   ].filter((text) => text !== false);
 }
 
-function doubtAbout({ kind }: Reapable, status: ReaperStatus): string | undefined {
-  const isVetoUnknown = kind !== 'collected' && !status.namespaceLabels;
-  const [unknown = isVetoUnknown && 'its Namespace forbids reaping'] = unknownsIn(status);
-  return unknown ? `you cannot see whether ${unknown}` : undefined;
+function doubtAbout(subject: Reapable, status: ReaperStatus): string | undefined {
+  const isNamespace = subject.kind === 'namespace';
+  const [unknown] = [
+    ...unknownsIn(status),
+    subject.kind !== 'collected' &&
+      !status.namespaceLabels &&
+      (isNamespace ? 'it is still armed' : 'its Namespace forbids reaping'),
+    isNamespace && subject.right === 'unknown' && 'the reaper may delete it',
+  ].filter(Boolean);
+  if (!unknown) return undefined;
+  const otherwise = isNamespace && status.state === 'unknown' ? `: if not, ${ONLY_RM}` : '';
+  return `you cannot see whether ${unknown}${otherwise}`;
 }
 
 /** What the reaper has said of an overdue subject since its last renewal. It may no longer be so. */
@@ -118,7 +147,8 @@ function lastWordOn(
   // A caller who can see the reaper knows better than an Event whether it is paused, or is a dry run.
   const isUnseen = unknownsIn(status).length > 0;
   const reasons: string[] = isUnseen ? [refused, held, waiting, dryRun] : [refused];
-  const { uid } = objectOf(subject).metadata;
+  // What is said of a Namespace that stays is on its Lease.
+  const uid = (subject.kind === 'pod' ? subject.object : subject.lease)?.metadata.uid;
   const renewedMs = (subject.lease && timingOf(subject.lease).writeTimeMs) ?? -Infinity;
   const timeOf = (event: Event): number => parseTime(event.lastTimestamp) ?? -Infinity;
   const last = events
@@ -141,7 +171,9 @@ export function formatForecast(ms: number): string {
 export function describeSilence({ kind, lease }: Reapable, now: Now): string {
   if (!lease) return 'it has no heartbeat';
   const expiry = describeExpiry(statusOf(firstObserved(lease, now), now).remainingMs);
-  return `${kind === 'pod' ? 'the heartbeat of pod' : 'lease'} ${lease.metadata.name} ${expiry}`;
+  const { name, namespace } = lease.metadata;
+  if (kind === 'namespace') return `the heartbeat of namespace ${namespace} ${expiry}`;
+  return `${kind === 'pod' ? 'the heartbeat of pod' : 'lease'} ${name} ${expiry}`;
 }
 
 function explainAlone(
@@ -163,10 +195,20 @@ function explainAlone(
   const silence = describeSilence(subject, now);
   const stop = obstacleTo(subject, status);
   if (stop) {
+    const why = subject.kind === 'namespace' ? `${stop}, so ${ONLY_RM}` : stop;
+    const isCertain =
+      subject.kind !== 'namespace' || subject.right !== 'unbound' || status.state === 'absent';
     // A dry run is there to show when things would go.
-    const when = status.state === 'dry run' ? inMs : undefined;
-    const sentence = `${silence}, but ${stop}`;
-    return { action, inMs: when, obstacle: stop, isCertain: true, why: stop, sentence };
+    const when = stop === DRY_RUN ? inMs : undefined;
+    return {
+      action,
+      inMs: when,
+      obstacle: stop,
+      isStopped: true,
+      isCertain,
+      why,
+      sentence: `${silence}, but ${why}`,
+    };
   }
   const word = inMs > 0 ? undefined : lastWordOn(subject, events, status, now);
   const doubts = [doubtAbout(subject, status), word].filter(Boolean);
@@ -201,12 +243,25 @@ export function explain(
 ): Explanation {
   const { what = 'it', goesWith } = telling;
   const own = explainAlone(subject, status, now, telling);
-  if (!goesWith || own.spared === 'terminating') return own;
-  const title = `lease ${goesWith.metadata.name}`;
-  const other = explainAlone({ kind: 'owner', lease: goesWith }, status, now, {});
+  if (own.spared === 'terminating') return own;
+  const { armed, namespace } = status;
+  const carriers: [string, Reapable | undefined][] = [
+    [`lease ${goesWith?.metadata.name}`, goesWith && { kind: 'owner', lease: goesWith }],
+    [`namespace ${namespace}`, subject.kind === 'namespace' ? undefined : armed],
+  ];
   const timeOf = ({ inMs, spared }: Explanation): number =>
     inMs ?? (spared ? Infinity : Number.MAX_VALUE);
-  if (timeOf(own) <= timeOf(other)) return own;
-  const why = `${other.why}; it goes with ${title}`;
-  return { ...other, why, sentence: `${what} goes with ${title}: ${other.sentence}` };
+  let first = own;
+  for (const [title, carrier] of carriers) {
+    const other = carrier && explainAlone(carrier, status, now, {});
+    if (!other || timeOf(first) <= timeOf(other)) continue;
+    const sentence = `${what} goes with ${title}: ${other.sentence}`;
+    first = {
+      ...other,
+      carrier: carrier.kind,
+      why: `${other.why}; it goes with ${title}`,
+      sentence,
+    };
+  }
+  return first;
 }

@@ -6,7 +6,11 @@ import {
   titleOf,
   type ObjectScope,
 } from '../../shared/heartbeat/dependents.js';
-import { dependentKindsOf, isLeaseType } from '../../shared/heartbeat/rules/ownership.js';
+import {
+  dependentKindsOf,
+  isLeaseType,
+  referenceTo,
+} from '../../shared/heartbeat/rules/ownership.js';
 import { Discovery, kindOf } from '../../shared/kube/discovery.js';
 import type { KubeObject, OwnerReference } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
@@ -56,8 +60,8 @@ export class OwnerTree {
   async ownedBy(leases: readonly Lease[]): Promise<Owned[]> {
     const { dependents, unread } = await findDependents(this.#scope, leases);
     const ownedBy = async (lease: Lease): Promise<Owned> => {
-      const { uid } = lease.metadata;
-      const own = dependents.get(uid) ?? [];
+      const { uid } = referenceTo(lease);
+      const own = dependents.get(lease.metadata.uid) ?? [];
       const staying = [];
       for (const object of own) {
         const other = (await this.#rootsOf(object)).find((root) => root.uid !== uid);

@@ -2,10 +2,11 @@
 
 import type { Environment } from '../../shared/kube/config/connection.js';
 import type { Call } from '../../shared/kube/http/transport.js';
-import { PAUSE_LEASE } from '../../shared/lease/labels.js';
+import { LEADER_LEASE, NAMESPACE_LEASE, PAUSE_LEASE } from '../../shared/lease/labels.js';
 import type { ReaperStatus } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
 import { findServers, reaperFor } from '../../shared/store/servers.js';
+import { presumedFrom, withRights } from './armed-namespace.js';
 import { namedServer } from './server-flag.js';
 
 /** It rejects only for a bad variable: what cannot be read is unknown. */
@@ -15,17 +16,26 @@ export async function readReaperStatus(
   namespace: string,
   call?: Call,
 ): Promise<ReaperStatus> {
-  const [search, pause, object] = await Promise.all([
+  const leases = client.leases(namespace);
+  const [search, pause, found, lease] = await Promise.all([
     findServers(client, namedServer(env), namespace, call),
-    client
-      .leases(namespace)
-      .find(PAUSE_LEASE, call)
-      .catch(() => 'unknown' as const),
+    leases.find(PAUSE_LEASE, call).catch(() => 'unknown' as const),
     client
       .namespaces()
       .get(namespace, call)
       .catch(() => undefined),
+    leases.find(NAMESPACE_LEASE, call).catch(() => undefined),
   ]);
-  const namespaceLabels = object && (object.metadata.labels ?? {});
-  return { namespace, namespaceLabels, pause, ...reaperFor(search, namespace) };
+  const namespaceLabels = found && (found.metadata.labels ?? {});
+  const status = { namespace, namespaceLabels, pause, ...reaperFor(search, namespace) };
+  if (!lease) return status;
+  const isServers = Boolean(await leases.find(LEADER_LEASE, call).catch(() => undefined));
+  const subject = {
+    kind: 'namespace',
+    object: found ?? presumedFrom(lease),
+    lease,
+    isServers,
+  } as const;
+  const [armed] = await withRights(client, search, [subject], call);
+  return { ...status, armed };
 }

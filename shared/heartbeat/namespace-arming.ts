@@ -32,7 +32,11 @@ const POLL_MS = 500;
 /** Arming starts again each time the Namespace is deleted under it. */
 const MAX_ATTEMPTS = 3;
 const RBAC = 'rbac.authorization.k8s.io';
-const ROLE_BINDING = { apiVersion: `${RBAC}/v1`, kind: 'RoleBinding', plural: 'rolebindings' };
+export const ROLE_BINDING = {
+  apiVersion: `${RBAC}/v1`,
+  kind: 'RoleBinding',
+  plural: 'rolebindings',
+};
 
 export interface Arming {
   readonly spec: HeartbeatSpec;

@@ -9,6 +9,7 @@ import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { brakeStateOf, type Engagement } from './brake.js';
 import { namespaceConsentIn } from './consent.js';
 import {
+  decideNamespaceReap,
   decideOwnerReap,
   decideReap,
   delayFor,
@@ -54,10 +55,25 @@ export interface ReaperStatus {
   readonly server?: ObservedServer | undefined;
   /** The namespace's own pause. */
   readonly pause: PauseLease;
+  /** The Namespace itself, if it is armed or has the Lease of one that is. */
+  readonly armed?: ArmedNamespace | undefined;
+}
+
+/** Whether the server may delete a Namespace. `unbound`: not by the RoleBinding, and no more is known. */
+export type ServerRight = 'granted' | 'denied' | 'unbound' | 'unknown';
+
+export interface ArmedNamespace {
+  readonly kind: 'namespace';
+  readonly object: KubeObject;
+  readonly lease: Lease | undefined;
+  /** It holds a Lease of the leader's name. */
+  readonly isServers: boolean;
+  readonly right: ServerRight;
 }
 
 /** What the reaper may delete. */
 export type Reapable =
+  | ArmedNamespace
   | { readonly kind: 'pod'; readonly object: KubeObject; readonly lease: Lease | undefined }
   | { readonly kind: 'owner' | 'collected'; readonly lease: Lease };
 
@@ -164,6 +180,11 @@ function decider(subject: Reapable, status: ReaperStatus, now: Now): (at: Now) =
   const safeguardsAt = safeguardsIn(status, now);
   const consent = namespaceConsentIn(status.namespaceLabels);
   const namespaceConsent = consent === 'never' && status.server?.isOutdated ? 'none' : consent;
+  if (subject.kind === 'namespace') {
+    const lease = subject.lease && asWatched(subject.lease, now);
+    const facts = { namespace: subject.object.metadata, isServers: subject.isServers, lease };
+    return (at) => decideNamespaceReap({ ...facts, ...safeguardsAt(at) }, rules, at);
+  }
   if (subject.kind === 'pod') {
     const { object } = subject;
     // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.

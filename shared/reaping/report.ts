@@ -35,6 +35,9 @@ export interface ReaperReport {
   readonly doubts?: readonly Doubt[] | undefined;
 }
 
+/** How the one problem begins that stops nothing but the reaping of pods. */
+export const MAY_NOT_DELETE_PODS = 'it may not delete pods';
+
 export interface Problem {
   /** Absent if it affects them all. */
   readonly namespace?: string | undefined;

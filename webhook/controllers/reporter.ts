@@ -2,11 +2,15 @@
 
 import { messageOf } from '../../shared/kube/errors.js';
 import { isAllowed, whoAmI } from '../../shared/kube/reviews.js';
-import type { Problem, ReaperReport } from '../../shared/reaping/report.js';
-import { scopesOf } from '../runtime.js';
+import {
+  MAY_NOT_DELETE_PODS,
+  type Problem,
+  type ReaperReport,
+} from '../../shared/reaping/report.js';
 import type { Cache } from '../cache/cache.js';
+import type { LeaderContext } from '../leader-context.js';
+import { scopesOf } from '../runtime.js';
 import { MAX_ENGAGEMENTS, type Brake } from './reaper/brake.js';
-import { type LeaderContext } from '../leader-context.js';
 
 const REPORT_EVERY_MS = 500;
 const CHECK_RIGHTS_EVERY_MS = 30_000;
@@ -54,7 +58,7 @@ export class Reporter {
     const forbidden: Problem[] = [];
     for (const namespace of options.dryRun ? [] : scopesOf(options)) {
       const need = { verb: 'delete', group: '', resource: 'pods', namespace };
-      const text = `it may not delete pods${namespace ? ` in namespace ${namespace}` : ''}`;
+      const text = `${MAY_NOT_DELETE_PODS}${namespace ? ` in namespace ${namespace}` : ''}`;
       if (!(await isAllowed(client, need))) forbidden.push({ namespace, text });
     }
     this.#forbidden = forbidden;

@@ -1,4 +1,5 @@
 import { choice } from '../../../shared/flags/flag.js';
+import { objectScope, readObject } from '../../../shared/heartbeat/dependents.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
@@ -8,14 +9,15 @@ import { firstObserved } from '../../../shared/lease/state.js';
 import { slotsAndTicketsSelector } from '../../../shared/lock/rules/slots.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
+import { LeaseError } from '../../../shared/store/errors.js';
 import { askTime, confirmServerTime } from '../../../shared/store/server-time.js';
 import { getOrAdvise } from '../../cli/advice.js';
-import type { Cluster } from '../../cli/cluster.js';
+import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
-import { checkTarget } from '../../cli/target.js';
+import { checkTarget, parseReference } from '../../cli/target.js';
 import { serialise } from '../../output/objects.js';
 import { describeDoom } from '../../reaping/announce.js';
 import { OwnerTree } from '../../reaping/owner-tree.js';
@@ -32,10 +34,10 @@ async function readStake(
   env: Environment,
 ): Promise<Stake | undefined> {
   const { name, namespace = '' } = lease.metadata;
-  if (!isKind(lease, 'pod', 'owner')) return undefined;
+  if (!isKind(lease, 'pod', 'owner', 'namespace')) return undefined;
   const status = await readReaperStatus(client, env, namespace);
   const tree = new OwnerTree({ client, namespace });
-  const [owned] = isKind(lease, 'owner') ? await tree.ownedBy([lease]) : [];
+  const [owned] = isKind(lease, 'pod') ? [] : await tree.ownedBy([lease]);
   if (owned) return { status, owned };
   const pod = await client
     .pods(namespace)
@@ -45,11 +47,27 @@ async function readStake(
   return { status, pod: pod ?? 'forbidden', goesWith };
 }
 
+/** An object that has no Lease of its own may still go with its owner, or with its Namespace. */
+async function withDoom(invocation: Invocation, noLease: LeaseError): Promise<LeaseError> {
+  const scope = objectScope(openCluster(invocation));
+  const { metadata } = await readObject(scope, parseReference(invocation.args[0] ?? ''));
+  const owner = metadata.ownerReferences?.find(({ kind }) => kind === 'Namespace');
+  // Only a pod's labels can get it reaped.
+  const object = {
+    metadata: { ...metadata, namespace: metadata.namespace ?? owner?.name, labels: {} },
+  };
+  const doom =
+    object.metadata.namespace && (await describeDoom(scope.client, invocation.env, object));
+  return doom ? new LeaseError('LOST', `${noLease.message}, but ${doom}`) : noLease;
+}
+
 async function readLease(
   invocation: Invocation,
   key: string | undefined,
 ): Promise<[Lease, Cluster]> {
-  const [target, cluster] = await openTarget(invocation, key);
+  const [target, cluster] = await openTarget(invocation, key).catch(async (error: unknown) => {
+    throw error instanceof LeaseError ? await withDoom(invocation, error) : error;
+  });
   const { client, namespace } = cluster;
   const leases = client.leases(namespace);
   const found = await (target.forPod ? leases.find(target.name) : getOrAdvise(leases, target.name));
@@ -68,6 +86,7 @@ export const describe = defineCommand({
   examples: [
     ['Who has the deploy lock, and who is next?', 'kubectl lease describe deploy'],
     ['Is pod web about to be reaped?', 'kubectl lease describe pod/web'],
+    ['When does this preview go?', 'kubectl lease describe namespace/pr-42'],
     ['What deleted this Deployment?', 'kubectl lease describe deploy/web'],
     ['Count the waiters', "kubectl lease describe deploy -o json | jq '.waiters | length'"],
   ],

@@ -10,7 +10,7 @@ import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
-import { namesAnObject, parseReference, parseTarget } from '../../cli/target.js';
+import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
 import { eventsInOrder, section, timeOfEvent } from './description.js';
 import { ageText } from './lease-table.js';
 
@@ -71,17 +71,38 @@ export async function explainAbsence(
   notFound: ApiError,
 ): Promise<Error> {
   const { args, flags, streams } = invocation;
-  const { client, namespace } = openCluster(invocation);
-  const sought = await soughtIn(client, args[0] ?? '', flags.key);
+  const cluster = openCluster(invocation);
+  const { client } = cluster;
+  const whole = flags.key === undefined ? parseNamespace(args[0]) : undefined;
+  const namespace = whole ?? cluster.namespace;
+  const [sought, home] = await Promise.all([
+    whole
+      ? { title: `namespace/${whole}`, objects: [] }
+      : soughtIn(client, args[0] ?? '', flags.key),
+    client
+      .namespaces()
+      .find(namespace)
+      .then((found) => found ?? ('gone' as const), unlessForbidden),
+  ]);
   if (!sought) return notFound;
-  const fail = (more: string): Error =>
-    new Error(`${notFound.message}${more}`, { cause: notFound });
-  const deletions = await readDeletions(client, namespace);
-  if (!deletions) return fail(`, and you may not list the Events in namespace ${namespace}`);
-  const named = deletions.filter((event) => tellsOf(event, sought));
+  const isTerminating = typeof home === 'object' && home.metadata.deletionTimestamp !== undefined;
+  const isHomeGone = home === 'gone' || isTerminating;
+  if (whole && !isHomeGone)
+    return new Error(`namespace ${whole} has no Lease, so the reaper leaves it alone`);
+  const absence = whole
+    ? `namespace ${whole} ${isTerminating ? 'is terminating' : 'does not exist'}`
+    : notFound.message;
+  const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
+  // The Events in a Namespace go with it, and those about it are kept in `default`.
+  const where = isHomeGone ? 'default' : namespace;
+  const deletions = await readDeletions(client, where);
+  if (!deletions) return fail(`, and you may not list the Events in namespace ${where}`);
+  const named = deletions.filter((event) =>
+    isHomeGone ? objectIn(event) === `Namespace/${namespace}` : tellsOf(event, sought),
+  );
   const mayName = ({ message = '' }: Event): boolean =>
     UNNAMED.test(message) && !sought.title.startsWith('lease/');
-  const events = named.length > 0 ? named : deletions.filter(mayName);
+  const events = named.length > 0 || isHomeGone ? named : deletions.filter(mayName);
   const last = events.at(-1);
   if (!last) return fail(', and no Event records its deletion (Events last about an hour)');
   const age = (event: Event): string => ageText(timeOfEvent(event), client.now());
@@ -89,7 +110,7 @@ export async function explainAbsence(
     return fail(`; an Event of ${objectIn(last)} said ${age(last)} ago: ${last.message}`);
   const doubt =
     named.length > 0 ? '' : ', and may have been among the objects that these Events do not name';
-  streams.line(`${sought.title} is gone${doubt}`);
+  streams.line(`${sought.title} is ${whole && isTerminating ? 'terminating' : 'gone'}${doubt}`);
   const rows = events.map((event) => [
     event.reason ?? '',
     age(event),
@@ -97,5 +118,5 @@ export async function explainAbsence(
     event.message ?? '',
   ]);
   streams.write(`\n${section('Events', ['REASON', 'AGE', 'OBJECT', 'MESSAGE'], rows)}`);
-  return notFound;
+  return fail('');
 }

@@ -1,4 +1,4 @@
-import { isKind } from '../../../shared/lease/kind.js';
+import { isKind, leaseKindOf } from '../../../shared/lease/kind.js';
 import {
   holderOf,
   reasonOf,
@@ -15,7 +15,7 @@ import type { WaiterCounts } from './waiters.js';
 
 export const NONE = '<none>';
 const COLUMNS = ['NAME', 'STATE', 'HOLDER', 'RENEWED', 'EXPIRES', 'POD', 'AGE'];
-const WIDE_COLUMNS = ['REASON', 'TTL', 'TRANSITIONS', 'HELD', 'WAITERS'];
+const WIDE_COLUMNS = ['REASON', 'TTL', 'TRANSITIONS', 'HELD', 'WAITERS', 'KIND'];
 /** What gives way on a narrow terminal, in order. 23 is the length of kube-controller-manager. */
 const CUTS = [
   ['POD', 6],
@@ -133,6 +133,7 @@ export class LeaseTable {
         String(lease.spec?.leaseTransitions ?? 0),
         held === undefined ? NONE : formatDuration(held),
         String(layout.wide.of(lease, now) ?? '<unknown>'),
+        leaseKindOf(lease),
       );
     }
     for (const label of layout.labelColumns)

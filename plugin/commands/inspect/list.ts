@@ -1,6 +1,6 @@
 import { keyOf } from '../../../shared/kube/objects.js';
 import type { Selection } from '../../../shared/kube/resource.js';
-import { TICKET_LABEL } from '../../../shared/lease/labels.js';
+import { NAMESPACE_LEASE, TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, statusOf } from '../../../shared/lease/state.js';
 import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
@@ -12,7 +12,7 @@ import { getOrAdvise } from '../../cli/advice.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
-import { checkTarget, parseTarget, type Target } from '../../cli/target.js';
+import { checkTarget, parseNamespace, parseTarget, type Target } from '../../cli/target.js';
 import { sortedBy } from '../../output/sorting.js';
 import { watchLeases, type Change } from './changes.js';
 import { isWatch, LIST_FLAGS, outputOf, type ListInvocation, type Output } from './list-flags.js';
@@ -111,7 +111,8 @@ async function printChanges(listing: Listing): Promise<number> {
 
 async function runList(invocation: ListInvocation): Promise<number> {
   const { args, flags } = invocation;
-  const targets = args.map((arg) => parseTarget(arg, flags.key));
+  const inside = args.length === 1 && !flags.key ? parseNamespace(args[0]) : undefined;
+  const targets = args.map((arg) => parseTarget(inside ? NAMESPACE_LEASE : arg, flags.key));
   if (flags.key && args.length === 0) throw new InputError('--key needs the name of a lock');
   if (args.length > 0 && (flags['all-namespaces'] || flags.selector || flags['field-selector'])) {
     throw new InputError(
@@ -122,7 +123,7 @@ async function runList(invocation: ListInvocation): Promise<number> {
     throw new InputError('--output-watch-events needs --watch');
   const output = outputOf(invocation);
   const { client, namespace } = openCluster(invocation);
-  const leases = client.leases(flags['all-namespaces'] ? undefined : namespace);
+  const leases = client.leases(flags['all-namespaces'] ? undefined : (inside ?? namespace));
   leases.pageSize = flags['chunk-size'] ?? leases.pageSize;
   const selection = {
     labelSelector: args.length === 0 ? withoutTickets(flags.selector) : undefined,
@@ -143,13 +144,13 @@ async function runList(invocation: ListInvocation): Promise<number> {
 export const list = defineCommand({
   name: 'list',
   aliases: ['get', 'ls'],
-  usage: '[NAME...]',
+  usage: '[NAME...|namespace/NAME]',
   summary: 'Show Leases, who holds them, and when they expire',
   details: `It takes the flags of "kubectl get", and needs kubectl on PATH for templates, custom columns and --sort-by. A watch ends after --request-timeout, if that is given.
 
 Times follow the API server's clock. One marked "~" is a guess from another clock. Waiters' tickets are hidden, unless the selector names ${TICKET_LABEL}.
 
-On a terminal, long names and holders are cut to fit. "-o wide" cuts nothing, and adds the reason, the ttl, the number of transitions, how long the holder has had it, and how many are waiting.`,
+On a terminal, long names and holders are cut to fit. "-o wide" cuts nothing, and adds the reason, the ttl, the number of transitions, how long the holder has had it, how many are waiting, and its kind: lock, member, owner, pod, namespace, pause, ticket or foreign.`,
   examples: [
     ['Every Lease in the cluster', 'kubectl lease list -A'],
     [

@@ -2,7 +2,7 @@
 
 import type { Event } from '../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
-import { backingOf, isReleasedHeartbeat } from '../../../shared/lease/kind.js';
+import { backingOf, isKind, isReleasedHeartbeat } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import type { ObservedLease } from '../../../shared/lease/state.js';
 import { consentIn } from '../../../shared/reaping/consent.js';
@@ -55,6 +55,13 @@ export function summaryOf(
   const { name } = lease.metadata;
   if (!stake) return `lease ${name} is ${describeHolding(seen, now)}`;
   if ('pod' in stake) return podSummary(lease, stake, events, now);
+  if (isKind(lease, 'namespace')) {
+    const { armed, namespace } = stake.status;
+    const what = `namespace ${namespace}`;
+    return armed
+      ? explain({ ...armed, lease }, stake.status, now, { what, events }).sentence
+      : `the Lease of ${what} has just gone`;
+  }
   if (lease.metadata.deletionTimestamp) return `lease ${name} is being deleted`;
   const { owned, status } = stake;
   const empty = `lease ${name}, which owns nothing ${owned.titles.length > 0 ? 'alone' : 'now'},`;

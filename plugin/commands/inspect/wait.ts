@@ -1,6 +1,7 @@
 import { durationMs, oneOf, value, wholeNumber, type Values } from '../../../shared/flags/flag.js';
 import { RESYNC_MS, Wait } from '../../../shared/kube/wait.js';
 import { liveAmong, msUntilMet, type Condition } from '../../../shared/lease/conditions.js';
+import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
 import {
   holderOf,
   MAX_REMAINDER_MS,
@@ -18,7 +19,7 @@ import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key, maxSkew, selector } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { checkTarget, parseTarget, type Target } from '../../cli/target.js';
+import { checkTarget, parseNamespace, parseTarget, type Target } from '../../cli/target.js';
 import { qualifiedName } from '../../output/objects.js';
 import { changesOnly, retryWarnings } from '../../output/streams.js';
 
@@ -127,7 +128,7 @@ async function untilMet(
 
 export const wait = defineCommand({
   name: 'wait',
-  usage: 'NAME|pod/NAME|-l SELECTOR',
+  usage: 'NAME|pod/NAME|namespace/NAME|-l SELECTOR',
   summary: 'Wait until a Lease is live, free, expired or deleted',
   details:
     'A Lease is free when it is missing, has no holder, or is proven expired, and a lock with slots when they all are. With a selector, every Lease must meet the condition. live=N waits until at least N are live, or for 0 until none is. It takes no lock, so the state may change as soon as it returns.',
@@ -143,13 +144,15 @@ export const wait = defineCommand({
   completes: ['leases'],
   async run(invocation) {
     const { args, flags, streams } = invocation;
-    const target = args.length > 0 ? parseTarget(args[0], flags.key) : undefined;
+    const inside = flags.key ? undefined : parseNamespace(args[0]);
+    const name = inside ? NAMESPACE_LEASE : args[0];
+    const target = name === undefined ? undefined : parseTarget(name, flags.key);
     if (Boolean(target) === Boolean(flags.selector))
       throw new InputError('give either a name or --selector');
     if (flags.key && !target) throw new InputError('--key needs the name of a lock');
     if (target && flags.for?.kind === 'count')
       throw new InputError('--for live=N needs --selector');
-    const cluster = openCluster(invocation);
+    const cluster = { ...openCluster(invocation), ...(inside && { namespace: inside }) };
     const leases = await untilMet(invocation, cluster, target);
     const met = target
       ? qualifiedName(target.name)

@@ -1,20 +1,33 @@
-// The rows of `reaper status`: what would become of each pod and Lease, and when, or why not.
+// The rows of `reaper status`: what would become of each pod, Lease and Namespace, and when, or why not.
 
+import { isArmed, namespaceUidOf } from '../../../../shared/heartbeat/rules/namespace.js';
+import { dependentNamesOf } from '../../../../shared/heartbeat/rules/record.js';
 import { Discovery } from '../../../../shared/kube/discovery.js';
 import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { whyRefused } from '../../../../shared/lease/guards.js';
 import { isKind } from '../../../../shared/lease/kind.js';
-import { GC_LABEL, NODE_LEASE_NAMESPACE, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
+import {
+  GC_LABEL,
+  LEADER_LEASE,
+  NAMESPACE_LEASE,
+  NODE_LEASE_NAMESPACE,
+  PAUSE_LEASE,
+} from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
-import { isFree } from '../../../../shared/lease/state.js';
+import { isFree, reasonOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { consentIn } from '../../../../shared/reaping/consent.js';
-import { objectOf, type Reapable } from '../../../../shared/reaping/forecast.js';
+import {
+  objectOf,
+  type ArmedNamespace,
+  type Reapable,
+} from '../../../../shared/reaping/forecast.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { askTime } from '../../../../shared/store/server-time.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
+import { presumedFrom, withRights } from '../../../reaping/armed-namespace.js';
 import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
 import {
   describeStaying,
@@ -23,9 +36,11 @@ import {
   type Owned,
 } from '../../../reaping/owner-tree.js';
 
+const KINDS = { pod: 'Pod', namespace: 'Namespace', owner: 'Lease', collected: 'Lease' } as const;
+
 export interface Row {
   readonly namespace: string;
-  readonly kind: 'Pod' | 'Lease';
+  readonly kind: (typeof KINDS)[Reapable['kind']];
   readonly name: string;
   readonly action: Explanation['action'];
   /** Unless it is renewed. 0 if it is overdue, and null if it is not going to happen. */
@@ -33,7 +48,9 @@ export interface Row {
   /** False if something that the caller cannot see, or that is still open, may change it. */
   readonly certain: boolean;
   readonly why: string;
-  /** For a Lease that owns objects: what goes with it, and what another owner keeps. */
+  /** What its Lease was given with --reason. */
+  readonly reason?: string | undefined;
+  /** For a Lease that owns objects, or a Namespace: what goes with it, and what another owner keeps. */
   readonly dependents?: readonly string[];
   readonly staying?: Owned['staying'];
 }
@@ -46,6 +63,8 @@ export interface Inventory {
   readonly events: readonly Event[] | undefined;
   /** The keys of the Leases that match the server's --gc-selector. */
   readonly selected: ReadonlySet<string>;
+  /** With a selector: the UIDs of the Leases and Namespaces that match it. Only such pods are read. */
+  readonly matching: ReadonlySet<string | undefined> | undefined;
 }
 
 interface Entry {
@@ -54,23 +73,40 @@ interface Entry {
   readonly owned?: Owned | undefined;
 }
 
+async function readMatching(
+  client: Client,
+  wanted: string | undefined,
+  labelSelector: string,
+): Promise<Set<string | undefined>> {
+  const [leases, namespaces] = await Promise.all([
+    client.leases(wanted).list({ labelSelector }),
+    client.namespaces().list({ labelSelector }).catch(unlessForbidden),
+  ]);
+  // `create namespace/NAME --label` labels both, so the Lease stands in for a Namespace that is unlisted.
+  const others =
+    namespaces?.items.map(({ metadata }) => metadata.uid) ?? leases.items.map(namespaceUidOf);
+  return new Set([...leases.items.map(({ metadata }) => metadata.uid), ...others]);
+}
+
 export async function readInventory(
   client: Client,
   search: ServerSearch,
   wanted: string | undefined,
+  labelSelector: string | undefined,
 ): Promise<Inventory> {
-  const labelSelector = reaperFor(search, wanted).server?.report?.gcSelector;
+  const gcSelector = reaperFor(search, wanted).server?.report?.gcSelector;
   const readNamespaces = async (): Promise<readonly KubeObject[]> =>
     wanted ? [await client.namespaces().get(wanted)] : (await client.namespaces().list({})).items;
-  const [leases, pods, namespaces, events, selected] = await Promise.all([
+  const [leases, pods, namespaces, events, selected, matching] = await Promise.all([
     client.leases(wanted).list({}),
-    client.pods(wanted).list({}).catch(unlessForbidden),
+    client.pods(wanted).list({ labelSelector }).catch(unlessForbidden),
     readNamespaces().catch(unlessForbidden),
     client
       .events(wanted)
       .list({ fieldSelector: `source=${PRODUCT}` })
       .catch(unlessForbidden),
-    labelSelector ? client.leases(wanted).list({ labelSelector }) : undefined,
+    gcSelector ? client.leases(wanted).list({ labelSelector: gcSelector }) : undefined,
+    labelSelector ? readMatching(client, wanted, labelSelector) : undefined,
   ]);
   return {
     leases: leases.items,
@@ -78,6 +114,7 @@ export async function readInventory(
     namespaces,
     events: events?.items,
     selected: new Set(selected?.items.map(keyOf)),
+    matching,
   };
 }
 
@@ -135,41 +172,68 @@ async function readEntries(
   return entries;
 }
 
+function armedIn(
+  { leases, namespaces }: Inventory,
+  leaseAt: ReadonlyMap<string, Lease>,
+): Omit<ArmedNamespace, 'right'>[] {
+  const objects = namespaces ?? leases.filter((lease) => namespaceUidOf(lease)).map(presumedFrom);
+  return objects.flatMap((object) => {
+    const at = (name: string): Lease | undefined => leaseAt.get(`${object.metadata.name}/${name}`);
+    const [lease, isServers] = [at(NAMESPACE_LEASE), at(LEADER_LEASE) !== undefined];
+    return lease || isArmed(object.metadata) ? { kind: 'namespace', object, lease, isServers } : [];
+  });
+}
+
+function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explanation): Row {
+  const { action, inMs, isCertain: certain, why } = explanation;
+  const { kind, lease } = subject;
+  const { name } = objectOf(subject).metadata;
+  const inSeconds = inMs === undefined ? null : Math.ceil(inMs / 1000);
+  const reason = lease && reasonOf(lease);
+  const row = { namespace, kind: KINDS[kind], name, action, inSeconds, certain, why, reason };
+  if (kind === 'namespace') return { ...row, dependents: lease ? dependentNamesOf(lease) : [] };
+  if (!owned) return row;
+  const dependents = titlesThatGo(owned);
+  const goes = listTitles(dependents) || (owned.titles.length > 0 ? 'nothing alone' : 'nothing');
+  const { staying } = owned;
+  return { ...row, why: `${why}; it owns ${goes}${describeStaying(owned)}`, dependents, staying };
+}
+
 /** The soonest come first. */
 export async function readRows(
   client: Client,
   search: ServerSearch,
   inventory: Inventory,
 ): Promise<Row[]> {
-  const { leases, namespaces = [], events = [] } = inventory;
+  const { leases, namespaces = [], events = [], matching } = inventory;
   const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
-  const entries = await readEntries(client, inventory, leaseAt);
+  const [entries, armed] = await Promise.all([
+    readEntries(client, inventory, leaseAt),
+    withRights(client, search, armedIn(inventory, leaseAt)),
+  ]);
   // This machine and a proxy may both be wrong, and a forecast must not promise time that is not there.
   await askTime(client);
   const now = client.now();
   const labelsOf = new Map(
     namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]),
   );
+  const armedAt = new Map(armed.map((subject) => [subject.object.metadata.name, subject]));
   const eventsOn = groupBy(events, ({ involvedObject }) => involvedObject?.uid);
-  const rows = entries.map(({ subject, goesWith, owned }): Row => {
-    const { namespace = '', name, uid = '' } = objectOf(subject).metadata;
-    const pause = leaseAt.get(`${namespace}/${PAUSE_LEASE}`);
-    const place = { namespace, namespaceLabels: labelsOf.get(namespace), pause };
-    const status = { ...place, ...reaperFor(search, namespace) };
-    const telling = { events: eventsOn.get(uid), goesWith };
-    const { action, inMs, isCertain, why } = explain(subject, status, now, telling);
-    const kind: Row['kind'] = subject.kind === 'pod' ? 'Pod' : 'Lease';
-    const inSeconds = inMs === undefined ? null : Math.ceil(inMs / 1000);
-    const row = { namespace, kind, name, action, inSeconds, certain: isCertain, why };
-    if (!owned) return row;
-    const dependents = titlesThatGo(owned);
-    const goes = listTitles(dependents) || (owned.titles.length > 0 ? 'nothing alone' : 'nothing');
-    return {
-      ...row,
-      why: `${why}; it owns ${goes}${describeStaying(owned)}`,
-      dependents,
-      staying: owned.staying,
+  const rows = [...armed.map((subject): Entry => ({ subject })), ...entries].flatMap((entry) => {
+    const { subject, goesWith } = entry;
+    const { name, namespace = name, uid = '' } = objectOf(subject).metadata;
+    if (matching && subject.kind !== 'pod' && !matching.has(uid)) return [];
+    const status = {
+      namespace,
+      namespaceLabels: labelsOf.get(namespace),
+      pause: leaseAt.get(`${namespace}/${PAUSE_LEASE}`),
+      armed: armedAt.get(namespace),
+      ...reaperFor(search, namespace),
     };
+    const about = [uid, subject.lease?.metadata.uid ?? ''].flatMap(
+      (key) => eventsOn.get(key) ?? [],
+    );
+    return rowOf(entry, namespace, explain(subject, status, now, { events: about, goesWith }));
   });
   const soonest = ({ inSeconds }: Row): number => inSeconds ?? Number.MAX_VALUE;
   return rows.sort((a, b) => soonest(a) - soonest(b));

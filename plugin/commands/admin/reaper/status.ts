@@ -10,7 +10,7 @@ import {
 import type { Now } from '../../../../shared/time/now.js';
 import { openCluster } from '../../../cli/cluster.js';
 import { defineCommand } from '../../../cli/command.js';
-import { allNamespaces } from '../../../cli/common-flags.js';
+import { allNamespaces, selector } from '../../../cli/common-flags.js';
 import { EXIT } from '../../../cli/exit.js';
 import { serialise } from '../../../output/objects.js';
 import type { Streams } from '../../../output/streams.js';
@@ -96,10 +96,16 @@ function print(streams: Streams, status: Status, isWide: boolean): void {
     return streams.note(
       `Nothing here is ${unknown.length > 0 ? 'seen to be ' : ''}set to be deleted.`,
     );
-  const rows = items.map(({ namespace, kind, name, action, inSeconds, why }) => {
+  const rows = items.map(({ namespace, kind, name, action, inSeconds, why, reason }) => {
     const when =
       inSeconds === null ? '-' : inSeconds === 0 ? 'now' : `in ${formatForecast(inSeconds * 1000)}`;
-    return [namespace, `${kind.toLowerCase()}/${name}`, action, when, why];
+    return [
+      namespace,
+      `${kind.toLowerCase()}/${name}`,
+      action,
+      when,
+      reason ? `${why} (${reason})` : why,
+    ];
   });
   const table = [['NAMESPACE', 'NAME', 'ACTION', 'WHEN', 'WHY'], ...rows];
   streams.write(`\n${new Table().render(table.map((row) => row.slice(isWide ? 0 : 1)))}`);
@@ -110,13 +116,15 @@ export const status = defineCommand({
   usage: '',
   summary: 'Show what the reaper would delete, and when',
   details:
-    "It gives the reaper's state: running, dry run, paused, braked, waiting (to see whether the brake will engage), absent, or unknown to you. Then comes a row for each pod that is labelled or has a Lease, and each Lease that owns objects or is collected, by the reaper's own rules. For a pod with no Lease, the time is the earliest possible. It cannot foresee the brake engaging.",
+    "It gives the reaper's state: running, dry run, paused, braked, waiting (to see whether the brake will engage), absent, or unknown to you. Then comes a row for each armed Namespace, each pod that is labelled or has a Lease, and each Lease that owns objects or is collected, by the reaper's own rules. For a pod with no Lease, the time is the earliest possible. It cannot foresee the brake engaging.",
   examples: [
     ['What is about to go here?', 'kubectl lease reaper status'],
-    ['The same for the whole cluster, for a script', 'kubectl lease reaper status -A -o json'],
+    ['When does each preview go?', 'kubectl lease reaper status -A -l app=preview'],
+    ['The whole cluster, for a script', 'kubectl lease reaper status -A -o json'],
   ],
   flags: {
     'all-namespaces': allNamespaces,
+    selector,
     output: choice('Print it for a program', ['json', 'yaml'], 'o'),
     ...SERVER_FLAGS,
   },
@@ -126,7 +134,7 @@ export const status = defineCommand({
     const { client, namespace } = openCluster(invocation);
     const wanted = flags['all-namespaces'] ? undefined : namespace;
     const search = await findServers(client, namedServer(env, flags['server-namespace']), wanted);
-    const inventory = await readInventory(client, search, wanted);
+    const inventory = await readInventory(client, search, wanted, flags.selector);
     const items = await readRows(client, search, inventory);
     const found = { ...summarise(search, wanted, inventory, client.now()), items };
     if (flags.output) streams.write(serialise(flags.output, found));
