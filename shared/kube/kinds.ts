@@ -3,6 +3,7 @@
 import type {
   CoreV1Event,
   User,
+  V1ClusterRole,
   V1Deployment,
   V1MutatingWebhookConfiguration,
   V1Namespace,
@@ -17,6 +18,7 @@ type Kind<Model> = KubeObject & Partial<Wire<Omit<Model, keyof KubeObject>>>;
 export type Pod = Kind<V1Pod>;
 export type Namespace = Kind<V1Namespace>;
 export type RoleBinding = Kind<V1RoleBinding>;
+export type ClusterRole = Kind<V1ClusterRole>;
 export type Deployment = Kind<V1Deployment>;
 export type Secret = Kind<V1Secret>;
 export type Event = Kind<CoreV1Event>;

@@ -29,6 +29,7 @@ import { isName, isNamespace } from '../text/names.js';
 import { clusterTimeMs, parseTime } from '../time/now.js';
 import type { Client } from './client.js';
 import { confirmServerTime } from './server-time.js';
+import type { ClusterRole } from '../kube/kinds.js';
 
 /** A leader that has written no report after this long never will. */
 const FIRST_REPORT_MS = 5000;
@@ -37,7 +38,7 @@ const MAX_CONFIRMED_NAMESPACES = 500;
 const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
 const RANKS = ['running', 'dry run', 'absent'];
 
-export const CLUSTER_ROLE = {
+const CLUSTER_ROLE = {
   apiVersion: 'rbac.authorization.k8s.io/v1',
   kind: 'ClusterRole',
   plural: 'clusterroles',
@@ -47,6 +48,10 @@ export interface Install {
   readonly namespace: string;
   /** The server's service account, which is in that namespace. */
   readonly account: string;
+}
+
+export function findInstallRole(client: Client, call?: Call): Promise<ClusterRole | undefined> {
+  return client.resource<ClusterRole>(CLUSTER_ROLE, undefined).find(DELETE_NAMESPACE_ROLE, call);
 }
 
 export function installIn({ metadata: { annotations } }: KubeObject): Install | undefined {
@@ -60,8 +65,7 @@ export function installIn({ metadata: { annotations } }: KubeObject): Install | 
  * that a right is given to. Undefined if there is none, or the caller may not read it.
  */
 export async function readInstall(client: Client, call?: Call): Promise<Install | undefined> {
-  const roles = client.resource(CLUSTER_ROLE, undefined);
-  const role = await roles.find(DELETE_NAMESPACE_ROLE, call).catch(unlessForbidden);
+  const role = await findInstallRole(client, call).catch(unlessForbidden);
   return role && installIn(role);
 }
 

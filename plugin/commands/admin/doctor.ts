@@ -1,5 +1,5 @@
 import { choice } from '../../../shared/flags/flag.js';
-import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
+import { hasStatus, messageOf, type ApiError } from '../../../shared/kube/errors.js';
 import { escapeText } from '../../../shared/text/escape.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
@@ -12,6 +12,7 @@ import { checkCertificate } from './checks/certificate.js';
 import { checkClock, checkVersion } from './checks/cluster.js';
 import { fail, type Caller, type Finding } from './checks/finding.js';
 import { checkInstall, locate } from './checks/install.js';
+import { checkNamespaceRole } from './checks/namespaces.js';
 import { checkServerPermissions, checkYourPermissions } from './checks/permissions.js';
 import { checkConsent, checkLeader, checkWebhook } from './checks/server.js';
 
@@ -25,12 +26,18 @@ function print(streams: Streams, subject: string, { grade, text, fix }: Finding)
   if (fix) streams.line(`      to fix it: ${fix}`);
 }
 
+/** The API server's own message names the user, the group and the scope, which is of no use here. */
+function describeForbidden({ message }: ApiError): string {
+  const [, verb, resource] = /cannot (\w+) resource "([^"]+)"/.exec(message) ?? [];
+  return `you may not ${verb ? `${verb} ${resource}` : 'read all that this needs'}, so ask an admin to run this check`;
+}
+
 async function settle(check: Promise<Finding>): Promise<Finding> {
   try {
     return await check;
   } catch (error) {
     return hasStatus(error, 403)
-      ? { grade: 'skip', text: error.message }
+      ? { grade: 'skip', text: describeForbidden(error) }
       : fail(messageOf(error), 'see whether "kubectl get leases" works with the same flags');
   }
 }
@@ -45,16 +52,17 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
   const cluster = settle(checkVersion(caller));
   yield ['cluster', cluster];
   if ((await cluster).grade === 'fail') return;
+  const located = locate(caller, named);
   const started = start({
     clock: checkClock(caller),
-    'your permissions': checkYourPermissions(caller),
+    'your permissions': checkYourPermissions(caller, located),
   });
-  const checkup = await locate(caller, named);
+  const checkup = await located;
   const { client, webhook, report } = checkup;
   const configuration = Promise.resolve(
     webhook && client.webhookConfigurations().find(webhook.configuration),
   );
-  const install = settle(configuration.then((found) => checkInstall(checkup, found)));
+  const install = settle(checkInstall(checkup, configuration));
   started.push(['install', install]);
   if (checkup.unconfirmed.length > 0) {
     const text = describeUnconfirmed(checkup.unconfirmed);
@@ -62,7 +70,7 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
     started.push(['other servers', Promise.resolve({ grade: 'warn', text, fix })]);
   }
   const isInstalled = (await install).grade !== 'fail';
-  if (!isInstalled && !report) return yield* started;
+  if (!isInstalled && !report && !checkup.role) return yield* started;
   yield* started.concat(
     start({
       "server's permissions": checkServerPermissions(checkup),
@@ -73,6 +81,7 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
         }),
       reaper: checkLeader(checkup),
       consent: checkConsent(checkup),
+      namespaces: checkNamespaceRole(checkup),
     }),
   );
 }
@@ -82,7 +91,7 @@ export const doctor = defineCommand({
   usage: '',
   summary: 'Check the install, and say how to fix it',
   details:
-    "It checks your permissions and the server's, the certificate, the webhook (by a dry run), the reaper's leader, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
+    "It checks your permissions and the server's, the certificate, the webhook (by a dry run), the reaper's leader, the role for deleting an armed Namespace, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
   examples: [['Check the install, and your rights in namespace ci', 'kubectl lease doctor -n ci']],
   flags: { output: choice('The format', ['json', 'yaml'], 'o'), ...SERVER_FLAGS },
   arity: [0, 0],

@@ -79,6 +79,8 @@ describe('an install in a shared namespace', () => {
       expect(await succeed(lease('doctor -n a')))
         .to.match(/^OK +reaper/m)
         .and.not.match(/^(FAIL|WARN)/m);
+      const { stdout } = await lease('doctor --as alice -n a --server-namespace platform');
+      expect(stdout).to.match(/create rolebinding .* --clusterrole edit /);
       expect(await webs()).to.have.length(1);
       expect(server.daemon.log()).not.to.match(/forbidden/i);
 
@@ -109,10 +111,12 @@ describe('an install in a shared namespace', () => {
       await until(async () => (await configuration()).webhooks[0].clientConfig.caBundle);
       if (endpoint) {
         await untilStamping(own.plane);
-        expect(await succeed(lease('doctor --server-namespace shared'))).to.match(
-          /^OK +certificate/m,
-        );
+        expect(await succeed(lease('doctor'))).to.match(/^OK +certificate/m);
       }
+      const { stdout } = await lease('doctor --context alice -n default');
+      const [, role] = /create rolebinding .* --clusterrole (\S+)/.exec(stdout) ?? [];
+      expect(role).to.equal(`${NAME}-user`);
+      await succeed(kubectl(`get clusterrole ${role}`));
 
       await succeed(kubectl(['delete', '-k', directory]));
       expect((await admin().namespaces().get('shared')).metadata).not.to.have.property(

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { createAuthority } from '../../../scripts/control-plane/authority.js';
 import type { Cluster } from '../../../scripts/control-plane/cluster.js';
-import { PROBE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { DELETE_NAMESPACE_ROLE, PROBE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
@@ -14,6 +14,7 @@ import {
   createSandbox,
   install,
   kubectl,
+  lease,
   leases,
   makePod,
   namespace,
@@ -56,7 +57,7 @@ describe('doctor, on a healthy install', () => {
       round.release();
     }
     expect((await done).match(/(?<=^\w+ +)\w[^:]*/gm)?.join()).to.equal(
-      "cluster,clock,your permissions,install,server's permissions,certificate,webhook,reaper,consent",
+      "cluster,clock,your permissions,install,server's permissions,certificate,webhook,reaper,consent,namespaces",
     );
     expect(rounds).to.be.within(2, 8);
     expect(proxy.requests.filter(({ path }) => /webhookconfig/.test(path))).to.have.length(1);
@@ -64,7 +65,11 @@ describe('doctor, on a healthy install', () => {
 
   it('skips what an editor may not see, and still tries the webhook', async () => {
     const { stdout } = await exits(0, 'doctor --context alice');
-    expect(stdout).to.include('SKIP  reaper').and.include('OK    webhook');
+    for (const subject of ['install', 'webhook', 'reaper', 'namespaces'])
+      expect(stdout).to.include(`OK    ${subject}: `);
+    expect(stdout)
+      .to.include('SKIP  consent: you may not list namespaces, so ask an admin')
+      .and.not.match(/forbidden|API group/);
   });
 
   it('only warns when the webhook misses one dry run', async () => {
@@ -77,7 +82,9 @@ describe('doctor, on a healthy install', () => {
   it('names the permissions that the caller lacks', async () => {
     const { stdout } = await exits(1, 'doctor --context alice -n default');
     expect(failures(stdout)).to.eql(['your permissions']);
-    expect(stdout).to.match(/you may not get leases, .*\n +to fix it: .*create rolebinding/);
+    expect(stdout).to.match(
+      /you may not get leases, .*\n +to fix it: .*create rolebinding .*--clusterrole kubectl-lease-user /,
+    );
   });
 
   it('gives the same findings and exit code with -o json', async () => {
@@ -159,6 +166,46 @@ describe('a second cluster', () => {
       const { stdout } = await exits(0, 'doctor --context admin');
       expect(stdout).to.match(/^WARN {2}reaper: .* deletes nothing$/m);
       expect(stdout).to.match(new RegExp(`^WARN  consent: anyone who .*${namespace()}$`, 'm'));
+    }).timeout(120_000);
+
+    it('checks the role for deleting a Namespace, with advice that fits Helm or an overlay', async () => {
+      const change = (patch: object) =>
+        other.plane.kubectl([
+          'patch',
+          'clusterrole',
+          DELETE_NAMESPACE_ROLE,
+          '-p',
+          JSON.stringify(patch),
+        ]);
+      const finding = async (name: string, args = '--context admin') => {
+        const { checks } = JSON.parse((await lease(`doctor -o json ${args}`)).stdout);
+        return checks.find((check: { name: string }) => check.name === name);
+      };
+      const rule = { apiGroups: [''], resources: ['namespaces'], verbs: ['delete'] };
+      await change({ rules: [{ ...rule, resources: ['namespaces', 'secrets'] }] });
+      const widened = await finding('namespaces');
+      expect(widened.message).to.include('and nothing else');
+      expect([widened.status, widened.fix]).to.eql([
+        'fail',
+        'kubectl apply -k DIR, where DIR is the kustomization that you installed',
+      ]);
+
+      const labels = { 'app.kubernetes.io/instance': 'corp' };
+      const account = 'kubectl-lease.io/server-account';
+      const annotations = { 'meta.helm.sh/release-name': 'corp', [account]: 'corp-kubectl-lease' };
+      await change({ rules: [rule], metadata: { labels, annotations } });
+      const [misnamed, dry] = await Promise.all([finding('namespaces'), finding('reaper', '')]);
+      expect(misnamed.message).to.include(
+        'names the service account kubectl-lease/corp-kubectl-lease',
+      );
+      expect(dry.fix).to.equal(
+        'helm upgrade corp CHART -n kubectl-lease --reuse-values --set dryRun=false',
+      );
+
+      await change({ metadata: { annotations: { [account]: PRODUCT } } });
+      const bound = `create clusterrolebinding wide --clusterrole ${DELETE_NAMESPACE_ROLE} --serviceaccount ${PRODUCT}:${PRODUCT}`;
+      await other.plane.kubectl(bound.split(' '));
+      await until(async () => (await finding('namespaces')).message.includes('every Namespace'));
     }).timeout(120_000);
 
     it('says that the webhook is unreachable, and that there is no leader', async () => {

@@ -4,7 +4,8 @@ import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
 import type { WebhookNames } from '../../../../shared/reaping/report.js';
 import { formatDuration } from '../../../../shared/text/duration.js';
 import { clusterTimeMs } from '../../../../shared/time/now.js';
-import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
+import { inspectServer } from './advice.js';
+import { fail, ok, type Checkup, type Finding } from './finding.js';
 
 const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 

@@ -1,8 +1,7 @@
-import { PRODUCT } from '../../../../shared/product.js';
+import type { ClusterRole } from '../../../../shared/kube/kinds.js';
 import type { ObservedServer } from '../../../../shared/reaping/forecast.js';
 import type { ReaperReport, WebhookNames } from '../../../../shared/reaping/report.js';
 import type { Client } from '../../../../shared/store/client.js';
-import { accountIn } from '../../../../shared/store/servers.js';
 
 export interface Finding {
   /** `skip`: the caller may not see what the check needs. */
@@ -19,6 +18,10 @@ export interface Caller {
 export interface Checkup extends Caller {
   readonly serverNamespace: string;
   readonly server: ObservedServer | undefined;
+  /** The server's service account, or the usual one if nothing names it. */
+  readonly account: { readonly namespace: string; readonly name: string };
+  /** The install's ClusterRole, if there is one that the caller may read. */
+  readonly role: ClusterRole | undefined;
   /** What the last leader said of itself, if the caller may read that. */
   readonly report: ReaperReport | undefined;
   /** The namespaces with a Lease of the leader's name that is not believed. */
@@ -29,17 +32,10 @@ export interface Checkup extends Caller {
   readonly webhook: WebhookNames | undefined;
 }
 
-export const APPLY = 'kubectl apply -k manifests';
-
 export function ok(text: string): Finding {
   return { grade: 'ok', text };
 }
 
 export function fail(text: string, fix: string): Finding {
   return { grade: 'fail', text, fix };
-}
-
-export function inspectServer({ serverNamespace, webhook, report }: Checkup): string {
-  const name = webhook?.service ?? accountIn(report)?.name ?? PRODUCT;
-  return `kubectl -n ${serverNamespace} get pods; kubectl -n ${serverNamespace} logs deployment/${name}`;
 }

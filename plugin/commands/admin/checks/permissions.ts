@@ -2,7 +2,8 @@ import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
 import { LEADER_LEASE } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { accountIn } from '../../../../shared/store/servers.js';
-import { APPLY, fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
+import { howToReapply, userRoleOption } from './advice.js';
+import { fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
 const LEASES = { group: 'coordination.k8s.io', resource: 'leases' };
 const PODS = { group: '', resource: 'pods' };
@@ -32,9 +33,12 @@ async function missing(
     .join(', ');
 }
 
-export async function checkYourPermissions(checkup: Caller): Promise<Finding> {
-  const { namespace } = checkup;
-  const lacking = await missing(checkup, [
+export async function checkYourPermissions(
+  caller: Caller,
+  checkup: Promise<Checkup>,
+): Promise<Finding> {
+  const { namespace } = caller;
+  const lacking = await missing(caller, [
     ...each('get list watch create update delete', { ...LEASES, namespace }),
     ...each('get watch patch delete', { ...PODS, namespace }),
     ...each('list create', { ...EVENTS, namespace }),
@@ -42,7 +46,7 @@ export async function checkYourPermissions(checkup: Caller): Promise<Finding> {
   if (!lacking) return ok(`you may use Leases and pods in namespace ${namespace}`);
   return fail(
     `missing permission in namespace ${namespace}: you may not ${lacking}`,
-    `ask for: kubectl -n ${namespace} create rolebinding ${PRODUCT}-user --clusterrole ${PRODUCT}-user --user YOU`,
+    `ask for: kubectl -n ${namespace} create rolebinding ${PRODUCT}-user ${await userRoleOption(await checkup)} --user YOU`,
   );
 }
 
@@ -73,13 +77,11 @@ function ownNeeds({ serverNamespace: namespace, webhook, report }: Checkup): Per
 }
 
 export async function checkServerPermissions(checkup: Checkup): Promise<Finding> {
-  const { report, serverNamespace, webhook } = checkup;
-  const usual = { namespace: serverNamespace, name: webhook?.service ?? PRODUCT };
-  const account = report?.user ? accountIn(report) : usual;
-  if (!account)
+  const { report, account } = checkup;
+  if (report?.user && !accountIn(report))
     return {
       grade: 'skip',
-      text: `the server runs as ${report?.user}, which is no service account`,
+      text: `the server runs as ${report.user}, which is no service account`,
     };
   const scopes = (report?.namespaces ?? [undefined]).map(async (namespace) => {
     const lacking = await missing(checkup, reapingNeeds(namespace), account);
@@ -90,6 +92,6 @@ export async function checkServerPermissions(checkup: Checkup): Promise<Finding>
   if (!lacking) return ok("the server's service account has what it needs");
   return fail(
     `missing permission: the server may not ${lacking}`,
-    `restore its roles: ${APPLY}, or helm upgrade`,
+    `restore its roles: ${await howToReapply(checkup)}`,
   );
 }

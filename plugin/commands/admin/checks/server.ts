@@ -15,7 +15,8 @@ import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
 import { unknownsIn } from '../../../reaping/explain.js';
 import { describeRestraints, restraintsOn } from '../../../reaping/restraints.js';
-import { fail, inspectServer, ok, type Checkup, type Finding } from './finding.js';
+import { howToReapply, inspectServer } from './advice.js';
+import { fail, ok, type Checkup, type Finding } from './finding.js';
 
 /** A live leader renews every second, so several times in this period. */
 const LEADER_WATCH_MS = 5000;
@@ -69,14 +70,17 @@ async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
   if (problems.length > 0) {
     return fail(
       `${text}, but ${problems.join('; ')}`,
-      "restore its roles, or correct the server's --namespaces",
+      `correct the namespaces that it is given, or restore its roles: ${await howToReapply(checkup)}`,
     );
   }
   if (isDryRunLeader(leader)) {
     return {
       grade: 'warn',
       text: `${text}, but deletes nothing`,
-      fix: "remove the server's --dry-run",
+      fix: await howToReapply(checkup, {
+        value: 'dryRun=false',
+        flag: "remove the server's --dry-run",
+      }),
     };
   }
   const pause = await client
@@ -91,7 +95,7 @@ async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
   if (restraints.length === 0 && unknown.length > 0)
     return { grade: 'skip', text: `${text}, but you cannot see whether ${unknown.join(', or ')}` };
   if (restraints.length === 0) return ok(text);
-  const fix = 'see "kubectl lease reaper status -A"; "kubectl lease reaper resume" ends it';
+  const fix = 'see "kubectl lease reaper status"; "kubectl lease reaper resume" ends it';
   return { grade: 'warn', text: `${text}, but is ${restraints.join(', and ')}`, fix };
 }
 
