@@ -60,6 +60,8 @@ export async function announceDeletion(
   if (!obstacle) streams.note(`${sentence}${client.dryRun ? ' (server dry run)' : ''}.`);
   else if (isStopped && subject.kind === 'namespace')
     streams.warn(`namespace/${namespace} is armed, but ${why}`);
+  else if (isStopped && removes)
+    streams.warn(`${obstacle}, so ${what} may stay if this command is killed: ${see}`);
   else if (!removes) streams.warn(`${obstacle}, so ${what} may outlive the heartbeat: ${see}`);
   else
     streams.warn(

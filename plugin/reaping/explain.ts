@@ -17,6 +17,7 @@ import {
 import { MAY_NOT_DELETE_PODS } from '../../shared/reaping/report.js';
 import { describeExpiry } from '../../shared/store/wording.js';
 import { formatDuration, formatWait } from '../../shared/text/duration.js';
+import { listSome } from '../../shared/text/listing.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
 
 const MAX_NAMED = 3;
@@ -65,8 +66,7 @@ interface Telling {
 }
 
 export function listTitles(titles: readonly string[]): string {
-  const rest = titles.length - MAX_NAMED;
-  return titles.slice(0, MAX_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+  return listSome(titles, MAX_NAMED);
 }
 
 function obstacleToNamespace(

@@ -10,6 +10,7 @@
 
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
+import { inParallel } from '../kube/parallel.js';
 import { byName } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { isAllowed } from '../kube/reviews.js';
@@ -147,11 +148,12 @@ async function confirmByRights(
   const may = (namespace?: string): Promise<boolean> =>
     isAllowed(client, { ...need, namespace }, account, call);
   if (!server.namespaces) return (await may()) ? server : undefined;
-  const others = server.namespaces.filter((name) => name !== wanted && name !== server.namespace);
-  const asked = [...server.namespaces.filter((name) => !others.includes(name)), ...others]
-    // For one namespace, one more is enough to show that it serves others than itself.
-    .slice(0, wanted === undefined ? MAX_CONFIRMED_NAMESPACES : 3);
-  const allowed = await Promise.all(asked.map(may));
+  const claimed = server.namespaces;
+  const first = claimed.filter((name) => name === wanted || name === server.namespace);
+  // For one namespace, one more is enough to show that it serves others than itself.
+  const most = wanted === undefined ? MAX_CONFIRMED_NAMESPACES : 3;
+  const asked = [...new Set([...first, ...claimed])].slice(0, most);
+  const allowed = await inParallel(client.clock, asked, may);
   const namespaces = asked.filter((_, index) => allowed[index]);
   return namespaces.length > 0 ? { ...server, namespaces } : undefined;
 }

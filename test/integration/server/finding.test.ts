@@ -18,9 +18,11 @@ import {
   leases,
   makeLease,
   namespace,
+  released,
   succeed,
   until,
   useOwnPlane,
+  useReleases,
 } from '../../support/index.js';
 import { exits } from '../plugin/scenery.js';
 import { confine } from './confined.js';
@@ -105,6 +107,7 @@ describe('what a user can see of the reaper', function () {
   this.timeout(180_000);
   const { launchLeader, own } = useReplicas();
   useEmptyNamespace();
+  useReleases();
 
   /** Narrows the install's role that every user has, until the test ends. */
   async function letUsersGet(...names: string[]) {
@@ -190,7 +193,7 @@ describe('what a user can see of the reaper', function () {
     expect(await fleet.podNames()).to.have.length(5);
   });
 
-  it('is the server where the install says that it is, whatever the usual namespace holds', async () => {
+  it('is the server that the install names, and any other that a webhook points at', async () => {
     const point = (home: string) =>
       own.plane.kubectl([
         'annotate',
@@ -199,11 +202,21 @@ describe('what a user can see of the reaper', function () {
         '--overwrite',
         `kubectl-lease.io/server-namespace=${home}`,
       ]);
-    await launchLeader();
+    await launchLeader({ program: released('eb79f05').server });
     afterTest(() => point(PRODUCT));
     await point(namespace());
     expect((await status()).state).to.equal('absent');
     await said(`reaper pause -A --for 1h`);
     expect(holderOf(await leases().get(PAUSE_ALL_LEASE))).to.equal('alice');
+
+    // It writes no report, so only the webhook's configuration shows that it is a server.
+    const found = await until(async () => {
+      const seen = await status(ADMIN);
+      return seen.problems.length > 0 && seen;
+    });
+    expect(found).to.include({ state: 'running', serverNamespace: PRODUCT });
+    const { stderr } = await exits(1, `reaper pause -A --for 1s ${ADMIN}`);
+    expect(stderr).to.match(/the pause is written, but .* is too old/);
+    expect(holderOf(await admin().leases(PRODUCT).get(PAUSE_ALL_LEASE))).to.equal('admin');
   });
 });
