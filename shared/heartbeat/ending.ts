@@ -65,8 +65,12 @@ export function leave(
     const [lease, now] = [seen?.lease, client.now()];
     // A later Lease of this name has another client's dependents.
     const isLater = lease && isKind(lease, 'owner') && lease.metadata.uid !== uid;
-    if (!lease || isLater || holderOf(lease) !== holderOf(ours))
-      return { departure: 'gone', lease: ours };
+    // Anyone may name the holder of a pod's Lease, so that says nothing of whose it is.
+    if (!lease || isLater || (holderOf(lease) !== holderOf(ours) && !isKind(lease, 'pod'))) {
+      const wasShared =
+        isKind(ours, 'pod', 'namespace') && otherLiveClients(ours, writer, now).size > 0;
+      return { departure: wasShared ? 'shared' : 'gone', lease: ours };
+    }
     const departure = otherLiveClients(lease, writer, now).size > 0 ? 'shared' : 'left';
     if (departure === 'shared' || !remove) {
       if (!clientsOf(lease).has(writer.clientId ?? '')) return { departure, lease };

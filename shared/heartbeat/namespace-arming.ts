@@ -21,11 +21,20 @@ import { PRODUCT } from '../product.js';
 import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
+import { alteredError } from '../store/intact.js';
 import type { Install } from '../store/servers.js';
 import { retryConflicts } from '../store/update.js';
 import { createOrRenew, type Renewal } from './create-or-renew.js';
 import { whileRenewing } from './loop.js';
-import { ARMING, isArmed, namespaceUidOf, wasArmed, whyProtected } from './rules/namespace.js';
+import {
+  ARMING,
+  isArmed,
+  isKeptNamespace,
+  keptNote,
+  namespaceUidOf,
+  wasArmed,
+  whyProtected,
+} from './rules/namespace.js';
 import { decideHeartbeat, type HeartbeatSpec } from './rules/renewal.js';
 
 const POLL_MS = 500;
@@ -87,7 +96,7 @@ export async function checkArmable(
     throw refuse(
       'it exists, and was never armed. With --force it is deleted, with all that is in it, once its Lease expires',
     );
-  if (consentIn(metadata.labels) === 'none' && !force) return false;
+  if (isKeptNamespace(metadata) && !force) return false;
   // The first keeps the right to label a Namespace from becoming the right to delete it.
   const rights: Permission[] = [
     { verb: 'delete', resource: 'namespaces', name },
@@ -132,10 +141,14 @@ function mark(client: Client, { spec }: Arming, lease: Lease): Promise<KubeObjec
   return retryConflicts(client.clock, async () => {
     const found = await client.namespaces().get(spec.namespace);
     const { metadata } = found;
-    const isKept = consentIn(metadata.labels) === 'none';
+    const isKept = isKeptNamespace(metadata);
     if (metadata.uid !== uid || (isKept && (!spec.force || whyProtected(metadata, false))))
       return found;
-    const labels = { ...spec.labels, [ARMED_LABEL]: uid, ...(isKept && { [REAP_LABEL]: null }) };
+    const labels = {
+      ...spec.labels,
+      [ARMED_LABEL]: uid,
+      ...(consentIn(metadata.labels) === 'none' && { [REAP_LABEL]: null }),
+    };
     const annotations = { [ARMED_BY_ANNOTATION]: `${uid} ${lease.metadata.resourceVersion}` };
     const { resourceVersion } = metadata;
     return client
@@ -201,10 +214,11 @@ export async function keepNamespace(client: Client, name: string): Promise<KubeO
       [ARMED_LABEL]: null,
       ...(consentIn(metadata.labels) !== 'none' && { [REAP_LABEL]: 'false' }),
     };
-    const annotations = { [ARMED_BY_ANNOTATION]: `${metadata.uid} kept` };
+    const annotations = { [ARMED_BY_ANNOTATION]: keptNote(metadata) };
     const { resourceVersion } = metadata;
     return client.namespaces().patch(name, { metadata: { resourceVersion, labels, annotations } });
   });
+  if (isArmed(kept.metadata)) throw alteredError('namespace', kept, 'as armed');
   // The server needs its right no longer, but could not use it either.
   const binding = { metadata: { name: DELETE_NAMESPACE_ROLE } };
   await client

@@ -6,7 +6,6 @@ import { unlessForbidden } from '../kube/retry.js';
 import { backingOf } from '../lease/kind.js';
 import { NAMESPACE_LEASE } from '../lease/labels.js';
 import { blankLease } from '../lease/lease.js';
-import { consentIn } from '../reaping/consent.js';
 import { Client } from '../store/client.js';
 import { readInstall } from '../store/servers.js';
 import { checkLabels } from '../text/names.js';
@@ -18,7 +17,7 @@ import { HeartbeatLoop } from './loop.js';
 import { armNamespace, findSettled, type Arming } from './namespace-arming.js';
 import { leaseNameFor, overruledConsent, ownershipIn, readNamespace } from './owner-lease.js';
 import { labelForReaping, whyReplaced } from './pods.js';
-import { isArmed } from './rules/namespace.js';
+import { isArmed, isKeptNamespace } from './rules/namespace.js';
 import { isDependent } from './rules/ownership.js';
 import type { HeartbeatSpec } from './rules/renewal.js';
 
@@ -156,14 +155,16 @@ async function planNamespace(
   const title = `namespace/${spec.namespace}`;
   checkLabels(spec.labels ?? {});
   // The long wait comes here, where a signal still ends the command at once.
-  await findSettled(client, arming, signal);
+  const found = await findSettled(client, arming, signal);
   return {
     spec,
     title,
     write: (call) => armNamespace(client, arming, call),
     arm({ namespace }) {
-      const isKept = consentIn(namespace?.metadata.labels) === 'none';
+      const isKept = namespace && isKeptNamespace(namespace.metadata);
       if (isKept) warn(`${title} is kept, and will not be deleted: --force arms it again`);
+      else if (found && isKeptNamespace(found.metadata))
+        warn(`${title} was kept, and --force has armed it again`);
       return Promise.resolve(isKept ? undefined : namespace);
     },
     removable: ({ namespace }) =>

@@ -4,7 +4,7 @@
 import { withAnnotation } from '../kube/objects.js';
 import { microTime } from '../time/now.js';
 import { durationMsOf, isUntimed } from './expiry.js';
-import { isReleasedHeartbeat } from './kind.js';
+import { isKind, isReleasedHeartbeat } from './kind.js';
 import {
   CLIENTS_ANNOTATION,
   EXCLUSIVE_ANNOTATION,
@@ -86,7 +86,8 @@ function annotated(
     [FREE_FIELDS_ANNOTATION]: untimed?.fields.join() || undefined,
     [EXCLUSIVE_ANNOTATION]: undefined,
     [STEPS_ANNOTATION]: undefined,
-    [CLIENTS_ANNOTATION]: undefined,
+    // A pod's heartbeats go on, whoever is named as its holder.
+    ...(!isKind(lease, 'pod') && { [CLIENTS_ANNOTATION]: undefined }),
   };
   return Object.entries(annotations).reduce((next, pair) => withAnnotation(next, ...pair), lease);
 }

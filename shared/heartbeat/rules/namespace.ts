@@ -30,6 +30,18 @@ export function isArmed({ uid, labels }: Metadata): boolean {
   return uid !== undefined && labels?.[ARMED_LABEL] === uid && consentIn(labels) !== 'none';
 }
 
+/** What `keep` writes in the annotation. The label alone could be changed for the sake of the pods. */
+export function keptNote({ uid }: Metadata): string {
+  return `${uid} kept`;
+}
+
+export function isKeptNamespace(metadata: Metadata): boolean {
+  return (
+    consentIn(metadata.labels) === 'none' ||
+    metadata.annotations?.[ARMED_BY_ANNOTATION] === keptNote(metadata)
+  );
+}
+
 /** Whether it may be armed without force, unless it has been kept since. A copy of one may not. */
 export function wasArmed({ uid, labels, annotations }: Metadata): boolean {
   const mark = labels?.[ARMED_LABEL];

@@ -1,8 +1,16 @@
 import { expect } from 'chai';
 import { clientsOf } from '../../../shared/heartbeat/rules/clients.js';
 import { CLIENTS_ANNOTATION } from '../../../shared/lease/labels.js';
-import { events, leases, startLease, succeed, until, useNamespace } from '../../support/index.js';
-import { create, manifest, names, untilOnly } from './environments.js';
+import {
+  events,
+  leases,
+  makePod,
+  startLease,
+  succeed,
+  until,
+  useNamespace,
+} from '../../support/index.js';
+import { create, deleteLease, manifest, names, untilOnly } from './environments.js';
 import { exits } from './scenery.js';
 
 async function startPush(flags = '') {
@@ -36,6 +44,25 @@ describe('heartbeat --rm beside another heartbeat', () => {
     await untilOnly('secrets,leases');
     const [{ message }] = (await events()).filter(({ reason }) => reason === 'Deleted');
     expect(message).to.equal('alice deleted lease pr-42 with "heartbeat --rm"; it owned secret/a');
+  });
+
+  it('leaves a pod to it, though one of them names a holder, or the Lease is deleted', async () => {
+    await makePod('web');
+    const start = async (flags = '') => {
+      const beating = startLease(`heartbeat pod/web --ttl 1h --rm ${flags}`);
+      await beating.waitFor('Renewing');
+      return beating;
+    };
+    const leaves = async (beating) => {
+      beating.kill();
+      expect((await beating.exited).stderr).to.include('pod/web stays');
+    };
+    const [first, , third] = [await start(), await start('--holder bob'), await start()];
+    await leaves(first);
+    expect(clientsOf(await leases().get('web')).size).to.equal(2);
+    await deleteLease('web');
+    await leaves(third);
+    expect(await names('pods')).to.eql(['pod/web']);
   });
 
   it('deletes once when all end together', async () => {

@@ -97,6 +97,9 @@ describe('namespace/NAME', () => {
     expect((await ownLease()).spec?.leaseDurationSeconds).to.equal(7 * 86_400);
 
     expect((await exits(0, `keep ${target()} ${CI}`)).stdout).to.equal(`${target()} kept\n`);
+    await admin()
+      .namespaces()
+      .patch(name(), { metadata: { labels: { [REAP_LABEL]: 'true' } } });
     expect((await exits(0, create)).stderr).to.include('is kept');
     expect((await exits(0, `heartbeat ${target()} --rm ${CI} -- true`)).stderr).to.include(
       `${target()} kept`,
@@ -106,7 +109,7 @@ describe('namespace/NAME', () => {
       await isGoing(),
       await bindings().find(DELETE_NAMESPACE_ROLE),
     ]).to.eql([false, false, undefined]);
-    await exits(0, `${create} --force`);
+    expect((await exits(0, `${create} --force`)).stderr).to.include('was kept');
     expect(isArmed(await metadata())).to.equal(true);
   });
 
@@ -180,7 +183,7 @@ describe('namespace/NAME', () => {
     expect(isArmed(await metadata())).to.equal(true);
   });
 
-  it('is saved from --rm by a push, or a keep, that comes just before the delete', async () => {
+  it('is saved from --rm by another heartbeat, or a keep, that comes just before the delete', async () => {
     for (const [rival, outcome] of [
       [() => startBeating(), 'stays'],
       [() => exits(0, `keep ${target()} ${CI}`), 'kept'],

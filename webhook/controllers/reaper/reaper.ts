@@ -109,7 +109,7 @@ export class Reaper implements Reconciler<Target> {
   }
 
   /**
-   * Condition 4. A pod or a Namespace is read before its Lease: whoever arms one renews the Lease
+   * Condition 4. A pod or a Namespace is read before its Lease: whoever gives consent renews the Lease
    * and then changes the object, so either we see the renewal, or the delete meets a conflict.
    */
   async #readAfresh(target: Target): Promise<FreshRead | undefined> {
