@@ -1,47 +1,101 @@
 import { objectScope } from '../heartbeat/dependents.js';
 import { ownerReferences } from '../heartbeat/owner-references.js';
-import { planHeartbeat } from '../heartbeat/plan.js';
+import { planHeartbeat, type Subject } from '../heartbeat/plan.js';
 import { HeartbeatSession } from '../heartbeat/session.js';
+import { messageOf } from '../kube/errors.js';
 import { GC_LABEL } from '../lease/labels.js';
 import { checkTtlSeconds } from '../text/duration.js';
-import { checkLabels, checkText } from '../text/names.js';
-import { withConnection } from './connecting.js';
-import type { Heartbeat, HeartbeatOptions } from './types.js';
-import { LEASE_OPTIONS, warnOfUnknownOptions, type OptionNames } from './options.js';
+import { InputError } from '../text/input-error.js';
+import { checkLabels, checkNamespace, checkText } from '../text/names.js';
+import { Clock } from '../time/clock.js';
+import { withConnection, type CallContext } from './connecting.js';
+import { inForeground, openHandle } from './handle.js';
+import {
+  LEASE_OPTIONS,
+  refuseUnknownOptions,
+  warnOfUnknownOptions,
+  type OptionNames,
+} from './options.js';
+import type { Heartbeat, HeartbeatHandle, HeartbeatOptions } from './types.js';
 
 const HEARTBEAT_OPTIONS: OptionNames<HeartbeatOptions> = {
   ...LEASE_OPTIONS,
-  ...{ pod: true, ttlSeconds: true, holder: true, labels: true },
+  ...{
+    pod: true,
+    wholeNamespace: true,
+    remove: true,
+    ttlSeconds: true,
+    holder: true,
+    labels: true,
+  },
 };
 
+function subjectFrom({ name, namespace, holder, pod, wholeNamespace }: HeartbeatOptions): Subject {
+  if (!wholeNamespace)
+    return pod ? { kind: 'pod', name, reap: false } : { kind: 'member', name, watch: false };
+  if (pod || holder !== undefined || (namespace ?? name) !== name)
+    throw new InputError(
+      'with wholeNamespace, name is the Namespace: leave out namespace, pod and holder',
+    );
+  return { kind: 'namespace', name: checkNamespace(name) };
+}
+
+function runHeartbeat<T>(
+  options: HeartbeatOptions,
+  work: (heartbeat: Heartbeat) => Promise<T> | T,
+  clock?: Clock,
+): Promise<T> {
+  const use = async ({ client, namespace, onError }: CallContext): Promise<T> => {
+    const { holder, ttlSeconds, labels = {}, remove, signal } = options;
+    // What is left behind must not go unsaid for want of a listener.
+    const warn = (warning: unknown): void =>
+      options.onError ? onError(warning) : process.emitWarning(messageOf(warning));
+    const plan = await planHeartbeat(client, {
+      ...{ subject: subjectFrom(options), namespace, continuous: true, remove, signal },
+      holder: holder === undefined ? undefined : checkText('holder', holder),
+      ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
+      labels: checkLabels(labels, [GC_LABEL]),
+      onWait: (text) => onError(new Error(`waiting: ${text}`)),
+      onWarning: (text) => warn(new Error(text)),
+    });
+    const session = await HeartbeatSession.start(client, plan, { signal, onError });
+    const scope = objectScope({ client, namespace: plan.spec.namespace });
+    const heartbeatOf = (lost: AbortSignal): Heartbeat => ({
+      signal: lost,
+      namespace: scope.namespace,
+      ownerReference: ownerReferences(scope, session.loop, lost),
+    });
+    try {
+      return await session.during((lost) => work(heartbeatOf(lost)), signal);
+    } finally {
+      await session.end(remove).catch(remove ? warn : onError);
+    }
+  };
+  return withConnection(options, use, clock);
+}
+
 /**
- * Creates or renews the Lease, keeps renewing it while `work` runs, and returns what `work`
- * returned. The Lease is then left to expire. An outage of the API server never stops the work.
+ * Creates or renews the Lease, keeps renewing it while `work` runs, and returns what `work` returned.
+ * Without `remove` the Lease is then left to expire. An outage of the API server never stops the work.
  */
 export function keepHeartbeat<T>(
   options: HeartbeatOptions,
   work: (heartbeat: Heartbeat) => Promise<T> | T,
 ): Promise<T> {
   warnOfUnknownOptions('keepHeartbeat', options, HEARTBEAT_OPTIONS);
-  return withConnection(options, async ({ client, namespace, onError }) => {
-    const { name, pod = false, holder, ttlSeconds, labels = {}, signal } = options;
-    const plan = await planHeartbeat(client, {
-      subject: pod ? { kind: 'pod', name, reap: false } : { kind: 'member', name, watch: false },
-      namespace,
-      continuous: true,
-      holder: holder === undefined ? undefined : checkText('holder', holder),
-      ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
-      labels: checkLabels(labels, [GC_LABEL]),
-    });
-    const session = await HeartbeatSession.start(client, plan, { signal, onError });
-    const { loop } = session;
-    const scope = objectScope({ client, namespace });
-    const ending = (): Promise<unknown> => session.end().catch(onError);
-    return session
-      .during(
-        (lost) => work({ signal: lost, ownerReference: ownerReferences(scope, loop, lost) }),
-        signal,
-      )
-      .finally(ending);
-  });
+  return runHeartbeat(options, work);
+}
+
+/** The same as `keepHeartbeat`, from now until `stop`: for a test's `before` and `after` hooks. */
+export async function startHeartbeat(options: HeartbeatOptions): Promise<HeartbeatHandle> {
+  refuseUnknownOptions('startHeartbeat', options, HEARTBEAT_OPTIONS);
+  const [heartbeat, stop] = await openHandle<Heartbeat>((work, clock) =>
+    runHeartbeat(options, work, clock),
+  );
+  return {
+    ...heartbeat,
+    ownerReference: (...args) => inForeground(heartbeat.ownerReference(...args)),
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
 }

@@ -40,6 +40,8 @@ run NAME --no-wait -- true                          | 75/freed    1           1 
 run NAME --no-wait --rm -- true                     | 75/deleted  1           1           1           1           1           75/freed    75/freed
 run NAME --no-wait --reentrant --holder bob -- true | renewed     1           1           1           1           1           75/freed    renewed
 acquire NAME                                        | 75/taken    1           1           1           1           1           75/taken    75/taken
+acquire NAME --slots 2 --holder h                   | 1/taken     1           1           1           1           1           1/taken     1/taken
+run NAME --no-wait --rm --once v --again -- true    | 75/freed    1           1           1           1           1           75/freed    75/freed
 renew NAME                                          | 75          1           75          renewed     renewed     renewed     renewed     75
 renew NAME --holder bob                             | renewed     1           renewed     renewed     renewed     renewed     renewed     renewed
 release NAME --holder bob                           | freed       1           freed       1           1           1           75          freed

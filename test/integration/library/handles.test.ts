@@ -2,8 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { transformSync } from 'esbuild';
 import { expect } from 'chai';
+import { hasListedClient } from '../../../shared/heartbeat/rules/clients.js';
 import {
   leases,
+  namespace,
   projectPath,
   startCommand,
   startProxy,
@@ -14,6 +16,7 @@ import {
   type CommandOptions,
 } from '../../support/index.js';
 import { holderOf } from '../lock/holders.js';
+import { create, manifest, untilOnly } from '../plugin/environments.js';
 import { exits, leaseNames, renewals } from '../plugin/scenery.js';
 
 /** Runs `body` in a process of its own, with the library as `lib`. Node 20 has no `await using`. */
@@ -115,5 +118,49 @@ describe("the library's options", () => {
       'keepHeartbeat has no option "reason"',
     ]);
     expect(await leaseNames()).to.eql(['m', 'x']);
+  });
+});
+
+describe("the library's startHeartbeat", () => {
+  useNamespace();
+
+  it('renews until stopped, and with remove deletes what it owns', async () => {
+    const program = startProgram(`
+      await fault(lib.startHeartbeat({ name: 'a', ttl: 5 }));
+      await fault(lib.startHeartbeat({ name: 'a', wholeNamespace: true, pod: true }));
+      await using beat = await lib.startHeartbeat({ name: 'a', ttlSeconds: 5, remove: true, context: 'bob' });
+      const owner = await beat.ownerReference({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 's' } });
+      console.log('beating in', beat.namespace, JSON.stringify(owner));
+      await input();`);
+    const [, where, owner] = await program.waitFor(/beating in (\S+) (.*)\n/);
+    expect(where).to.equal(namespace());
+    expect(program.stdout).to.match(
+      /InputError startHeartbeat has no option "ttl".*\nInputError with wholeNamespace/,
+    );
+    await create(manifest('Secret', 's', {}, { ownerReferences: [JSON.parse(owner)] }));
+    await renewals('a', 2);
+    program.write('\n');
+    await succeed(program.exited);
+    await untilOnly('secrets,leases');
+  });
+
+  it('lets the process end if it is forgotten, and leaves its client listed', async () => {
+    await succeed(startProgram(`await lib.startHeartbeat({ name: 'a', remove: true });`).exited);
+    expect(hasListedClient(await leases().get('a'))).to.equal(true);
+  });
+
+  it('aborts its signal when it is lost, and stop then says so', async () => {
+    const program = startProgram(`
+      const beat = await lib.startHeartbeat({ name: 'a', ttlSeconds: 3, remove: true });
+      beat.signal.onabort = () => console.log('stop:', beat.signal.reason.message);
+      console.log('beating');
+      await input();
+      await fault(beat.stop());`);
+    await program.waitFor('beating');
+    await leases().patch('a', { spec: { holderIdentity: 'bob', leaseDurationSeconds: 600 } });
+    await program.waitFor('stop: lease a is now held by "bob"');
+    program.write('\n');
+    expect(await succeed(program.exited)).to.include('LeaseError LOST');
+    expect(await holderOf('a')).to.equal('bob');
   });
 });
