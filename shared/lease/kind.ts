@@ -55,7 +55,9 @@ export interface Backing {
 }
 
 export function backingOf({ metadata, spec }: Lease): Backing {
-  const { name, labels = {}, ownerReferences: owners = [] } = metadata;
+  const { name } = metadata;
+  // Admission comes before validation, so either may be null.
+  const [labels, owners] = [metadata.labels ?? {}, metadata.ownerReferences ?? []];
   const [owner] = owners;
   const ownedByPod =
     owners.length === 1 &&

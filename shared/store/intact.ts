@@ -9,8 +9,9 @@ import { Refusal } from './errors.js';
 
 /** `how` follows "the cluster stores it". */
 export function alteredError(kind: string, object: KubeObject, how: string): Refusal {
+  const { name, namespace } = object.metadata;
   return new Refusal(
-    `the cluster stores ${kind} ${keyOf(object)} ${how}: an admission policy or webhook changes it, so ask for what that allows, or have it exempted`,
+    `the cluster stores ${kind} ${namespace ? keyOf(object) : name} ${how}: an admission policy or webhook changes it, so ask for what that allows, or have it exempted`,
   );
 }
 

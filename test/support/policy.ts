@@ -12,10 +12,10 @@ import { sandbox } from './sandbox.js';
 
 const CONFIGURATIONS = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
 
-/** Changes a Lease, or a pod, in place. */
+/** Changes the object in place. */
 export type Mutation = (object: Lease) => unknown;
 
-/** Set `mutate` at any time. It sees each creation and update of a Lease or a pod. */
+/** Set `mutate` at any time. It sees each creation and update of a Lease, a pod or the Namespace. */
 export async function startPolicy(mutate?: Mutation) {
   const { cluster, namespace } = sandbox();
   const policy = { mutate, reviews: 0 };
@@ -50,7 +50,7 @@ export async function startPolicy(mutate?: Mutation) {
         operations: ['CREATE', 'UPDATE'],
         apiGroups: ['coordination.k8s.io', ''],
         apiVersions: ['v1'],
-        resources: ['leases', 'pods'],
+        resources: ['leases', 'pods', 'namespaces'],
       },
     ],
   };

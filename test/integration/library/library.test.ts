@@ -88,6 +88,7 @@ describe('the library', () => {
       'LeaseError',
       'NetworkError',
       'Refusal',
+      'acquireLock',
       'electLeader',
       'keepHeartbeat',
       'withLock',

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { blankLease } from '../../../shared/lease/lease.js';
 import {
+  admin,
   capTtl,
   isAlive,
   leases,
@@ -97,6 +98,18 @@ describe('under an admission policy', () => {
     expect(await Promise.all(['a', 'b', 'c', 'job'].map(holderOf))).to.eql(['', '', '', 'h']);
     policy.mutate = strip('once');
     expect((await exits(0, 'run d --once v -- true')).stderr).to.include('may not be recorded');
+  });
+
+  it('that puts back the labels of an armed Namespace, keep does not say that it is kept', async () => {
+    const line = `namespace/${namespace()} --context admin`;
+    await exits(0, `create ${line} --force --ttl 1h`);
+    const { labels } = (await admin().namespaces().get(namespace())).metadata;
+    const policy = await startPolicy(
+      ({ kind, metadata }) => kind === 'Namespace' && Object.assign(metadata, { labels }),
+    );
+    expect((await exits(1, `keep ${line}`)).stderr).to.include('as armed');
+    policy.mutate = undefined;
+    await exits(0, `keep ${line}`);
   });
 
   it('that spoils tickets, a waiter waits unordered; and a renewal that it spoils ends the run', async () => {

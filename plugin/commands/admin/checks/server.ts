@@ -13,6 +13,7 @@ import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.j
 import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
 import { Client } from '../../../../shared/store/client.js';
 import { quote } from '../../../../shared/text/input-error.js';
+import { listSome } from '../../../../shared/text/listing.js';
 import { unknownsIn } from '../../../reaping/explain.js';
 import { describeRestraints, restraintsOn } from '../../../reaping/restraints.js';
 import { howToReapply, inspectServer } from './advice.js';
@@ -137,11 +138,9 @@ export async function checkConsent({ client, report }: Checkup): Promise<Finding
     .map(({ metadata }) => metadata.name)
     .filter((name) => report?.namespaces?.includes(name) ?? true);
   if (names.length === 0) return ok('no Namespace consents for all its pods');
-  const shown =
-    names.slice(0, 10).join(', ') + (names.length > 10 ? `, and ${names.length - 10} more` : '');
   return {
     grade: 'warn',
-    text: `anyone who may write Leases in these namespaces can have any pod there deleted: ${shown}`,
+    text: `anyone who may write Leases in these namespaces can have any pod there deleted: ${listSome(names)}`,
     fix: `if that is not meant: kubectl label namespace NAME ${REAP_LABEL}-`,
   };
 }
