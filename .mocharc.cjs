@@ -1,3 +1,4 @@
+const { availableParallelism } = require('node:os');
 const process = require('node:process');
 
 // Mocha adds `spec` to the files on its command line, so the default applies only without any.
@@ -12,8 +13,10 @@ module.exports = {
     chosen.length > 0
       ? []
       : [
+          // The long files go first, so that no worker is left alone with one at the end.
           'test/{faults,simulation}/*.test.ts',
-          'test/integration/**/*.test.ts',
+          'test/integration/server/**/*.test.ts',
+          'test/integration/!(server)/**/*.test.ts',
           'test/unit/**/*.test.ts',
         ],
   extension: ['test.ts'],
@@ -23,7 +26,8 @@ module.exports = {
   require: ['test/support/root-hooks.ts', ...(needsPlane ? ['test/support/global-setup.ts'] : [])],
   reporter: 'test/support/reporter.cjs',
   parallel: !oneFile,
-  jobs: 3,
+  // A test spends about half of its time waiting, as for a ttl to pass.
+  jobs: Math.min(Math.max(2 * availableParallelism(), 3), 6),
   timeout: 60_000,
   slow: 5000,
   exit: true,
