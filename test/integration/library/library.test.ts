@@ -91,6 +91,7 @@ describe('the library', () => {
       'acquireLock',
       'electLeader',
       'keepHeartbeat',
+      'startHeartbeat',
       'withLock',
     ]);
   });
