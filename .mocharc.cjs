@@ -7,6 +7,8 @@ const needsPlane =
   chosen.length === 0 ||
   chosen.some((path) => !/(^|\/)test\/(unit|simulation|node|alerts)(\/|$)/.test(path));
 const oneFile = chosen.length === 1 && /^[^*]*\.ts$/.test(chosen[0]);
+// In parallel mode with one job, Mocha would require() the tests after all.
+const oneJob = / (-j|--jobs)[ =]?1( |$)/.test(process.argv.join(' '));
 
 module.exports = {
   spec:
@@ -25,7 +27,7 @@ module.exports = {
   'node-option': ['import=tsx', 'no-experimental-require-module'],
   require: ['test/support/root-hooks.ts', ...(needsPlane ? ['test/support/global-setup.ts'] : [])],
   reporter: 'test/support/reporter.cjs',
-  parallel: !oneFile,
+  parallel: !oneFile && !oneJob,
   // A test spends about half of its time waiting, as for a ttl to pass.
   jobs: Math.min(Math.max(2 * availableParallelism(), 3), 6),
   timeout: 60_000,
