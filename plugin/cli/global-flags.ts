@@ -1,22 +1,29 @@
-import { durationMs, repeated, text, toggle, value, wholeNumber } from '../../shared/flags/flag.js';
+import {
+  durationMs,
+  repeated,
+  anyText,
+  toggle,
+  value,
+  wholeNumber,
+} from '../../shared/flags/flag.js';
 import { checkNamespace } from '../../shared/text/names.js';
 
 /** kubectl's own, with the meaning that kubectl gives them. */
 export const CONNECTION_FLAGS = {
   namespace: value('The namespace', (given) => given && checkNamespace(given), 'n'),
-  kubeconfig: text('The kubeconfig file to use, in place of KUBECONFIG'),
-  context: text('The kubeconfig context to use'),
-  cluster: text('The kubeconfig cluster to use'),
-  user: text('The kubeconfig user to use'),
-  server: text('The address of the API server', 's'),
-  token: text('A bearer token'),
-  as: text('A user to impersonate'),
+  kubeconfig: anyText('The kubeconfig file to use, in place of KUBECONFIG'),
+  context: anyText('The kubeconfig context to use'),
+  cluster: anyText('The kubeconfig cluster to use'),
+  user: anyText('The kubeconfig user to use'),
+  server: anyText('The address of the API server', 's'),
+  token: anyText('A bearer token'),
+  as: anyText('A user to impersonate'),
   'as-group': repeated('A group to impersonate; may be repeated', (groups) => groups),
-  'as-uid': text('A UID to impersonate'),
-  'certificate-authority': text("A file with the certificate of the server's authority"),
-  'client-certificate': text('A client certificate file'),
-  'client-key': text('A client key file'),
-  'tls-server-name': text("The name to expect in the server's certificate"),
+  'as-uid': anyText('A UID to impersonate'),
+  'certificate-authority': anyText("A file with the certificate of the server's authority"),
+  'client-certificate': anyText('A client certificate file'),
+  'client-key': anyText('A client key file'),
+  'tls-server-name': anyText("The name to expect in the server's certificate"),
   'insecure-skip-tls-verify': toggle("Don't check the server's certificate"),
 };
 

@@ -20,7 +20,7 @@ import {
   MARKER_VARIABLE,
   WATCHDOG_ARGUMENT,
   type Deadline,
-  type Ending,
+  type ProcessEnd,
   type Launch,
   type Order,
   type Report,
@@ -70,7 +70,7 @@ export class Child {
   readonly #terminal = hasTerminal();
   readonly #watchdog: ChildProcess;
   /** Undefined if the watchdog went without saying how CMD ended. */
-  readonly #ending: Promise<Ending | undefined>;
+  readonly #ending: Promise<ProcessEnd | undefined>;
   #launch: Launch | undefined;
   #deadline: Deadline | undefined;
   #pid: number | undefined;
@@ -165,7 +165,7 @@ export class Child {
     if (this.#watchdog.connected) this.#watchdog.send(order, () => undefined);
   }
 
-  #hear(report: Report, end: (ending: Ending) => void): void {
+  #hear(report: Report, end: (ending: ProcessEnd) => void): void {
     if (report.kind === 'started') this.#pid = report.pid;
     else if (report.kind === 'lingering') {
       const pids = report.pids.slice(0, 10).join(', ');

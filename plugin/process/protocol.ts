@@ -33,7 +33,7 @@ export type Order =
   | { readonly kind: 'signal'; readonly signal: NodeJS.Signals }
   | { readonly kind: 'stop' };
 
-export type Ending =
+export type ProcessEnd =
   /** CMD and all its processes are gone. `overdue`: the deadline came first. */
   | { readonly kind: 'ended'; readonly exitCode: number; readonly overdue: boolean }
   | { readonly kind: 'not-started'; readonly code: string };
@@ -42,4 +42,4 @@ export type Report =
   | { readonly kind: 'started'; readonly pid: number }
   /** CMD has ended, and these processes of its have not. */
   | { readonly kind: 'lingering'; readonly pids: readonly number[] }
-  | Ending;
+  | ProcessEnd;

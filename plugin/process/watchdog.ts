@@ -10,7 +10,7 @@ import { ProcessTree } from './process-tree.js';
 import {
   KILL_NOW_SIGNAL,
   WATCHDOG_TITLE,
-  type Ending,
+  type ProcessEnd,
   type Launch,
   type Order,
   type Report,
@@ -29,7 +29,7 @@ function tell(report: Report, then: () => void = () => undefined): void {
   else then();
 }
 
-function end(ending: Ending): void {
+function end(ending: ProcessEnd): void {
   tell(ending, () => process.exit(0));
 }
 

@@ -32,7 +32,7 @@ export function value<T>(
   return { describe, short, parse };
 }
 
-export function text(describe: string, short?: string): Flag<string | undefined> {
+export function anyText(describe: string, short?: string): Flag<string | undefined> {
   return value(describe, (given) => given, short);
 }
 

@@ -1,6 +1,6 @@
 import { chmodSync, existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { text, toggle } from '../../../shared/flags/flag.js';
+import { anyText, toggle } from '../../../shared/flags/flag.js';
 import type { Environment } from '../../../shared/kube/config/connection.js';
 import { codeOf } from '../../../shared/kube/errors.js';
 import { PRODUCT } from '../../../shared/product.js';
@@ -32,7 +32,7 @@ export const completion = defineCommand({
   ],
   flags: {
     install: toggle('Write the helper to a file, instead of printing it'),
-    dir: text('The folder to install it in (default: where the plugin is)'),
+    dir: anyText('The folder to install it in (default: where the plugin is)'),
   },
   arity: [0, 0],
   run({ flags, streams, env }) {

@@ -1,6 +1,6 @@
 // What `adopt` is asked to adopt: by name, by selector, or from manifests.
 
-import { repeated, text, toggle, type Values } from '../../../shared/flags/flag.js';
+import { repeated, anyText, toggle, type Values } from '../../../shared/flags/flag.js';
 import {
   resourceOf,
   type Dependent,
@@ -24,7 +24,7 @@ export const SOURCE_FLAGS = {
     short: 'f',
   },
   recursive: toggle('With -f, read the folders inside a folder too', 'R'),
-  kustomize: text('A folder with a kustomization, which kubectl builds', 'k'),
+  kustomize: anyText('A folder with a kustomization, which kubectl builds', 'k'),
   selector: { ...selector, describe: 'With KIND: those that match this label selector' },
 };
 

@@ -7,7 +7,7 @@ import {
 import { inParallel } from '../../../shared/kube/parallel.js';
 import { formatManifests, shown, type Printing } from '../../output/objects.js';
 
-export interface Change {
+export interface ObjectChange {
   readonly object: Dependent;
   /** Such as `adopted`. */
   readonly outcome: string;
@@ -21,14 +21,14 @@ export async function changeEach<T>(
   { flags, streams }: Printing,
   scope: ObjectScope,
   items: readonly T[],
-  change: (item: T) => Promise<Change | undefined>,
+  change: (item: T) => Promise<ObjectChange | undefined>,
 ): Promise<void> {
   const { output } = flags;
   const { clock } = scope.client;
   const isWhole = output === 'json' || output === 'yaml';
   const dryRun = flags['dry-run'] ? ' (server dry run)' : '';
   let printed: Promise<unknown> = Promise.resolve();
-  const print = (done: Change | undefined): void => {
+  const print = (done: ObjectChange | undefined): void => {
     if (done && !isWhole)
       streams.line(titleOf(done.object) + (output ? '' : ` ${done.outcome}${dryRun}`));
   };

@@ -8,7 +8,7 @@ import { changesOnly, retryWarnings, type Streams } from '../../output/streams.j
 /** The kubelet would go on retrying these, but a person at a terminal wants to know now. */
 const HOPELESS = /^(ErrImage.*|ImagePullBackOff|InvalidImageName|CreateContainer.*Error)$/;
 
-export interface StartOptions {
+export interface PodStartOptions {
   readonly signal: AbortSignal;
   readonly timeoutMs: number;
   readonly streams: Streams;
@@ -22,7 +22,7 @@ function explain(why: { reason?: string; message?: string } | undefined): string
 export async function untilRunning(
   client: Client,
   first: Pod,
-  { signal, timeoutMs, streams }: StartOptions,
+  { signal, timeoutMs, streams }: PodStartOptions,
 ): Promise<void> {
   const { name, namespace = '' } = first.metadata;
   const wait = new Wait(client, { waitMs: timeoutMs, signal, onError: retryWarnings(streams) });

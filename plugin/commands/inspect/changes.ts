@@ -10,7 +10,7 @@ import { retryWarnings, type Streams } from '../../output/streams.js';
 
 const TIME_UP = 'time is up';
 const EXPIRY_CHECK_MS = 500;
-export const RESYNC_MS = 4000;
+export const LIST_RESYNC_MS = 4000;
 
 export interface Scope {
   readonly leases: Leases;
@@ -45,7 +45,7 @@ export async function watchLeases(
   const informer = leases.informer({
     ...wait.handlers,
     ...(names.length === 1 ? { name: names[0] } : selection),
-    resyncMs: RESYNC_MS,
+    resyncMs: LIST_RESYNC_MS,
     onChange(key, current, previous) {
       const seen = current ?? previous;
       if (!seen || (names.length > 0 && !names.includes(seen.lease.metadata.name))) return;

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import {
   oneOf,
   repeated,
-  text,
+  anyText,
   toggle,
   value,
   wholeNumber,
@@ -68,14 +68,14 @@ export const LIST_FLAGS = {
     short: 'L',
   },
   'no-headers': toggle('Leave out the header row'),
-  'field-selector': text('A field selector, such as metadata.name!=deploy'),
+  'field-selector': anyText('A field selector, such as metadata.name!=deploy'),
   'ignore-not-found': toggle('Succeed in silence if there is no such Lease'),
   'watch-only': toggle('Watch, without listing first'),
   'output-watch-events': toggle('Mark each change ADDED, MODIFIED or DELETED'),
   'show-kind': toggle('Put the kind before each name'),
   'show-managed-fields': toggle('Keep managedFields in JSON and YAML'),
   'chunk-size': value('Leases in one request; 0 is all (default 500)', wholeNumber),
-  template: text('The template for -o go-template or -o jsonpath'),
+  template: anyText('The template for -o go-template or -o jsonpath'),
   'allow-missing-template-keys': withDefault('true', toggle('Let a template name a missing field')),
 };
 

@@ -5,7 +5,7 @@ import { lockLabelValue } from '../../../shared/lock/rules/slots.js';
 import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import type { LeaseInformer, Leases } from '../../../shared/store/client.js';
 import type { Now } from '../../../shared/time/now.js';
-import { RESYNC_MS } from './changes.js';
+import { LIST_RESYNC_MS } from './changes.js';
 
 /** How many wait for each lock, from one list of all the tickets. */
 export class WaiterCounts {
@@ -15,7 +15,7 @@ export class WaiterCounts {
   #tally: { readonly now: Now; readonly counts: Map<string, number> } | undefined;
 
   constructor(leases: Leases) {
-    this.#tickets = leases.informer({ labelSelector: TICKET_LABEL, resyncMs: RESYNC_MS });
+    this.#tickets = leases.informer({ labelSelector: TICKET_LABEL, resyncMs: LIST_RESYNC_MS });
   }
 
   /** Reads the tickets. With a signal, it follows them until that aborts. */

@@ -34,7 +34,7 @@ async function giveBack(client: Client, held: HeldLock, streams: Streams): Promi
   );
 }
 
-export const acquire = defineCommand({
+export const acquireCommand = defineCommand({
   name: 'acquire',
   suggestFor: ['lock'],
   usage: 'NAME',

@@ -16,8 +16,8 @@ import { splitKey, type LeaderContext } from '../../leader-context.js';
 import { Notices, recordNow, type Notice } from '../notices.js';
 import { WorkQueue, type Reconciler } from '../work-queue.js';
 import type { Brake } from './brake.js';
-import { locate, remove } from './removal.js';
-import { idOf, type FreshFacts, type Target, type Targets } from './targets.js';
+import { locateTarget, remove } from './removal.js';
+import { idOf, type FreshFacts, type ReapTarget, type Targets } from './targets.js';
 import { DELAYS, describeCause, describeRefusal, HAS_SERVER, logFieldsOf } from './wording.js';
 
 interface FreshRead extends FreshFacts {
@@ -28,8 +28,8 @@ interface FreshRead extends FreshFacts {
   readonly asked: Now;
 }
 
-export class Reaper implements Reconciler<Target> {
-  readonly queue: WorkQueue<Target>;
+export class Reaper implements Reconciler<ReapTarget> {
+  readonly queue: WorkQueue<ReapTarget>;
   readonly notices: Notices;
   /** The ids of the targets whose last removal was refused. */
   readonly refused = new Set<string>();
@@ -47,7 +47,7 @@ export class Reaper implements Reconciler<Target> {
     this.notices = new Notices(leader);
   }
 
-  dueInMs(target: Target): number {
+  dueInMs(target: ReapTarget): number {
     const now = this.leader.client.now();
     const decision = this.targets.decide(target, now);
     if (decision.kind === 'spare' || this.targets.isSettled(target)) return Infinity;
@@ -55,7 +55,7 @@ export class Reaper implements Reconciler<Target> {
   }
 
   /** Keeps the Event that says why an overdue target stays, for as long as that is true. */
-  onWait(target: Target): void {
+  onWait(target: ReapTarget): void {
     const decision = this.targets.decide(target, this.leader.client.now());
     if (this.targets.isSettled(target)) return;
     const id = idOf(target);
@@ -71,7 +71,7 @@ export class Reaper implements Reconciler<Target> {
     this.#post(target, EVENT_REASONS.held, DELAYS[why], why);
   }
 
-  async reconcile(target: Target): Promise<void> {
+  async reconcile(target: ReapTarget): Promise<void> {
     const { leader, cache, targets, brake } = this;
     const { namespace } = splitKey(target.key);
     const known = cache.leases.get(target.key);
@@ -98,7 +98,7 @@ export class Reaper implements Reconciler<Target> {
     await this.#reap(target, fresh, decision);
   }
 
-  onError(target: Target, error: unknown): void {
+  onError(target: ReapTarget, error: unknown): void {
     const { noun, fields } = logFieldsOf(target);
     const cause = hasStatus(error, 409) ? 'conflict' : hasStatus(error, 429) ? 'blocked' : 'error';
     this.leader.metrics.reapFailures.inc({ cause });
@@ -112,12 +112,12 @@ export class Reaper implements Reconciler<Target> {
    * Condition 4. A pod or a Namespace is read before its Lease: whoever gives consent renews the Lease
    * and then changes the object, so either we see the renewal, or the delete meets a conflict.
    */
-  async #readAfresh(target: Target): Promise<FreshRead | undefined> {
+  async #readAfresh(target: ReapTarget): Promise<FreshRead | undefined> {
     const { leader, cache, targets } = this;
     const { client, call } = leader;
     const { kind, key } = target;
     const [uid, episode] = [targets.uidOf(target), targets.episodeOf(target)];
-    const { resource, name } = locate(leader, target);
+    const { resource, name } = locateTarget(leader, target);
     const first = kind === 'owner' ? undefined : await resource.find(name, call);
     if (
       kind !== 'owner' &&
@@ -150,7 +150,7 @@ export class Reaper implements Reconciler<Target> {
     return lease;
   }
 
-  #reset(target: Target): void {
+  #reset(target: ReapTarget): void {
     const id = idOf(target);
     this.brake.endDoubt(id);
     this.refused.delete(id);
@@ -158,7 +158,7 @@ export class Reaper implements Reconciler<Target> {
   }
 
   /** What is said of a Namespace that stays is on its Lease, where its users may read it. */
-  #notice(target: Target, reason: string, message: string, variant = ''): Notice {
+  #notice(target: ReapTarget, reason: string, message: string, variant = ''): Notice {
     const { namespace, name } = splitKey(target.key);
     const lease = this.cache.leases.get(target.key);
     const about: KubeObject =
@@ -173,11 +173,11 @@ export class Reaper implements Reconciler<Target> {
   }
 
   /** Returns whether it is news. */
-  #post(target: Target, reason: string, message: string, variant: string): boolean {
+  #post(target: ReapTarget, reason: string, message: string, variant: string): boolean {
     return this.notices.post(idOf(target), this.#notice(target, reason, message, variant));
   }
 
-  async #reap(target: Target, { object, lease, asked }: FreshRead, reap: Reap): Promise<void> {
+  async #reap(target: ReapTarget, { object, lease, asked }: FreshRead, reap: Reap): Promise<void> {
     const { leader } = this;
     const { client, log, metrics, options } = leader;
     const { action, reason } = reap;
@@ -200,13 +200,13 @@ export class Reaper implements Reconciler<Target> {
     metrics.reapLag.observe(lagMs / 1000);
     log.info(line, outcome ? `reaped a ${noun}` : `would reap a ${noun}, but this is a dry run`);
     // An Event about a Namespace is stored in `default`, and so outlives it.
-    const { apiVersion, kind } = locate(leader, target).resource.type;
+    const { apiVersion, kind } = locateTarget(leader, target).resource.type;
     if (outcome) return recordNow(leader, { ...notice, about: { ...object, apiVersion, kind } });
     const message = `The reaper is in a dry run. It would be ${done.toLowerCase()} ${cause}`;
     this.#post(target, EVENT_REASONS.dryRun, message, '');
   }
 
-  #noteRefusal(target: Target, reap: Reap, error: ApiError): void {
+  #noteRefusal(target: ReapTarget, reap: Reap, error: ApiError): void {
     const { log, metrics } = this.leader;
     const { noun, fields } = logFieldsOf(target);
     const isBlocked = error.status === 429 || error.message.includes('PodDisruptionBudget');

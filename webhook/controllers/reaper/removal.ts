@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../shared/kube/objects.js';
 import type { Resource } from '../../../shared/kube/resource.js';
 import type { Reap } from '../../../shared/reaping/decision.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
-import type { Target } from './targets.js';
+import type { ReapTarget } from './targets.js';
 import { logFieldsOf } from './wording.js';
 
 type Outcome =
@@ -16,9 +16,9 @@ type Outcome =
   | { readonly kind: 'refused'; readonly error: ApiError };
 
 /** Where the API server keeps what would be deleted. */
-export function locate(
+export function locateTarget(
   { client }: LeaderContext,
-  { kind, key }: Target,
+  { kind, key }: ReapTarget,
 ): { resource: Resource<KubeObject>; name: string } {
   const { namespace, name } = splitKey(key);
   if (kind === 'namespace') return { resource: client.namespaces(), name: namespace };
@@ -28,13 +28,13 @@ export function locate(
 /** The request is sent once, with the object's UID and resourceVersion. A conflict is thrown. */
 export async function remove(
   leader: LeaderContext,
-  target: Target,
+  target: ReapTarget,
   object: KubeObject,
   action: Reap['action'],
 ): Promise<Outcome> {
   const { name, uid } = object.metadata;
   const { noun, fields } = logFieldsOf(target);
-  const { resource } = locate(leader, target);
+  const { resource } = locateTarget(leader, target);
   const removal = { ...leader.call, gracePeriodSeconds: leader.options.gracePeriodSeconds };
   try {
     await (action === 'evict' ? resource.evict(object, removal) : resource.delete(object, removal));

@@ -21,7 +21,7 @@ import { splitKey, type LeaderContext } from '../../leader-context.js';
 import type { Brake } from './brake.js';
 
 /** `key` is that of its Lease. A pod is judged apart from an owner that has its name. */
-export type Target =
+export type ReapTarget =
   | { readonly kind: 'pod'; readonly key: string }
   /** A Lease that owns objects. */
   | { readonly kind: 'owner'; readonly key: string }
@@ -37,7 +37,7 @@ export interface FreshFacts {
 
 const NOT_ARMED: ReapDecision = { kind: 'spare', why: 'not armed' };
 
-export function idOf({ kind, key }: Target): string {
+export function idOf({ kind, key }: ReapTarget): string {
   return kind === 'pod' ? key : `${key}/${kind}`;
 }
 
@@ -52,8 +52,8 @@ export class Targets {
   ) {}
 
   /** Those that a Lease's key stands for, now or with the `previous` version of the Lease. */
-  at(key: string, previous?: LeaseRecord): Target[] {
-    const targets: Target[] = [{ kind: 'pod', key }];
+  at(key: string, previous?: LeaseRecord): ReapTarget[] {
+    const targets: ReapTarget[] = [{ kind: 'pod', key }];
     if (previous?.isOwner || this.cache.leases.get(key)?.isOwner)
       targets.push({ kind: 'owner', key });
     if (splitKey(key).name === NAMESPACE_LEASE && !this.leader.options.namespaces)
@@ -62,14 +62,14 @@ export class Targets {
   }
 
   /** Of what would be deleted. */
-  uidOf({ kind, key }: Target): string | undefined {
+  uidOf({ kind, key }: ReapTarget): string | undefined {
     const lease = this.cache.leases.get(key);
     if (kind === 'pod') return this.#expectedPod(key)?.uid;
     return kind === 'owner' ? lease?.uid : lease?.namespaceUid;
   }
 
   /** By the cache, but for what is `fresh`. */
-  decide({ kind, key }: Target, now: Now, fresh?: FreshFacts): ReapDecision {
+  decide({ kind, key }: ReapTarget, now: Now, fresh?: FreshFacts): ReapDecision {
     const { cache, leader } = this;
     const { options } = leader;
     const name = splitKey(key).namespace;
@@ -99,12 +99,12 @@ export class Targets {
   }
 
   /** Whether silence would get it deleted. */
-  isArmed(target: Target): boolean {
+  isArmed(target: ReapTarget): boolean {
     return this.decide(target, this.leader.client.now()).kind !== 'spare';
   }
 
   /** Call this whenever the cache changes for a target. */
-  update(target: Target): void {
+  update(target: ReapTarget): void {
     const isArmed = this.isArmed(target);
     const isSettled = isArmed && this.isSettled(target);
     if (!isSettled) this.#settled.delete(idOf(target));
@@ -114,16 +114,16 @@ export class Targets {
   }
 
   /** Names one silence of one object. */
-  episodeOf(target: Target): string {
+  episodeOf(target: ReapTarget): string {
     return `${this.uidOf(target)}|${this.cache.leases.get(target.key)?.fingerprint}`;
   }
 
-  settle(target: Target, episode: string): void {
+  settle(target: ReapTarget, episode: string): void {
     this.#settled.set(idOf(target), episode);
     this.update(target);
   }
 
-  isSettled(target: Target): boolean {
+  isSettled(target: ReapTarget): boolean {
     const episode = this.#settled.get(idOf(target));
     return episode !== undefined && episode === this.episodeOf(target);
   }

@@ -5,7 +5,7 @@ import { DELETE_NAMESPACE_ROLE, LEADER_LEASE } from '../../../shared/lease/label
 import type { Reap } from '../../../shared/reaping/decision.js';
 import { formatDuration } from '../../../shared/text/duration.js';
 import { splitKey } from '../../leader-context.js';
-import type { Target } from './targets.js';
+import type { ReapTarget } from './targets.js';
 
 export const DELAYS = {
   paused: 'Reaping is paused, so it stays for now',
@@ -16,14 +16,14 @@ export const DELAYS = {
 
 export const HAS_SERVER = `The Namespace stays, since a server's Lease ${LEADER_LEASE} is in it`;
 
-export function logFieldsOf({ kind, key }: Target): { noun: string; fields: object } {
+export function logFieldsOf({ kind, key }: ReapTarget): { noun: string; fields: object } {
   const { namespace, name } = splitKey(key);
   const noun = kind === 'owner' ? 'lease' : kind;
   return { noun, fields: { [noun]: name, namespace } };
 }
 
 /** Follows "Deleted". */
-export function describeCause({ kind, key }: Target, reap: Reap, dependents?: string): string {
+export function describeCause({ kind, key }: ReapTarget, reap: Reap, dependents?: string): string {
   const limit = formatDuration(reap.limitMs);
   const owned = dependents ? `; it owned ${dependents}` : '';
   const { namespace, name } = splitKey(key);
@@ -36,7 +36,11 @@ export function describeCause({ kind, key }: Target, reap: Reap, dependents?: st
     : `because it asks to be reaped and had no heartbeat for ${limit}`;
 }
 
-export function describeRefusal({ kind, key }: Target, { action }: Reap, error: ApiError): string {
+export function describeRefusal(
+  { kind, key }: ReapTarget,
+  { action }: Reap,
+  error: ApiError,
+): string {
   if (kind !== 'namespace')
     return `The reaper's request to ${action} it was refused: ${error.message}`;
   const { namespace } = splitKey(key);
