@@ -177,11 +177,11 @@ const PROGRAMS = [
     ' && !interrupted?.aborted',
     '',
   ]),
-  bug('a lock that goes with the owner of an earlier member', [
-    'shared/lock/rules/hold.ts',
-    'hasOurOwner(lease) ?',
-    'false ?',
-  ]),
+  bug(
+    'a lock that goes with the owner of an earlier member',
+    ['shared/lock/rules/hold.ts', 'hasOurOwner(lease) ?', 'false ?'],
+    ['shared/heartbeat/rules/renewal.ts', ' && !isUsedAsLock(lease)', ''],
+  ),
   bug('a lock that is given to the pod of its name', [
     'shared/lease/kind.ts',
     'Boolean(isLock)',

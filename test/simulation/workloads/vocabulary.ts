@@ -86,7 +86,7 @@ export const FLAGS: Record<string, Drawn | string> = {
   'older-than': seldom('5s'),
   once: drawn([0, 0, 0.5], true)('v1', 'v2', 'v3'),
   output: seldom('json', 'name'),
-  owner: seldom('secret/OTHER', 'pod/OTHER'),
+  owner: drawn([0, 0, 0.4])('secret/OTHER', 'pod/OTHER'),
   reason: seldom('because'),
   reentrant: sometimes(),
   rm: sometimes(),
