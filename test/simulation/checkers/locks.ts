@@ -16,6 +16,7 @@ interface Tenure {
   key: string;
   /** The lock that its taker named, which is not the Lease's name in a later slot. */
   lock: string;
+  /** Its holder may ask for another number when it acquires again. */
   slots: number;
   /** `break --now`, a forced delete or an edit by hand came after it began. */
   isDefeated: boolean;
@@ -26,6 +27,7 @@ interface Tenure {
 
 interface Write {
   tenure: Tenure;
+  slots: number;
   lease;
   revision: number;
   /** Until when its sender may count on it. */
@@ -35,6 +37,7 @@ interface Write {
 interface Hold {
   process: Process;
   tenure: Tenure;
+  slots: number;
   /** It may work under a hold that another process took. */
   shares: boolean;
   lastsNow(): boolean;
@@ -78,7 +81,8 @@ export class LockChecker implements Checker {
         write.untilMs = Math.min(write.untilMs, was === is ? untilMs : -Infinity);
     }
     if (!is) return;
-    const write = { tenure: is, lease: after, revision, untilMs };
+    if (sender.verb === 'acquire') is.slots = sender.flags.slots ?? 1;
+    const write = { tenure: is, slots: is.slots, lease: after, revision, untilMs };
     if (HOLDERS_VERBS.includes(sender.verb)) is.writes.push(write);
     this.#lastWrites.set(sender, write);
   }
@@ -86,15 +90,20 @@ export class LockChecker implements Checker {
   onWork(process: Process, env: Record<string, string>) {
     const { world } = this;
     if (process.verb === 'heartbeat') return this.#claim(process);
-    const { tenure } = this.#lastWrites.get(process)!;
-    const [slot, slots] = [Number(env.KUBECTL_LEASE_SLOT), tenure.slots];
+    const { tenure, slots } = this.#lastWrites.get(process)!;
+    const slot = Number(env.KUBECTL_LEASE_SLOT);
     if (!(slot < slots))
       world.fail('no overlap', process.subject, `there is no slot ${slot} of ${slots}`);
     // It has no watchdog, so nothing stops it while it is frozen, nor until its timers have fired.
     const isFrozen = () => process.verb === 'elector' && process.frozenUntilMs + 5 >= world.nowMs;
-    const lastsNow = () => process.isWorking && !isFrozen();
+    const lastsNow = () => !isFrozen();
     const shares = Boolean(process.flags.reentrant);
-    this.#begin({ process, tenure, shares, lastsNow }, Number(env.KUBECTL_LEASE_TOKEN));
+    this.#begin({ process, tenure, slots, shares, lastsNow }, Number(env.KUBECTL_LEASE_TOKEN));
+  }
+
+  onWorkEnd(process: Process) {
+    if (process.verb !== 'heartbeat')
+      this.#holds = this.#holds.filter((hold) => hold.process !== process);
   }
 
   onExit(process: Process, exitCode: number) {
@@ -109,7 +118,10 @@ export class LockChecker implements Checker {
     if (!isAcquire && labelOf(write.lease, 'pod-backed') !== 'false') return;
     const lastsNow = () => this.world.nowMs < write.untilMs;
     const token = isAcquire ? write.revision : undefined;
-    this.#begin({ process, tenure: write.tenure, shares: true, lastsNow }, token);
+    this.#begin(
+      { process, tenure: write.tenure, slots: write.slots, shares: true, lastsNow },
+      token,
+    );
   }
 
   #begin(hold: Hold, token: number | undefined) {
@@ -118,7 +130,7 @@ export class LockChecker implements Checker {
     const { name, subject } = process;
     const counts = (one: Hold) => one.lastsNow() && !one.tenure.isDefeated;
     world.count('acquisitions');
-    const where = `${tenure.key}, one of ${tenure.slots} slot(s)`;
+    const where = `${tenure.key}, one of ${hold.slots} slot(s)`;
     world.note(subject, `${name} counts on ${where}${token ? `, with token ${token}` : ''}`);
     const others = this.#holds.filter((one) => one.process.isWorking || one.lastsNow());
     this.#holds = [...others, hold];
@@ -148,10 +160,10 @@ export class LockChecker implements Checker {
   }
 }
 
-function clash({ tenure: one, shares }: Hold, other: Hold) {
-  const { key, lock, slots } = other.tenure;
+function clash({ tenure: one, slots, shares }: Hold, other: Hold) {
+  const { key, lock } = other.tenure;
   if (one === other.tenure) return !shares && !other.shares;
-  return one.key === key || (one.lock === lock && one.slots !== slots);
+  return one.key === key || (one.lock === lock && other.slots !== slots);
 }
 
 /** Anyone may act for a Lease that is held in its own name. */
