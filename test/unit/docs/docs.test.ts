@@ -38,7 +38,8 @@ describe('the docs', () => {
     );
     expect(lines).to.have.length.above(20);
     for (const line of lines) {
-      const words = line.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ''));
+      const expanded = line.replace(/\$\w+/g, 'x');
+      const words = expanded.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ''));
       expect(() => readCommandLine(COMMANDS, words), line).to.not.throw();
     }
   });
