@@ -1,18 +1,14 @@
 // What goes with a Lease that owns objects. Kubernetes deletes an object once all its owners are gone.
 
-import {
-  findDependents,
-  readReferenced,
-  titleOf,
-  type ObjectScope,
-} from '../../shared/heartbeat/dependents.js';
+import { findDependents, titleOf, type ObjectScope } from '../../shared/heartbeat/dependents.js';
+import { OwnerLines } from '../../shared/heartbeat/owner-lines.js';
 import {
   dependentKindsOf,
   isLeaseType,
   referenceTo,
 } from '../../shared/heartbeat/rules/ownership.js';
 import { Discovery, kindOf } from '../../shared/kube/discovery.js';
-import type { KubeObject, OwnerReference } from '../../shared/kube/objects.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
@@ -45,8 +41,9 @@ export function describeStaying({ staying }: Owned): string {
 /** The owners in one namespace. It reads each once, so it is for one command, not for a loop. */
 export class OwnerTree {
   readonly #scope: ObjectScope;
-  /** By UID. */
-  readonly #owners = new Map<string, Promise<KubeObject | undefined>>();
+  readonly #lines: OwnerLines;
+  /** By name. */
+  readonly #leases = new Map<string, Promise<Lease | undefined>>();
 
   constructor({
     client,
@@ -54,17 +51,18 @@ export class OwnerTree {
     discovery = new Discovery(client),
   }: Omit<ObjectScope, 'discovery'> & Partial<ObjectScope>) {
     this.#scope = { client, namespace, discovery };
+    this.#lines = new OwnerLines(this.#scope);
   }
 
   /** One search serves all the Leases. */
   async ownedBy(leases: readonly Lease[]): Promise<Owned[]> {
     const { dependents, unread } = await findDependents(this.#scope, leases);
     const ownedBy = async (lease: Lease): Promise<Owned> => {
-      const { uid } = referenceTo(lease);
       const own = dependents.get(lease.metadata.uid) ?? [];
+      const ends = new Set([referenceTo(lease).uid]);
       const staying = [];
       for (const object of own) {
-        const other = (await this.#rootsOf(object)).find((root) => root.uid !== uid);
+        const other = (await this.#lines.rootsOf(object, ends)).find((root) => !ends.has(root.uid));
         if (other) staying.push({ name: titleOf(object), owner: `${kindOf(other)}/${other.name}` });
       }
       const kinds = dependentKindsOf(lease).filter((kind) => unread.has(kind));
@@ -75,36 +73,14 @@ export class OwnerTree {
 
   /** The Lease that every line of the object's owners leads to, if there is one. */
   async leaseOf(object: KubeObject): Promise<Lease | undefined> {
-    const [root, ...others] = await this.#rootsOf(object);
+    const [root, ...others] = await this.#lines.rootsOf(object);
     if (!root || !isLeaseType(root) || others.some(({ uid }) => uid !== root.uid)) return undefined;
-    const lease = await this.#read(root);
-    return lease?.metadata.uid === root.uid && isKind(lease, 'owner') ? lease : undefined;
-  }
-
-  #read(owner: OwnerReference): Promise<KubeObject | undefined> {
     const { client, namespace } = this.#scope;
     const read =
-      this.#owners.get(owner.uid) ??
-      (isLeaseType(owner)
-        ? client.leases(namespace).find(owner.name).catch(unlessForbidden)
-        : readReferenced(this.#scope, owner));
-    this.#owners.set(owner.uid, read);
-    return read;
-  }
-
-  /** Where each line of owners ends: at a Lease, or at one that has no owner or cannot be read. */
-  async #rootsOf(
-    { metadata }: KubeObject,
-    met = new Set([metadata.uid]),
-  ): Promise<OwnerReference[]> {
-    const roots: OwnerReference[] = [];
-    for (const owner of metadata.ownerReferences ?? []) {
-      if (met.has(owner.uid)) continue;
-      met.add(owner.uid);
-      const found = isLeaseType(owner) ? undefined : await this.#read(owner);
-      if (found?.metadata.ownerReferences?.length) roots.push(...(await this.#rootsOf(found, met)));
-      else roots.push(owner);
-    }
-    return roots;
+      this.#leases.get(root.name) ??
+      client.leases(namespace).find(root.name).catch(unlessForbidden);
+    this.#leases.set(root.name, read);
+    const lease = await read;
+    return lease?.metadata.uid === root.uid && isKind(lease, 'owner') ? lease : undefined;
   }
 }

@@ -12,11 +12,11 @@ import {
   describeTopOwner,
   isKept,
   readOwnerObject,
-  readReferenced,
   titleOf,
   type Dependent,
   type ObjectScope,
 } from './dependents.js';
+import { OwnerLines } from './owner-lines.js';
 import {
   decideAdoption,
   otherOwnersOf,
@@ -24,7 +24,7 @@ import {
   type AdoptionDecision,
   type AdoptionFacts,
 } from './rules/adoption.js';
-import { isNamespaceType, referenceTo } from './rules/ownership.js';
+import { isLeaseType, referenceTo } from './rules/ownership.js';
 
 export interface Verdict {
   readonly kind: Exclude<AdoptionDecision['kind'], 'refuse'>;
@@ -50,8 +50,9 @@ export function checkPlace(scope: ObjectScope, object: Dependent, isForNamespace
 /** One command's adoption of any number of objects by one heartbeat. */
 export class Adoption {
   readonly owner: OwnerReference;
-  /** Whether the object with this UID goes with the heartbeat, once that has been asked or checked. */
-  readonly #fates = new Map<string | undefined, boolean>();
+  /** The UIDs of the owner, and of the objects that have been found to go with it. */
+  readonly #going: Set<string>;
+  readonly #lines: OwnerLines;
   readonly #readOwner: () => Promise<KubeObject | undefined>;
 
   constructor(
@@ -61,7 +62,8 @@ export class Adoption {
     private readonly force: boolean,
   ) {
     this.owner = referenceTo(lease);
-    this.#fates.set(this.owner.uid, true);
+    this.#going = new Set([this.owner.uid]);
+    this.#lines = new OwnerLines(scope);
     this.#readOwner = coalesced(() => readOwnerObject(scope, this.owner));
   }
 
@@ -81,9 +83,11 @@ export class Adoption {
       const warning = `${title} is marked "${mark}", so it is not adopted, and stays: --force adopts it`;
       return { kind, goes: false, warning };
     }
-    const stayer = kind === 'inside' ? undefined : await this.#ownerThatStays(object, []);
+    const roots = kind === 'inside' ? [] : await this.#lines.rootsOf(object, this.#going);
+    const stayer = roots.find(({ uid }) => !this.#going.has(uid));
     if (stayer && kind === 'dependent') {
-      const top = await describeTopOwner(this.scope, stayer);
+      const [first = stayer] = object.metadata.ownerReferences ?? [];
+      const top = await describeTopOwner(this.scope, isLeaseType(stayer) ? first : stayer);
       throw refusal(object, `it belongs to ${top.title}. Naming that instead would ${top.effect}`);
     }
     if (stayer) {
@@ -107,7 +111,7 @@ export class Adoption {
 
   /** The object is going to be adopted, so what it owns goes too. */
   expect({ metadata: { uid } }: Dependent): void {
-    if (uid) this.#fates.set(uid, true);
+    if (uid) this.#going.add(uid);
   }
 
   /** The Lease must already be an owner, and list this kind. */
@@ -140,28 +144,5 @@ export class Adoption {
   async #stands(): Promise<boolean> {
     const owner = await this.#readOwner();
     return owner !== undefined && !owner.metadata.deletionTimestamp;
-  }
-
-  /** `line` has the UIDs of those that led here: objects that own each other keep each other. */
-  async #ownerThatStays(
-    { metadata }: Dependent,
-    line: readonly string[],
-  ): Promise<OwnerReference | undefined> {
-    for (const reference of metadata.ownerReferences ?? []) {
-      const { uid } = reference;
-      if (line.includes(uid)) return reference;
-      if (!this.#fates.has(uid)) {
-        const owner = await readReferenced(this.scope, reference);
-        this.#fates.set(uid, owner !== undefined && (await this.#goes(owner, [...line, uid])));
-      }
-      if (!this.#fates.get(uid)) return reference;
-    }
-    return undefined;
-  }
-
-  async #goes(owner: Dependent, line: readonly string[]): Promise<boolean> {
-    if (owner.type.namespaced && isNamespaceType(this.owner)) return true;
-    const isOwned = Boolean(owner.metadata.ownerReferences?.length);
-    return isOwned && !(await this.#ownerThatStays(owner, line));
   }
 }
