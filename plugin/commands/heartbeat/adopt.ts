@@ -147,7 +147,7 @@ function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
   // One that was kept still adopts, so that its objects go if it is ever deleted.
   if (wasArmed(metadata) && (!lease || namespaceUidOf(lease) === uid)) return;
   throw new Refusal(
-    `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}" gives it one`,
+    `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}${wasArmed(metadata) ? '' : ' --force'}" gives it one`,
   );
 }
 

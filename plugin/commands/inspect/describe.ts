@@ -17,7 +17,7 @@ import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
-import { checkTarget, parseReference } from '../../cli/target.js';
+import { checkTarget, parseNamespace, parseReference } from '../../cli/target.js';
 import { serialise } from '../../output/objects.js';
 import { describeDoom } from '../../reaping/announce.js';
 import { OwnerTree } from '../../reaping/owner-tree.js';
@@ -96,7 +96,9 @@ export const describe = defineCommand({
   async run(invocation) {
     const [lease, { client, namespace }] = await readLease(invocation, invocation.flags.key).catch(
       async (error: unknown) => {
-        throw hasStatus(error, 404) ? await explainAbsence(invocation, error) : error;
+        // The rights that were given inside a Namespace go with it.
+        const statuses = parseNamespace(invocation.args[0]) ? [403, 404] : [404];
+        throw hasStatus(error, ...statuses) ? await explainAbsence(invocation, error) : error;
       },
     );
     const { name } = lease.metadata;

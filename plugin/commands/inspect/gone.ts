@@ -75,7 +75,7 @@ export async function explainAbsence(
   const { client } = cluster;
   const whole = flags.key === undefined ? parseNamespace(args[0]) : undefined;
   const namespace = whole ?? cluster.namespace;
-  const [sought, home] = await Promise.all([
+  const [sought, place] = await Promise.all([
     whole
       ? { title: `namespace/${whole}`, objects: [] }
       : soughtIn(client, args[0] ?? '', flags.key),
@@ -85,24 +85,27 @@ export async function explainAbsence(
       .then((found) => found ?? ('gone' as const), unlessForbidden),
   ]);
   if (!sought) return notFound;
-  const isTerminating = typeof home === 'object' && home.metadata.deletionTimestamp !== undefined;
-  const isHomeGone = home === 'gone' || isTerminating;
-  if (whole && !isHomeGone)
+  const isTerminating = typeof place === 'object' && place.metadata.deletionTimestamp !== undefined;
+  const isHidden = notFound.status === 403 && place === undefined;
+  const isPlaceGone = place === 'gone' || isTerminating || isHidden;
+  if (notFound.status === 403 && !isPlaceGone) return notFound;
+  if (whole && !isPlaceGone)
     return new Error(`namespace ${whole} has no Lease, so the reaper leaves it alone`);
-  const absence = whole
-    ? `namespace ${whole} ${isTerminating ? 'is terminating' : 'does not exist'}`
-    : notFound.message;
+  const absence =
+    whole && !isHidden
+      ? `namespace ${whole} ${isTerminating ? 'is terminating' : 'does not exist'}`
+      : notFound.message;
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
   // The Events in a Namespace go with it, and those about it are kept in `default`.
-  const where = isHomeGone ? 'default' : namespace;
+  const where = isPlaceGone ? 'default' : namespace;
   const deletions = await readDeletions(client, where);
   if (!deletions) return fail(`, and you may not list the Events in namespace ${where}`);
   const named = deletions.filter((event) =>
-    isHomeGone ? objectIn(event) === `Namespace/${namespace}` : tellsOf(event, sought),
+    isPlaceGone ? objectIn(event) === `Namespace/${namespace}` : tellsOf(event, sought),
   );
   const mayName = ({ message = '' }: Event): boolean =>
     UNNAMED.test(message) && !sought.title.startsWith('lease/');
-  const events = named.length > 0 || isHomeGone ? named : deletions.filter(mayName);
+  const events = named.length > 0 || isPlaceGone ? named : deletions.filter(mayName);
   const last = events.at(-1);
   if (!last) return fail(', and no Event records its deletion (Events last about an hour)');
   const age = (event: Event): string => ageText(timeOfEvent(event), client.now());
@@ -110,7 +113,12 @@ export async function explainAbsence(
     return fail(`; an Event of ${objectIn(last)} said ${age(last)} ago: ${last.message}`);
   const doubt =
     named.length > 0 ? '' : ', and may have been among the objects that these Events do not name';
-  streams.line(`${sought.title} is ${whole && isTerminating ? 'terminating' : 'gone'}${doubt}`);
+  const state = isHidden
+    ? 'not yours to read, but one of that name was deleted'
+    : whole && isTerminating
+      ? 'terminating'
+      : 'gone';
+  streams.line(`${sought.title} is ${state}${doubt}`);
   const rows = events.map((event) => [
     event.reason ?? '',
     age(event),

@@ -21,6 +21,7 @@ import { EXIT, Failure } from '../../cli/exit.js';
 import { openTarget } from '../../cli/lease-lookup.js';
 import { checkTarget } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
+import { announceDeletion } from '../../reaping/announce.js';
 import { warnIfTtlDiffers } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
 
@@ -90,6 +91,12 @@ export const renew = defineCommand({
       );
     else warnIfTtlDiffers(streams, flags.ttl, stored);
     printResult(invocation, lease, 'renewed');
+    if (isKind(lease, 'namespace'))
+      await announceDeletion(invocation, client, {
+        namespace,
+        lease,
+        what: [`namespace/${namespace}`],
+      });
     return EXIT.ok;
   },
 });

@@ -28,6 +28,7 @@ const LABELLER = '--context admin --as labeller';
 
 async function grant(user: string, namespaceVerbs: string[]) {
   const rules = [
+    { apiGroups: [''], resources: ['events'], verbs: ['create'] },
     { apiGroups: [''], resources: ['namespaces'], verbs: namespaceVerbs },
     {
       apiGroups: ['coordination.k8s.io', RBAC],
@@ -44,6 +45,14 @@ async function grant(user: string, namespaceVerbs: string[]) {
   ];
   await cluster().kubectl(['apply', '-f', '-'], stream(...objects));
   await until(() => cluster().allows(user, { verb: 'patch', resource: 'namespaces' }));
+}
+
+async function grantEvents() {
+  for (const line of [
+    'role events-reader --verb=list --resource=events',
+    'rolebinding events-reader --role=events-reader --user=events-reader',
+  ])
+    await cluster().kubectl(`create -n default ${line}`.split(' '));
 }
 
 const name = () => `${namespace()}-pr`;
@@ -69,6 +78,7 @@ describe('namespace/NAME', () => {
   before(() =>
     Promise.all([
       grant('previews', ['get', 'create', 'patch', 'delete']),
+      grantEvents(),
       grant('labeller', ['get', 'create', 'patch']),
     ]),
   );
@@ -93,7 +103,9 @@ describe('namespace/NAME', () => {
     expect((await bindings().get(DELETE_NAMESPACE_ROLE)).subjects).to.eql([
       { kind: 'ServiceAccount', name: 'kubectl-lease', namespace: 'kubectl-lease' },
     ]);
-    await exits(0, `renew ns/${name()} --ttl 7d ${CI}`);
+    expect((await exits(0, `renew ns/${name()} --ttl 7d ${CI}`)).stderr).to.match(
+      /^namespace\/\S+ (will|may) be deleted in 7d/,
+    );
     expect((await ownLease()).spec?.leaseDurationSeconds).to.equal(7 * 86_400);
 
     expect((await exits(0, `keep ${target()} ${CI}`)).stdout).to.equal(`${target()} kept\n`);
@@ -159,6 +171,9 @@ describe('namespace/NAME', () => {
     other.kill();
     expect((await other.exited).stderr).to.include(`${target()} deleted`);
     await exits(76, `keep ${target()} ${CI}`);
+    expect(
+      (await exits(1, `describe ${target()} --context admin --as events-reader`)).stdout,
+    ).to.match(/one of that name was deleted[^]*previews deleted namespace/);
     await exits(76, `renew ${target()} ${CI}`);
     expect((await exits(0, `create ${target()} --ttl 1h ${CI}`)).stdout).to.equal(
       `${target()} created\n`,

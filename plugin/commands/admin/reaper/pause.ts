@@ -187,7 +187,7 @@ export const resume = defineCommand({
     } else if (!flags['all-namespaces']) {
       const now = client.now();
       const still = describePause(pauseFrom([reaper.server?.pause], now).untilMs, now);
-      if (still) streams.warn(`${still} in the whole cluster: -A ends that`);
+      if (still) streams.warn(`${still} in the whole cluster, and so here too: -A ends that`);
     }
     return print(request, leases, `reaping resumed ${where}`);
   },
