@@ -41,9 +41,8 @@ export class LateStamper implements Reconciler {
 
   dueInMs(key: string): number {
     const lease = this.cache.leases.get(key);
-    if (this.#attempts.get(key)?.lease.uid !== lease?.uid) this.#attempts.delete(key);
     if (!lease || isStamped(lease.backing) || !this.#isCandidate(key, lease)) return Infinity;
-    const last = this.#attempts.get(key);
+    const last = this.#lastAttempt(key);
     if (!last) return 0;
     if (last.written || (last.lease === lease && last.pod === this.cache.pods.get(key))) {
       return Infinity;
@@ -52,10 +51,14 @@ export class LateStamper implements Reconciler {
     return last.atMs + pauseMs - this.leader.client.now().monotonicMs;
   }
 
+  onWait(key: string): void {
+    if (!this.#lastAttempt(key)) this.#attempts.delete(key);
+  }
+
   async reconcile(key: string): Promise<void> {
     const [lease, pod] = [this.cache.leases.get(key), this.cache.pods.get(key)];
     if (!lease) return;
-    const count = (this.#attempts.get(key)?.count ?? -1) + 1;
+    const count = (this.#lastAttempt(key)?.count ?? -1) + 1;
     const written = await this.#stamp(key, lease.uid);
     const atMs = this.leader.client.now().monotonicMs;
     this.#attempts.set(key, { lease, pod, count, atMs, written });
@@ -65,6 +68,12 @@ export class LateStamper implements Reconciler {
     if (isConflict(error)) return;
     const { namespace, name } = splitKey(key);
     this.leader.log.warn({ namespace, lease: name, error: messageOf(error) }, 'could not stamp');
+  }
+
+  /** Undefined if it was on an earlier Lease of this name. */
+  #lastAttempt(key: string): Attempt | undefined {
+    const last = this.#attempts.get(key);
+    return last?.lease.uid === this.cache.leases.get(key)?.uid ? last : undefined;
   }
 
   #isCandidate(key: string, lease: LeaseRecord): boolean {
@@ -78,9 +87,8 @@ export class LateStamper implements Reconciler {
   }
 
   async #stamp(key: string, leaseUid: string | undefined): Promise<boolean> {
-    const { client, log, metrics, options } = this.leader;
+    const { client, call, log, metrics, options } = this.leader;
     const { namespace, name } = splitKey(key);
-    const call = this.leader.call;
     const pod = await client.pods(namespace).find(name, call);
     if (!pod?.metadata.uid || pod.metadata.deletionTimestamp) return false;
     const { labels } = (await client.namespaces().get(namespace, call)).metadata;

@@ -14,7 +14,7 @@ import { isSameAcquisition } from '../../shared/lease/transitions.js';
 import type { LockSession } from '../../shared/lock/session.js';
 import { withLease } from '../../shared/store/update.js';
 import { displaceDryRuns } from './real-install.js';
-import { type LeaderContext } from '../leader-context.js';
+import type { LeaderContext } from '../leader-context.js';
 import { runControllers } from './run.js';
 import { OwnWrites, RENEW_INTERVAL_MS } from './own-writes.js';
 
