@@ -1,6 +1,6 @@
 // Measures the built server as it watches as many pods as Kubernetes allows. The model and the load
-// run in this process, and the server in one of its own. Linux only. `-- pods` or `-- large`
-// runs one part.
+// run in this process, and the server in one of its own. Linux only. `-- pods`, `-- large`
+// or `-- namespaces` runs one part.
 
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,6 +10,12 @@ import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { freePort } from '../../scripts/control-plane/ports.js';
 import { projectPath } from '../../scripts/control-plane/project.js';
 import { until } from '../../scripts/control-plane/until.js';
+import { forNamespace } from '../../shared/heartbeat/rules/namespace.js';
+import { withAnnotation } from '../../shared/kube/objects.js';
+import { ARMED_LABEL, CLIENTS_ANNOTATION, NAMESPACE_LEASE } from '../../shared/lease/labels.js';
+import { blankLease } from '../../shared/lease/lease.js';
+import { renewed, taken } from '../../shared/lease/transitions.js';
+import { FIELD_MANAGER } from '../../shared/product.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { microTime } from '../../shared/time/now.js';
 import { ModelApiServer } from '../virtual/api-server.js';
@@ -27,6 +33,7 @@ const DEATHS = 3;
 const PATIENTLY = { timeoutMs: 300_000, intervalMs: 3000 };
 const LIMIT_MIB = 512;
 const FLAT = 1.25;
+const NAMESPACE_RATE = 1000;
 const [LARGE_LEASES, LARGE_BYTES, LARGE_LIMIT_MIB] = [100, 1_400_000, 256];
 
 function populate(model: ModelApiServer, count: number) {
@@ -227,4 +234,59 @@ async function largeLeases() {
   console.log(`Under ${LARGE_LIMIT_MIB} MiB: ${verdict(large.peakMiB < LARGE_LIMIT_MIB)}`);
 }
 
-await runParts({ pods: manyPods, large: largeLeases });
+/** CPU per renewal and the requests about a Namespace, while `count` armed ones are renewed in turn. */
+function renewNamespaces(count: number) {
+  const model = new ModelApiServer(systemClock);
+  const write = (method: string, path: string, body) =>
+    model.handle({ method, path, body, query: { fieldManager: FIELD_MANAGER } });
+  const leases = (name: string) => `/apis/coordination.k8s.io/v1/namespaces/${name}/leases`;
+  write('POST', '/api/v1/namespaces', { metadata: { name: 'kubectl-lease' } });
+  for (let index = 0; index < count; index++) {
+    const name = `pr-${index}`;
+    const { metadata } = write('POST', '/api/v1/namespaces', { metadata: { name } });
+    const labels = { [ARMED_LABEL]: metadata.uid };
+    write('PUT', `/api/v1/namespaces/${name}`, { metadata: { ...metadata, labels } });
+    const spec = { holder: NAMESPACE_LEASE, ttlSeconds: 60 };
+    const lease = taken(blankLease(name, NAMESPACE_LEASE), spec, systemClock.wallMs());
+    const listed = withAnnotation(lease, CLIENTS_ANNOTATION, '{"0123456789ab":null}');
+    write('POST', leases(name), forNamespace(listed, metadata.uid));
+  }
+  const renew = (index: number, ttlSeconds = 60) => {
+    const lease = model.get('leases', NAMESPACE_LEASE, `pr-${index}`);
+    const path = `${leases(`pr-${index}`)}/${NAMESPACE_LEASE}`;
+    write('PUT', path, renewed(lease, systemClock.wallMs(), ttlSeconds));
+  };
+  return withServer(model, async (server, http) => {
+    let [turn, requests] = [0, 0];
+    http.server.on('request', ({ url }) => (requests += Number(url!.includes('/namespaces/pr-'))));
+    const renewMany = async (renewals: number) => {
+      const startMs = performance.now();
+      for (let done = 0; done < renewals; await sleep(10)) {
+        const dueCount = ((performance.now() - startMs) * NAMESPACE_RATE) / 1000;
+        for (; done < Math.min(dueCount, renewals); done++) renew(turn++ % count);
+      }
+    };
+    await until(() => server.daemon.log().includes('became the leader'), PATIENTLY);
+    await renewMany(10 * NAMESPACE_RATE);
+    const startCpuMs = server.cpuMs();
+    await renewMany(20 * NAMESPACE_RATE);
+    const microseconds = (1000 * (server.cpuMs() - startCpuMs)) / (20 * NAMESPACE_RATE);
+    const result = { microseconds, requests };
+    // One dies, to show that the server had them in its care.
+    renew(0, 1);
+    await until(() => server.daemon.log().includes('reaped a namespace'));
+    return result;
+  });
+}
+
+async function manyNamespaces() {
+  const [few, many] = [await renewNamespaces(200), await renewNamespaces(2000)];
+  const ratio = many.microseconds / few.microseconds;
+  console.log(
+    `200 and 2,000 armed Namespaces: ${few.microseconds.toFixed(0)} and ${many.microseconds.toFixed(0)} µs of CPU per renewal, at ${NAMESPACE_RATE} a second: ${ratio.toFixed(2)}×, target ${FLAT}×: ${verdict(ratio <= FLAT)}`,
+  );
+  const requests = few.requests + many.requests;
+  console.log(`Requests about a healthy one: ${requests}, target 0: ${verdict(requests === 0)}`);
+}
+
+await runParts({ pods: manyPods, large: largeLeases, namespaces: manyNamespaces });

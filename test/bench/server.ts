@@ -415,9 +415,16 @@ async function manyNamespaces(server: Replica) {
     ],
     [
       `CPU per renewal at ${NAMESPACE_COUNTS.join(' and ')} Namespaces`,
-      `${fixed(few.cpuMicros)} µs, ${fixed(many.cpuMicros)} µs (${fixed(ratio, 2)}×), at ${fixed(few.rate)} and ${fixed(many.rate)} a second`,
+      `${fixed(few.cpuMicros)} µs, ${fixed(many.cpuMicros)} µs (${fixed(ratio, 2)}×)`,
       'flat: ≤ 1.25×',
       verdict(ratio <= 1.25),
+    ],
+    [
+      // The leader's own work is spread over the renewals, so the ratio needs equal rates.
+      'Renewals a second that the load achieved',
+      `${fixed(few.rate)}, ${fixed(many.rate)}`,
+      `${RENEWALS_PER_SECOND}`,
+      verdict(Math.min(few.rate, many.rate) >= 0.98 * RENEWALS_PER_SECOND),
     ],
     [`Peak RSS, ${fleet.length} Namespaces`, `${fixed(many.rssMiB)} MiB`, 'none', ''],
   ]);
