@@ -12,6 +12,7 @@ import {
 } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
+import { FIELD_MANAGER } from '../../product.js';
 import { consentIn, namespaceConsentIn } from '../../reaping/consent.js';
 import { shielded } from './stamp.js';
 
@@ -43,10 +44,11 @@ export function isKeptNamespace(metadata: Metadata): boolean {
 }
 
 /** Whether it may be armed without force, unless it has been kept since. A copy of one may not. */
-export function wasArmed({ uid, labels, annotations }: Metadata): boolean {
+export function wasArmed({ uid, labels, annotations, managedFields = [] }: Metadata): boolean {
   const mark = labels?.[ARMED_LABEL];
   return (
-    mark === ARMING ||
+    // This mark names no UID, so only its writer tells it from a copy's.
+    (mark === ARMING && managedFields.some(({ manager }) => manager === FIELD_MANAGER)) ||
     mark === uid ||
     Boolean(annotations?.[ARMED_BY_ANNOTATION]?.startsWith(`${uid} `))
   );

@@ -3,6 +3,7 @@
 import { expect } from 'chai';
 import { isArmed, namespaceUidOf } from '../../../shared/heartbeat/rules/namespace.js';
 import {
+  ARMED_LABEL,
   DELETE_NAMESPACE_ROLE,
   NAMESPACE_LEASE,
   REAP_LABEL,
@@ -160,6 +161,18 @@ describe('namespace/NAME', () => {
       .namespaces()
       .save({ metadata: { name: `${name()}-copy`, labels, annotations } });
     expect((await exits(1, `create ${target()}-copy ${CI}`)).stderr).to.include('was never armed');
+  });
+
+  it('finishes arming one that it has only made, but not a copy of that', async () => {
+    const labels = { [ARMED_LABEL]: 'pending' };
+    await admin()
+      .namespaces()
+      .save({ metadata: { name: name(), labels } });
+    await cluster().kubectl(['create', 'namespace', `${name()}-copy`]);
+    await cluster().kubectl(['label', 'namespace', `${name()}-copy`, `${ARMED_LABEL}=pending`]);
+    expect((await exits(1, `create ${target()}-copy ${CI}`)).stderr).to.include('was never armed');
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    expect(isArmed(await metadata())).to.equal(true);
   });
 
   it('is deleted by the last heartbeat out, and its name can be used again at once', async () => {
