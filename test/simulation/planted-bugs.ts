@@ -68,11 +68,13 @@ const LOCKS = [
     'arrivalOf(lease) < arrival',
     'arrivalOf(lease) > arrival',
   ]),
-  bug('a ticket that never expires', [
-    'shared/lock/rules/tickets.ts',
-    ".filter((seen) => statusOf(seen, now).state === 'Live')",
-    '',
-  ]),
+  bug(
+    'a ticket that never expires',
+    ['shared/lock/rules/tickets.ts', ".filter((seen) => statusOf(seen, now).state === 'Live')", ''],
+    // Or its waiters would look again without a pause, and the search would take minutes.
+    ['shared/lock/rules/turn.ts', ', ...ticketsMs)', ')'],
+    ['shared/lock/acquire.ts', /statusOf\((ticket|marker), .*\)\.remainingMs/g, '2000'],
+  ),
 ];
 
 const CHURN = [
