@@ -9,9 +9,10 @@ describe('the simulation', function () {
   for (const bug of PLANTED_BUGS.filter(({ name }) => !RARE.test(name))) {
     it(`finds ${bug.name}`, async () => {
       const { stdout, stderr } = await simulate({ runs: 2000 }, bug);
-      expect(stdout, stdout + stderr).to.match(
-        /^Seed \d+ broke the promise "(?!no program crashes)/,
-      );
+      const seed = /^Seed (\d+) broke the promise "(?!no program crashes)/.exec(stdout)?.[1];
+      expect(seed, stdout + stderr).to.be.a('string');
+      const unplanted = await simulate({ seed: Number(seed), runs: 1, workload: bug.workload });
+      expect(unplanted.code, unplanted.stdout + unplanted.stderr).to.equal(0);
     });
   }
 });
