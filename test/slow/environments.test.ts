@@ -284,6 +284,17 @@ describe('the recipes for environments', function () {
       expect([...jobs].sort()).to.eql([42, 43, 44, 45].map((pr) => `pr-${pr}-pre-install`));
     });
 
+    it('install no preview into a Namespace that could not be armed', async () => {
+      await asAdmin('create namespace pr-46');
+      const env = { ...withHelm(helms[0]), PR: '46', PR_URL: 'https://git.example/46' };
+      const options = { cwd: checkoutWithChart(statefulSet()), env, kubeconfig: ci };
+      const { code, stderr } = await startCommand('sh', ['-c', recipe('preview-push')], options)
+        .exited;
+      expect(code, stderr).to.equal(1);
+      expect(stderr).to.contain('--force');
+      expect(await asAdmin('get secrets,statefulsets -n pr-46 -o name')).to.equal('');
+    });
+
     it('leave nothing after a mocha run that passes, nor after the ttl of one that is killed', async () => {
       const { mocha, namespaces } = startMocha({ hang: true });
       await until(() => namespaces().length === 2 || !mocha.running, PATIENTLY);
