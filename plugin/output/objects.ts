@@ -79,11 +79,15 @@ export function formatManifests(format: 'json' | 'yaml', objects: readonly KubeO
   return serialise(format, listOf(objects));
 }
 
+/** Ends a line about a change, as in kubectl. */
+export function dryRunSuffix(isDryRun: boolean): string {
+  return isDryRun ? ' (server dry run)' : '';
+}
+
 /** `lease.coordination.k8s.io/x created`, or the object if a format was asked for. */
 export function printResult({ flags, streams }: Printing, lease: Lease, outcome: string): void {
   if (flags.output) return streams.write(formatOne(flags.output, lease));
-  const suffix = flags['dry-run'] ? ' (server dry run)' : '';
-  streams.line(`${qualifiedName(lease.metadata.name)} ${outcome}${suffix}`);
+  streams.line(`${qualifiedName(lease.metadata.name)} ${outcome}${dryRunSuffix(flags['dry-run'])}`);
 }
 
 /** For commands that change many Leases: lines as they go, or one List at the end. */

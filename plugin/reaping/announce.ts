@@ -8,6 +8,7 @@ import type { Lease } from '../../shared/lease/lease.js';
 import type { Reapable, ReaperStatus } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
 import type { Invocation } from '../cli/command.js';
+import { dryRunSuffix } from '../output/objects.js';
 import { presumedFrom } from './armed-namespace.js';
 import { explain, listTitles } from './explain.js';
 import { OwnerTree } from './owner-tree.js';
@@ -57,7 +58,7 @@ export async function announceDeletion(
     verb: 'deleted',
   });
   const see = 'see "kubectl lease reaper status"';
-  if (!obstacle) streams.note(`${sentence}${client.dryRun ? ' (server dry run)' : ''}.`);
+  if (!obstacle) streams.note(`${sentence}${dryRunSuffix(client.dryRun)}.`);
   else if (isStopped && subject.kind === 'namespace')
     streams.warn(`namespace/${namespace} is armed, but ${why}`);
   else if (isStopped && removes)

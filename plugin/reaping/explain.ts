@@ -8,6 +8,7 @@ import { firstObserved, statusOf } from '../../shared/lease/state.js';
 import {
   forecastOf,
   pauseIn,
+  predatesNamespaces,
   type ArmedNamespace,
   type Due,
   type Reapable,
@@ -74,8 +75,7 @@ function obstacleToNamespace(
   { server }: ReaperStatus,
 ): string | undefined {
   if (server?.namespaces) return 'the reaper is confined, and deletes no Namespace';
-  if (server && (server.isOutdated ?? (server.report && !server.report.reapsNamespaces)))
-    return 'the reaper is too old to delete a Namespace';
+  if (predatesNamespaces(server)) return 'the reaper is too old to delete a Namespace';
   return right === 'denied' || right === 'unbound'
     ? `no RoleBinding ${DELETE_NAMESPACE_ROLE} in it lets a reaper delete it`
     : undefined;

@@ -26,6 +26,11 @@ export interface KubeObject {
   readonly metadata: Metadata;
 }
 
+/** Whether a parsed value is a JSON object. */
+export function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
 export function keyOf({ metadata }: KubeObject): string {
   return `${metadata.namespace ?? ''}/${metadata.name}`;
 }

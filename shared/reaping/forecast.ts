@@ -45,6 +45,11 @@ export interface ObservedServer {
   readonly pause: PauseLease;
 }
 
+/** Whether it is from before Namespaces were reaped. A confined server's report looks the same. */
+export function predatesNamespaces(server: ObservedServer | undefined): boolean {
+  return server?.isOutdated ?? Boolean(server?.report && !server.report.reapsNamespaces);
+}
+
 /** What bears on reaping in one namespace. */
 export interface ReaperStatus {
   readonly namespace: string;

@@ -25,6 +25,11 @@ export function describeExpiry(remainingMs: number): string {
     : `expired ${formatDuration(-remainingMs)} ago`;
 }
 
+/** How a clock that is `skewMs` fast stands to the API server's. */
+export function describeSkew(skewMs: number): string {
+  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
+}
+
 /** A phrase for messages, such as `held by "ci-7" (release 4.2), expires in 41s`. */
 export function describeHolding(seen: ObservedLease, now: Now): string {
   const { state, remainingMs } = statusOf(seen, now);

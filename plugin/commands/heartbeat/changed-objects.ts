@@ -5,7 +5,7 @@ import {
   type ObjectScope,
 } from '../../../shared/heartbeat/dependents.js';
 import { inParallel } from '../../../shared/kube/parallel.js';
-import { formatManifests, shown, type Printing } from '../../output/objects.js';
+import { dryRunSuffix, formatManifests, shown, type Printing } from '../../output/objects.js';
 
 export interface ObjectChange {
   readonly object: Dependent;
@@ -26,7 +26,7 @@ export async function changeEach<T>(
   const { output } = flags;
   const { clock } = scope.client;
   const isWhole = output === 'json' || output === 'yaml';
-  const dryRun = flags['dry-run'] ? ' (server dry run)' : '';
+  const dryRun = dryRunSuffix(flags['dry-run']);
   let printed: Promise<unknown> = Promise.resolve();
   const print = (done: ObjectChange | undefined): void => {
     if (done && !isWhole)

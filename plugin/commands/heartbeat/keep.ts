@@ -36,7 +36,7 @@ import {
   parseTarget,
   type Reference,
 } from '../../cli/target.js';
-import { formatOne, type Printing } from '../../output/objects.js';
+import { dryRunSuffix, formatOne, type Printing } from '../../output/objects.js';
 import { changeEach } from './changed-objects.js';
 
 type KeepInvocation = Invocation<Printing['flags']>;
@@ -190,7 +190,7 @@ export const keep = defineCommand({
       return seen.lease;
     });
     await finish(invocation, keeping, [{ ...pod, type: pods.type }], `pod/${name}`);
-    if (!flags.output) streams.line(`pod/${name} kept${client.dryRun ? ' (server dry run)' : ''}`);
+    if (!flags.output) streams.line(`pod/${name} kept${dryRunSuffix(client.dryRun)}`);
     else if (lease) streams.write(formatOne(flags.output, lease));
     return EXIT.ok;
   },

@@ -13,7 +13,7 @@ import {
   parseYaml,
 } from '../../../shared/kube/config/yaml.js';
 import { codeOf, messageOf } from '../../../shared/kube/errors.js';
-import type { KubeObject } from '../../../shared/kube/objects.js';
+import { isMap, type KubeObject } from '../../../shared/kube/objects.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { yamlNumber } from '../../output/yaml-number.js';
 
@@ -46,10 +46,6 @@ function manifestSchema(): Schema {
     ),
   ];
   return kubectlSchema(FAILSAFE_SCHEMA.extend({ implicit }));
-}
-
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function objectsIn(document: unknown, where: string): KubeObject[] {

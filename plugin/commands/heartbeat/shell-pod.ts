@@ -3,6 +3,7 @@
 import { choice, repeated, value, type Flag, type Values } from '../../../shared/flags/flag.js';
 import { ApiError, hasStatus } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
+import { isMap } from '../../../shared/kube/objects.js';
 import { MANAGED_BY_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
@@ -54,10 +55,6 @@ function quantities(what: string): Flag<Record<string, string>> {
     if (bad) throw new InputError(`${quote(bad[1])} is not a quantity, such as 100m or 128Mi`);
     return Object.fromEntries(given);
   });
-}
-
-function isMap(given: unknown): given is Record<string, unknown> {
-  return typeof given === 'object' && given !== null && !Array.isArray(given);
 }
 
 function parseOverrides(text: string): object {

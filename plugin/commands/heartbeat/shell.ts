@@ -12,7 +12,7 @@ import { defineCommand, type GlobalValues, type Invocation } from '../../cli/com
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { CONNECTION_FLAGS } from '../../cli/global-flags.js';
-import { formatOne } from '../../output/objects.js';
+import { dryRunSuffix, formatOne } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
 import { namedServer } from '../../reaping/server-flag.js';
@@ -65,7 +65,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { name } = pod.metadata;
   if (flags.output)
     streams.write(flags.output === 'name' ? `pod/${name}\n` : formatOne(flags.output, pod));
-  else if (client.dryRun) streams.line(`pod/${name} created (server dry run)`);
+  else if (client.dryRun) streams.line(`pod/${name} created${dryRunSuffix(true)}`);
   if (!child) return EXIT.ok;
   let session: HeartbeatSession | undefined;
   try {

@@ -19,7 +19,7 @@ import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew, reason } from '../../cli/common-flags.js';
 import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
-import { printResult, type Printing } from '../../output/objects.js';
+import { dryRunSuffix, printResult, type Printing } from '../../output/objects.js';
 import { faultOf, type Streams } from '../../output/streams.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
@@ -157,9 +157,5 @@ export function printStart(printing: Printing, { plan, first }: HeartbeatSession
   const outcome = first.created ? 'created' : 'renewed';
   if (!first.namespace || (flags.output && flags.output !== 'name'))
     return printResult(printing, first.lease, outcome);
-  streams.line(
-    flags.output
-      ? `${plan.title}`
-      : `${plan.title} ${outcome}${flags['dry-run'] ? ' (server dry run)' : ''}`,
-  );
+  streams.line(plan.title + (flags.output ? '' : ` ${outcome}${dryRunSuffix(flags['dry-run'])}`));
 }

@@ -8,8 +8,7 @@ import { keyTextOf } from '../../../shared/lock/rules/hold.js';
 import { successesOf } from '../../../shared/lock/rules/once.js';
 import { slotsOf } from '../../../shared/lock/rules/slots.js';
 import { queueOf } from '../../../shared/lock/rules/tickets.js';
-import { describeHolding } from '../../../shared/store/wording.js';
-import { formatDuration } from '../../../shared/text/duration.js';
+import { describeHolding, describeSkew } from '../../../shared/store/wording.js';
 import type { Now } from '../../../shared/time/now.js';
 import { escapeText } from '../../../shared/text/escape.js';
 import { Table } from '../../output/table.js';
@@ -29,8 +28,7 @@ export interface Description {
 function skewText({ observation }: ObservedLease): string {
   const skewMs = holderSkewMs(observation);
   if (skewMs === undefined) return '<unknown>';
-  if (skewMs === 0) return "agrees with the API server's";
-  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
+  return skewMs === 0 ? "agrees with the API server's" : describeSkew(skewMs);
 }
 
 function fields({ seen, holderPod }: Description, now: Now): string {

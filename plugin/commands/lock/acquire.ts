@@ -18,7 +18,7 @@ import { defineCommand } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
-import { printResult, qualifiedName } from '../../output/objects.js';
+import { dryRunSuffix, printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Interruption } from '../../process/interruption.js';
 import { resolveHolder } from './holder.js';
@@ -118,7 +118,7 @@ export const acquireCommand = defineCommand({
         printResult({ streams, flags: { ...flags, output } }, held.lease, 'acquired');
       else {
         const which = slots > 1 ? `: slot ${held.slot} of 0 to ${slots - 1}` : '';
-        const dry = flags['dry-run'] ? ' (server dry run)' : '';
+        const dry = dryRunSuffix(flags['dry-run']);
         streams.note(`${qualifiedName(held.lease.metadata.name)} acquired${which}${dry}`);
         streams.line(output ? String(held.slot) : held.token);
       }

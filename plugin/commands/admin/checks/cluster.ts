@@ -1,6 +1,6 @@
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
-import { formatDuration } from '../../../../shared/text/duration.js';
+import { describeSkew } from '../../../../shared/store/wording.js';
 import { clusterTimeMs } from '../../../../shared/time/now.js';
 import { fail, ok, type Caller, type Finding } from './finding.js';
 
@@ -20,10 +20,6 @@ export async function checkVersion({ client }: Caller): Promise<Finding> {
     : ok(text);
 }
 
-function offBy(skewMs: number): string {
-  return `${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the API server's`;
-}
-
 export async function checkClock({ client }: Caller): Promise<Finding> {
   await whoAmI(client).catch(unlessForbidden);
   const now = client.now();
@@ -38,9 +34,9 @@ export async function checkClock({ client }: Caller): Promise<Finding> {
   const proxyMs = (now.headerMs ?? now.serverMs) - now.serverMs;
   const problems = [
     Math.abs(proxyMs) >= NOTABLE_SKEW_MS &&
-      `a proxy's clock is ${offBy(proxyMs)}; no lock rests on it, but "list" may show wrong times`,
+      `a proxy's clock is ${describeSkew(proxyMs)}; no lock rests on it, but "list" may show wrong times`,
     Math.abs(ownMs) >= NOTABLE_SKEW_MS &&
-      `this machine's clock is ${offBy(ownMs)}; locks stay safe, but other programs may misread your renewals`,
+      `this machine's clock is ${describeSkew(ownMs)}; locks stay safe, but other programs may misread your renewals`,
   ].filter((text) => text !== false);
   if (problems.length === 0) return ok("this machine's clock agrees with the API server's");
   return { grade: 'warn', text: problems.join('; '), fix: 'turn on time synchronisation there' };

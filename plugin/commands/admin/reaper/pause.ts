@@ -27,7 +27,7 @@ import { openCluster } from '../../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../../cli/command.js';
 import { allNamespaces, reason, WRITE_FLAGS } from '../../../cli/common-flags.js';
 import { EXIT } from '../../../cli/exit.js';
-import { formatOne } from '../../../output/objects.js';
+import { dryRunSuffix, formatOne } from '../../../output/objects.js';
 import { describePause } from '../../../reaping/explain.js';
 import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
 
@@ -116,7 +116,7 @@ async function rewrite(
 }
 
 function print({ flags, streams }: Request, leases: readonly Lease[], text: string): number {
-  if (!flags.output) streams.line(`${text}${flags['dry-run'] ? ' (server dry run)' : ''}`);
+  if (!flags.output) streams.line(text + dryRunSuffix(flags['dry-run']));
   else for (const lease of leases) streams.write(formatOne(flags.output, lease));
   return EXIT.ok;
 }
