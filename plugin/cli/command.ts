@@ -18,7 +18,7 @@ export interface Invocation<V = unknown> {
   readonly env: Environment;
 }
 
-/** `objects` is KIND/NAME, of any namespaced kind. */
+/** `objects` is KIND/NAME, of any namespaced kind or of a Namespace. */
 export type Completion = 'leases' | 'pods' | 'objects';
 
 export interface Command<F extends Flags = Flags> {

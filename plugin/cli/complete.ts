@@ -1,11 +1,12 @@
 // Answers kubectl's completion: candidates, one a line, then a directive for the shell.
 
 import { parserFor } from '../../shared/flags/parser.js';
+import { resourceOf } from '../../shared/heartbeat/dependents.js';
 import { loadKubeconfig } from '../../shared/kube/config/kubeconfig.js';
-import { Discovery } from '../../shared/kube/discovery.js';
+import { Discovery, type DiscoveredType } from '../../shared/kube/discovery.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource, Selection } from '../../shared/kube/resource.js';
-import { isLeaseType } from '../../shared/heartbeat/rules/ownership.js';
+import { isLeaseType, isNamespaceType } from '../../shared/heartbeat/rules/ownership.js';
 import { withoutTickets } from '../../shared/lock/rules/tickets.js';
 import { openCluster } from './cluster.js';
 import { flagsOf, resolve, type Command, type Completion, type Invocation } from './command.js';
@@ -45,6 +46,11 @@ async function flagValues(
   return flagsOf(command)[name]?.choices ?? [];
 }
 
+/** Whether KIND/NAME can be the subject of a heartbeat. */
+function hasHeartbeats(type: DiscoveredType): boolean {
+  return type.namespaced ? !isLeaseType(type) : isNamespaceType(type);
+}
+
 async function objectNames(
   completes: readonly Completion[],
   word: string,
@@ -56,7 +62,8 @@ async function objectNames(
   const discovery = new Discovery(client, { timeoutMs: TIMEOUT_MS });
   if (prefix && namesAnObject(word)) {
     const type = completes.includes('objects') && (await discovery.find(prefix.slice(0, -1)));
-    const names = type && type.namespaced ? await namesOf(client.resource(type, namespace)) : [];
+    if (!type || !hasHeartbeats(type)) return [];
+    const names = await namesOf(resourceOf({ client, namespace, discovery }, type));
     return names.map((name) => prefix + name);
   }
   const isPod = prefix.startsWith('po');
@@ -81,7 +88,7 @@ async function objectNames(
     names.some((name) => name.startsWith(word))
   )
     return names;
-  const types = (await discovery.all()).filter((type) => type.namespaced && !isLeaseType(type));
+  const types = (await discovery.all()).filter(hasHeartbeats);
   return [...new Set(types.map(({ kind }) => `${kind.toLowerCase()}/`))];
 }
 

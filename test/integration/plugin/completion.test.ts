@@ -58,6 +58,14 @@ describe('completion', () => {
     expect(await complete(`list --context admin -n ${namespace()}`)).to.equal(`${namespace()} :4`);
   });
 
+  it('completes namespace/NAME, and no other cluster-scoped kind', async () => {
+    expect(await complete('keep namesp')).to.equal('namespace/ :6');
+    expect(await complete(`--context admin keep ns/${namespace()}`)).to.equal(
+      `ns/${namespace()} :4`,
+    );
+    expect(await complete('--context admin keep clusterrole/ed')).to.equal(':4');
+  });
+
   it('leaves file names to the shell, and is silent about a failure', async () => {
     expect(await complete('list --kubeconfig ')).to.equal(':0');
     expect(await complete('run x -- ')).to.equal(':0');
