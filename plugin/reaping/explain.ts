@@ -31,7 +31,8 @@ const SPARED: Record<Spared['why'], string> = {
   'no consent': 'it does not consent',
   'no Lease': 'it has no Lease of its own',
   protected: 'it belongs to the cluster itself, or to a server',
-  'not armed': 'it is kept, or was never armed',
+  kept: 'it is kept',
+  'not armed': 'it is not armed',
   'never expires': 'it never expires',
   'paused for ever': 'reaping is paused until resumed',
 };

@@ -10,7 +10,7 @@ import { combineConsent, namespaceConsentIn, type NamespaceConsent } from './con
 import { msUntilProven } from '../lease/expiry.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { cadenceOf, type LeaseRecord, type PodRecord } from './records.js';
-import { isArmed, whyProtected } from '../heartbeat/rules/namespace.js';
+import { isArmed, isKeptNamespace, whyProtected } from '../heartbeat/rules/namespace.js';
 import { mayBack } from '../heartbeat/rules/stamp.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
@@ -69,7 +69,8 @@ export interface Delay {
 
 export interface Spare {
   readonly kind: 'spare';
-  readonly why: 'terminating' | 'vetoed' | 'no consent' | 'no Lease' | 'protected' | 'not armed';
+  readonly why:
+    'terminating' | 'vetoed' | 'no consent' | 'no Lease' | 'protected' | 'kept' | 'not armed';
 }
 
 export type ReapDecision = Spare | Delay | Reap;
@@ -111,7 +112,8 @@ export function decideNamespaceReap(
   if (namespace.deletionTimestamp) return { kind: 'spare', why: 'terminating' };
   if (namespaceConsentIn(namespace.labels) === 'never') return { kind: 'spare', why: 'vetoed' };
   if (whyProtected(namespace, isServers)) return { kind: 'spare', why: 'protected' };
-  if (!isArmed(namespace)) return { kind: 'spare', why: 'not armed' };
+  if (!isArmed(namespace))
+    return { kind: 'spare', why: isKeptNamespace(namespace) ? 'kept' : 'not armed' };
   if (!lease || lease.namespaceUid !== namespace.uid || !Number.isFinite(lease.durationMs))
     return { kind: 'spare', why: 'no Lease' };
   return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);

@@ -252,7 +252,7 @@ describe('the recipes for environments', function () {
       expect(list)
         .to.match(/namespace\/pr-42 .*\b(2d23h|3d)/)
         .and.match(/namespace\/pr-43 .*\b1[34]d/)
-        .and.not.match(/pr-44 .*\b\dd/);
+        .and.match(/namespace\/pr-44 +none +- +it is kept /);
 
       await run(recipe('preview-close'), closed);
       expect(await isGoing('pr-45')).to.equal(true);

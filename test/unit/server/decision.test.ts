@@ -290,7 +290,7 @@ describe("the reaper's judgement of a Namespace", () => {
     ['a brake that lets go at 100s', { brakedUntilMs: 100_000 }, 130],
     ['a terminating one', armed({}, { deletionTimestamp: iso(0) }), 'terminating'],
     ['a veto', armed({ [REAP_LABEL]: 'never' }), 'vetoed'],
-    ['one that was kept', armed({ [REAP_LABEL]: 'false' }), 'not armed'],
+    ['one that was kept', armed({ [REAP_LABEL]: 'false' }), 'kept'],
     ["another's mark", armed({ [ARMED_LABEL]: 'n0' }), 'not armed'],
     ["the cluster's own", armed({}, { name: 'kube-flannel' }), 'protected'],
     ["a server's own", { isServers: true }, 'protected'],

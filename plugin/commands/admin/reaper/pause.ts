@@ -126,7 +126,7 @@ export const pause = defineCommand({
   usage: '--for DURATION',
   summary: 'Stop the reaper for a while',
   details:
-    'Once it has succeeded, no deletion that the reaper judges later goes ahead. It stops only the server: "heartbeat --rm", "shell", "delete" and "gc" still delete. The pause is a Lease, so it ends by itself, and then everything gets its ttl again, up to 5 minutes. It never shortens a pause that is in force. The edit role suffices for one namespace.',
+    'Once it has succeeded, only a deletion that was already under way can still happen. It stops only the server: "heartbeat --rm", "shell", "delete" and "gc" still delete. The pause is a Lease, so it ends by itself, and then every client has one more ttl in which to renew, up to 5 minutes. It never shortens a pause that is in force. The edit role suffices for one namespace.',
   examples: [
     ['Reap nothing here for two hours', 'kubectl lease reaper pause --for 2h --reason "VPN work"'],
     ['Reap nothing anywhere', 'kubectl lease reaper pause --for 30m -A'],
@@ -170,7 +170,7 @@ export const resume = defineCommand({
   usage: '',
   summary: 'End a pause, and let go of the brake',
   details:
-    "Everything gets its ttl again, up to 5 minutes, and what is still silent then is deleted. With -A it ends the cluster's pause, and leaves each namespace's own.",
+    "Every client has one more ttl in which to renew, up to 5 minutes, and what is still silent then is deleted. With -A it ends the cluster's pause, and leaves each namespace's own.",
   examples: [
     ['Go on reaping here', 'kubectl lease reaper resume'],
     ['The silent clients really are dead, so let their pods go', 'kubectl lease reaper resume -A'],
