@@ -2,11 +2,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { GC_LABEL, ONCE_ANNOTATION } from '../../../shared/lease/labels.js';
+import { blankLease } from '../../../shared/lease/lease.js';
 import {
   isAlive,
+  kubectl,
   lease,
   leases,
   makeLease,
+  namespace,
   startLease,
   startProxy,
   succeed,
@@ -131,7 +134,9 @@ describe('the flags of a lock', () => {
   });
 
   it("leave another program's Lease in place with --rm, and write no history in it", async () => {
-    await makeLease('theirs', { holderIdentity: '', leaseDurationSeconds: 15 });
+    const spec = { holderIdentity: '', leaseDurationSeconds: 15 };
+    const input = JSON.stringify({ ...blankLease(namespace(), 'theirs'), spec });
+    await succeed(kubectl('create -f -', { input }));
     await succeed(lease('run theirs --rm -- true'));
     expect((await leases().get('theirs')).metadata.annotations).to.equal(undefined);
   });

@@ -49,7 +49,7 @@ describe('create', () => {
 
   it('shortens a live Lease that others share only with --force', async () => {
     await makeLive('a', { holderIdentity: 'a' });
-    expect((await exits(0, 'create a --ttl 5s')).stderr).to.include('the ttl stays 600s');
+    expect((await exits(0, 'create a --ttl 5s')).stderr).to.include('the ttl stays 10m,');
     expect(await specOf('a')).to.include({ leaseDurationSeconds: 600 });
     await exits(0, 'create a --ttl 5s --force');
     expect(await specOf('a')).to.include({ leaseDurationSeconds: 5 });

@@ -166,7 +166,9 @@ describe('credentials, while a command runs', () => {
     it(`send no other user's id-token when ${change}, but do take a refreshed one`, async () => {
       // The API server knows no such token, so the proxy answers for it.
       const metadata = { name: 'x', namespace: namespace(), resourceVersion: '1', uid: 'u' };
-      const body = { metadata, spec: { holderIdentity: 'x', leaseDurationSeconds: 60 } };
+      // A renewal counts only if the reply shows it.
+      const renewTime = '2999-01-01T00:00:00.000000Z';
+      const body = { metadata, spec: { holderIdentity: 'x', leaseDurationSeconds: 60, renewTime } };
       let refusing = false;
       const refusals = proxy.answer(() => refusing, 401);
       proxy.answer(({ path }) => path.includes('/leases'), 200, { body });
