@@ -3,6 +3,7 @@
 import { hasStatus } from '../kube/errors.js';
 import type { KubeObject } from '../kube/objects.js';
 import { Resource } from '../kube/resource.js';
+import { durationMsOf } from '../lease/expiry.js';
 import { whyRefused } from '../lease/guards.js';
 import { isKind } from '../lease/kind.js';
 import { GC_LABEL } from '../lease/labels.js';
@@ -75,7 +76,9 @@ export function leave(
     if (departure === 'shared' || !remove) {
       if (!clientsOf(lease).has(writer.clientId ?? '')) return { departure, lease };
       const next = withClients(renewed(lease, now.wallMs), writer, now, true);
-      return { departure, lease: await leases.save(next, CLEAN_UP) };
+      // If the reply is lost, the Lease must not expire while we wait for it.
+      const timeoutMs = Math.min(CLEAN_UP.timeoutMs, durationMsOf(next) / 2);
+      return { departure, lease: await leases.save(next, { timeoutMs }) };
     }
     if (isOnlyHeartbeat(lease)) {
       await leases.delete(lease, CLEAN_UP);

@@ -212,11 +212,16 @@ const NAMESPACES = [
     'labels?.[ARMED_LABEL] === uid',
     'labels?.[ARMED_LABEL] !== undefined',
   ]),
-  bug("a reaper that goes by another Namespace's Lease", [
-    'shared/reaping/decision.ts',
-    'lease.namespaceUid !== namespace.uid',
-    'false',
-  ]),
+  bug(
+    "a reaper that goes by another Namespace's Lease",
+    ['shared/reaping/decision.ts', 'lease.namespaceUid !== namespace.uid', 'false'],
+    // The fresh read compares the two as well.
+    [
+      'webhook/controllers/reaper/targets.ts',
+      'lease?.namespaceUid',
+      'this.cache.namespaces.get(splitKey(key).namespace)?.uid',
+    ],
+  ),
   bug("a reaper that deletes the cluster's own Namespaces", [
     'shared/reaping/decision.ts',
     'whyProtected(namespace, isServers)',
