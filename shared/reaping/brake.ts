@@ -95,6 +95,10 @@ function silentAfterMs({ intervalMs, durationMs }: Cadence): number {
   return Math.min(SILENT_AFTER_INTERVALS * intervalMs, durationMs);
 }
 
+export function earliestHeardMs({ notBeforeMs, heardMs }: Cadence): number {
+  return notBeforeMs ?? heardMs;
+}
+
 export function isSilent(cadence: Cadence, nowMs: number): boolean {
   return nowMs - cadence.heardMs >= silentAfterMs(cadence);
 }
@@ -123,13 +127,15 @@ export function countHeartbeats(
 ): HeartbeatCount {
   let [silent, late, heard, pending] = [0, 0, 0, 0];
   const fellSilentMs = subject.heardMs + silentAfterMs(subject);
+  // A leader that was frozen knows only roughly when the subject was last heard.
+  const onsetMs = earliestHeardMs(subject);
   for (const { heartbeats, state } of groups) {
     for (const other of heartbeats) {
       const heardMs = lastHeardMs(other, state, nowMs);
-      if (heardMs + other.durationMs < subject.heardMs || isExemptFromBrake(other, state)) continue;
+      if (heardMs + other.durationMs < onsetMs || isExemptFromBrake(other, state)) continue;
       const ageMs = nowMs - heardMs;
       // Only a real renewal shows that a route works. The end of an engagement does not.
-      const provenMs = other.notBeforeMs ?? other.heardMs;
+      const provenMs = earliestHeardMs(other);
       if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
       else if (nowMs - other.heardMs > other.intervalMs) late++;

@@ -54,6 +54,12 @@ describe("the brake's rule", () => {
     it(`${what}: ${expected}`, () => expect(verdict(beat(0), others, nowMs)).to.equal(expected));
   }
 
+  it('counts those that were live at the earliest that the subject can have renewed', () => {
+    const subject = { ...beat(20), notBeforeMs: 2000 };
+    expect(verdict(subject, many(4, 2))).to.equal('engage');
+    expect(verdict(beat(20), many(4, 2))).to.equal('clear');
+  });
+
   const waits = [
     [{ silent: 1, late: 3, heard: 0, pending: 9 }, 'clear'],
     [{ silent: 1, late: 4, heard: 4, pending: 9 }, 'engage'],

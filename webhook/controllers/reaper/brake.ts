@@ -5,6 +5,7 @@ import {
   countHeartbeats,
   countSince,
   decideBrake,
+  earliestHeardMs,
   haveReturned,
   isExemptFromBrake,
   lastHeardMs,
@@ -112,7 +113,11 @@ export class Brake {
     // A namespace that has resumed must not replace the engagement that others are still under.
     const scope = this.#isInForce(undefined, sinceMs) ? subject.namespace : verdict.scope;
     const { silent, heard } = verdict.count;
-    const times = { onsetMs: subject.cadence.heardMs, sinceMs, untilMs: sinceMs + options.brakeMs };
+    const times = {
+      onsetMs: earliestHeardMs(subject.cadence),
+      sinceMs,
+      untilMs: sinceMs + options.brakeMs,
+    };
     this.#engagements.set(scope, { namespace: scope, silent, ...times });
     metrics.brakeEngagements.inc();
     log.warn(
@@ -239,7 +244,9 @@ export class Brake {
   #decide({ namespace, cadence, dueMs }: Subject, nowMs: number): Verdict | undefined {
     const state = this.stateIn(namespace, nowMs);
     if (this.leader.options.brakeMs === 0 || isExemptFromBrake(cadence, state)) return undefined;
-    const subject = { ...cadence, heardMs: lastHeardMs(cadence, state, nowMs) };
+    const heardMs = lastHeardMs(cadence, state, nowMs);
+    const subject =
+      heardMs > cadence.heardMs ? { ...cadence, heardMs, notBeforeMs: heardMs } : cadence;
     const decideIn = (scope: Scope): Verdict => {
       const groups = scope ? [this.#heartbeats.in(scope)] : this.#heartbeats.everywhere(namespace);
       const count = countHeartbeats(subject, groups, nowMs);
