@@ -10,9 +10,9 @@ import { holderOf, type ObservedLease } from '../lease/state.js';
 import { acquire } from '../lock/acquire.js';
 import { slotsOf } from '../lock/rules/slots.js';
 import { Client } from '../store/client.js';
-import { checkAllowed, Refusal } from '../store/errors.js';
+import { checkAllowed, LeaseError, Refusal } from '../store/errors.js';
 import { alteredError, checkIntact } from '../store/intact.js';
-import { withLease } from '../store/update.js';
+import { AGAIN, withLease } from '../store/update.js';
 import { hasListedClient } from './rules/clients.js';
 import { actionOf, decideHeartbeat, marked, ttlFor, type HeartbeatSpec } from './rules/renewal.js';
 
@@ -35,23 +35,27 @@ function minTtlFor({ clientId }: HeartbeatSpec): number {
   return clientId ? 0 : Infinity;
 }
 
-/** Takes the Lease as `acquire` does, or renews the hold that `holder` has. It does not wait. */
+/**
+ * Takes the Lease as `acquire` does, or renews the hold that `holder` has in `seen`. It does not wait.
+ * If that hold has ended since, it throws LOST: a new one must not inherit its number of slots.
+ */
 export function contend(
   client: Client,
   spec: HeartbeatSpec,
   holder: string,
   seen: ObservedLease | undefined,
-  { signal, renewsOnly }: Call & { readonly renewsOnly?: boolean },
+  { signal, keepsTtl }: Call & { readonly keepsTtl?: boolean },
 ): Promise<Renewal> {
   const { namespace, name, force, maxSkewMs } = spec;
   const own = seen && holderOf(seen.lease) === holder ? seen : undefined;
   const ttlSeconds = ttlFor(spec, own, client.now());
   const request = {
-    ...{ namespace, name, force, maxSkewMs, renewsOnly, asMember: true, reentrant: true },
+    ...{ namespace, name, force, maxSkewMs, asMember: true, reentrant: true },
+    renewsOnly: own !== undefined,
     spec: {
       holder,
       ttlSeconds: ttlSeconds ?? DEFAULT_TTL_SECONDS,
-      ttlIsDefault: renewsOnly && !ttlSeconds,
+      ttlIsDefault: keepsTtl && !ttlSeconds,
     },
     slots: own && (slotsOf(own.lease) || 1),
     mark: (lease: Lease) => marked(spec, lease, seen?.lease, client.now()),
@@ -65,6 +69,10 @@ function checkListed({ remove, clientId }: HeartbeatSpec, stored: Lease): void {
     throw alteredError('lease', stored, `without our ${CLIENTS_ANNOTATION}`);
 }
 
+function unlessLost(error: unknown): undefined {
+  if (!(error instanceof LeaseError) || error.code !== 'LOST') throw error;
+}
+
 /** Creates the Lease, or renews it. Throws a LeaseError if another holds it. */
 export function createOrRenew(
   client: Client,
@@ -73,7 +81,7 @@ export function createOrRenew(
 ): Promise<Renewal> {
   const { namespace, name } = spec;
   const leases = client.leases(namespace);
-  const attempt = async (seen: ObservedLease | undefined): Promise<Renewal> => {
+  const attempt = async (seen: ObservedLease | undefined): Promise<Renewal | typeof AGAIN> => {
     if (seen && spec.owns) checkAllowed(seen.lease, 'adopt', spec.force);
     checkAllowed(seen?.lease ?? blankLease(namespace, name), actionOf(spec), spec.force);
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
@@ -87,7 +95,8 @@ export function createOrRenew(
       decision = decideHeartbeat(spec, undefined, pod?.metadata, client.now());
     }
     if (decision.kind === 'contend') {
-      const held = await contend(client, spec, decision.holder, seen, call);
+      const held = await contend(client, spec, decision.holder, seen, call).catch(unlessLost);
+      if (!held) return AGAIN;
       checkListed(spec, held.lease);
       return { ...held, created: !seen };
     }

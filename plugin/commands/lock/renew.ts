@@ -75,8 +75,7 @@ export const renew = defineCommand({
       const spec = { namespace, name, ttlSeconds: flags.ttl, force: flags.force };
       // Others take a lock past a slot that has expired, so its holder has to ask again.
       if (everHadSlots(seen.lease) && !isKind(seen.lease, 'pod', 'owner'))
-        return (await contend(client, spec, holderOf(seen.lease), seen, { renewsOnly: true }))
-          .lease;
+        return (await contend(client, spec, holderOf(seen.lease), seen, { keepsTtl: true })).lease;
       return saveIntact(leases, renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
     });
     if (isKind(lease, 'namespace')) {

@@ -71,6 +71,18 @@ describe('heartbeat on a lock', () => {
     expect((await exits(0, 'run m --once v -- echo again')).stdout).to.equal('');
   });
 
+  it('does not give a new hold the slots of one that has just ended', async () => {
+    await exits(0, 'acquire x --slots 2 --holder h');
+    const proxy = await startProxy({ user: 'alice' });
+    const held = proxy.hold(({ write }) => write).times(1);
+    const creating = exits(0, 'create x --holder h', proxy);
+    await until(() => held.caught.length);
+    await exits(0, 'release x --holder h');
+    held.release();
+    await creating;
+    expect((await exits(1, 'run x --slots 2 -- true')).stderr).to.include('with 1 slot(s)');
+  });
+
   it('does not take it past a waiter, or past another slot', async () => {
     await exits(0, 'run q -- true');
     await leases().save(

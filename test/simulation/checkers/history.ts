@@ -9,6 +9,8 @@ import type { Change, Checker } from './checker.js';
 /** The fresh reads of one judgement take no longer than the 5 s that a request may take. */
 const FRESH_MS = 5100;
 
+const SLOTS = 'kubectl-lease.io/slots';
+
 interface Version {
   atMs: number;
   /** Undefined once it is deleted. */
@@ -120,6 +122,7 @@ function summary(plural: string, object) {
     plural === 'namespaces' && `#${Number(object.metadata.uid.slice(-12))}`,
     object.metadata.deletionTimestamp && 'terminating',
     plural === 'leases' && `"${holderOf(object)}" ${object.spec.leaseDurationSeconds}s`,
+    object.metadata.annotations?.[SLOTS] && `slots=${object.metadata.annotations[SLOTS]}`,
     ...['reap', 'pod-backed', 'owns-objects', 'gc', 'armed', 'namespace-uid'].map(
       (key) => labelOf(object, key) && `${key}=${labelOf(object, key)!.replace(/^0+-.*-0+/, '#')}`,
     ),
