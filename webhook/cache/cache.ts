@@ -54,8 +54,7 @@ export class Cache {
         return recordLease(lease, previous, monotonicMs, serverMs, { lastWrite, isEvent });
       },
       onChange: (key, lease, previous) => {
-        const pod = this.pods.get(key);
-        if (pod && !lease) pod.observedAtMs = client.clock.monotonicMs();
+        if (!lease) this.restartGrace(key);
         onChange(key, previous);
       },
     }));
@@ -72,6 +71,12 @@ export class Cache {
     namespaces.onChange = (name) => {
       for (const key of keysIn(name, this.keys())) onChange(key);
     };
+  }
+
+  /** A Lease of a pod's name has gone, or has changed outside our watch. */
+  restartGrace(key: string): void {
+    const pod = this.pods.get(key);
+    if (pod) pod.observedAtMs = this.leader.client.clock.monotonicMs();
   }
 
   namespaceConsent(namespace: string): NamespaceConsent | undefined {

@@ -10,10 +10,10 @@ import { isFree } from '../../shared/lease/state.js';
 import { msUntilCollectable } from '../../shared/reaping/decision.js';
 import { recordLease, type LeaseRecord } from '../../shared/reaping/records.js';
 import { formatDuration } from '../../shared/text/duration.js';
+import type { Cache } from '../cache/cache.js';
 import { MultiInformer } from '../cache/multi-informer.js';
 import { keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from '../leader-context.js';
 import { recordNow } from './notices.js';
-import type { Pauses } from '../cache/pauses.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
@@ -26,7 +26,7 @@ export class Collector implements Reconciler {
 
   constructor(
     private readonly leader: LeaderContext,
-    private readonly pauses: Pauses,
+    private readonly cache: Cache,
     private readonly labelSelector: string,
   ) {
     const { clock } = leader.client;
@@ -39,7 +39,10 @@ export class Collector implements Reconciler {
         whyRefused(lease, 'collect', true) || isFree(lease) || lease.metadata.deletionTimestamp
           ? undefined
           : recordLease(lease, previous, clock.monotonicMs()),
-      onChange: (key) => this.#queue.enqueue(key),
+      onChange: (key) => {
+        cache.restartGrace(key);
+        this.#queue.enqueue(key);
+      },
     }));
   }
 
@@ -56,7 +59,7 @@ export class Collector implements Reconciler {
     if (!lease || this.#reported.has(lease)) return Infinity;
     const safeguards = {
       writableSinceMs: this.leader.writableSinceMs(),
-      pausedUntilMs: this.pauses.in(splitKey(key).namespace).untilMs,
+      pausedUntilMs: this.cache.pauses.in(splitKey(key).namespace).untilMs,
     };
     return msUntilCollectable(lease, safeguards, this.leader.options, now);
   }
@@ -76,7 +79,7 @@ export class Collector implements Reconciler {
         key,
         list.then(({ items }) => items[0]),
       ),
-      this.pauses.reread(namespace),
+      this.cache.pauses.reread(namespace),
     ]);
     if (!lease || this.#leases.get(key) !== known || this.dueInMs(key, asked) > 0) return;
 

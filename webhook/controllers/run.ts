@@ -37,7 +37,7 @@ export async function runControllers(leader: LeaderContext, namespaces: Namespac
   const stamper = new LateStamper(leader, cache);
   const stamps = new WorkQueue(stamper, STAMPS_PER_SECOND, client.clock, signal);
   const selectors = [`${GC_LABEL}=true`, options.gcSelector].filter((text) => text !== undefined);
-  const collectors = selectors.map((selector) => new Collector(leader, cache.pauses, selector));
+  const collectors = selectors.map((selector) => new Collector(leader, cache, selector));
   const reporter = new Reporter(leader, brake, cache);
 
   const isArmedPod = (key: string): boolean => targets.isArmed({ kind: 'pod', key });

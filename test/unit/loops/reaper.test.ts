@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import pino from 'pino';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { acquire } from '../../../shared/lock/acquire.js';
 import { withHeartbeat } from '../../support/heartbeats.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';
@@ -41,6 +42,7 @@ async function startReaper() {
     server,
     reaper: reaper.link,
     user: user.link,
+    client: user.client,
     hasPod: () => Boolean(server.get('pods', 'web')),
   };
 }
@@ -55,6 +57,24 @@ describe("the reaper's loop, on virtual time", () => {
     expect(hasPod()).to.equal(true);
     await clock.advance(500);
     expect(hasPod()).to.equal(false);
+  });
+
+  it('gives a pod with no Lease its time again after collecting a lock of its name', async () => {
+    const { clock, server, client } = await startReaper();
+    const metadata = { name: 'job', labels: { [REAP_LABEL]: 'true' } };
+    await clock.settle(client.pods('ns').save({ metadata }));
+    await clock.advance(500_000);
+    const spec = { holder: 'h', ttlSeconds: 15 };
+    await clock.settle(
+      acquire(client, { namespace: 'ns', name: 'job', spec, remove: true }, { waitMs: 0 }),
+    );
+    await clock.advance(590_000);
+    expect([server.get('leases', 'job'), server.get('pods', 'job')].map(Boolean)).to.eql([
+      false,
+      true,
+    ]);
+    await clock.advance(60_000);
+    expect(server.get('pods', 'job')).to.equal(undefined);
   });
 
   const outages = {
