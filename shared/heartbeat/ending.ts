@@ -67,11 +67,8 @@ export function leave(
     // A later Lease of this name has another client's dependents.
     const isLater = lease && isKind(lease, 'owner') && lease.metadata.uid !== uid;
     // Anyone may name the holder of a pod's Lease, so that says nothing of whose it is.
-    if (!lease || isLater || (holderOf(lease) !== holderOf(ours) && !isKind(lease, 'pod'))) {
-      const wasShared =
-        isKind(ours, 'pod', 'namespace') && otherLiveClients(ours, writer, now).size > 0;
-      return { departure: wasShared ? 'shared' : 'gone', lease: ours };
-    }
+    if (!lease || isLater || (holderOf(lease) !== holderOf(ours) && !isKind(lease, 'pod')))
+      return { departure: 'gone', lease: ours };
     const departure = otherLiveClients(lease, writer, now).size > 0 ? 'shared' : 'left';
     if (departure === 'shared' || !remove) {
       if (!clientsOf(lease).has(writer.clientId ?? '')) return { departure, lease };

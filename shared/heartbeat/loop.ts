@@ -45,8 +45,9 @@ function lossOf(title: string, successor: string | undefined): LeaseError {
 
 export class HeartbeatLoop {
   readonly keepAlive: KeepAlive;
-  /** As it was last written. */
-  lease: Lease;
+  #lease: Lease;
+  /** Until then, a client that was listed on an earlier Lease of this name may not be on this one. */
+  #relistingUntilMs = -Infinity;
   readonly #leases: Leases;
   #pod: KnownPod;
   #owner: OwnerReference | undefined;
@@ -63,7 +64,7 @@ export class HeartbeatLoop {
     private readonly options: LoopOptions = {},
   ) {
     this.#leases = client.leases(spec.namespace);
-    this.lease = first.lease;
+    this.#lease = first.lease;
     this.#renewedMs = first.sentMs;
     this.#owner = spec.owner;
     this.#pod = first.pod?.metadata;
@@ -76,6 +77,22 @@ export class HeartbeatLoop {
         updateLease(this.#leases, this.lease, (lease) => this.#write(lease, call), call),
       onError: options.onError,
     });
+  }
+
+  /** As it was last written. */
+  get lease(): Lease {
+    return this.#lease;
+  }
+
+  set lease(lease: Lease) {
+    if (lease.metadata.uid !== this.#lease.metadata.uid)
+      this.#relistingUntilMs = this.client.clock.monotonicMs() + durationMsOf(this.#lease);
+    this.#lease = lease;
+  }
+
+  /** Whether the Lease was made anew less than a ttl ago, so that its list of clients may lack some. */
+  get wasReplaced(): boolean {
+    return this.client.clock.monotonicMs() < this.#relistingUntilMs;
   }
 
   #intervalMs(): number {

@@ -4,6 +4,7 @@ import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { REAP_LABEL } from '../lease/labels.js';
 import { Client } from '../store/client.js';
+import { Refusal } from '../store/errors.js';
 import { createOrRenew, type Renewal } from './create-or-renew.js';
 import { recordDeletion } from './deletion-event.js';
 import { deleteSubject, leave, type Departure } from './ending.js';
@@ -89,6 +90,14 @@ export class HeartbeatSession {
     const removes = remove && !loop.keepAlive.lost.aborted;
     const subject = removes && plan.removable?.(this.first);
     if (!subject) return leaveLease(removes);
-    return deleteSubject(subject, async () => (await leaveLease(false)) === 'shared');
+    let left: Departure | undefined;
+    const departure = await deleteSubject(subject, async () => {
+      left = await leaveLease(false);
+      return left !== 'left' || loop.wasReplaced;
+    });
+    if (departure !== 'shared' || left === 'shared') return departure;
+    throw new Refusal(
+      'its Lease has just been deleted, so another heartbeat may be running unseen',
+    );
   }
 }

@@ -53,15 +53,28 @@ describe('heartbeat --rm beside another heartbeat', () => {
       await beating.waitFor('Renewing');
       return beating;
     };
-    const leaves = async (beating) => {
+    const leaves = async (beating, words: string) => {
       beating.kill();
-      expect((await beating.exited).stderr).to.include('pod/web stays');
+      expect((await beating.exited).stderr).to.include(words);
     };
     const [first, , third] = [await start(), await start('--holder bob'), await start()];
-    await leaves(first);
+    await leaves(first, 'pod/web stays');
     expect(clientsOf(await leases().get('web')).size).to.equal(2);
     await deleteLease('web');
-    await leaves(third);
+    await leaves(third, 'pod/web is left to expire: its Lease has just been deleted');
+    expect(await names('pods')).to.eql(['pod/web']);
+  });
+
+  it('leaves a pod to one that has yet to list itself on a Lease that was made anew', async () => {
+    await makePod('web');
+    const slow = startLease('heartbeat pod/web --ttl 1h');
+    await slow.waitFor('Renewing');
+    const quick = startLease('heartbeat pod/web --rm --interval 100ms');
+    await quick.waitFor('Renewing');
+    await deleteLease('web');
+    await until(() => leases().find('web'));
+    quick.kill();
+    expect((await quick.exited).stderr).to.include('another heartbeat may be running unseen');
     expect(await names('pods')).to.eql(['pod/web']);
   });
 

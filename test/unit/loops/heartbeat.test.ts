@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { leave } from '../../../shared/heartbeat/ending.js';
 import { withHeartbeat } from '../../support/heartbeats.js';
 import { released } from '../../../shared/lease/transitions.js';
 import { virtualCluster } from '../../virtual/link.js';
@@ -36,6 +37,16 @@ describe('a heartbeat, on virtual time', () => {
     const spec = { namespace: 'ns', name: 'web', forPod: false, ttlSeconds: 10 };
     await clock.settle(createOrRenew(client, spec));
     expect(clock.monotonicMs()).to.be.within(5000, 5500);
+  });
+
+  it('waits half its ttl for the reply to its last renewal', async () => {
+    const { clock, connect } = virtualCluster();
+    const { client, link } = connect();
+    const spec = { namespace: 'ns', name: 'web', ttlSeconds: 4, clientId: 'a' };
+    const { lease } = await clock.settle(createOrRenew(client, spec));
+    link.fault = ({ method }) => method === 'PUT' && 'lose-reply';
+    expect((await clock.settle(leave(client, lease, spec, false))).departure).to.equal('left');
+    expect(clock.monotonicMs()).to.be.within(2000, 2500);
   });
 
   for (const fault of ['hang', 'refused', 'lose-reply', 401, 403, 429, 503] as const) {
