@@ -81,6 +81,8 @@ class Acquirer {
   /** While we are far back: the ticket whose end brings us to the front. */
   #marker: { readonly informer: LeaseInformer; readonly watch: AbortController } | undefined;
   #isOrdered: boolean;
+  /** We found no Lease to take. Other slots may have outlived it, however often we then write it. */
+  #wasMissing = false;
   #attempts = 0;
   #slowWrites = 0;
 
@@ -136,7 +138,7 @@ class Acquirer {
     const own = this.#cache.get(request.name)?.lease ?? blankLease(request.namespace, request.name);
     for (const lease of new Set([own, ...leases])) checkMayUse(lease, request);
     // The write that takes the lock is conditional on this same version, so no success is missed.
-    if (hasSucceeded(request, leases)) return DONE;
+    if (hasSucceeded(request, own)) return DONE;
     if (request.renewsOnly && !leases.some((lease) => holderOf(lease) === request.spec.holder))
       throw new LeaseError('LOST', `lock ${request.name} is no longer yours`);
     const inView = this.#isOrdered || client.dryRun ? this.#cache.all() : slots;
@@ -204,6 +206,7 @@ class Acquirer {
     const { request } = this;
     const { clock, dryRun } = this.client;
     const current = this.#cache.get(slotName(request.name, slot))?.lease;
+    this.#wasMissing ||= !current;
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
     const hold = step
       ? renewedByStep(host, step, clock.wallMs())
@@ -231,7 +234,7 @@ class Acquirer {
     }
     toUndo.push({ lease, step });
     checkIntact(next, lease, this.options.minTtlSeconds);
-    const mayHaveSlots = !current || everHadSlots(lease) || this.#cache.slots().length > 1;
+    const mayHaveSlots = this.#wasMissing || everHadSlots(lease) || this.#cache.slots().length > 1;
     if (mayHaveSlots && (await this.#hasRival(slotsOf(lease), call))) {
       // The annotation tells later callers to look at the other slots too.
       for (const ours of toUndo)

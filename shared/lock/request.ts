@@ -46,8 +46,9 @@ export function checkMayUse(lease: Lease, { name, key, force, renewsOnly }: Lock
   );
 }
 
-export function hasSucceeded({ once, again }: LockRequest, slots: readonly Lease[]): boolean {
-  return once !== undefined && !again && slots.some((lease) => successesOf(lease).includes(once));
+/** Only the lock's `own` Lease counts: a further slot may once have been another lock. */
+export function hasSucceeded({ once, again }: LockRequest, own: Lease): boolean {
+  return once !== undefined && !again && successesOf(own).includes(once);
 }
 
 /** The slot whose hold the request would run under as a step, if there is one. */

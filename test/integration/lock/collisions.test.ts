@@ -127,6 +127,14 @@ describe("a dead run's step", () => {
 describe('run --once', () => {
   useNamespace({ user: 'alice' });
 
+  it('is not skipped for the success of a lock that has since become one of its slots', async () => {
+    await exits(0, 'run x-slot-1 --once v -- true');
+    const first = await startHolder('x --slots 2');
+    await exits(0, 'run x --slots 2 -- true');
+    await first.finish();
+    expect((await exits(0, 'run x --once v -- echo ran')).stdout).to.equal('ran\n');
+  });
+
   it('records no success for work that was told to stop, though it exits 0', async () => {
     const first = await startHolder('m --once v', 'trap "exit 0" TERM; echo up $$; read line');
     first.kill('SIGTERM');

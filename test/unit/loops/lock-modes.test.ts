@@ -340,3 +340,30 @@ describe('the recent holders, on virtual time', () => {
     ]);
   });
 });
+
+describe('a caller who may not list, on virtual time', () => {
+  for (const [fault, method, path] of [
+    ['lose-reply', 'POST', /leases$/],
+    ['hang', 'GET', /x-slot-1$/],
+  ] as const) {
+    it(`sees a slot that has outlived the lock's own Lease, after "${fault}" of a ${method}`, async () => {
+      const { clock, connect } = virtualCluster();
+      const [other, { client, link }] = [connect().client, connect()];
+      const take = (by, holder: string, slots: number) => {
+        const request = { namespace: 'ns', name: 'x', spec: { holder, ttlSeconds: 600 }, slots };
+        return clock.settle(acquire(by, request, { waitMs: 120_000 }));
+      };
+      const first = await take(other, 'a', 2);
+      await take(other, 'b', 2);
+      await clock.settle(other.leases('ns').delete(first.lease));
+      const endMs = clock.monotonicMs() + 40_000;
+      link.fault = (request) => {
+        if (request.method === 'GET' && request.path.endsWith('/leases')) return 403;
+        const isHit = request.method === method && path.test(request.path);
+        return isHit && clock.monotonicMs() < endMs && fault;
+      };
+      const outcome = await take(client, 'c', 1).catch((error) => error.message);
+      expect(outcome).to.match(/in use with 2 slot/);
+    });
+  }
+});
