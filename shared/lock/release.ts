@@ -1,6 +1,6 @@
-import { isConflict } from '../kube/errors.js';
+import { hasStatus, isConflict } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { retry, type Attempt } from '../kube/retry.js';
+import { isFinal, retry, type Attempt } from '../kube/retry.js';
 import { whyRefused } from '../lease/guards.js';
 import type { Lease } from '../lease/lease.js';
 import { isFree } from '../lease/state.js';
@@ -44,7 +44,10 @@ export function releaseLock(
     await (current ? updateLease(leases, current, free, call) : free(undefined));
   };
   const withinMs = mustRecord ? RECORD_MS : RELEASE_MS / 2;
-  return retry(clock, attempt, { withinMs, hedgeMs: RELEASE_MS / 4 });
+  // This may be the holder's first update, and yet a 403 need not last: a role may be being replaced.
+  const isHopeless = (error: unknown): boolean =>
+    isFinal(error) && !(mustRecord && hasStatus(error, 403));
+  return retry(clock, attempt, { withinMs, hedgeMs: RELEASE_MS / 4, isFinal: isHopeless });
 }
 
 /**

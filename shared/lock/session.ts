@@ -169,7 +169,7 @@ export class LockSession {
         error,
       );
       // It may be only the record that is refused, as when the annotations are full.
-      return hasStatus(error, 400, 403, 413, 422) ? this.#release(ending) : undefined;
+      return hasStatus(error, 400, 413, 422) ? this.#release(ending) : undefined;
     }
     if (!request.remove) return;
     await removeIfUnused(this.#leases, request.name).catch((error: unknown) =>

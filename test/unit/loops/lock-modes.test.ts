@@ -97,6 +97,7 @@ describe('running once, on virtual time', () => {
     ['hang', 8000],
     [500, 8000],
     ['refused', 8000],
+    [403, 3000],
   ] as const) {
     it(`is not run again when the release meets "${fault}"`, async () => {
       const { run, outcomes, inTurn, during } = setUp();
