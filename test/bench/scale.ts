@@ -130,7 +130,7 @@ function measure(count: number) {
     model.onCommit = ({ plural, after }) => void (reaped += Number(plural === 'pods' && !after));
     http.server.on(
       'request',
-      ({ url }) => (podLists += Number(/\/pods\?limit=\d\d(?!.*continue=)/.test(url!))),
+      ({ url }) => (podLists += Number(/\/pods\?(?!.*continue=).*\blimit=\d\d/.test(url!))),
     );
     let [owed, lastMs, firstLive] = [0, performance.now(), 0];
     const load = setInterval(() => {
