@@ -104,8 +104,26 @@ export function isSilent(cadence: Cadence, nowMs: number): boolean {
 }
 
 /** The end of an engagement counts as a renewal, so that a second failure soon after brakes again. */
-export function lastHeardMs({ heardMs }: Cadence, state: BrakeState, nowMs: number): number {
+function lastHeardMs({ heardMs }: Cadence, state: BrakeState, nowMs: number): number {
   return state.brakedUntilMs <= nowMs ? Math.max(heardMs, state.brakedUntilMs) : heardMs;
+}
+
+/**
+ * The heartbeat that is due, as the brake judges it. Undefined if the brake does not delay it. One
+ * that stays silent while others return may engage the brake again, but only until it is overdue by
+ * `brakeMs`. It could otherwise do so for ever.
+ */
+export function asSubject(
+  cadence: Cadence,
+  state: BrakeState,
+  brakeMs: number,
+  nowMs: number,
+): Cadence | undefined {
+  if (brakeMs === 0 || isExemptFromBrake(cadence, state)) return undefined;
+  const heardMs = lastHeardMs(cadence, state, nowMs);
+  if (heardMs === cadence.heardMs) return cadence;
+  const overdueMs = nowMs - cadence.heardMs - cadence.durationMs;
+  return overdueMs < brakeMs ? { ...cadence, heardMs, notBeforeMs: heardMs } : undefined;
 }
 
 /**

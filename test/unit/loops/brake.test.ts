@@ -256,6 +256,18 @@ describe('the brake, on virtual time', () => {
     expect(left(clients)).to.equal(10);
   });
 
+  it('lets dead clients go in the end, though slower ones keep making it let go', async () => {
+    const { fleet, lead, pass, engagements } = world();
+    lead();
+    const [dead, slow] = [fleet(5, 15), fleet(6, 450, { phase: 1 })];
+    await pass(160);
+    cut(dead);
+    await pass(HOLD_MS / 1000);
+    expect([await engagements(), left(dead)]).to.eql([2, 5]);
+    await pass(HOLD_MS / 1000);
+    expect([left(dead), left(slow)]).to.eql([0, 6]);
+  });
+
   it('reaps on time under steady turnover, and never engages', async () => {
     const { clock, lead, fleet, pass, engagements } = world();
     lead();

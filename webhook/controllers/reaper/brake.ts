@@ -1,14 +1,13 @@
 // Keeps the brake's state for one term. shared/reaping/brake.ts has the rules.
 
 import {
+  asSubject,
   brakeStateOf,
   countHeartbeats,
   countSince,
   decideBrake,
   earliestHeardMs,
   haveReturned,
-  isExemptFromBrake,
-  lastHeardMs,
   MAX_DOUBT_MS,
   type BrakeState,
   type Cadence,
@@ -243,10 +242,8 @@ export class Brake {
   /** Undefined if the brake does not apply. */
   #decide({ namespace, cadence, dueMs }: Subject, nowMs: number): Verdict | undefined {
     const state = this.stateIn(namespace, nowMs);
-    if (this.leader.options.brakeMs === 0 || isExemptFromBrake(cadence, state)) return undefined;
-    const heardMs = lastHeardMs(cadence, state, nowMs);
-    const subject =
-      heardMs > cadence.heardMs ? { ...cadence, heardMs, notBeforeMs: heardMs } : cadence;
+    const subject = asSubject(cadence, state, this.leader.options.brakeMs, nowMs);
+    if (!subject) return undefined;
     const decideIn = (scope: Scope): Verdict => {
       const groups = scope ? [this.#heartbeats.in(scope)] : this.#heartbeats.everywhere(namespace);
       const count = countHeartbeats(subject, groups, nowMs);
