@@ -1,7 +1,7 @@
 // `npm run simulate`: see "Simulation" in docs/testing.md.
 
 import yargs from 'yargs';
-import { simulate } from './bundle.js';
+import { searchFor, simulate } from './bundle.js';
 import { PLANTED_BUGS } from './planted-bugs.js';
 
 const count = (describe: string) => ({ type: 'number', requiresArg: true, describe }) as const;
@@ -10,7 +10,7 @@ const flags = yargs(process.argv.slice(2))
   .scriptName('npm run simulate --')
   .options({
     seed: count('The first seed (default 1). Each run takes the next'),
-    runs: count('How many runs (default 1000, or as many as --faults takes)'),
+    runs: count('How many runs (default 1000, 5000 with --planted, or as many as --faults takes)'),
     faults: count('Stop once this many faults have hit'),
     lines: { ...count("How much of a failure's history to show"), default: 40 },
     workload: { type: 'string', describe: 'Draw only this workload' },
@@ -36,7 +36,7 @@ const flags = yargs(process.argv.slice(2))
 const {
   seed = 1,
   faults = Infinity,
-  runs = flags.faults ? Infinity : 1000,
+  runs = flags.faults ? Infinity : flags.planted === undefined ? 1000 : 5000,
   lines,
   planted,
 } = flags;
@@ -52,10 +52,9 @@ if (planted === undefined) {
   process.exitCode = code === 0 ? 0 : 1;
 } else {
   for (const bug of PLANTED_BUGS.filter(({ name }) => name.includes(planted))) {
-    const { stdout, stderr } = await simulate(plan, bug);
-    const found = /^Seed \d+ broke the promise "(?!no program crashes).*"/.exec(stdout)?.[0];
+    const { found, report } = await searchFor(bug, plan);
     console.log(`${bug.name}: ${found ?? 'NOT FOUND'}`);
-    if (planted || !found) process.stdout.write(stdout + stderr);
+    if (planted || !found) process.stdout.write(report);
     if (!found) process.exitCode = 1;
   }
 }

@@ -291,7 +291,7 @@ const MEDDLING = [
 ];
 
 /** These need a stalled watch at just the wrong moment, so a search for one takes many minutes. */
-export const RARE = /being judged|API servers' clocks|slow heartbeat|punctual renewal|silent watch/;
+export const RARE = /API servers' clocks|slow heartbeat|punctual renewal/;
 
 const PROMISES = {
   'no overlap': /under its step|expired slot|its other slots|earlier member|ttl that it asked/,
