@@ -17,6 +17,8 @@ export interface Cadence {
   readonly heardMs: number;
   /** The earliest that the last renewal can have been made, if it is not known exactly. */
   readonly notBeforeMs?: number;
+  /** The last renewal came after the Lease had expired. */
+  readonly isReturn?: boolean;
   readonly intervalMs: number;
   readonly durationMs: number;
 }
@@ -132,6 +134,7 @@ export function asSubject(
  * | It                                                   | Counts as |
  * | ---------------------------------------------------- | --------- |
  * | had expired when the subject was last heard          | nothing   |
+ * | came back from expiry less than one interval ago     | late      |
  * | renewed after the subject expired                    | heard     |
  * | has not renewed for one and a half intervals         | silent    |
  * | has not renewed for one interval                     | late      |
@@ -154,7 +157,9 @@ export function countHeartbeats(
       const ageMs = nowMs - heardMs;
       // Only a real renewal shows that a route works. The end of an engagement does not.
       const provenMs = earliestHeardMs(other);
-      if (provenMs > subject.heardMs + subject.durationMs) heard++;
+      // Its route has only just come back, and the subject may be about to get through too.
+      if (other.isReturn && nowMs - other.heardMs < other.intervalMs) late++;
+      else if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
       else if (nowMs - other.heardMs > other.intervalMs) late++;
       else if (provenMs > fellSilentMs) heard++;

@@ -36,6 +36,8 @@ export interface LeaseRecord extends Observation, Renewals {
   readonly heardMs: number;
   /** The earliest that this renewal can have been made. */
   readonly notBeforeMs: number;
+  /** As far as the leader saw, it had expired before this renewal. */
+  readonly isReturn: boolean;
 }
 
 export interface PodRecord {
@@ -127,6 +129,7 @@ export function recordLease(
     foreign,
     heardMs,
     notBeforeMs: renewal?.fromMs ?? heardMs,
+    isReturn: past !== undefined && heardMs - past.heardMs >= past.durationMs,
     basis,
     intervalMs,
     beatMs,

@@ -48,6 +48,18 @@ describe("the brake's rule", () => {
       'clear',
     ],
     ['two silent, and many that are not due for long', [beat(1), ...many(50, 0, 3600)], 'clear'],
+    [
+      'one silent, and four that have just come back',
+      Array(4).fill({ ...beat(24), isReturn: true }),
+      'doubt',
+      25_000,
+    ],
+    [
+      'one silent, and four that came back an interval ago',
+      Array(4).fill({ ...beat(20), isReturn: true }),
+      'clear',
+      25_000,
+    ],
     ['one silent, and many just late', many(50, -6, 60), 'doubt'],
   ];
   for (const [what, others, expected, nowMs] of rows) {

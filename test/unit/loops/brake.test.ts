@@ -256,6 +256,23 @@ describe('the brake, on virtual time', () => {
     expect(left(clients)).to.equal(10);
   });
 
+  it('waits for the last of clients whose route comes back before it could engage', async () => {
+    const { lead, fleet, pass } = world();
+    const link = lead();
+    const clients = fleet(6, 15);
+    await pass(20);
+    cut(clients);
+    link.fault = ({ path }) => /\/pods\/pod-/.test(path) && 500;
+    await pass(16);
+    cut(clients.slice(1), false);
+    await pass(1);
+    link.fault = () => undefined;
+    await pass(3.5);
+    cut(clients, false);
+    await pass(30);
+    expect(left(clients)).to.equal(6);
+  });
+
   it('lets dead clients go in the end, though slower ones keep making it let go', async () => {
     const { fleet, lead, pass, engagements } = world();
     lead();
