@@ -134,7 +134,7 @@ export function asSubject(
  * | It                                                   | Counts as |
  * | ---------------------------------------------------- | --------- |
  * | had expired when the subject was last heard          | nothing   |
- * | came back from expiry less than one interval ago     | late      |
+ * | came back from expiry within the subject's interval  | late      |
  * | renewed after the subject expired                    | heard     |
  * | has not renewed for one and a half intervals         | silent    |
  * | has not renewed for one interval                     | late      |
@@ -158,7 +158,7 @@ export function countHeartbeats(
       // Only a real renewal shows that a route works. The end of an engagement does not.
       const provenMs = earliestHeardMs(other);
       // Its route has only just come back, and the subject may be about to get through too.
-      if (other.isReturn && nowMs - other.heardMs < other.intervalMs) late++;
+      if (other.isReturn && nowMs - other.heardMs < subject.intervalMs) late++;
       else if (provenMs > subject.heardMs + subject.durationMs) heard++;
       else if (ageMs >= silentAfterMs(other)) silent++;
       else if (nowMs - other.heardMs > other.intervalMs) late++;
