@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { searchFor, simulate } from '../simulation/bundle.js';
+import { searchFor } from '../simulation/bundle.js';
 import { PLANTED_BUGS, RARE } from '../simulation/planted-bugs.js';
 
 describe('the simulation', function () {
