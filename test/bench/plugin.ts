@@ -4,7 +4,7 @@ import { symlinkSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { join } from 'node:path';
 import { install } from '../../scripts/control-plane/installation.js';
-import { TICKET_LABEL } from '../../shared/lease/labels.js';
+import { NAMESPACE_LEASE, TICKET_LABEL } from '../../shared/lease/labels.js';
 import {
   cleanUp,
   enterSandbox,
@@ -26,6 +26,7 @@ import {
 import { handOverGapsMs, type Locker } from './plugin/hand-over.js';
 import { startLink } from './plugin/link.js';
 import { faultRow, startConsul, type Tool } from './plugin/peer-faults.js';
+import { armPreviews } from './plugin/previews.js';
 import { median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
 
 const BINARY = projectPath('dist/bin/kubectl-lease');
@@ -38,6 +39,7 @@ const ROUND_TRIP_MS = 40;
 const HEARTBEATS = 1000;
 const ADOPTED = 500;
 const ADOPTION_ROUNDS = 3;
+const PREVIEWS = 2000;
 const STALL_MS = 12_000;
 
 const [load] = loadavg();
@@ -270,6 +272,29 @@ const PARTS = {
       'MiB',
       1,
     );
+  },
+
+  async previews() {
+    const server = await install(plane);
+    const token = await armPreviews(plane, PREVIEWS);
+    const { url } = await startLink(plane.server, ROUND_TRIP_MS);
+    const kubeconfig = plane.writeKubeconfig({ user: 'bob', token, server: url });
+    const timeMs = async (program: string, args: string, row: RegExp) => {
+      const startMs = performance.now();
+      const stdout = await succeed(startCommand(program, args, { kubeconfig }).exited);
+      if (stdout.match(row)?.length !== PREVIEWS) throw new Error(`${args} missed some`);
+      return performance.now() - startMs;
+    };
+    // Without the selector, the peer would also list what the other parts have left.
+    const getLeases = `get leases -A --field-selector metadata.name=${NAMESPACE_LEASE}`;
+    const [ours, peer]: number[][] = [[], []];
+    for (let round = 0; round < LARGE_RUNS; round++) {
+      ours.push(await timeMs(BINARY, 'reaper status -A', /^pr-\d+ .* delete +in /gm));
+      peer.push(await timeMs('kubectl', getLeases, /^pr-\d+ /gm));
+    }
+    const work = `\`reaper status -A\`, 2,000 Namespaces across a ${ROUND_TRIP_MS} ms link`;
+    compare(`${work} (peer: \`kubectl get leases -A\`)`, median(ours), median(peer), 'ms');
+    await server.daemon.stop();
   },
 
   async faults() {
