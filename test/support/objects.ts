@@ -34,6 +34,10 @@ export function makeObject(object: { apiVersion: string; kind: string; metadata:
   return admin().resource(type, namespace()).save(object);
 }
 
+// By name alone: a resourceVersion would be a precondition, which any renewal or label can break.
+export const deleteLease = (name: string) => leases().delete({ metadata: { name } });
+export const deletePod = (name: string) => pods().delete({ metadata: { name } });
+
 export async function events() {
   return (await admin().events(namespace()).list({})).items;
 }

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import {
   admin,
+  createSandbox,
+  deleteLease,
   events,
   kubectl,
   lease,
@@ -15,7 +17,6 @@ import {
   succeed,
   until,
   useNamespace,
-  createSandbox,
 } from '../../support/index.js';
 import { holderOf, sh, untilQueued } from './holders.js';
 
@@ -142,7 +143,7 @@ describe('acquire, renew and release', () => {
     const held = proxy.hold(({ write }) => write).times(1);
     const renewal = lease('renew x --holder me', proxy);
     await until(() => held.caught.length);
-    await leases().delete(await leases().get('x'));
+    await deleteLease('x');
     held.release();
     expect((await renewal).code).to.equal(76);
     expect(await leases().find('x')).to.equal(undefined);

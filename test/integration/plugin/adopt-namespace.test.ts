@@ -114,7 +114,7 @@ describe('a Namespace as an owner', () => {
     await until(() => gate.caught[0]?.status);
     await admin()
       .namespaces()
-      .delete(await admin().namespaces().get(name()));
+      .delete({ metadata: { name: name() } });
     gate.release();
     expect((await adopting.exited).code).to.equal(76);
     expect(await ownersOf('a')).to.eql([]);

@@ -6,6 +6,7 @@ import { dependentNamesOf } from '../../../shared/heartbeat/rules/ownership.js';
 import { OWNER_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import {
   admin,
+  deleteLease,
   kubectl,
   leases,
   makeObject,
@@ -18,16 +19,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
-import {
-  create,
-  deleteLease,
-  manifest,
-  ownersOf,
-  read,
-  stream,
-  untilOnly,
-  workload,
-} from './environments.js';
+import { create, manifest, ownersOf, read, stream, untilOnly, workload } from './environments.js';
 import { exits, reapLabelOf } from './scenery.js';
 
 const MARKED = { annotations: { 'helm.sh/resource-policy': 'keep' } };

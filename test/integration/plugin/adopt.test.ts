@@ -6,6 +6,7 @@ import {
   admin,
   cluster,
   createSandbox,
+  deleteLease,
   events,
   kubectl,
   lease,
@@ -24,7 +25,6 @@ import {
 import { labelNamespace } from '../server/scene.js';
 import {
   create,
-  deleteLease,
   manifest,
   names,
   ownersOf,

@@ -4,12 +4,12 @@ import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import {
   admin,
+  deletePod,
   kubectl,
   leases,
   makeObject,
   makePod,
   namespace,
-  pods,
   startProxy,
   succeed,
   until,
@@ -129,7 +129,7 @@ describe('create', () => {
       const podRead = proxy.hold(({ path }) => path.endsWith('/pods/web')).times(1);
       const creating = exits(0, 'create pod/web', proxy);
       await until(() => podRead.caught.length);
-      await pods().delete(await pods().get('web'));
+      await deletePod('web');
       const second = await makePod('web');
       podRead.release();
       await creating;

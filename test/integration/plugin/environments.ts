@@ -1,6 +1,6 @@
 // Objects to adopt, and the Leases that own them.
 
-import { kubectl, lease, leases, succeed, until } from '../../support/index.js';
+import { kubectl, lease, succeed, until } from '../../support/index.js';
 
 export function manifest(kind: string, name: string, more: object = {}, metadata: object = {}) {
   return { apiVersion: 'v1', kind, metadata: { name, ...metadata }, ...more };
@@ -43,10 +43,6 @@ export async function owningSecrets(name: string, ttl: string, ...secrets: strin
   await create(...secrets.map((secret) => manifest('Secret', secret)));
   await succeed(lease(`create ${name} --ttl ${ttl}`));
   await succeed(lease(['adopt', name, ...secrets.map((secret) => `secret/${secret}`)]));
-}
-
-export async function deleteLease(name: string) {
-  await leases().delete(await leases().get(name));
 }
 
 export const untilOnly = (kinds: string, ...left: string[]) =>

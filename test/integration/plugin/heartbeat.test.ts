@@ -2,6 +2,10 @@ import { expect } from 'chai';
 import { GC_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import {
   admin,
+  type Args,
+  type CommandOptions,
+  deleteLease,
+  deletePod,
   isAlive,
   kubectl,
   leases,
@@ -15,8 +19,6 @@ import {
   until,
   useNamespace,
   words,
-  type Args,
-  type CommandOptions,
 } from '../../support/index.js';
 import {
   asCarol,
@@ -175,7 +177,7 @@ describe('heartbeat', () => {
     it('notices between renewals that the pod is gone, and stops CMD', async () => {
       await makePod('web');
       const beating = await startBeating(['pod/web', '--ttl=1h', '--interval=20m', ...SLEEPER]);
-      await pods().delete(await pods().get('web'));
+      await deletePod('web');
       expect((await beating.exited).code).to.equal(76);
       expect(isAlive(beating.commandPid)).to.equal(false);
     });
@@ -186,7 +188,7 @@ describe('heartbeat', () => {
       const beating = await startBeating('pod/web --rm', proxy);
       const outage = proxy.stall();
       await until(() => outage.caught.some(({ write }) => write));
-      await pods().delete(await pods().get('web'));
+      await deletePod('web');
       await makePod('web');
       await until(async () => !(await leases().find('web')));
       const before = await snapshot();
@@ -222,7 +224,7 @@ describe('heartbeat', () => {
       const beating = await startBeating(`pod/web --interval 1s ${carol}`);
       await deleteLease('web');
       await renewals('web');
-      await pods().delete(await pods().get('web'));
+      await deletePod('web');
       expect((await beating.exited).code).to.equal(76);
     });
   });

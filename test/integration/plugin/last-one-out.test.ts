@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { clientsOf } from '../../../shared/heartbeat/rules/clients.js';
 import { CLIENTS_ANNOTATION } from '../../../shared/lease/labels.js';
 import {
+  deleteLease,
   events,
   leases,
   makePod,
@@ -10,7 +11,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
-import { create, deleteLease, manifest, names, untilOnly } from './environments.js';
+import { create, manifest, names, untilOnly } from './environments.js';
 import { exits } from './scenery.js';
 
 async function startPush(flags = '') {

@@ -3,6 +3,7 @@ import { load, loadAll } from 'js-yaml';
 import { REASON_ANNOTATION, TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import {
+  deleteLease,
   kubectl,
   leases,
   makeLease,
@@ -172,7 +173,7 @@ describe('list', () => {
       await makeLive('a');
       await leases().patch('a', { spec: { leaseDurationSeconds: 4, renewTime: microTime() } });
       await watcher.waitFor('Expired');
-      await leases().delete(await leases().get('a'));
+      await deleteLease('a');
       await watcher.waitFor(/Deleted.*\n/);
       const states = cellsOf(watcher.stdout).map((row) => row[1]);
       expect(states).to.eql(['STATE', 'Free', 'Live', 'Live', 'Expired', 'Deleted']);

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import { REASON_ANNOTATION, TICKET_LABEL } from '../../../shared/lease/labels.js';
 import {
+  type CommandOptions,
+  deleteLease,
   kubectl,
   leases,
   makeLease,
@@ -10,7 +12,6 @@ import {
   startProxy,
   until,
   useNamespace,
-  type CommandOptions,
 } from '../../support/index.js';
 import { asCarol, exits, makeExpired, makeLive, renew } from './scenery.js';
 
@@ -52,7 +53,7 @@ describe('wait', () => {
     const changes = {
       live: () => makeLive('a'),
       free: () => leases().patch('a', { spec: { holderIdentity: '' } }),
-      deleted: async () => leases().delete(await leases().get('a')),
+      deleted: async () => deleteLease('a'),
     };
     for (const [condition, change] of Object.entries(changes)) {
       const waiter = await startWaiting(`a --for ${condition}`);
@@ -105,7 +106,7 @@ describe('wait', () => {
     await makeLive('b', {}, { labels });
     expect((await waiter.exited).stdout).to.equal('2 of 3 Leases are live: condition met\n');
     const drained = await startWaiting('-l app=agent --for live=0');
-    await leases().delete(await leases().get('a'));
+    await deleteLease('a');
     await leases().patch('b', { spec: { leaseDurationSeconds: 1 } });
     expect((await drained.exited).code).to.equal(0);
   });

@@ -5,6 +5,8 @@ import { PRODUCT, VERSION } from '../../../shared/product.js';
 import { Client } from '../../../shared/store/client.js';
 import {
   admin,
+  deletePod,
+  type Endpoint,
   leases,
   makeLease,
   makePod,
@@ -12,7 +14,6 @@ import {
   pods,
   until,
   useNamespace,
-  type Endpoint,
 } from '../../support/index.js';
 import { certificateSecret, post, reviewOf } from './replicas.js';
 import {
@@ -85,7 +86,7 @@ describe('admission, through the API server', () => {
     await makeLease('operator', { ...lasting(1), holderIdentity: 'operator_5f3a' });
     await makeLease('web', lasting(600));
     await outlast(2);
-    for (const name of ['operator', 'web']) await pods().delete(await pods().get(name));
+    for (const name of ['operator', 'web']) await deletePod(name);
     await until(async () => !(await leases().find('web')));
     expectUnstamped(await leases().get('operator'));
   });

@@ -138,7 +138,7 @@ describe('what a user can see of the reaper', function () {
     afterTest(async () =>
       admin()
         .leases(PRODUCT)
-        .delete(await admin().leases(PRODUCT).get(PAUSE_ALL_LEASE)),
+        .delete({ metadata: { name: PAUSE_ALL_LEASE } }),
     );
     await leasedPod('web', 60);
     expect((await status()).state).to.equal('paused');

@@ -3,6 +3,7 @@ import { GC_LABEL, PAUSE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.
 import {
   admin,
   createSandbox,
+  deletePod,
   events,
   leases,
   makeLease,
@@ -159,6 +160,6 @@ describe('someone with edit in one namespace', () => {
     await until(async () => cause.test((await said('describe pod/web')).split('\n')[0]));
     expect(await said('reaper status')).to.match(cause);
     expect((await events()).filter(({ reason }) => reason === 'ReapRefused')).to.have.length(1);
-    await pods().delete(await pods().get('web'));
+    await deletePod('web');
   });
 });

@@ -9,6 +9,7 @@ import {
   admin,
   afterTest,
   cleanUp,
+  deletePod,
   leases,
   makeLease,
   makePod,
@@ -86,7 +87,7 @@ export function labelNamespace(labels: Record<string, string | null>) {
 
 /** As a StatefulSet does. */
 export async function replacePod(name: string, labels: Labels = REAP) {
-  await pods().delete(await pods().get(name));
+  await deletePod(name);
   return makePod(name, { labels });
 }
 
