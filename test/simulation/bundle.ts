@@ -76,15 +76,3 @@ export async function simulate(plan: Partial<Plan>, bug?: PlantedBug) {
     );
   }).finally(scratch.remove);
 }
-
-/** `found` is the first line of the report, if a seed fails with the bug and passes without it. */
-export async function searchFor(bug: PlantedBug, plan: Partial<Plan>) {
-  const { stdout, stderr } = await simulate(plan, bug);
-  const [found, seed] =
-    /^Seed (\d+) broke the promise "(?!no program crashes).*"/.exec(stdout) ?? [];
-  if (!found) return { report: stdout + stderr };
-  const workload = plan.workload ?? bug.workload;
-  const unplanted = await simulate({ seed: Number(seed), runs: 1, workload });
-  if (unplanted.code === 0) return { found, report: stdout + stderr };
-  return { report: `That seed fails without the bug:\n${unplanted.stdout}${unplanted.stderr}` };
-}

@@ -1,8 +1,9 @@
 // `npm run simulate`: see "Simulation" in docs/testing.md.
 
 import yargs from 'yargs';
-import { searchFor, simulate } from './bundle.js';
+import { simulate } from './bundle.js';
 import { PLANTED_BUGS } from './planted-bugs.js';
+import { keepSeed, searchFor } from './search.js';
 
 const count = (describe: string) => ({ type: 'number', requiresArg: true, describe }) as const;
 
@@ -52,9 +53,10 @@ if (planted === undefined) {
   process.exitCode = code === 0 ? 0 : 1;
 } else {
   for (const bug of PLANTED_BUGS.filter(({ name }) => name.includes(planted))) {
-    const { found, report } = await searchFor(bug, plan);
+    const { found, seed, report } = await searchFor(bug, plan);
     console.log(`${bug.name}: ${found ?? 'NOT FOUND'}`);
     if (planted || !found) process.stdout.write(report);
-    if (!found) process.exitCode = 1;
+    if (found) keepSeed(bug, seed);
+    else process.exitCode = 1;
   }
 }

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
-import { searchFor } from '../simulation/bundle.js';
 import { PLANTED_BUGS, RARE } from '../simulation/planted-bugs.js';
+import { searchFor } from '../simulation/search.js';
 
 describe('the simulation', function () {
   this.timeout(1_200_000);
