@@ -2,9 +2,9 @@ import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { load, loadAll } from 'js-yaml';
-import { goArch } from '../../../scripts/control-plane/releases.js';
-import { chosenNode, licenceOf, whyNotEmbeddable } from '../../../scripts/embedded-node.js';
-import { VERSION } from '../../../shared/product.js';
+import { goArch } from '../../scripts/control-plane/releases.js';
+import { chosenNode, licenceOf, whyNotEmbeddable } from '../../scripts/embedded-node.js';
+import { VERSION } from '../../shared/product.js';
 import {
   cluster,
   helm,
@@ -16,7 +16,7 @@ import {
   succeed,
   tempDirectory,
   useNamespace,
-} from '../../support/index.js';
+} from '../support/index.js';
 
 const REPOSITORY = 'https://git.example/team/project';
 const IMAGE = 'registry.example:5000/team/project';

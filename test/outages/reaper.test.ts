@@ -1,9 +1,12 @@
+// The 200 clients share this process's one thread. On a machine with no CPU to spare they really do
+// miss their ttl, and are reaped for it. So this file runs apart from the suites that fill every core.
+
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { withHeartbeat } from '../../support/heartbeats.js';
-import { Transport } from '../../../shared/kube/http/transport.js';
-import { Client } from '../../../shared/store/client.js';
+import { createOrRenew } from '../../shared/heartbeat/create-or-renew.js';
+import { withHeartbeat } from '../support/heartbeats.js';
+import { Transport } from '../../shared/kube/http/transport.js';
+import { Client } from '../../shared/store/client.js';
 import {
   admin,
   afterTest,
@@ -12,10 +15,10 @@ import {
   namespace,
   sleep,
   until,
-} from '../../support/index.js';
-import { startEnvironment } from './environment.js';
-import { logsOf, metric, untilLogged, useReplicas } from './replicas.js';
-import { podNames, REAP } from './scene.js';
+} from '../support/index.js';
+import { startEnvironment } from '../integration/server/environment.js';
+import { logsOf, metric, untilLogged, useReplicas } from '../integration/server/replicas.js';
+import { podNames, REAP } from '../integration/server/scene.js';
 
 const PODS = 200;
 const DEATHS = 20;
