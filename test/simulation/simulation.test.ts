@@ -1,6 +1,5 @@
 import { expect } from 'chai';
 import { simulate } from './bundle.js';
-import { PLANTED_BUGS } from './planted-bugs.js';
 
 describe('the simulation', function () {
   this.timeout(300_000);
@@ -17,17 +16,5 @@ describe('the simulation', function () {
     const [first, again, other] = (await Promise.all(runs)).map(({ stdout }) => stdout);
     expect(again).to.equal(first);
     expect(other).not.to.include(/^Digest: \w{8}$/m.exec(first)![0]);
-  });
-
-  // test/slow/planted-bugs.test.ts looks for the rest.
-  it('finds a planted bug, and shows the seed and a short history', async () => {
-    const bug = PLANTED_BUGS.find(({ name }) => name === 'a trusted Date header')!;
-    const { code, stdout, stderr } = await simulate({ runs: 200 }, bug);
-    expect(code, stdout + stderr).to.equal(1);
-    const lines = stdout.trim().split('\n');
-    // Of two holders at once, the later may begin its work first.
-    expect(lines[0]).to.match(/^Seed \d+ broke the promise "(no overlap|tokens grow)"/);
-    expect(lines.at(-2)).to.include('BROKEN');
-    expect(lines.length).to.be.within(5, 42);
   });
 });

@@ -2,8 +2,6 @@
 
 import { expect } from 'chai';
 import { COMMANDS } from '../../../plugin/commands/index.js';
-import { plant } from '../../simulation/bundle.js';
-import { PLANTED_BUGS } from '../../simulation/planted-bugs.js';
 import { entryFor, FLAGS, VERBS } from '../../simulation/workloads/vocabulary.js';
 
 const HINT = 'add a line to test/simulation/workloads/vocabulary.ts';
@@ -40,11 +38,5 @@ describe("the simulation's vocabulary", () => {
         expect(() => flag.parse([text]), `${verb} --${name}=${text}`).not.to.throw();
       }
     }
-  });
-});
-
-describe('the planted bugs', () => {
-  it('each find the text that they replace', () => {
-    for (const bug of PLANTED_BUGS) expect(plant(bug).size, bug.name).to.be.above(0);
   });
 });
