@@ -1,8 +1,8 @@
 // What the releases offered. A later version may add to it, and must take nothing away.
 
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import {
   cluster,
@@ -106,6 +106,33 @@ LINES.push(
   ['doctor -o json', /"ok": true,[^]*"name":[^]*"status":/],
 );
 
+/** What c217f45 added. */
+LINES.push(
+  [`run a --wait --once v --again ${DRY} -- true`, /\/a$/m],
+  ['acquire a --slots 2 --holder me --dry-run -o slot', /^0$/m],
+  [`create namespace/NAMESPACE-new --reason r ${LONG_DRY}`, /^namespace\/test-\w+-new$/m],
+  [`heartbeat namespace/NAMESPACE-new --reason r --rm ${LONG_DRY}`, /^namespace\/test-\w+-new$/m],
+  [`adopt member configmap -l released --partial ${LONG_DRY}`, /^configmap\/owner$/m],
+  [`adopt member configmap --selector released ${LONG_DRY}`, /^configmap\/owner$/m],
+  ['adopt member -f FOLDER -R --local -o name', /^configmap\/new$/m],
+  ['adopt member -f FOLDER --recursive --local -o name', /^configmap\/new$/m],
+  ['adopt member -k OVERLAY --local -o name', /^configmap\/made-\w+$/m],
+  ['adopt member --kustomize OVERLAY --local -o name', /^configmap\/made-\w+$/m],
+  ['reaper status -l released', /^Reaper: /],
+  ['reaper status --selector released', /^Reaper: /],
+);
+
+/** Writes the files that LINES name, and returns what each word in capitals stands for. */
+function placeholders() {
+  const FOLDER = tempDirectory();
+  const OVERLAY = tempDirectory();
+  const MANIFEST = join(FOLDER, 'inner/new.yaml');
+  mkdirSync(dirname(MANIFEST));
+  writeFileSync(MANIFEST, '{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}');
+  writeFileSync(join(OVERLAY, 'kustomization.yaml'), 'configMapGenerator: [{name: made}]');
+  return { NAMESPACE: namespace(), FOLDER, OVERLAY, MANIFEST };
+}
+
 /** Puts a flag and its value after each switch. A switch that took a value would strand that. */
 function guarded(line: string) {
   const [flags, ...command] = line.split(/(?= -- )/);
@@ -121,7 +148,11 @@ function makeLeases() {
     makeLease('free', { holderIdentity: '' }),
     makeLease('member', { ...held, holderIdentity: 'member' }),
     makePod('web'),
-    makeObject({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'owner' } }),
+    makeObject({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: 'owner', labels: { released: 'true' } },
+    }),
   ]);
 }
 
@@ -133,11 +164,10 @@ describe('the released plugin', () => {
   const verbOf = ([line]: [string, RegExp]) => line.split(' ')[0];
   for (const verb of new Set(LINES.map(verbOf))) {
     it(`still has ${verb}, and its flags`, async () => {
-      const manifest = join(tempDirectory(), 'new.yaml');
-      writeFileSync(manifest, '{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}');
+      const words = placeholders();
       for (const [line, output] of LINES.filter((row) => verbOf(row) === verb)) {
         const { code, stdout, stderr } = await lease(
-          guarded(line.replace('NAMESPACE', namespace()).replaceAll('MANIFEST', manifest)),
+          guarded(line.replace(/[A-Z]{6,}/g, (word) => words[word])),
         );
         expect(code, `${line}: ${stdout}${stderr}`).to.equal(0);
         expect(stdout, line).to.match(output);
@@ -171,20 +201,24 @@ describe('the released plugin', () => {
   it('keeps the fields of describe and reaper status', async () => {
     const fields = `name namespace summary state guess holder reason acquireTime heldSeconds
       renewedSecondsAgo expiresInSeconds expireTime ttlSeconds holderPod holderSkewSeconds
-      transitions key succeededOnce owners dependents unlistedKinds labels creationTimestamp
+      transitions key succeededOnce owners dependents staying unlistedKinds labels creationTimestamp
       slotCount slots waiters recentHolders events`;
     const json = async (line: string) => JSON.parse(await succeed(lease(`${line} -o json`)));
     expect(await json('describe held')).to.include.keys(fields.split(/\s+/));
-    await succeed(lease('create configmap/owner --ttl 1h'));
+    await succeed(lease('create configmap/owner --ttl 1h --reason why'));
     const status = await json('reaper status');
+    expect(status.unconfirmed).to.be.an('array');
     expect(status).to.include({ state: 'running', serverNamespace: 'kubectl-lease' });
-    expect(status).to.deep.include({ pauses: [], holds: [], problems: [] });
+    expect(status).to.deep.include({ pauses: [], holds: [], waits: [], problems: [], unknown: [] });
     const [row] = status.items;
     expect(row).to.deep.include({
       namespace: namespace(),
       kind: 'Lease',
       name: 'configmap.owner',
       action: 'delete',
+      certain: true,
+      reason: 'why',
+      staying: [],
       dependents: ['configmap/owner'],
     });
     expect(row.inSeconds).to.be.within(3000, 3700);
@@ -245,6 +279,9 @@ describe('the released plugin', () => {
     expect(told).to.match(new RegExp(`^\\d+ a ${namespace()} 0\n$`));
     const beat = await succeed(lease('heartbeat m --rm -- printenv KUBECTL_LEASE_HEARTBEAT'));
     expect(beat).to.match(/\S/);
+    const name = `${namespace()}-run`;
+    const line = `heartbeat namespace/${name} --rm -- printenv KUBECTL_LEASE_NAMESPACE`;
+    expect(await succeed(lease(line))).to.equal(`${name}\n`);
   });
 
   it("keeps its tables' columns", async () => {
@@ -261,11 +298,11 @@ describe('the released plugin', () => {
 
 describe('the released library', () => {
   const VALUES = [
-    ...['LeaseError', 'electLeader', 'keepHeartbeat', 'withLock'],
+    ...['LeaseError', 'electLeader', 'keepHeartbeat', 'withLock', 'acquireLock', 'startHeartbeat'],
     ...['ApiError', 'ConfigError', 'InputError', 'NetworkError', 'Refusal'],
   ];
   const TYPES = `ElectionOptions Heartbeat HeartbeatOptions KubeConfigLike LeaseOptions Lock
-    LockOptions OwnedObject OwnerReference`;
+    LockOptions OwnedObject OwnerReference HeartbeatHandle LockHandle LockHandleOptions`;
 
   it('keeps its exports, for require and for import', async () => {
     const name = 'kubectl-lease';

@@ -12,6 +12,7 @@ import {
   events,
   kubectl,
   lease,
+  namespace,
   projectPath,
   run,
   startServer,
@@ -24,7 +25,7 @@ import {
   type Endpoint,
   type Replica,
 } from '../../support/index.js';
-import { read, recordedSecret, recordOf, write } from './stored.js';
+import { read, recordedSecret, recordOf, RELEASES, write } from './stored.js';
 
 /** Each metric's type, and then its labels. */
 const METRICS = {
@@ -51,6 +52,8 @@ const METRICS = {
   kubectl_lease_reaping_paused: 'gauge',
   kubectl_lease_dry_run: 'gauge',
   kubectl_lease_reaper_problems: 'gauge',
+  // Since c217f45.
+  kubectl_lease_brake_waiting: 'gauge',
 };
 
 /** `startServer` adds --kubeconfig, --host, --port and --metrics-port. */
@@ -63,6 +66,11 @@ const LATER_FLAGS = `--namespaces default,kube-public --webhook-configuration ku
   --service kubectl-lease --secret kubectl-lease-tls --mass-expiry-hold 5m`.split(/\s+/);
 
 const scrape = async ({ metricsUrl }: Replica) => (await fetch(`${metricsUrl}/metrics`)).text();
+
+const status = async (flags = '') =>
+  JSON.parse(await succeed(lease(`reaper status -o json ${flags}`)));
+
+const ARMED = 'kubectl-lease.io/armed';
 
 describe('the released server', () => {
   const { recorded, restoreLease, restorePod } = recordOf('eb79f05');
@@ -120,29 +128,106 @@ describe('the released server', () => {
     expect((await read('secret kubectl-lease-tls -n kubectl-lease')).data).to.include(secret.data);
   });
 
-  it('takes over from a leader of d3de84a, under its pause, and then deletes what it left', async () => {
-    const later = recordOf('d3de84a');
-    const status = async () => JSON.parse(await succeed(lease('reaper status -o json')));
-    await succeed(kubectl('delete leases --all -n kubectl-lease'));
-    await later.restoreLease('kubectl-lease-pause-all');
-    await later.restore('Lease', 'kubectl-lease-reaper', { leaseDurationSeconds: 600 });
-    await later.restore('Lease', 'env', { leaseDurationSeconds: 1 });
-    await later.restore('Lease', 'passing', { leaseDurationSeconds: 1 });
-    await later.restorePod('beating', { leaseDurationSeconds: 1 });
-    await Promise.all(['owned', 'saved'].map((name) => later.restore('ConfigMap', name)));
-    const before = await status();
-    expect(before).to.include({ state: 'paused', serverNamespace: 'kubectl-lease' });
-    expect(before.pauses[0]).to.include({ by: 'admin', reason: 'upgrade' });
+  for (const release of RELEASES.slice(1)) {
+    it(`takes over from a leader of ${release}, under its pause, and then deletes what it left`, async () => {
+      const later = recordOf(release);
+      await succeed(kubectl('delete leases --all -n kubectl-lease'));
+      await later.restoreLease('kubectl-lease-pause-all');
+      await later.restore('Lease', 'kubectl-lease-reaper', { leaseDurationSeconds: 600 });
+      await later.restore('Lease', 'env', { leaseDurationSeconds: 1 });
+      await later.restore('Lease', 'passing', { leaseDurationSeconds: 1 });
+      await later.restorePod('beating', { leaseDurationSeconds: 1 });
+      await Promise.all(['owned', 'saved'].map((name) => later.restore('ConfigMap', name)));
+      const before = await status();
+      expect(before).to.include({ state: 'paused', serverNamespace: 'kubectl-lease' });
+      expect(before.pauses[0]).to.include({ by: 'admin', reason: 'upgrade' });
 
+      await succeed(lease('break kubectl-lease-reaper --now -n kubectl-lease --force'));
+      const server = await launch(['--drain=0s', '--max-skew=0s', '--no-webhook']);
+      await until(async () => (await events()).some(({ reason }) => reason === 'ReapHeld'));
+      expect(await scrape(server)).to.match(/^kubectl_lease_reaping_paused 1$/m);
+      const names = () =>
+        succeed(kubectl('get pods,leases,configmaps -o jsonpath={.items[*].metadata.name}'));
+      expect(await names()).to.equal('beating beating env passing owned saved');
+      await succeed(lease('reaper resume -A'));
+      await until(async () => (await names()) === 'saved', { intervalMs: 500 });
+    });
+  }
+
+  it('reads the holds and the doubts in the report of c217f45, and keeps its brake on', async () => {
+    const { restore, restorePod } = recordOf('c217f45', 'braked');
+    await succeed(kubectl('delete leases --all -n kubectl-lease'));
+    await restore('Lease', 'kubectl-lease-reaper', { leaseDurationSeconds: 600 });
+    const { state, holds, waits } = await status('-A');
+    expect(state).to.equal('braked');
+    expect(holds).to.have.length(1);
+    expect(holds[0]).to.include({ namespace: namespace(), silent: 5 });
+    expect(waits).to.have.length(1);
+    expect(waits[0].namespace).to.equal('waiting');
+    expect(waits[0].endsInSeconds).to.be.within(1, 33);
+
+    const names = ['x-0', 'x-1', 'x-2', 'x-3', 'x-4'];
+    await Promise.all(names.map((name) => restorePod(name, { leaseDurationSeconds: 1 })));
     await succeed(lease('break kubectl-lease-reaper --now -n kubectl-lease --force'));
     const server = await launch(['--drain=0s', '--max-skew=0s', '--no-webhook']);
-    await until(async () => (await events()).some(({ reason }) => reason === 'ReapHeld'));
-    expect(await scrape(server)).to.match(/^kubectl_lease_reaping_paused 1$/m);
-    const names = () =>
-      succeed(kubectl('get pods,leases,configmaps -o jsonpath={.items[*].metadata.name}'));
-    expect(await names()).to.equal('beating beating env passing owned saved');
-    await succeed(lease('reaper resume -A'));
-    await until(async () => (await names()) === 'saved', { intervalMs: 500 });
+    await until(
+      async () => (await events()).filter(({ reason }) => reason === 'ReapHeld').length === 5,
+    );
+    expect(await scrape(server)).to.match(/^kubectl_lease_brake_engaged 1$/m);
+    // The recorded hold is of 10 minutes, where a new one would be of 15.
+    const [hold] = await until(
+      async () => (await status()).holds.length > 0 && (await status()).holds,
+    );
+    expect(hold.endsInSeconds).to.be.within(400, 603);
+    expect((await read('pods')).items).to.have.length(5);
+    await succeed(lease('reaper resume'));
+    await until(async () => (await read('pods')).items.length === 0, { intervalMs: 500 });
+  });
+
+  it('deletes a silent Namespace that c217f45 armed, with what it adopted, and not a kept one', async () => {
+    const silent = { leaseDurationSeconds: 1 };
+    const spared = await recordOf('c217f45', 'spared').restoreNamespace(silent);
+    const armed = await recordOf('c217f45', 'armed').restoreNamespace(silent);
+    await read('clusterrole/shop');
+    await launch(['--drain=0s', '--max-skew=0s', '--no-webhook']);
+    const found = (what: string) => succeed(kubectl(`get ${what} --ignore-not-found -o name`));
+    await until(async () => !(await found(`namespace/${armed} clusterrole/shop`)), {
+      intervalMs: 500,
+    });
+    expect((await read(`namespace/${spared}`)).status.phase).to.equal('Active');
+
+    // A later push leaves it kept, unless it is forced.
+    const armedLabel = async () => (await read(`namespace/${spared}`)).metadata.labels[ARMED];
+    await succeed(lease(`create namespace/${spared} --ttl 1h`));
+    expect(await armedLabel()).to.equal(undefined);
+    await succeed(lease(`create namespace/${spared} --ttl 1h --force`));
+    expect(await armedLabel()).to.equal((await read(`namespace/${spared}`)).metadata.uid);
+  });
+
+  it('forecasts, renews and keeps a Namespace that c217f45 armed', async () => {
+    const name = await recordOf('c217f45', 'armed').restoreNamespace();
+    afterTest(() => kubectl('delete clusterrole shop'));
+    await launch(['--drain=0s', '--no-webhook']);
+    const row = await until(async () =>
+      (await status('-A -l app=shop')).items.find((item) => item.name === name && item.inSeconds),
+    );
+    expect(row).to.include({ kind: 'Namespace', action: 'delete', reason: 'pr-7' });
+    expect(row.inSeconds).to.be.within(3000, 3700);
+    expect(row.dependents).to.eql(['clusterrole.rbac.authorization.k8s.io/shop']);
+    expect(await succeed(lease(`describe namespace/${name}`))).to.include('will be deleted in');
+    expect((await lease(`acquire kubectl-lease-namespace -n ${name}`)).code).to.equal(1);
+
+    const ownLease = () => read(`lease/kubectl-lease-namespace -n ${name}`);
+    const before = await ownLease();
+    await succeed(lease(`create namespace/${name} --ttl 2h`));
+    await succeed(lease(`renew namespace/${name} --ttl 3h`));
+    expect(await ownLease()).to.nested.include({
+      'metadata.uid': before.metadata.uid,
+      'spec.leaseDurationSeconds': 10_800,
+    });
+    await succeed(lease(`keep namespace/${name}`));
+    expect((await read(`namespace/${name}`)).metadata.labels).to.not.have.property(ARMED);
+    expect((await read(`rolebindings -n ${name}`)).items).to.eql([]);
   });
 
   it('acts on the labels that it stored, and keeps its metrics', async () => {

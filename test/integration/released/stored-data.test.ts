@@ -3,14 +3,12 @@ import {
   kubectl,
   lease,
   microTime,
-  RELEASES,
   startLease,
   succeed,
   until,
   useNamespace,
-  type Release,
 } from '../../support/index.js';
-import { read, recordOf, write } from './stored.js';
+import { read, recordOf, RELEASES, write, type Release } from './stored.js';
 
 const LONG = `long-${'x'.repeat(70)}`;
 
@@ -139,10 +137,9 @@ function testCommonForms(release: Release) {
   }
 }
 
-for (const release of RELEASES) describe(`what ${release} stored`, () => testCommonForms(release));
-
-describe('what d3de84a was the first to store', () => {
-  const { recorded, restore, restoreLease } = recordOf('d3de84a');
+/** Owners, records, keys, steps, freezes and pauses, none of which the first release had. */
+function testLaterForms(release: Release) {
+  const { recorded, restore, restoreLease } = recordOf(release);
   useNamespace({ user: 'alice' });
   const described = async (what: string) =>
     JSON.parse(await succeed(lease(`describe ${what} -o json`)));
@@ -232,5 +229,31 @@ describe('what d3de84a was the first to store', () => {
     expect(pauses[0].endsInSeconds).to.be.within(3000, 3610);
     await expectExit('reaper resume', 0);
     expect((await status()).pauses).to.eql([]);
+  });
+}
+
+for (const release of RELEASES) describe(`what ${release} stored`, () => testCommonForms(release));
+for (const release of RELEASES.slice(1))
+  describe(`what else ${release} stored`, () => testLaterForms(release));
+
+describe('the lists of clients that c217f45 stored', () => {
+  const { restorePod } = recordOf('c217f45');
+  useNamespace({ user: 'alice' });
+  const clientsIn = ({ metadata }) =>
+    Object.keys(JSON.parse(metadata.annotations['kubectl-lease.io/clients']));
+
+  it('keep a pod from the --rm of another heartbeat, and outlast its writes', async () => {
+    const before = await restorePod('shared');
+    expect(clientsIn(before)).to.have.length(2);
+    await expectExit('renew pod/shared', 0);
+    await expectExit('heartbeat pod/shared --ttl 1h --rm -- true', 0);
+    expect(clientsIn(await read('lease/shared'))).to.have.members(clientsIn(before));
+    expect((await read('pod/shared')).metadata).to.not.have.property('deletionTimestamp');
+  });
+
+  it('let --rm delete a pod whose last heartbeat ended cleanly', async () => {
+    expect(clientsIn(await restorePod('ended'))).to.eql([]);
+    await expectExit('heartbeat pod/ended --ttl 1h --rm -- true', 0);
+    expect((await read('pods')).items).to.eql([]);
   });
 });

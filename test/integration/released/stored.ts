@@ -4,19 +4,31 @@
 import 'reflect-metadata';
 import { createPrivateKey, webcrypto } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { X509Certificate, X509CertificateGenerator } from '@peculiar/x509';
-import { kubectl, namespace, succeed, type Release } from '../../support/index.js';
+import { afterTest, kubectl, namespace, succeed } from '../../support/index.js';
 
-/** Writes as the releases did, under their field manager, and returns what was stored. */
-export async function write(verb: 'create' | 'replace', object: object) {
-  const line = `${verb} -f - --validate=false --field-manager=kubectl-lease -o json`;
+/** Oldest first. They go by their commits, because the first two share a version number. */
+export const RELEASES = ['eb79f05', 'd3de84a', 'c217f45'] as const;
+export type Release = (typeof RELEASES)[number];
+
+/** The chart as it was released. c217f45's rendered manifests are beside it, in install.yaml. */
+export const chartOf = (release: 'd3de84a' | 'c217f45') =>
+  join(import.meta.dirname, release, 'chart');
+
+/** Writes as the release did, under its field manager, and returns what was stored. */
+export async function write(verb: 'create' | 'replace', object) {
+  const managers = object.metadata.managedFields?.map(({ manager }) => manager) ?? [];
+  const manager = managers.find((name) => name.endsWith('kubectl-lease')) ?? 'kubectl-lease';
+  const line = `${verb} -f - --validate=false --field-manager=${manager} -o json`;
   return JSON.parse(await succeed(kubectl(line, { input: JSON.stringify(object) })));
 }
 
 export const read = async (what: string) =>
   JSON.parse(await succeed(kubectl(`get ${what} -o json`)));
 
-export function recordOf(release: Release) {
+/** What was recorded in the namespace `from` is put in the test's. */
+export function recordOf(release: Release, from = 'default') {
   const text = readFileSync(new URL(`stored-${release}.json`, import.meta.url), 'utf8');
   const ageMs = () => Date.now() - Date.parse(JSON.parse(text).capturedAt);
 
@@ -24,17 +36,23 @@ export function recordOf(release: Release) {
   function recorded(kind: string, name: string | RegExp) {
     const shiftMs = ageMs();
     // Notes that name a hold by its time are shifted with it.
-    const shifted = text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/g, (time) =>
-      new Date(Date.parse(`${time}Z`) + shiftMs).toISOString().slice(0, 19),
-    );
+    const shifted = text
+      .replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/g, (time) =>
+        new Date(Date.parse(`${time}Z`) + shiftMs).toISOString().slice(0, 19),
+      )
+      // The lists of clients and the report are JSON inside JSON, with times in milliseconds.
+      .replace(/(?<=\\":)\d{13}\b/g, (ms) => String(Number(ms) + shiftMs))
+      .replaceAll(`\\"namespace\\":\\"${from}\\"`, `\\"namespace\\":\\"${namespace()}\\"`);
     const pattern = typeof name === 'string' ? new RegExp(`^${name}$`) : name;
     const object = JSON.parse(shifted).objects.find(
-      (each: { kind: string; metadata: { name: string } }) =>
-        each.kind === kind && pattern.test(each.metadata.name),
+      ({ kind: its, metadata }) =>
+        its === kind &&
+        pattern.test(metadata.name) &&
+        [from, 'kubectl-lease', undefined].includes(metadata.namespace),
     );
     delete object.metadata.uid;
     delete object.metadata.resourceVersion;
-    if (object.metadata.namespace === 'default') object.metadata.namespace = namespace();
+    if (object.metadata.namespace === from) object.metadata.namespace = namespace();
     return object;
   }
 
@@ -56,7 +74,41 @@ export function recordOf(release: Release) {
     return restore('Lease', name, spec);
   }
 
-  return { ageMs, recorded, restore, restoreLease, restorePod };
+  /**
+   * Makes the Namespace `from` under a new name, which it returns, with all that was recorded in it
+   * or owned by it. `spec` is laid over its Lease's. It takes the admin.
+   */
+  async function restoreNamespace(spec?: object) {
+    const name = `${namespace()}-${from}`;
+    const { objects } = JSON.parse(text);
+    const oldUid = objects.find(
+      ({ kind, metadata }) => kind === 'Namespace' && metadata.name === from,
+    ).metadata.uid;
+    const blank = await write('create', {
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: { name },
+    });
+    afterTest(() => kubectl(`delete namespace ${name} --wait=false`));
+    const moved = (kind: string, its: string) =>
+      JSON.parse(
+        JSON.stringify(recorded(kind, its))
+          .replaceAll(oldUid, blank.metadata.uid)
+          .replaceAll(`"${namespace()}"`, `"${name}"`)
+          .replaceAll(`"${from}"`, `"${name}"`),
+      );
+    for (const { kind, metadata } of objects) {
+      const isOwned = metadata.ownerReferences?.some(({ uid }) => uid === oldUid);
+      if (metadata.namespace !== from && !isOwned) continue;
+      const object = moved(kind, metadata.name);
+      if (kind === 'Lease') Object.assign(object.spec, spec);
+      await write('create', object);
+    }
+    await write('replace', moved('Namespace', from));
+    return name;
+  }
+
+  return { ageMs, recorded, restore, restoreLease, restorePod, restoreNamespace };
 }
 
 /** The Secret, with its certificates signed again by the same key, to be as young as they were. */

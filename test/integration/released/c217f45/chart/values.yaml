@@ -1,0 +1,88 @@
+image:
+  # The image that you built and pushed. A released chart names the released image.
+  repository: kubectl-lease
+  # Empty means the chart's own version.
+  tag: ''
+  # Such as sha256:..., in place of the tag or beside it.
+  digest: ''
+  # Empty means Kubernetes' default.
+  pullPolicy: ''
+imagePullSecrets: []
+
+# The stem of the objects' names, in place of one made from the release's name.
+fullnameOverride: ''
+# Labels for every object, and for the pods.
+commonLabels: {}
+
+# Work only in these namespaces, with a Role in each. Empty means the whole cluster.
+namespaces: []
+
+# Delete nothing, and log what would be deleted.
+dryRun: false
+
+# Make the role that lets a user have this server delete a Namespace. A cluster has one such role:
+# the first release keeps it. It gives the server no right until a user arms a Namespace.
+reapNamespaces: true
+
+# Let every authenticated user read the reaper's state and the cluster's pause. Without it, bind the
+# roles whose names end in -status yourself.
+publicStatus: true
+
+# More flags for the server, such as --mass-expiry-hold=30m.
+extraArgs: []
+extraEnv: []
+
+webhook:
+  # Without it, the plugin and the leader stamp Leases, and no certificate is needed.
+  enabled: true
+  # A private GKE control plane can reach 10250 with no firewall rule. Choose another on EKS
+  # Fargate and with hostNetwork, where 10250 is the kubelet's.
+  port: 10250
+
+metrics:
+  port: 8080
+
+alerts:
+  # A ServiceMonitor and a PrometheusRule. They need the Prometheus Operator.
+  enabled: false
+  # The labels by which your Prometheus selects both.
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Rules in place of the defaults, which let anyone reach the two ports above, and let the server
+  # reach ports 443, 6443 and 8443 anywhere. It needs only the API server.
+  ingress: []
+  egress: []
+
+podDisruptionBudget:
+  enabled: true
+
+# For a control plane that cannot reach pods' own addresses. Each replica then needs its own node.
+hostNetwork: false
+
+replicas: 2
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations: []
+# Empty means that replicas prefer different nodes.
+topologySpreadConstraints: []
+priorityClassName: ''
+podLabels: {}
+podAnnotations: {}
+deploymentAnnotations: {}
+
+# For the pod and for its container. Each is merged over settings that meet the restricted Pod
+# Security level.
+securityContext: {}
+containerSecurityContext: {}
+
+# The chart itself ignores this. It is for a parent chart's `condition: kubectl-lease.enabled`.
+enabled: true

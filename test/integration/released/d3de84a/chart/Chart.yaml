@@ -1,0 +1,7 @@
+apiVersion: v2
+name: kubectl-lease
+description: Stamps pods' Leases, and reaps pods whose heartbeat has stopped
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: '>=1.30.0-0'

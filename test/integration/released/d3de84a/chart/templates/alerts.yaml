@@ -1,0 +1,7 @@
+{{- if .Values.alerts.enabled }}
+{{- range list "service-monitor" "prometheus-rule" }}
+---
+{{ omit (printf "alerts/%s.yaml" . | $.Files.Get | fromYaml) "metadata" | toYaml }}
+{{ include "kubectl-lease.metadata" (list $ "" $.Release.Namespace) }}
+{{- end }}
+{{- end }}
