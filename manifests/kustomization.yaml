@@ -5,7 +5,7 @@ kind: Kustomization
 images:
   - name: kubectl-lease
     newName: kubectl-lease
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 labels:
   - pairs:

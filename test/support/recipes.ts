@@ -12,6 +12,7 @@ export function docPages() {
   const files = readdirSync(projectPath('docs'), { recursive: true, encoding: 'utf8' });
   return [
     'README.md',
+    'CHANGELOG.md',
     ...files.filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`),
   ];
 }
