@@ -10,12 +10,7 @@ import { checkLabels, checkNamespace, checkText } from '../text/names.js';
 import { Clock } from '../time/clock.js';
 import { withConnection, type CallContext } from './connecting.js';
 import { inForeground, openHandle } from './handle.js';
-import {
-  LEASE_OPTIONS,
-  refuseUnknownOptions,
-  warnOfUnknownOptions,
-  type OptionNames,
-} from './options.js';
+import { LEASE_OPTIONS, refuseUnknownOptions, type OptionNames } from './options.js';
 import type { Heartbeat, HeartbeatHandle, HeartbeatOptions } from './types.js';
 
 const HEARTBEAT_OPTIONS: OptionNames<HeartbeatOptions> = {
@@ -78,11 +73,11 @@ function runHeartbeat<T>(
  * Creates or renews the Lease, keeps renewing it while `work` runs, and returns what `work` returned.
  * Without `remove` the Lease is then left to expire. An outage of the API server never stops the work.
  */
-export function keepHeartbeat<T>(
+export async function keepHeartbeat<T>(
   options: HeartbeatOptions,
   work: (heartbeat: Heartbeat) => Promise<T> | T,
 ): Promise<T> {
-  warnOfUnknownOptions('keepHeartbeat', options, HEARTBEAT_OPTIONS);
+  refuseUnknownOptions('keepHeartbeat', options, HEARTBEAT_OPTIONS);
   return runHeartbeat(options, work);
 }
 

@@ -90,7 +90,7 @@ describe("the library's acquireLock", () => {
 describe("the library's options", () => {
   useNamespace({ editors: ['bob'] });
 
-  it('choose a context; an unknown one is refused by a new function, and warned of by the others', async () => {
+  it('choose a context, and every function refuses an unknown one', async () => {
     const program = startProgram(`
       const bob = { name: 'x', context: 'bob' };
       await lib.withLock({ name: 'x' }, () => {}).catch((error) => console.log(error.status));
@@ -98,10 +98,13 @@ describe("the library's options", () => {
       await fault(lib.acquireLock({ ...bob, kubeConfig: {} }));
       await fault(lib.acquireLock({ ...bob, name: 'never', ttl: 5 }));
       await fault(lib.acquireLock({ ...bob, name: 'never', once: 'v' }));
+      await fault(lib.withLock({ ...bob, name: 'never', ttl: 5 }, () => {}));
+      await fault(lib.electLeader({ ...bob, name: 'never', slots: 2 }, () => {}));
+      await fault(lib.keepHeartbeat({ ...bob, name: 'never', reason: 'r' }, () => {}));
       for (const again of [undefined, undefined, true])
-        console.log(await lib.withLock({ ...bob, ttl: 5, once: 'v', again }, () => 'ran'));
-      await lib.electLeader({ ...bob, slots: 2 }, () => {});
-      await lib.keepHeartbeat({ ...bob, name: 'm', reason: 'r' }, () => {});`);
+        console.log(await lib.withLock({ ...bob, ttl: undefined, once: 'v', again }, () => 'ran'));
+      await lib.electLeader(bob, () => {});
+      await lib.keepHeartbeat({ ...bob, name: 'm' }, () => {});`);
     const { code, stdout, stderr } = await program.exited;
     expect(code, stderr).to.equal(0);
     expect(stdout.split('\n').map((line) => line.replace(/: .*/, ''))).to.eql([
@@ -110,12 +113,10 @@ describe("the library's options", () => {
       'InputError give context or kubeConfig, not both',
       'InputError acquireLock has no option "ttl"',
       'InputError acquireLock has no option "once"',
+      'InputError withLock has no option "ttl"',
+      'InputError electLeader has no option "slots"',
+      'InputError keepHeartbeat has no option "reason"',
       ...['ran', 'undefined', 'ran', ''],
-    ]);
-    expect(stderr.match(/\w+ has no option "\w+"/g)).to.eql([
-      'withLock has no option "ttl"',
-      'electLeader has no option "slots"',
-      'keepHeartbeat has no option "reason"',
     ]);
     expect(await leaseNames()).to.eql(['m', 'x']);
   });
