@@ -6,8 +6,8 @@ export const VERSION: string = version;
 export const KEY_PREFIX = 'kubectl-lease.io/';
 /**
  * The name under which the API server records our writes. Flux undoes the writes of every manager
- * whose name starts with "kubectl", as version 0.1.0's did.
+ * whose name starts with "kubectl".
  */
 export const FIELD_MANAGER = 'io.kubectl-lease';
-/** The present name, and that of version 0.1.0. */
+/** The present name, and the former one, which stored objects may still have. */
 export const FIELD_MANAGERS: readonly string[] = [FIELD_MANAGER, PRODUCT];

@@ -24,9 +24,6 @@ jobs:
       KUBECTL_LEASE_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The tests build earlier releases from the history.
-          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}

@@ -57,7 +57,7 @@ function union(a: FieldSet, b: FieldSet): FieldSet {
  * - The server records no write time for a Lease that has no entry, such as one that was created
  *   empty. Any entry gets it started, and ours claims nothing that matters.
  * - A field stays with its manager until its value changes. So our present name takes over what
- *   version 0.1.0 wrote, or Flux would remove the holder from a hold that we have renewed.
+ *   the former one wrote, or Flux would remove the holder from a hold that we have renewed.
  */
 export function managedFieldsFor({ metadata }: Lease): ManagedFields[] | undefined {
   const { uid, managedFields: entries = [] } = metadata;

@@ -14,14 +14,11 @@ import {
   kubectl,
   lease,
   makeObject,
-  RELEASES,
   sleep,
   startLease,
-  startReleasedLease,
   succeed,
   until,
   useNamespace,
-  useReleases,
 } from '../support/index.js';
 
 const TTL = 15;
@@ -38,15 +35,6 @@ type Start = (fleet: Fleet, pod, kubeconfig: string) => Promise<unknown>;
 
 /** Each keeps one pod alive through the fleet's proxy, and none lists itself. */
 const UNLISTED: Record<string, Start> = {
-  ...Object.fromEntries(
-    RELEASES.map((release): [string, Start] => [
-      `plugins of ${release}`,
-      async ({ namespace }, { metadata: { name } }, kubeconfig) => {
-        startReleasedLease(release, `heartbeat pod/${name} --ttl ${TTL}s`, { kubeconfig });
-        await until(() => admin().leases(namespace).find(name));
-      },
-    ]),
-  ),
   async 'renew loops'(_, { metadata: { name } }, kubeconfig) {
     await succeed(lease(`create pod/${name} --ttl ${TTL}s`, { kubeconfig }));
     repeat(() => lease(`renew pod/${name} --request-timeout 2s`, { kubeconfig }));
@@ -66,7 +54,6 @@ const UNLISTED: Record<string, Start> = {
 describe('the brake, with real clients', function () {
   this.timeout(240_000);
   const { launch, launchLeader } = useReplicas();
-  useReleases();
   useNamespace();
   afterEach('leave no heartbeat to the next test', async () => {
     await cleanUp();

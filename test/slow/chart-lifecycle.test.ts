@@ -1,12 +1,12 @@
 // The chart's whole life with each major version of Helm. There is no kubelet, so the server runs as
 // a local process, with the Deployment's flags and account.
 
-import { join } from 'node:path';
 import { expect } from 'chai';
 import { loadAll } from 'js-yaml';
 import { HELM_VERSIONS } from '../../scripts/control-plane/releases.js';
 import { findHelm } from '../../scripts/control-plane/tools.js';
 import { CHART, flagsOf } from '../integration/distribution/rendering.js';
+import { chartOf } from '../integration/released/stored.js';
 import {
   admin,
   afterTest,
@@ -15,14 +15,12 @@ import {
   lease,
   makePod,
   pods,
-  released,
   startCommand,
   startServer,
   succeed,
   until,
   useNamespace,
   useOwnPlane,
-  useReleases,
 } from '../support/index.js';
 
 const NAME = 'corp-kubectl-lease';
@@ -32,7 +30,6 @@ const LEADER = 'kubectl-lease-reaper';
 
 describe('a release of the chart', function () {
   this.timeout(240_000);
-  useReleases();
   const own = useOwnPlane();
   useNamespace({ user: 'admin' });
 
@@ -40,7 +37,6 @@ describe('a release of the chart', function () {
     describe(`with Helm ${version}`, () => {
       const isHelm3 = version.startsWith('3.');
       const force = isHelm3 ? '--force' : '--force-replace --server-side=false';
-      const oldChart = () => join(released('d3de84a').manifests, 'chart');
       let program: string;
       let home: string;
       let count = 0;
@@ -67,9 +63,8 @@ describe('a release of the chart', function () {
         afterTest(() => helm('uninstall corp --ignore-not-found'));
       });
 
-      async function serve(server?: string) {
+      async function serve() {
         const { daemon } = await startServer(own.plane, {
-          program: server,
           flags: ['--drain=0s', ...flagsOf(loadAll(await helm('get manifest corp')))],
           kubeconfig: await own.plane.serviceAccountKubeconfig(home, NAME),
         });
@@ -155,9 +150,21 @@ describe('a release of the chart', function () {
         expect(JSON.stringify(webhooks)).not.to.contain('control-plane');
       });
 
+      it('takes over from the chart of 0.3.0 with its state, and can go back', async () => {
+        await helm(`install corp ${chartOf('c217f45')}`);
+        await serve();
+        await pause();
+        const before = await liveState();
+        for (const step of [`upgrade corp ${CHART} --reuse-values`, 'rollback corp 1']) {
+          await helm(step);
+          expect(await liveState(), step).to.eql(before);
+        }
+        await expectResumeToReap();
+      });
+
       it('takes over from the chart of 0.1.0 with its state, and can go back', async () => {
-        await helm(`install corp ${oldChart()}`);
-        await serve(released('d3de84a').server);
+        await helm(`install corp ${chartOf('d3de84a')}`);
+        await serve();
         const state = async () => ({ ...(await liveState()), pause: undefined });
         const before = await state();
         for (const step of [`upgrade corp ${CHART}`, 'rollback corp 1']) {
@@ -182,8 +189,8 @@ describe('a release of the chart', function () {
       });
 
       it('keeps a pause when the first upgrade from the chart of 0.1.0 is forced', async () => {
-        await helm(`install corp ${oldChart()}`);
-        const server = await serve(released('d3de84a').server);
+        await helm(`install corp ${chartOf('d3de84a')}`);
+        const server = await serve();
         await pause();
         // This one upgrade empties the Secret, so the server's new caBundle can race with Helm.
         const { code, stderr } = await tryHelm(`upgrade corp ${CHART} ${force}`);

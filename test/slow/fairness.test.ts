@@ -4,6 +4,7 @@ import { inParallel } from '../../shared/kube/parallel.js';
 import { REAP_LABEL } from '../../shared/lease/labels.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { manifest, stream } from '../integration/plugin/environments.js';
+import { outlast } from '../integration/server/scene.js';
 import {
   admin,
   afterTest,
@@ -17,10 +18,8 @@ import {
   pods,
   sleep,
   startLease,
-  startReleasedLease,
   until,
   useNamespace,
-  useReleases,
 } from '../support/index.js';
 
 const FULL_MS = 4000;
@@ -78,7 +77,6 @@ const retryAfter = () =>
   });
 
 describe('real Priority and Fairness', () => {
-  useReleases();
   useNamespace();
 
   it('costs no lock and no pod when a level is full for 4 s and says Retry-After: 32', async function () {
@@ -91,45 +89,29 @@ describe('real Priority and Fairness', () => {
     await until(async () => (await retryAfter()) === undefined);
 
     // Each renews every 3.5 s or sooner, so 4 s catch a renewal of each.
-    const clients = {};
-    const starters = { now: startLease, old: (args) => startReleasedLease('d3de84a', args) };
-    for (const [name, start] of Object.entries(starters)) {
-      await makePod(name, { labels: { [REAP_LABEL]: 'true' } });
-      const lock = start([
-        'run',
-        `${name}-lock`,
-        '-v',
-        '--',
-        'sh',
-        '-c',
-        'echo in; exec sleep 200',
-      ]);
-      await lock.waitFor(/^in$/m);
-      const heartbeat = start(`heartbeat pod/${name} --ttl 10s -v`);
-      await heartbeat.waitFor(/^PUT .* 200 /m);
-      clients[name] = { lock, heartbeat };
-    }
-    const { now, old } = clients as Record<string, Record<string, ReturnType<typeof startLease>>>;
+    await makePod('web', { labels: { [REAP_LABEL]: 'true' } });
+    const lock = startLease(['run', 'x', '-v', '--', 'sh', '-c', 'echo in; exec sleep 200']);
+    await lock.waitFor(/^in$/m);
+    const heartbeat = startLease('heartbeat pod/web --ttl 10s -v');
+    await heartbeat.waitFor(/^PUT .* 200 /m);
     const refusals = () =>
-      [now.lock, now.heartbeat].map(({ stderr }) => stderr.match(/ 429 in /g)?.length ?? 0);
+      [lock, heartbeat].map(({ stderr }) => stderr.match(/ 429 in /g)?.length ?? 0);
     const before = refusals();
     const free = fillLevel();
     expect(await until(retryAfter)).to.equal('32');
     await sleep(FULL_MS);
     free();
 
-    // A client that waits as long as it is told to loses both.
-    expect((await old.lock.exited).code).to.equal(76);
-    await until(async () => !(await pods().find('old')));
-    await sleep(4000);
-    expect((await pods().get('now')).metadata.deletionTimestamp).to.equal(undefined);
+    // A client that waited as long as it was told to would lose both before this pod goes.
+    await outlast(15);
+    expect((await pods().get('web')).metadata.deletionTimestamp).to.equal(undefined);
     const counts = refusals().map((count, index) => count - before[index]);
     console.log(
       `      Turned away in 4 s: ${counts[0]} requests of the lock, ${counts[1]} of the heartbeat`,
     );
     for (const count of counts) expect(count).to.be.within(1, 10);
-    now.lock.kill('SIGTERM');
-    expect((await now.lock.exited).code).to.equal(143);
+    lock.kill('SIGTERM');
+    expect((await lock.exited).code).to.equal(143);
   });
 
   it("lets a heartbeat's renewals through one short queue with 500 adoptions, and 500 keeps", async function () {

@@ -27,8 +27,8 @@ metadata:
 {{- end }}
 
 {{- /*
-The chart of version 0.1.0 did list all three, and Helm deletes what a release stops listing unless
-the live object is marked to be kept. So the first upgrade from that chart marks each, by listing it
+An installed release may still list all three, and Helm deletes what a release stops listing unless
+the live object is marked to be kept. So the first upgrade of such a release marks each, by listing it
 one last time. A pause in force must survive --force too, so a hook puts a marked copy in its place.
 */}}
 {{- range append $state (dict "apiVersion" "coordination.k8s.io/v1" "kind" "Lease" "name" "kubectl-lease-pause-all") }}

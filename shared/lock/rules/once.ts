@@ -1,7 +1,7 @@
 // The values of `--once` whose run has succeeded.
 
-import { jsonAnnotation, withAnnotation, withMetadata } from '../../kube/objects.js';
-import { GC_LABEL, ONCE_ANNOTATION } from '../../lease/labels.js';
+import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
+import { ONCE_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 
 const MAX_VALUES = 10;
@@ -15,11 +15,8 @@ export function successesOf(lease: Lease): string[] {
 export function withSuccess(lease: Lease, value: string): Lease {
   const earlier = successesOf(lease);
   if (earlier.includes(value)) return lease;
-  // A server of the early 0.1.0 knows nothing of the record, and goes by this label alone.
-  const labels = { ...lease.metadata.labels };
-  delete labels[GC_LABEL];
   const values = JSON.stringify([value, ...earlier].slice(0, MAX_VALUES));
-  return withAnnotation(withMetadata(lease, { labels }), ONCE_ANNOTATION, values);
+  return withAnnotation(lease, ONCE_ANNOTATION, values);
 }
 
 /** Work that is run again and cut short has not succeeded, whatever became of it before. */

@@ -5,17 +5,17 @@ import {
   kubectl,
   leases,
   makePod,
-  releasedLease,
   succeed,
   until,
   useNamespace,
-  useReleases,
 } from '../../support/index.js';
 import { exits, reapLabelOf } from '../plugin/scenery.js';
+import { recordOf } from '../released/stored.js';
 import { leasedPod } from '../server/scene.js';
 
 const CONTROLLER = 'kustomize-controller';
 const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'x' } };
+const named = (name: string) => ({ ...LEASE, metadata: { name } });
 const CONFIG = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'c' }, data: { a: 'b' } };
 
 const find = (what: string) =>
@@ -43,31 +43,33 @@ async function reconcile(manifest: { kind: string; metadata: { name: string } })
 }
 
 describe('beside Flux', () => {
-  useReleases();
+  const { restoreLease } = recordOf('d3de84a');
   useNamespace();
 
   it('keeps the holder and the freeze of a lock whose empty Lease is in Git', async () => {
-    await reconcile(LEASE);
-    // The imitation does wipe what version 0.1.0 writes.
-    await succeed(releasedLease('d3de84a', 'acquire x --holder old --ttl 1h'));
-    await reconcile(LEASE);
-    expect((await leases().get('x')).spec?.holderIdentity).to.equal(undefined);
+    // The imitation does wipe what was written under our former name.
+    await restoreLease('held');
+    await reconcile(named('held'));
+    expect((await leases().get('held')).spec?.holderIdentity).to.equal(undefined);
 
+    await reconcile(LEASE);
     await exits(0, 'acquire x --next --holder freeze --ttl 1h');
     await reconcile(LEASE);
     expect((await exits(75, 'run x --slots 2 --no-wait -- true')).stderr).to.include('"freeze"');
   });
 
-  it('keeps all that version 0.1.0 wrote, once this version has written after it', async () => {
-    await succeed(releasedLease('d3de84a', 'run x --once v1 -- true'));
-    await succeed(releasedLease('d3de84a', 'acquire x --holder job --ttl 1h --reason why'));
-    await exits(0, 'renew x --holder job');
-    const before = await leases().get('x');
-    await reconcile(LEASE);
-    const after = await leases().get('x');
-    expect(after.spec).to.eql(before.spec).and.include({ holderIdentity: 'job' });
-    expect(after.metadata.annotations).to.eql(before.metadata.annotations);
-    expect(after.metadata.labels).to.eql(before.metadata.labels);
+  it('keeps all that was stored under our former name, once we have written after it', async () => {
+    await Promise.all(['held', 'migrate'].map(restoreLease));
+    await exits(0, 'renew held --holder carol');
+    await exits(0, 'acquire migrate --holder carol --ttl 1h');
+    for (const name of ['held', 'migrate']) {
+      const before = await leases().get(name);
+      await reconcile(named(name));
+      const after = await leases().get(name);
+      expect(after.spec).to.eql(before.spec).and.include({ holderIdentity: 'carol' });
+      expect(after.metadata.annotations).to.eql(before.metadata.annotations);
+      expect(after.metadata.labels).to.eql(before.metadata.labels);
+    }
   });
 
   it("keeps an adopted object's owner, and the mark of a kept one", async () => {

@@ -12,13 +12,10 @@ import {
   admin,
   cluster,
   namespace,
-  releasedLease,
-  RELEASES,
   startLease,
   startProxy,
   until,
   useNamespace,
-  useReleases,
 } from '../../support/index.js';
 import { manifest, stream } from './environments.js';
 import { exits } from './scenery.js';
@@ -75,7 +72,6 @@ async function startBeating(flags = '') {
 
 describe('namespace/NAME', () => {
   useNamespace({ user: 'alice' });
-  useReleases();
   before(() =>
     Promise.all([
       grant('previews', ['get', 'create', 'patch', 'delete']),
@@ -236,27 +232,5 @@ describe('namespace/NAME', () => {
       .delete({ metadata: { name: NAMESPACE_LEASE } });
     await until(async () => (await ownLease()).metadata.uid !== first.uid);
     expect(namespaceUidOf(await ownLease())).to.equal((await metadata()).uid);
-  });
-
-  it('cannot be locked, collected or given dependents by a released plugin', async () => {
-    await exits(0, `create ${target()} --ttl 1h ${CI}`);
-    const before = await ownLease();
-    const lines = [
-      `run ${NAMESPACE_LEASE} --no-wait`,
-      `break ${NAMESPACE_LEASE}`,
-      `adopt ${NAMESPACE_LEASE} sa/default`,
-      'gc --all --free',
-    ];
-    const runs = RELEASES.flatMap((release) =>
-      lines.map(async (line) => {
-        const { code } = await releasedLease(
-          release,
-          `${line} -n ${name()} --context admin${line.startsWith('run') ? ' -- true' : ''}`,
-        );
-        expect(code === 0, `${release} ${line}`).to.equal(line.startsWith('gc'));
-      }),
-    );
-    await Promise.all(runs);
-    expect(await ownLease()).to.eql(before);
   });
 });

@@ -18,11 +18,10 @@ import {
   leases,
   makeLease,
   namespace,
-  released,
+  startServer,
   succeed,
   until,
   useOwnPlane,
-  useReleases,
 } from '../../support/index.js';
 import { exits } from '../plugin/scenery.js';
 import { confine } from './confined.js';
@@ -107,7 +106,6 @@ describe('what a user can see of the reaper', function () {
   this.timeout(180_000);
   const { launchLeader, own } = useReplicas();
   useEmptyNamespace();
-  useReleases();
 
   /** Narrows the install's role that every user has, until the test ends. */
   async function letUsersGet(...names: string[]) {
@@ -202,21 +200,22 @@ describe('what a user can see of the reaper', function () {
         '--overwrite',
         `kubectl-lease.io/server-namespace=${home}`,
       ]);
-    await launchLeader({ program: released('eb79f05').server });
+    // It has no service account, so only the webhook's configuration shows that it is a server.
+    const options = { kubeconfig: own.plane.writeKubeconfig(), flags: ['--drain=0s'] };
+    const server = await startServer(own.plane, options);
+    afterTest(() => server.daemon.stop());
     afterTest(() => point(PRODUCT));
     await point(namespace());
     expect((await status()).state).to.equal('absent');
     await said(`reaper pause -A --for 1h`);
     expect(holderOf(await leases().get(PAUSE_ALL_LEASE))).to.equal('alice');
 
-    // It writes no report, so only the webhook's configuration shows that it is a server.
     const found = await until(async () => {
       const seen = await status(ADMIN);
-      return seen.problems.length > 0 && seen;
+      return seen.state === 'running' && seen;
     });
-    expect(found).to.include({ state: 'running', serverNamespace: PRODUCT });
-    const { stderr } = await exits(1, `reaper pause -A --for 1s ${ADMIN}`);
-    expect(stderr).to.match(/the pause is written, but .* is too old/);
+    expect(found).to.include({ serverNamespace: PRODUCT });
+    await exits(0, `reaper pause -A --for 1s ${ADMIN}`);
     expect(holderOf(await admin().leases(PRODUCT).get(PAUSE_ALL_LEASE))).to.equal('admin');
   });
 });

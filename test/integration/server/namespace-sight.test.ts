@@ -6,11 +6,9 @@ import {
   afterTest,
   kubectl,
   namespace,
-  released,
   succeed,
   until,
   useNamespace,
-  useReleases,
 } from '../../support/index.js';
 import { exits, rowsOf } from '../plugin/scenery.js';
 import { useReplicas } from './replicas.js';
@@ -88,9 +86,8 @@ describe('an armed Namespace that no server will delete', function () {
   this.timeout(120_000);
   const { launchLeader } = useReplicas();
   useNamespace({ user: 'admin' });
-  useReleases();
 
-  it('is said to go only by --rm: with none, an older one, or a confined one', async () => {
+  it('is said to go only by --rm: with none, or a confined one', async () => {
     const name = `${namespace()}-pr`;
     const expectCause = (cause: string) =>
       until(async () => {
@@ -100,9 +97,6 @@ describe('an armed Namespace that no server will delete', function () {
       });
     await arm(name);
     await expectCause(`no reaper is running for namespace ${name}`);
-    const old = await launchLeader({ program: released('d3de84a').server });
-    await expectCause('the reaper is too old to delete a Namespace');
-    await old.daemon.stop();
     await launchLeader({ flags: [`--namespaces=${name}`] });
     await expectCause('the reaper is confined, and deletes no Namespace');
     expect((await items('-A'))[0]).to.include({ name, inSeconds: null });

@@ -20,15 +20,7 @@ import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { reportOf } from '../../../shared/reaping/report.js';
-import {
-  afterTest,
-  cluster,
-  released,
-  RELEASES,
-  startServer,
-  until,
-  useReleases,
-} from '../../support/index.js';
+import { afterTest, cluster, startServer, until } from '../../support/index.js';
 import { logsOf, metric, untilLogged, useReplicas } from './replicas.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -92,12 +84,11 @@ function untilEvent(namespace: string, reason: string, name = NAMESPACE_LEASE) {
 
 describe('the reaper, with a Namespace on a heartbeat', () => {
   const { own, launchLeader, launchProxied } = useReplicas();
-  useReleases();
   const report = async () => reportOf(await client().leases(PRODUCT).get(LEADER_LEASE));
 
   /** With cluster-admin, so that no missing right is what saves a Namespace. */
-  async function launchAsAdmin(flags: string[] = [], program?: string) {
-    const options = { kubeconfig: own.plane.writeKubeconfig(), program };
+  async function launchAsAdmin(flags: string[] = []) {
+    const options = { kubeconfig: own.plane.writeKubeconfig() };
     const server = await startServer(own.plane, { ...options, flags: ['--drain=0s', ...flags] });
     afterTest(() => server.daemon.stop());
     await untilLogged(server, 'became the leader');
@@ -241,24 +232,4 @@ describe('the reaper, with a Namespace on a heartbeat', () => {
       .but.not.keys('reapsNamespaces');
     expect(await stays(name)).to.equal(true);
   });
-
-  for (const release of RELEASES) {
-    it(`is left alone by the server of ${release}, with its Lease and a pod of that name`, async () => {
-      const name = await arm(fresh('pr'), {
-        labels: (uid) => ({ [ARMED_LABEL]: uid, [REAP_LABEL]: 'true' }),
-        change: (lease) => withLabels(lease, { [GC_LABEL]: 'true' }),
-      });
-      const [leases, pods] = [client().leases(name), client().wholePods(name)];
-      const spec = { containers: [{ name: 'main', image: 'none' }] };
-      await until(() => pods.save({ metadata: { name: NAMESPACE_LEASE }, spec }));
-      const before = await leases.get(NAMESPACE_LEASE);
-      const server = await launchAsAdmin([], released(release).server);
-      await leases.save(withLabels(held(name, 'canary', 1), { [GC_LABEL]: 'true' }));
-      await until(async () => !(await leases.find('canary')));
-      await server.daemon.stop();
-      expect(await leases.get(NAMESPACE_LEASE)).to.eql(before);
-      expect(await stays(name)).to.equal(true);
-      expect((await pods.get(NAMESPACE_LEASE)).metadata.deletionTimestamp).to.equal(undefined);
-    });
-  }
 });

@@ -87,8 +87,6 @@ export interface Launch {
   /** Behind the Service. Otherwise it gets no admission requests. */
   serving?: boolean;
   proxy?: FaultProxy;
-  /** A released server, in place of this checkout's. */
-  program?: string;
 }
 
 /** A control plane with the manifests applied. Each test launches the servers that it needs. */
@@ -101,9 +99,8 @@ export function useReplicas() {
     token = await own.plane.serviceAccountToken(PRODUCT, PRODUCT);
   });
 
-  async function launch({ flags = [], serving, proxy, program }: Launch = {}) {
+  async function launch({ flags = [], serving, proxy }: Launch = {}) {
     const replica = await startServer(own.plane, {
-      program,
       flags: ['--drain=0s', ...flags],
       endpoint: serving ? endpoint : undefined,
       kubeconfig: (proxy ?? own.plane).writeKubeconfig({ token }),
