@@ -1,6 +1,4 @@
 import type { Call } from '../shared/kube/http/transport.js';
-import type { KubeObject } from '../shared/kube/objects.js';
-import type { Period } from '../shared/reaping/records.js';
 import type { Engagement } from '../shared/reaping/brake.js';
 import { NODE_LEASE_NAMESPACE } from '../shared/lease/labels.js';
 import type { ReaperReport } from '../shared/reaping/report.js';
@@ -16,8 +14,6 @@ export interface LeaderContext extends Runtime {
   readonly isObserver: boolean;
   /** From the last leader's report. */
   readonly inheritedEngagements: readonly Engagement[];
-  /** When this version of a Lease was written, going by its revision. */
-  periodOf(lease: KubeObject): Period | undefined;
   /** Writes the report on the leader's Lease. */
   publish(report: Omit<ReaperReport, 'leader'>): Promise<void>;
   /** Renews the leader's Lease, and says whether the API server took that write. */

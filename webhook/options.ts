@@ -44,6 +44,8 @@ export interface Options {
   readonly missingLeaseGraceMs: number;
   /** The longest that the brake stays engaged. 0 turns it off. */
   readonly brakeMs: number;
+  /** The admin gave that time, so it runs even while no heartbeat at all gets through. */
+  readonly isBrakeLimitHard: boolean;
   readonly gracePeriodSeconds: number | undefined;
   readonly gcSelector: string | undefined;
   readonly dryRun: boolean;
@@ -74,6 +76,8 @@ function namespaceList(texts: readonly string[]): string[] | undefined {
   const names = texts.flatMap((text) => text.split(',')).map(checkNamespace);
   return names.length > 0 ? [...new Set(names)] : undefined;
 }
+
+const DEFAULT_BRAKE_SECONDS = 900;
 
 const port = between(0, 65_535);
 
@@ -114,7 +118,10 @@ const FLAGS = {
     `${DEFAULT_MISSING_LEASE_GRACE_MS / 60_000}m`,
     seconds('Time that a labelled pod may go without a Lease', 1),
   ),
-  'mass-expiry-hold': withDefault('15m', seconds('Longest hold of the brake; 0 turns it off', 0)),
+  'mass-expiry-hold': seconds(
+    `Hard limit on the brake; 0 turns it off. Without it, ${DEFAULT_BRAKE_SECONDS / 60}m in which some heartbeat gets through`,
+    0,
+  ),
   'grace-period': seconds("Time for a reaped pod to stop, in place of the pod's own", 0),
   'gc-selector': value('Also collect expired Leases that match this label selector', checkSelector),
   'max-reaps-per-second': withDefault(
@@ -163,7 +170,8 @@ export function parseOptions(args: readonly string[]): Options | undefined {
     stampLabels: flags['stamp-label'],
     maxSkewMs: flags['max-skew'],
     missingLeaseGraceMs: flags['missing-lease-grace'] * 1000,
-    brakeMs: flags['mass-expiry-hold'] * 1000,
+    brakeMs: (flags['mass-expiry-hold'] ?? DEFAULT_BRAKE_SECONDS) * 1000,
+    isBrakeLimitHard: flags['mass-expiry-hold'] !== undefined,
     gracePeriodSeconds: flags['grace-period'],
     gcSelector: flags['gc-selector'],
     dryRun: flags['dry-run'],

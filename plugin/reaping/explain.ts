@@ -7,6 +7,7 @@ import type { Lease } from '../../shared/lease/lease.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
 import {
   forecastOf,
+  isBrakeOpenEnded,
   pauseIn,
   predatesNamespaces,
   type ArmedNamespace,
@@ -213,7 +214,10 @@ function explainAlone(
   }
   const word = inMs > 0 ? undefined : lastWordOn(subject, events, status, now);
   const doubts = [doubtAbout(subject, status), word].filter(Boolean);
-  const isCertain = doubts.length === 0 && delay !== 'waiting';
+  const isCertain =
+    doubts.length === 0 &&
+    delay !== 'waiting' &&
+    !(delay === 'braked' && isBrakeOpenEnded(status, now));
   const verb =
     action === 'evict' ? 'evicted' : subject.kind === 'pod' ? (plainVerb ?? 'reaped') : 'deleted';
   const unless = reason === 'expired' ? 'unless renewed' : 'unless it gets a heartbeat';

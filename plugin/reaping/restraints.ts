@@ -2,7 +2,7 @@
 
 import type { Lease } from '../../shared/lease/lease.js';
 import { holderOf, reasonOf } from '../../shared/lease/state.js';
-import { brakeStateOf } from '../../shared/reaping/brake.js';
+import { applying, brakedUntilMs } from '../../shared/reaping/brake.js';
 import {
   engagementsOf,
   pauseFrom,
@@ -13,6 +13,8 @@ import { formatWait } from '../../shared/text/duration.js';
 import { quote } from '../../shared/text/input-error.js';
 import type { Now } from '../../shared/time/now.js';
 
+const NOT_COUNTING = ', counted once something has expired and some heartbeat gets through';
+
 interface InForce {
   /** Absent for the whole cluster. */
   readonly namespace: string | undefined;
@@ -22,7 +24,7 @@ interface InForce {
 export interface Restraints {
   readonly pauses: (InForce & { readonly by: string; readonly reason: string | undefined })[];
   /** The brake's engagements. */
-  readonly holds: (InForce & { readonly silent: number })[];
+  readonly holds: (InForce & { readonly silent: number; readonly countingDown: boolean })[];
   /** Where the reaper is waiting to see whether the brake will engage. */
   readonly waits: InForce[];
 }
@@ -63,8 +65,10 @@ export function restraintsOn(
         (engagement.namespace ? [engagement.namespace] : scopesOf(server)).map((namespace) => {
           const own = obeyed.find(({ metadata }) => metadata.namespace === (namespace ?? wanted));
           const { resumedMs } = pauseFrom([own, server.pause], now);
-          const { brakedUntilMs } = brakeStateOf([engagement], resumedMs, now.monotonicMs);
-          return { namespace, endsInSeconds: secondsTo(brakedUntilMs), silent: engagement.silent };
+          const applied = applying([engagement], resumedMs, now.monotonicMs);
+          const endsInSeconds = secondsTo(brakedUntilMs(applied, now.monotonicMs));
+          const { silent, leftMs } = engagement;
+          return { namespace, endsInSeconds, silent, countingDown: leftMs === undefined };
         }),
       ),
   );
@@ -90,7 +94,7 @@ export function describeRestraints({ pauses, holds, waits }: Restraints): string
     ),
     ...holds.map(
       (hold) =>
-        `braked ${where(hold)} for ${left(hold)} at most: ${hold.silent} heartbeats fell silent together`,
+        `braked ${where(hold)} for ${left(hold)}${hold.countingDown ? ' at most' : NOT_COUNTING}: ${hold.silent} heartbeats fell silent together`,
     ),
     ...waits.map(
       (wait) =>

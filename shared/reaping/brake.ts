@@ -4,202 +4,129 @@
 // Not guaranteed: it cannot see fewer than five clients, or a minority that is cut off.
 // All times are monotonic.
 
-export const MIN_SILENT = 5;
-/** A heartbeat is late once its usual interval has passed, and silent after this many intervals. */
-const SILENT_AFTER_INTERVALS = 1.5;
-/** A heartbeat whose next renewal is further off than this is not waited for. */
-const HORIZON_MS = 30_000;
-/** The longest wait to see whether the brake will engage. A second is left for the deletion. */
-export const MAX_DOUBT_MS = HORIZON_MS - 1000;
+import { expiresAtMs, missingAtMs, silentAtMs, type Cadence } from './cadence.js';
 
-/** When a heartbeat was last renewed, and how often it usually is. */
-export interface Cadence {
-  readonly heardMs: number;
-  /** The earliest that the last renewal can have been made, if it is not known exactly. */
-  readonly notBeforeMs?: number;
-  /** The last renewal came after the Lease had expired. */
-  readonly isReturn?: boolean;
-  readonly intervalMs: number;
-  readonly durationMs: number;
+export const MIN_SILENT = 5;
+const MIN_MISSING = 2;
+const MISSING_ONE_IN = 5;
+/** The longest wait to see whether the brake will engage. Of 30 s, one is left for the deletion. */
+export const MAX_WAIT_MS = 29_000;
+
+/** The heartbeats of one namespace, or of the cluster, at one moment. */
+export interface Count {
+  readonly total: number;
+  readonly silent: number;
+  /** Those that have missed a renewal, less those that a newcomer has replaced since. */
+  readonly missing: number;
 }
 
-/** While an engagement of the brake is in force, no heartbeat in its scope is reaped. */
+export type BrakeState = 'braked' | 'waiting' | 'running';
+
+export function decideBrake({ total, silent, missing }: Count): BrakeState {
+  if (silent >= MIN_SILENT && 2 * silent > total) return 'braked';
+  const isSpreading = missing >= MIN_MISSING && MISSING_ONE_IN * missing >= total;
+  return total >= MIN_SILENT && isSpreading ? 'waiting' : 'running';
+}
+
+export function countHeartbeats(heartbeats: readonly Cadence[], nowMs: number): Count {
+  const missing = heartbeats.filter((each) => missingAtMs(each) < nowMs);
+  return {
+    total: heartbeats.length,
+    silent: missing.filter((each) => silentAtMs(each) <= nowMs).length,
+    missing: missing.length - countReplaced(missing, heartbeats),
+  };
+}
+
+/** Each heartbeat replaces one that was already missing when it began. That is ordinary turnover. */
+function countReplaced(missing: readonly Cadence[], heartbeats: readonly Cadence[]): number {
+  const gaps = Float64Array.from(missing, missingAtMs).sort();
+  const newcomers = heartbeats.filter(({ beganMs }) => beganMs > (gaps[0] ?? Infinity));
+  let replaced = 0;
+  for (const beganMs of Float64Array.from(newcomers, (each) => each.beganMs).sort()) {
+    if (beganMs > (gaps[replaced] ?? Infinity)) replaced++;
+  }
+  return replaced;
+}
+
+/** One spell of the brake. While it is in force, no heartbeat in its scope is reaped. */
 export interface Engagement {
   /** Undefined for the whole cluster. */
   readonly namespace?: string | undefined;
   /** How many heartbeats were silent when it began. */
   readonly silent: number;
-  /** A Lease that had expired before this is no part of that silence. */
+  /** How many heartbeats the cluster had then. A namespace's engagement does not have this. */
+  readonly total?: number | undefined;
+  /** When the last of those silent heartbeats was heard. */
   readonly onsetMs: number;
   readonly sinceMs: number;
   readonly untilMs: number;
+  /** Its countdown stands still with this much left, so `untilMs` does not apply. */
+  readonly leftMs?: number | undefined;
   /** It ended early, at `untilMs`, because the heartbeats came back. */
   readonly returned?: boolean | undefined;
 }
 
-/** An overdue target in this namespace waits to see whether the brake will engage. */
-export interface Doubt {
+/** Something that has expired in this namespace waits to see whether the brake will engage. */
+export interface Wait {
   readonly namespace: string;
   readonly sinceMs: number;
   /** The latest that the wait can end. */
   readonly untilMs: number;
 }
 
-/** What the engagements, and the last `reaper resume`, mean for the heartbeats of one namespace. */
-export interface BrakeState {
-  /** If this has passed, the silent ones have their ttl again from then. */
-  readonly brakedUntilMs: number;
-  /** The brake has already delayed every heartbeat that fell silent before this time. */
-  readonly exemptBeforeMs: number;
-  readonly resumedMs: number;
+/** When it ends, or ended, if its countdown runs from now on. */
+export function endOf({ leftMs, untilMs }: Engagement, nowMs: number): number {
+  return leftMs === undefined ? untilMs : nowMs + leftMs;
 }
 
-/** `engagements` are those of the namespace and of the cluster. */
-export function brakeStateOf(
+/** When it ran out with its heartbeats still silent. -Infinity if it has not. */
+export function ranOutMs(engagement: Engagement | undefined, nowMs: number): number {
+  const hasRunOut = engagement && !engagement.returned && endOf(engagement, nowMs) <= nowMs;
+  return hasRunOut ? engagement.untilMs : -Infinity;
+}
+
+/**
+ * Which of a namespace's own engagement and the cluster's apply there. A resume ends both. Where
+ * the two overlap, the namespace goes by its own countdown, so that they cannot prolong each other.
+ */
+export function applying(
   engagements: readonly (Engagement | undefined)[],
   resumedMs: number,
   nowMs: number,
-): BrakeState {
-  let [brakedUntilMs, exemptBeforeMs] = [-Infinity, -Infinity];
-  for (const engagement of engagements) {
-    if (!engagement) continue;
-    const { sinceMs, untilMs, returned } = engagement;
-    const isSpent = sinceMs <= resumedMs || (!returned && untilMs <= nowMs);
-    if (isSpent) exemptBeforeMs = Math.max(exemptBeforeMs, sinceMs);
-    else brakedUntilMs = Math.max(brakedUntilMs, untilMs);
-  }
-  return { brakedUntilMs, exemptBeforeMs, resumedMs };
+): Engagement[] {
+  const current = engagements.filter((each): each is Engagement => {
+    return each !== undefined && each.sinceMs > resumedMs;
+  });
+  const own = current.find(({ namespace, returned }) => namespace !== undefined && !returned);
+  return own && current.every(({ sinceMs }) => sinceMs < endOf(own, nowMs)) ? [own] : current;
 }
 
-/** The brake has delayed it once, or it had expired when somebody resumed. It is not delayed again. */
-export function isExemptFromBrake({ heardMs, durationMs }: Cadence, state: BrakeState): boolean {
-  return heardMs <= state.exemptBeforeMs || heardMs + durationMs < state.resumedMs;
+/** If this has passed, the heartbeats returned then, and those still silent have their ttl again. */
+export function brakedUntilMs(engagements: readonly Engagement[], nowMs: number): number {
+  const unspent = engagements.filter((each) => ranOutMs(each, nowMs) === -Infinity);
+  return Math.max(...unspent.map((each) => endOf(each, nowMs)));
 }
 
-/** The heartbeats of one namespace. */
-export interface HeartbeatGroup {
-  readonly heartbeats: Iterable<Cadence>;
-  readonly state: BrakeState;
+/** It is still silent after a resume, or after the brake ran out. It no longer counts, nor waits. */
+export function isGivenUp(cadence: Cadence, resumedMs: number, ranOutAtMs: number): boolean {
+  return silentAtMs(cadence) <= resumedMs || expiresAtMs(cadence) <= ranOutAtMs;
 }
 
-/** What the heartbeats that were live when one of them, the subject, was last heard have done since. */
-export interface HeartbeatCount {
-  /** The subject is among them, if the brake counts it. */
-  readonly silent: number;
-  readonly late: number;
-  /** Renewed after the subject fell silent, so their route worked. */
-  readonly heard: number;
-  /** Their next renewal is not due yet, so they have shown nothing either way. */
-  readonly pending: number;
-}
-
-function silentAfterMs({ intervalMs, durationMs }: Cadence): number {
-  return Math.min(SILENT_AFTER_INTERVALS * intervalMs, durationMs);
-}
-
-export function earliestHeardMs({ notBeforeMs, heardMs }: Cadence): number {
-  return notBeforeMs ?? heardMs;
-}
-
-export function isSilent(cadence: Cadence, nowMs: number): boolean {
-  return nowMs - cadence.heardMs >= silentAfterMs(cadence);
-}
-
-/** The end of an engagement counts as a renewal, so that a second failure soon after brakes again. */
-function lastHeardMs({ heardMs }: Cadence, state: BrakeState, nowMs: number): number {
-  return state.brakedUntilMs <= nowMs ? Math.max(heardMs, state.brakedUntilMs) : heardMs;
+/** Only a renewal during the engagement shows that a route works. */
+export function getsThrough(cadence: Cadence, { sinceMs }: Engagement, nowMs: number): boolean {
+  return cadence.heardMs > sinceMs && silentAtMs(cadence) > nowMs;
 }
 
 /**
- * The heartbeat that is due, as the brake judges it. Undefined if the brake does not delay it. One
- * that stays silent while others return may engage the brake again, but only until it is overdue by
- * `brakeMs`. It could otherwise do so for ever.
+ * Half of the heartbeats get through. The cluster's half is of no fewer than it had at first, so
+ * that a tenant who deletes its silent heartbeats does not lift the brake for the others.
  */
-export function asSubject(
-  cadence: Cadence,
-  state: BrakeState,
-  brakeMs: number,
+export function haveReturned(
+  heartbeats: readonly Cadence[],
+  engagement: Engagement,
   nowMs: number,
-): Cadence | undefined {
-  if (brakeMs === 0 || isExemptFromBrake(cadence, state)) return undefined;
-  const heardMs = lastHeardMs(cadence, state, nowMs);
-  if (heardMs === cadence.heardMs) return cadence;
-  const overdueMs = nowMs - cadence.heardMs - cadence.durationMs;
-  return overdueMs < brakeMs ? { ...cadence, heardMs, notBeforeMs: heardMs } : undefined;
-}
-
-/**
- * The first row that fits a heartbeat says how it is counted:
- *
- * | It                                                   | Counts as |
- * | ---------------------------------------------------- | --------- |
- * | had expired when the subject was last heard          | nothing   |
- * | came back from expiry within the subject's interval  | late      |
- * | renewed after the subject expired                    | heard     |
- * | has not renewed for one and a half intervals         | silent    |
- * | has not renewed for one interval                     | late      |
- * | renewed after the subject fell silent                | heard     |
- * | is due to renew within the horizon                   | pending   |
- */
-export function countHeartbeats(
-  subject: Cadence,
-  groups: Iterable<HeartbeatGroup>,
-  nowMs: number,
-): HeartbeatCount {
-  let [silent, late, heard, pending] = [0, 0, 0, 0];
-  const fellSilentMs = subject.heardMs + silentAfterMs(subject);
-  // A leader that was frozen knows only roughly when the subject was last heard.
-  const onsetMs = earliestHeardMs(subject);
-  for (const { heartbeats, state } of groups) {
-    for (const other of heartbeats) {
-      const heardMs = lastHeardMs(other, state, nowMs);
-      if (heardMs + other.durationMs < onsetMs || isExemptFromBrake(other, state)) continue;
-      const ageMs = nowMs - heardMs;
-      // Only a real renewal shows that a route works. The end of an engagement does not.
-      const provenMs = earliestHeardMs(other);
-      // Its route has only just come back, and the subject may be about to get through too.
-      if (other.isReturn && nowMs - other.heardMs < subject.intervalMs) late++;
-      else if (provenMs > subject.heardMs + subject.durationMs) heard++;
-      else if (ageMs >= silentAfterMs(other)) silent++;
-      else if (nowMs - other.heardMs > other.intervalMs) late++;
-      else if (provenMs > fellSilentMs) heard++;
-      else if (other.intervalMs - ageMs <= HORIZON_MS) pending++;
-    }
-  }
-  return { silent, late, heard, pending };
-}
-
-/**
- * `doubt`: most of those that were due have not renewed, and the rest will soon tell. Without it, a
- * short ttl would expire before the longer ones beside it had missed a renewal. Once the subject is
- * overdue by `MAX_DOUBT_MS`, the late count as silent, and the pending are left out.
- */
-export function decideBrake(count: HeartbeatCount, overdueMs = 0): 'engage' | 'doubt' | 'clear' {
-  const { silent, late, heard, pending } = count;
-  if (silent >= MIN_SILENT && silent > late + heard + pending) return 'engage';
-  const missing = silent + late;
-  if (missing <= Math.max(1, heard) || missing + pending < MIN_SILENT) return 'clear';
-  if (overdueMs < MAX_DOUBT_MS) return 'doubt';
-  return missing >= MIN_SILENT ? 'engage' : 'clear';
-}
-
-/** How many of an engagement's heartbeats are still silent, and how many have renewed during it. */
-export function countSince(
-  { onsetMs, sinceMs }: Engagement,
-  groups: Iterable<HeartbeatGroup>,
-  nowMs: number,
-): Pick<HeartbeatCount, 'silent' | 'heard'> {
-  let [silent, heard] = [0, 0];
-  for (const { heartbeats, state } of groups) {
-    for (const other of heartbeats) {
-      if (other.heardMs + other.durationMs < onsetMs || isExemptFromBrake(other, state)) continue;
-      if (isSilent(other, nowMs)) silent++;
-      else if (other.heardMs > sinceMs) heard++;
-    }
-  }
-  return { silent, heard };
-}
-
-export function haveReturned({ silent, heard }: ReturnType<typeof countSince>): boolean {
-  return heard >= silent;
+): boolean {
+  const through = heartbeats.filter((each) => getsThrough(each, engagement, nowMs)).length;
+  const total = Math.max(heartbeats.length, engagement.total ?? 0);
+  return through === heartbeats.length || 2 * through >= total;
 }

@@ -28,7 +28,7 @@ export interface Safeguards {
   readonly writableSinceMs: number;
   /** When the last pause ends, or ended. */
   readonly pausedUntilMs?: number;
-  /** See `BrakeState`. */
+  /** When the brake lets go, or did so because the heartbeats returned. */
   readonly brakedUntilMs?: number;
 }
 

@@ -6,7 +6,7 @@ import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, statusOf } from '../lease/state.js';
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
-import { brakeStateOf, type Engagement } from './brake.js';
+import { applying, brakedUntilMs, endOf, type Engagement } from './brake.js';
 import { namespaceConsentIn } from './consent.js';
 import {
   decideNamespaceReap,
@@ -141,8 +141,8 @@ export function engagementsOf(server: ObservedServer | undefined, now: Now): Eng
 
 /** For each namespace that has one, how long its wait to see whether the brake engages can last. */
 export function waitsOf(server: ObservedServer | undefined, now: Now): Map<string, number> {
-  const doubts = server?.report?.doubts ?? [];
-  return new Map(doubts.map(({ namespace, untilMs }) => [namespace, untilMs - clusterTimeMs(now)]));
+  const waits = server?.report?.doubts ?? [];
+  return new Map(waits.map(({ namespace, untilMs }) => [namespace, untilMs - clusterTimeMs(now)]));
 }
 
 export function pauseIn({ pause, server }: ReaperStatus, now: Now): Pause {
@@ -155,17 +155,33 @@ function electedAtMs(leader: Lease, now: Now): number {
   return Math.min(monotonicAt(leader.spec?.acquireTime, now) - skewMs, now.monotonicMs);
 }
 
-function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
+function engagementsIn(status: ReaperStatus, now: Now): Engagement[] {
   const { namespace, server } = status;
-  const pause = pauseIn(status, now);
-  const engagements = engagementsOf(server, now).filter(
+  const both = engagementsOf(server, now).filter(
     (engagement) => (engagement.namespace ?? namespace) === namespace,
   );
+  return applying(both, pauseIn(status, now).resumedMs, now.monotonicMs);
+}
+
+/** Whether the brake is engaged, and its countdown stands still. */
+export function isBrakeOpenEnded(status: ReaperStatus, now: Now): boolean {
+  return engagementsIn(status, now).some(({ leftMs }) => leftMs !== undefined);
+}
+
+function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
+  const { server } = status;
+  const pause = pauseIn(status, now);
+  // A countdown that stands still may start at any moment, so this is the earliest end.
+  const engagements = engagementsIn(status, now).map((each) => ({
+    ...each,
+    untilMs: endOf(each, now.monotonicMs),
+    leftMs: undefined,
+  }));
   const writableSinceMs = server?.leader ? electedAtMs(server.leader, now) : -Infinity;
   return (at) => ({
     writableSinceMs,
     pausedUntilMs: pause.untilMs,
-    brakedUntilMs: brakeStateOf(engagements, pause.resumedMs, at.monotonicMs).brakedUntilMs,
+    brakedUntilMs: brakedUntilMs(engagements, at.monotonicMs),
   });
 }
 

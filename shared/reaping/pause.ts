@@ -3,7 +3,7 @@
 import { clusterTimeMs, type Now } from '../time/now.js';
 import { msUntilProven, observe } from '../lease/expiry.js';
 import type { Lease } from '../lease/lease.js';
-import { writtenAtMs, type Period } from './records.js';
+import { writtenAtMs } from './records.js';
 import { holderOf } from '../lease/state.js';
 import { released, renewed } from '../lease/transitions.js';
 
@@ -27,7 +27,7 @@ export function recordPause(
   previous: PauseRecord | undefined,
   now: Now,
   maxSkewMs: number,
-  lastWrite?: Period,
+  isEvent = false,
 ): PauseRecord {
   const observation = observe(lease, undefined, now.monotonicMs);
   const { fingerprint, renewMs, writeTimeMs } = observation;
@@ -35,9 +35,9 @@ export function recordPause(
   if (holderOf(lease) === '') {
     // An install may make the Lease empty. Taken for a resume, it would let go of the brake.
     if (renewMs === undefined) return { ...NO_PAUSE, fingerprint };
-    const resumedMs =
-      lastWrite?.toMs ?? writtenAtMs(writeTimeMs ?? renewMs, now.monotonicMs, clusterTimeMs(now));
-    return { fingerprint, untilMs: resumedMs, resumedMs };
+    const resumedMs = writtenAtMs(writeTimeMs ?? renewMs, now.monotonicMs, clusterTimeMs(now));
+    // The API server that stamped it may have a slow clock, which must not shorten anybody's ttl.
+    return { fingerprint, untilMs: isEvent ? now.monotonicMs : resumedMs, resumedMs };
   }
   const untilMs = now.monotonicMs + msUntilProven(observation, now, 'reap', maxSkewMs);
   return { fingerprint, untilMs, resumedMs: previous?.resumedMs ?? -Infinity };

@@ -8,36 +8,16 @@ import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
 import { digest } from '../text/digest.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
-import type { Cadence } from './brake.js';
+import { followPace, type Cadence, type Pace } from './cadence.js';
 import { consentIn, type Consent } from './consent.js';
-import { followRenewals, type Renewals } from './renewals.js';
 
-/** A write was made between these monotonic times. */
-export interface Period {
-  readonly fromMs: number;
-  readonly toMs: number;
-}
-
-/** What the leader knows of a version of a Lease, beyond what is written in it. */
-interface VersionFacts {
-  readonly lastWrite?: Period | undefined;
-  /** No version came between the previous one and this. */
-  readonly isEvent?: boolean;
-}
-
-export interface LeaseRecord extends Observation, Renewals {
+export interface LeaseRecord extends Observation, Cadence, Pace {
   readonly uid: string | undefined;
   readonly backing: Backing;
   /** It owns objects, and is itself what the reaper deletes. */
   readonly isOwner: boolean;
   /** The UID of the Namespace whose heartbeat it is. */
   readonly namespaceUid: string | undefined;
-  /** Its last renewal, as well as can be told (monotonic). Only the brake goes by this. */
-  readonly heardMs: number;
-  /** The earliest that this renewal can have been made. */
-  readonly notBeforeMs: number;
-  /** As far as the leader saw, it had expired before this renewal. */
-  readonly isReturn: boolean;
 }
 
 export interface PodRecord {
@@ -67,9 +47,9 @@ export function writtenAtMs(
   return monotonicMs - Math.max(0, serverMs - writeTimeMs - ROUNDING_MS);
 }
 
-/** Undefined for a Lease that the brake does not delay. */
+/** Undefined for a Lease that is no heartbeat, and so is nothing to the brake. */
 export function cadenceOf(lease: LeaseRecord | undefined): Cadence | undefined {
-  return lease?.intervalMs === undefined ? undefined : (lease as Cadence);
+  return lease?.basis && lease;
 }
 
 /** The label alone must not get somebody's lock deleted, so it has to be a heartbeat too. */
@@ -84,13 +64,16 @@ function boundedBackingOf(lease: Lease): Backing {
   return { ...backing, podUid: backing.podUid && digest(backing.podUid) };
 }
 
-/** Returns `previous` itself if nothing that matters has changed. */
+/**
+ * Returns `previous` itself if nothing that matters has changed. `isEvent`: no version came between
+ * that one and this.
+ */
 export function recordLease(
   lease: Lease,
   previous: LeaseRecord | undefined,
   monotonicMs: number,
   serverMs?: number,
-  { lastWrite, isEvent = false }: VersionFacts = {},
+  isEvent = false,
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
@@ -107,17 +90,12 @@ export function recordLease(
   ) {
     return previous;
   }
-  const renewal = previous?.renewMs === renewMs ? undefined : lastWrite;
-  const heardMs = renewal?.toMs ?? writtenAtMs(writeTimeMs, monotonicMs, serverMs);
-  const { uid } = lease.metadata;
+  const { uid, creationTimestamp } = lease.metadata;
   const past = previous?.uid === uid ? previous : undefined;
-  const { basis, intervalMs, beatMs, gapMs } = followRenewals(
-    lease,
-    timing,
-    past,
-    heardMs,
-    isEvent,
-  );
+  const isJustRenewed = isEvent && past?.renewMs !== renewMs;
+  const heardMs = isJustRenewed ? monotonicMs : writtenAtMs(writeTimeMs, monotonicMs, serverMs);
+  const beganMs = past?.beganMs ?? writtenAtMs(parseTime(creationTimestamp), monotonicMs, serverMs);
+  const { basis, intervalMs, beatMs, gapMs } = followPace(lease, timing, past, heardMs, isEvent);
   return {
     uid,
     backing,
@@ -128,8 +106,7 @@ export function recordLease(
     renewMs,
     foreign,
     heardMs,
-    notBeforeMs: renewal?.fromMs ?? heardMs,
-    isReturn: past !== undefined && heardMs - past.heardMs >= past.durationMs,
+    beganMs,
     basis,
     intervalMs,
     beatMs,

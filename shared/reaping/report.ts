@@ -1,7 +1,7 @@
 // What the leader writes about itself on its Lease, for the plugin and for the next leader.
 
 import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import type { Doubt, Engagement } from './brake.js';
+import type { Engagement, Wait } from './brake.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
@@ -31,8 +31,8 @@ export interface ReaperReport {
   readonly problems: readonly Problem[];
   /** The brake's engagements. Their times are the API server's. */
   readonly holds: readonly Engagement[];
-  /** Absent if there is none. Their times are the API server's. */
-  readonly doubts?: readonly Doubt[] | undefined;
+  /** The brake's waits. Absent if there is none. Their times are the API server's. */
+  readonly doubts?: readonly Wait[] | undefined;
 }
 
 /** How the one problem begins that stops nothing but the reaping of pods. */
@@ -58,7 +58,17 @@ const REPORT: Shape = {
   missingLeaseGraceMs: 'number',
   'gcSelector?': 'string',
   problems: [{ ...SCOPED, text: 'string' }],
-  holds: [{ ...SCOPED, silent: 'number', onsetMs: 'number', sinceMs: 'number', untilMs: 'number' }],
+  holds: [
+    {
+      ...SCOPED,
+      silent: 'number',
+      onsetMs: 'number',
+      sinceMs: 'number',
+      untilMs: 'number',
+      'total?': 'number',
+      'leftMs?': 'number',
+    },
+  ],
   'doubts?': [{ namespace: 'string', sinceMs: 'number', untilMs: 'number' }],
 };
 

@@ -50,8 +50,7 @@ export class Cache {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous, isEvent) => {
         const { monotonicMs, serverMs } = client.now();
-        const lastWrite = leader.periodOf(lease);
-        return recordLease(lease, previous, monotonicMs, serverMs, { lastWrite, isEvent });
+        return recordLease(lease, previous, monotonicMs, serverMs, isEvent);
       },
       onChange: (key, lease, previous) => {
         if (!lease) this.restartGrace(key);

@@ -32,8 +32,8 @@ export class Pauses {
         (namespace) => ({
           resource: client.leases(namespace),
           ...byName(name),
-          transform: (lease, previous) =>
-            recordPause(lease, previous, client.now(), options.maxSkewMs, leader.periodOf(lease)),
+          transform: (lease, previous, isEvent) =>
+            recordPause(lease, previous, client.now(), options.maxSkewMs, isEvent),
           onChange: (key, pause) => this.#set(scopes ? undefined : splitKey(key).namespace, pause),
         }),
         scopes,

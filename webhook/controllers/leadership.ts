@@ -33,7 +33,6 @@ export function runAsObserver(
     call: { ...REQUEST, signal },
     isObserver: true,
     inheritedEngagements: [],
-    periodOf: () => undefined,
     publish: () => Promise.resolve(),
     proveWritable: () => Promise.resolve(true),
     writableSinceMs: () => startMs,
@@ -60,7 +59,6 @@ function contextFor(
     call,
     isObserver: false,
     inheritedEngagements: reportOf(ours)?.holds ?? [],
-    periodOf: (lease) => writes.periodOf(lease),
     publish: (report) =>
       withLease(leases, LEADER_LEASE, (seen) => save(seen, { leader, ...report }), call),
     proveWritable: () => session.renewNow(),
@@ -96,8 +94,8 @@ export async function campaign(
     schedule: scheduleFor(options.leaderTtlSeconds),
     renewEveryMs: RENEW_INTERVAL_MS,
     freshMs: 2 * RENEW_INTERVAL_MS,
-    onRenewed(sentMs, lease) {
-      if (!writes.succeeded(lease, sentMs)) return;
+    onRenewed() {
+      if (!writes.succeeded()) return;
       metrics.graces.inc();
       log.warn('writes work again: every pod gets its ttl anew');
     },

@@ -15,7 +15,9 @@ import { MAX_ENGAGEMENTS, type Brake } from './reaper/brake.js';
 const REPORT_EVERY_MS = 500;
 const CHECK_RIGHTS_EVERY_MS = 30_000;
 /** These keep the report far below the limit on annotations. */
-const [MAX_DOUBTS, MAX_PROBLEMS, MAX_PROBLEM_LENGTH] = [100, 50, 500];
+const MAX_WAITS = 100;
+const MAX_PROBLEMS = 50;
+const MAX_PROBLEM_LENGTH = 500;
 
 export class Reporter {
   #user: string | undefined;
@@ -73,7 +75,7 @@ export class Reporter {
         log.error({ namespace, problem: text }, 'the reaper cannot work');
     }
     this.#logged = new Set(problems.map(({ text }) => text));
-    const doubts = this.brake.doubts().slice(0, MAX_DOUBTS);
+    const waits = this.brake.waits().slice(0, MAX_WAITS);
     const report: Omit<ReaperReport, 'leader'> = {
       user: this.#user,
       namespaces: options.namespaces,
@@ -86,7 +88,7 @@ export class Reporter {
         .slice(0, MAX_PROBLEMS)
         .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
       holds: this.brake.engagements().slice(0, MAX_ENGAGEMENTS),
-      doubts: doubts.length > 0 ? doubts : undefined,
+      doubts: waits.length > 0 ? waits : undefined,
     };
     const text = JSON.stringify(report);
     if (text === this.#published) return;

@@ -44,7 +44,7 @@ export async function runControllers(leader: LeaderContext, namespaces: Namespac
   metrics.sample(metrics.podsWatched, () => [...cache.keys()].filter(isArmedPod).length, signal);
   metrics.sample(metrics.podsRefused, () => reaper.refused.size, signal);
   metrics.sample(metrics.brakeEngaged, () => brake.countInForce(), signal);
-  metrics.sample(metrics.brakeWaiting, () => brake.doubts().length, signal);
+  metrics.sample(metrics.brakeWaiting, () => brake.waits().length, signal);
   metrics.sample(metrics.paused, () => cache.pauses.countInForce(), signal);
   metrics.sample(metrics.problems, () => reporter.problems().length, signal);
   const parts = [cache, brake, reaper.queue, reaper.notices.queue, stamps, reporter];

@@ -1,147 +1,126 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { REPORT_ANNOTATION } from '../../../shared/lease/labels.js';
 import {
-  countSince,
+  applying,
+  brakedUntilMs,
+  countHeartbeats,
   decideBrake,
   haveReturned,
-  isExemptFromBrake,
-  brakeStateOf,
-  countHeartbeats,
-  type Cadence,
+  isGivenUp,
+  type Engagement,
 } from '../../../shared/reaping/brake.js';
-import { REPORT_ANNOTATION } from '../../../shared/lease/labels.js';
+import type { Cadence } from '../../../shared/reaping/cadence.js';
 import { reportOf, withReport } from '../../../shared/reaping/report.js';
 
-const FREE = brakeStateOf([], -Infinity, 0);
-const beat = (heard: number, ttl = 15) => ({
-  heardMs: heard * 1000,
-  intervalMs: (ttl * 1000) / 3,
-  durationMs: ttl * 1000,
-});
-const many = (count: number, heard: number, ttl?: number) => Array(count).fill(beat(heard, ttl));
-
-/** The verdict on `subject`, at its deadline unless a time is given. */
-function verdict(
-  subject: Cadence,
-  others: Cadence[],
-  nowMs = subject.heardMs + subject.durationMs,
-) {
-  return decideBrake(
-    countHeartbeats(subject, [{ heartbeats: [subject, ...others], state: FREE }], nowMs),
-  );
+/** Each was last heard `age` seconds before time 0. */
+function many(count: number, age: number, { ttl = 15, began = 1e6, basis = 'listed' } = {}) {
+  const times = { heardMs: -age * 1000, beganMs: -began * 1000 };
+  const cadence = { ...times, basis, intervalMs: (ttl * 1000) / 3, durationMs: ttl * 1000 };
+  return Array<Cadence>(count).fill(cadence as Cadence);
 }
+const live = (count: number) => many(count, 1);
+const missing = (count: number) => many(count, 6);
+const silent = (count: number) => many(count, 8);
+const stateOf = (...groups: Cadence[][]) => decideBrake(countHeartbeats(groups.flat(), 0));
 
 describe("the brake's rule", () => {
-  const rows: [string, Cadence[], string, number?][] = [
-    ['a lone client', [], 'clear'],
-    ['four silent together', many(3, 2), 'clear'],
-    ['five silent together', many(4, 2), 'engage'],
-    ['five silent, and four live', [...many(4, 2), ...many(4, 14)], 'engage'],
-    ['five silent, and five live', [...many(4, 2), ...many(5, 14)], 'clear'],
-    ['one silent, and many that were dead before it', many(50, -20), 'clear'],
-    ['one silent, and many that died after its deadline', many(50, 20), 'clear', 60_000],
-    ['one silent, and many not yet due', many(50, 0, 60), 'clear'],
-    ['two silent, and many not yet due', [beat(1), ...many(50, 0, 60)], 'doubt'],
+  const rows: [string, Cadence[][], string][] = [
+    ['nobody', [], 'running'],
+    ['four silent', [silent(4)], 'running'],
+    ['five silent', [silent(5)], 'braked'],
+    ['five silent, and four live', [silent(5), live(4)], 'braked'],
+    ['five silent, and five live', [silent(5), live(5)], 'waiting'],
+    ['four silent, and one missing', [silent(4), missing(1)], 'waiting'],
+    ['one silent of five', [silent(1), live(4)], 'running'],
+    ['two missing of five', [missing(2), live(3)], 'waiting'],
+    ['two missing of ten', [missing(2), live(8)], 'waiting'],
+    ['two missing of eleven', [missing(2), live(9)], 'running'],
     [
-      'two silent, three heard, and many not yet due',
-      [beat(1), ...many(3, 14, 60), ...many(50, 0, 60)],
-      'clear',
-    ],
-    ['two silent, and many that are not due for long', [beat(1), ...many(50, 0, 3600)], 'clear'],
-    [
-      'one silent, and four that have just come back',
-      Array(4).fill({ ...beat(24), isReturn: true }),
-      'doubt',
-      25_000,
+      'two missing, and a newcomer since',
+      [silent(2), live(3), many(1, 1, { began: 1 })],
+      'running',
     ],
     [
-      'one silent, and four that came back an interval ago',
-      Array(4).fill({ ...beat(20), isReturn: true }),
-      'clear',
-      25_000,
+      'two missing, and a newcomer before',
+      [silent(2), live(3), many(1, 1, { began: 4 })],
+      'waiting',
     ],
-    ['one silent, and many just late', many(50, -6, 60), 'doubt'],
+    [
+      'one long dead, and two missing',
+      [many(1, 9000), missing(2), many(6, 1, { began: 60 })],
+      'waiting',
+    ],
+    ['five silent, and four newcomers', [silent(5), many(4, 1, { began: 1 })], 'braked'],
+    ['five of an hour, 19 s late', [many(5, 1219, { ttl: 3600 })], 'waiting'],
+    ['five of an hour, 20 s late', [many(5, 1220, { ttl: 3600 })], 'braked'],
+    ['five scheduled jobs, 9m late', [many(5, 1740, { ttl: 3600, basis: 'steady' })], 'waiting'],
+    ['five scheduled jobs, 10m late', [many(5, 1800, { ttl: 3600, basis: 'steady' })], 'braked'],
   ];
-  for (const [what, others, expected, nowMs] of rows) {
-    it(`${what}: ${expected}`, () => expect(verdict(beat(0), others, nowMs)).to.equal(expected));
+  for (const [what, groups, state] of rows) {
+    it(`${what}: ${state}`, () => expect(stateOf(...groups)).to.equal(state));
   }
 
-  it('counts those that were live at the earliest that the subject can have renewed', () => {
-    const subject = { ...beat(20), notBeforeMs: 2000 };
-    expect(verdict(subject, many(4, 2))).to.equal('engage');
-    expect(verdict(beat(20), many(4, 2))).to.equal('clear');
-  });
-
-  const waits = [
-    [{ silent: 1, late: 3, heard: 0, pending: 9 }, 'clear'],
-    [{ silent: 1, late: 4, heard: 4, pending: 9 }, 'engage'],
-  ] as const;
-  for (const [count, expected] of waits) {
-    it(`doubts ${count.late} late ones for 29 s, and then says ${expected}`, () =>
-      expect([28_999, 29_000].map((ms) => decideBrake(count, ms))).to.eql(['doubt', expected]));
-  }
-
-  const phases = (minLength: number) =>
-    fc.array(fc.double({ min: 0, max: 1, noNaN: true }), { minLength, maxLength: 40 });
-  const ttls = fc.integer({ min: 1, max: 7200 });
-
-  it('engages by the first deadline when five or more clients of one ttl stop together', () => {
-    const property = fc.property(ttls, phases(5), (ttl, ages) => {
-      const [first, ...others] = ages
-        .toSorted((a, b) => b - a)
-        .map((age) => beat((-age * ttl) / 3, ttl));
-      expect(verdict(first, others)).to.equal('engage');
-    });
-    fc.assert(property, { seed: 1, numRuns: 500 });
-  });
+  const ttls = fc.integer({ min: 3, max: 3600 });
+  const share = fc.double({ min: 0, max: 0.99, noNaN: true });
 
   it('never delays one dead client among any that renew on time', () => {
-    const others = fc.array(fc.tuple(ttls, fc.double({ min: 0, max: 0.99, noNaN: true })));
-    const property = fc.property(ttls, others, (ttl, live) => {
-      const beats = live.map(([own, age]) => beat(ttl - (age * own) / 3, own));
-      expect(verdict(beat(0, ttl), beats)).to.equal('clear');
+    const property = fc.property(ttls, fc.array(fc.tuple(ttls, share)), (dead, others) => {
+      const living = others.map(([ttl, part]) => many(1, (part * ttl) / 3, { ttl }));
+      expect(stateOf(many(1, dead, { ttl: dead }), ...living)).to.equal('running');
     });
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
 
-  it('is never in doubt once every client has been heard or has fallen silent', () => {
-    const count = fc.nat(30);
-    const property = fc.property(count, count, (silent, heard) => {
-      const expected = silent >= 5 && silent > heard ? 'engage' : 'clear';
-      expect(decideBrake({ silent, heard, late: 0, pending: 0 })).to.equal(expected);
+  it('is braked by the first expiry of five or more that were cut off together', () => {
+    const property = fc.property(ttls, fc.array(share, { minLength: 5 }), (ttl, phases) => {
+      const cutOff = phases.map((part) => many(1, ttl - (part * ttl) / 3, { ttl }));
+      expect(stateOf(...cutOff)).to.equal('braked');
     });
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
 });
 
-describe('a hold', () => {
-  const hold = { silent: 5, onsetMs: 0, sinceMs: 15_000, untilMs: 100_000 };
-  const rows = [
-    ['in force', hold, -Infinity, 50, [100_000, false]],
-    ['that has run out', hold, -Infinity, 100, [-Infinity, true]],
-    [
-      'that ended as clients returned',
-      { ...hold, returned: true },
-      -Infinity,
-      101,
-      [100_000, false],
-    ],
-    ['that was resumed', hold, 20_000, 50, [-Infinity, true]],
-    ['that began after the last resume', hold, 10_000, 50, [100_000, false]],
-  ] as const;
-  for (const [what, given, resumedMs, seconds, expected] of rows) {
-    it(`${what} brakes until ${expected[0]}, and ${expected[1] ? 'cannot' : 'can'} be repeated`, () => {
-      const state = brakeStateOf([undefined, given], resumedMs, seconds * 1000);
-      expect([state.brakedUntilMs, isExemptFromBrake(beat(0), state)]).to.eql(expected);
+describe('an engagement', () => {
+  const cluster = { silent: 5, onsetMs: 0, sinceMs: 15, untilMs: 100 };
+  const own = { ...cluster, namespace: 'a', sinceMs: 5, untilMs: 60 };
+  const rows: [string, Engagement[], resumedMs: number, nowMs: number, untilMs: number][] = [
+    ['in force', [cluster], -Infinity, 50, 100],
+    ['that has run out', [cluster], -Infinity, 100, -Infinity],
+    ['whose countdown stands still', [{ ...cluster, leftMs: 70 }], -Infinity, 500, 570],
+    ['that ended as clients returned', [{ ...cluster, returned: true }], -Infinity, 101, 100],
+    ['that was resumed', [cluster], 20, 50, -Infinity],
+    ['that began after the last resume', [cluster], 10, 50, 100],
+    ["of a namespace, under the cluster's", [own, cluster], -Infinity, 50, 60],
+    ["that ran out under the cluster's", [own, cluster], -Infinity, 70, -Infinity],
+    ["that ran out before the cluster's", [{ ...own, untilMs: 10 }, cluster], -Infinity, 70, 100],
+    ["that let go under the cluster's", [{ ...own, returned: true }, cluster], -Infinity, 70, 100],
+  ];
+  for (const [what, engagements, resumedMs, nowMs, untilMs] of rows) {
+    it(`${what} brakes until ${untilMs}`, () => {
+      expect(brakedUntilMs(applying(engagements, resumedMs, nowMs), nowMs)).to.equal(untilMs);
     });
   }
 
-  it('ends once as many have renewed as are still silent, not counting those long dead', () => {
-    const after = (heard: number) => {
-      const heartbeats = [...many(6 - heard, 0), ...many(heard, 49), ...many(9, -60)];
-      return haveReturned(countSince(hold, [{ heartbeats, state: FREE }], 50_000));
-    };
-    expect([0, 2, 3, 6].map(after)).to.eql([false, false, true, true]);
+  const began = { ...cluster, sinceMs: -3000 };
+  const returns: [string, Cadence[][], total: number | undefined, boolean][] = [
+    ['two of six have renewed', [live(2), silent(4)], undefined, false],
+    ['three of six have', [live(3), silent(3)], undefined, true],
+    ['none is silent yet, and none has renewed', [many(6, 4)], undefined, false],
+    ['three of four have, and eight are gone', [live(3), silent(1)], 12, false],
+    ['all that are left have', [live(3)], 12, true],
+    ['none is left', [], 12, true],
+  ];
+  for (const [what, groups, total, expected] of returns) {
+    it(`${expected ? 'lets go' : 'stays on'} when ${what}`, () => {
+      expect(haveReturned(groups.flat(), { ...began, total }, 0)).to.equal(expected);
+    });
+  }
+
+  it('gives up on what was silent at a resume, or had expired when it ran out', () => {
+    const heartbeats = [...missing(1), ...silent(1), ...many(1, 15)];
+    expect(heartbeats.map((each) => isGivenUp(each, 0, -Infinity))).to.eql([false, true, true]);
+    expect(heartbeats.map((each) => isGivenUp(each, -Infinity, 0))).to.eql([false, false, true]);
   });
 
   it("is read back from the leader's report, and a report of any other shape is ignored", () => {
@@ -150,12 +129,14 @@ describe('a hold', () => {
       maxSkewMs: 0,
       missingLeaseGraceMs: 1,
       problems: [],
-      holds: [hold],
+      holds: [own, { ...cluster, total: 9, leftMs: 70 }],
+      doubts: [{ namespace: 'a', sinceMs: 1, untilMs: 2 }],
     };
     expect(reportOf(withReport({ metadata: { name: 'x' } }, report))).to.eql(report);
     const changes = [
       { holds: [null] },
       { holds: [{}] },
+      { holds: [{ ...cluster, leftMs: 'a' }] },
       { namespaces: 'a' },
       { problems: 1 },
       { webhook: 1 },

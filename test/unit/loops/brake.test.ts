@@ -3,7 +3,6 @@ import { expect } from 'chai';
 import pino from 'pino';
 import {
   CLIENTS_ANNOTATION,
-  HEARTBEAT_ANNOTATION,
   LEADER_LEASE,
   NO_CLIENTS,
   PAUSE_ALL_LEASE,
@@ -37,8 +36,9 @@ interface ClientOptions {
 }
 
 /** A reaper, and clients that write straight to the model, each at its own phase. */
-function world() {
+function world(seed?: number) {
   const { clock, server, connect } = virtualCluster();
+  if (seed) clock.reseed(seed);
   const save = (root: string, namespace: string, object, skewMs = 0, fieldManager = PRODUCT) =>
     server.handle(
       {
@@ -64,9 +64,9 @@ function world() {
   const metrics = new Metrics();
   let [made, leaders] = [0, 0];
 
-  function lead(...flags: string[]) {
+  function lead(flags = [`--mass-expiry-hold=${HOLD_MS}ms`]) {
     const { client, link } = connect();
-    const options = parseOptions([`--mass-expiry-hold=${HOLD_MS}ms`, ...flags])!;
+    const options = parseOptions(flags)!;
     const runtime = { client, log: pino({ enabled: false }), metrics, options };
     const { signal } = new AbortController();
     setMaxListeners(0, signal);
@@ -193,10 +193,10 @@ describe('the brake, on virtual time', () => {
     const [isolated, healthy] = [fleet(6, 15), fleet(20, 15, { namespace: 'other' })];
     await pass(20);
     cut([...isolated, healthy[0]]);
-    await pass(16);
+    await pass(15 + 30);
     expect([left(isolated), left(healthy)]).to.eql([6, 19]);
-    await pass(60);
-    expect(events()).to.have.members([...Array(6).fill('ReapHeld'), 'Reaped']);
+    await pass(30);
+    expect(events()).to.have.members([...Array(6).fill('ReapHeld'), 'ReapWaiting', 'Reaped']);
   });
 
   it('neither counts nor holds a Lease that nobody was renewing', async () => {
@@ -273,17 +273,74 @@ describe('the brake, on virtual time', () => {
     expect(left(clients)).to.equal(6);
   });
 
-  it('lets dead clients go in the end, though slower ones keep making it let go', async () => {
+  it('lets five dead clients go after the wait, beside six slower ones that live', async () => {
     const { fleet, lead, pass, engagements } = world();
     lead();
     const [dead, slow] = [fleet(5, 15), fleet(6, 450, { phase: 1 })];
     await pass(160);
     cut(dead);
-    await pass(HOLD_MS / 1000);
-    expect([await engagements(), left(dead)]).to.eql([2, 5]);
-    await pass(HOLD_MS / 1000);
-    expect([left(dead), left(slow)]).to.eql([0, 6]);
+    await pass(15 + 30);
+    expect([left(dead), left(slow), await engagements()]).to.eql([0, 6, 0]);
   });
+
+  it('lets all of a spreading fault go when the hold ends', async () => {
+    const { fleet, lead, pass } = world();
+    lead();
+    const clients = fleet(40, 15);
+    await pass(20);
+    for (const each of clients) {
+      cut([each]);
+      await pass(0.5);
+    }
+    await pass(HOLD_MS / 1000 - 15);
+    expect(left(clients)).to.equal(40);
+    await pass(25);
+    expect(left(clients)).to.equal(0);
+  });
+
+  it("gives a namespace that fails late in the cluster's hold a hold of its own", async () => {
+    const { fleet, lead, pass } = world();
+    lead();
+    const [first, second] = [fleet(8, 15), fleet(5, 15, { namespace: 'other' })];
+    await pass(20);
+    cut(first);
+    await pass(170);
+    cut(second);
+    await pass(120);
+    expect([left(first), left(second)]).to.eql([0, 5]);
+    await pass(100);
+    expect(left(second)).to.equal(0);
+  });
+
+  it('starts its countdown at the first expiry, however long the ttl', async () => {
+    const { fleet, lead, pass } = world();
+    lead();
+    const clients = fleet(5, 600);
+    cut(clients);
+    await pass(600 + HOLD_MS / 1000 - 5);
+    expect(left(clients)).to.equal(5);
+    await pass(10);
+    expect(left(clients)).to.equal(0);
+  });
+
+  it('counts its 15 minutes only while some heartbeat gets through, under any leader', async () => {
+    const { fleet, lead, pass, report } = world();
+    const leader = lead([]);
+    const clients = fleet(6, 60);
+    await pass(70);
+    cut(clients);
+    await pass(100);
+    leader.fault = () => 'refused';
+    await pass(1000);
+    lead([]);
+    await pass(100);
+    expect([left(clients), report().holds[0].leftMs]).to.eql([6, 900_000]);
+    fleet(1, 60, { namespace: 'other' });
+    await pass(895);
+    expect(left(clients)).to.equal(6);
+    await pass(10);
+    expect(left(clients)).to.equal(0);
+  }).timeout(30_000);
 
   it('reaps on time under steady turnover, and never engages', async () => {
     const { clock, lead, fleet, pass, engagements } = world();
@@ -373,7 +430,7 @@ describe('the brake, on virtual time', () => {
 
   it('is off with --mass-expiry-hold=0', async () => {
     const { lead, fleet, pass } = world();
-    lead('--mass-expiry-hold=0');
+    lead(['--mass-expiry-hold=0']);
     const clients = fleet(8, 15);
     await pass(20);
     cut(clients);
@@ -401,7 +458,6 @@ describe('the brake, on virtual time', () => {
 
 describe('what the brake takes for a heartbeat, on virtual time', () => {
   const unlisted: Record<string, ClientOptions> = {
-    'plugins that only mark their Leases': { annotations: { [HEARTBEAT_ANNOTATION]: 'true' } },
     'plugins that say nothing': { annotations: {} },
     'loops that renew every second': { annotations: {}, every: 1 / 15 },
     'loops that renew at half their ttl': { annotations: {}, every: 1 / 2 },
@@ -478,26 +534,95 @@ describe('what the brake takes for a heartbeat, on virtual time', () => {
       expect([...(await end()), left(cutOff)]).to.eql([0, 1, 12]);
     });
   }
+});
 
-  it('cannot save the first of clients that are cut off one by one, over more than their ttl', async () => {
-    const { lead, fleet, pass } = world();
-    lead();
-    const clients = fleet(20, 10);
-    await pass(10);
+describe('what the brake costs and saves, on virtual time', () => {
+  type Scene = ReturnType<typeof world>;
+  const SEEDS = [1, 2, 3, 4, 5];
+
+  /** Plays the scene under a leader with default flags, once for each seed. */
+  async function eachSeed(play: (scene: Scene, link) => Promise<number>) {
+    const results: number[] = [];
+    for (const seed of SEEDS) {
+      const scene = world(seed);
+      results.push(await play(scene, scene.lead([])));
+    }
+    return results;
+  }
+
+  async function lostOneByOne({ fleet, pass }: Scene, ttl: number) {
+    const clients = fleet(20, ttl);
+    await pass(ttl);
     for (const each of clients) {
       cut([each]);
-      await pass(1);
+      await pass(ttl / 10);
     }
-    await pass(30);
-    expect(left(clients)).to.be.within(12, 19);
+    await pass(ttl + 30);
+    return 20 - left(clients);
+  }
+
+  /** The seconds from the last expiry until all have gone. */
+  async function delayOf({ clock, pass }: Scene, dead, ttl: number) {
+    cut(dead);
+    const dueMs = Math.max(...dead.map(({ heardMs }) => heardMs)) + ttl * 1000;
+    while (left(dead) > 0 && clock.monotonicMs() < dueMs + 60_000) await pass(0.5);
+    return (clock.monotonicMs() - dueMs) / 1000;
+  }
+
+  it('loses none of 20 clients with a ttl of 10 s that are cut off over 20 s', async () => {
+    expect(await eachSeed((scene) => lostOneByOne(scene, 10))).to.eql([0, 0, 0, 0, 0]);
   });
+
+  it('loses at most 2 of 20 with a ttl of 60 s that are cut off over 120 s', async () => {
+    expect(Math.max(...(await eachSeed((scene) => lostOneByOne(scene, 60))))).to.be.at.most(2);
+  });
+
+  it('loses none of 40 starved clients, of which a few get through now and then', async () => {
+    const lost = await eachSeed(async ({ clock, fleet, pass }) => {
+      const clients = fleet(40, 8);
+      await pass(10);
+      for (let round = 0; round < 20; round++) {
+        cut(clients);
+        await pass(2);
+        const lucky = clients.filter(() => clock.random() < 0.3);
+        cut(lucky, false);
+        await pass(1);
+      }
+      cut(clients, false);
+      await pass(10);
+      return 40 - left(clients);
+    });
+    expect(lost).to.eql([0, 0, 0, 0, 0]);
+  });
+
+  const delays: [string, dead: number, of: number, isWatchSilent: boolean, seconds: number][] = [
+    ['one of 20', 1, 20, false, 1],
+    ['two of 20', 2, 20, false, 1],
+    ['two of four', 2, 4, false, 1],
+    ['two of six', 2, 6, false, 30],
+    ['one of 20, behind a silent watch,', 1, 20, true, 10],
+    ['two of six, behind a silent watch,', 2, 6, true, 40],
+  ];
+  for (const [who, dead, count, isWatchSilent, seconds] of delays) {
+    it(`reaps ${who} within ${seconds} s of the expiry`, async () => {
+      const found = await eachSeed(async (scene, link) => {
+        const clients = scene.fleet(count, 15);
+        await scene.pass(20);
+        link.watchesAreSilent = isWatchSilent;
+        const delay = await delayOf(scene, clients.slice(0, dead), 15);
+        expect([left(clients), await scene.engagements()]).to.eql([count - dead, 0]);
+        return delay;
+      });
+      expect(Math.max(...found)).to.be.at.most(seconds);
+    });
+  }
 });
 
 describe('the wait to see whether the brake will engage, on virtual time', () => {
   it('shows as a state, and ends within 30 s however slowly the others renew', async () => {
     const { lead, fleet, pass, events, report, waiting, engagements } = world();
     lead();
-    // Three are late from 200 s, and silent only from 300 s. One more is due at 235 s.
+    // Three are missing from 200 s. One more is due at 235 s.
     const slow = fleet(3, 600, { phase: 1 });
     await pass(35);
     slow.push(...fleet(1, 600, { phase: 1 }));
@@ -506,8 +631,8 @@ describe('the wait to see whether the brake will engage, on virtual time', () =>
     cut([...dead, ...slow.slice(0, 3)]);
     await pass(28);
     expect([left(dead), await waiting(), events()]).to.eql([1, 1, ['ReapWaiting']]);
-    const [doubt] = report().doubts!;
-    expect([doubt.namespace, doubt.untilMs - doubt.sinceMs]).to.eql(['ns', 29_000]);
+    const [wait] = report().doubts!;
+    expect([wait.namespace, wait.untilMs - wait.sinceMs]).to.eql(['ns', 29_000]);
     await pass(27);
     expect([left(dead), await waiting(), await engagements()]).to.eql([0, 0, 0]);
     expect(report().doubts).to.equal(undefined);

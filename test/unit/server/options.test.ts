@@ -13,6 +13,7 @@ describe("the server's flags", () => {
       gcSelector: undefined,
       namespaces: undefined,
       brakeMs: 900_000,
+      isBrakeLimitHard: false,
     });
   });
 
@@ -36,6 +37,7 @@ describe("the server's flags", () => {
       namespaces: ['a', 'b', 'c'],
       webhook: undefined,
       brakeMs: 0,
+      isBrakeLimitHard: true,
     });
   });
 

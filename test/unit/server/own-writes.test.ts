@@ -1,40 +1,5 @@
 import { expect } from 'chai';
 import { OwnWrites } from '../../../webhook/controllers/own-writes.js';
-import { VirtualClock } from '../../virtual/clock.js';
-
-const at = (revision: number) => ({ metadata: { name: 'x', resourceVersion: String(revision) } });
-
-/** Each renewal takes 100 ms, and the next is sent a second later. Times count from the first. */
-async function renewedAt(revisions: number[]) {
-  const clock = new VirtualClock();
-  const [writes, startMs] = [new OwnWrites(clock), clock.monotonicMs()];
-  for (const revision of revisions) {
-    const sentMs = clock.monotonicMs();
-    await clock.advance(100);
-    writes.succeeded(at(revision), sentMs);
-    await clock.advance(900);
-  }
-  return (revision: number) => {
-    const period = writes.periodOf(at(revision));
-    return period && [period.fromMs - startMs, period.toMs - startMs];
-  };
-}
-
-describe("dating by the leader's own writes", () => {
-  const rows: [string, number[], number, number[] | undefined][] = [
-    ['between two renewals', [10, 20, 30], 25, [1000, 2100]],
-    ['since the last renewal', [10, 20, 30], 35, [2000, 3000]],
-    ['before the first renewal', [10, 20, 30], 5, undefined],
-    ['after etcd was restored', [10, 20, 30, 15], 25, [3000, 4000]],
-    ['before etcd was restored', [10, 20, 30, 15], 12, undefined],
-    ['long ago', Array.from({ length: 901 }, (_, index) => 10 * (index + 1)), 15, undefined],
-  ];
-  for (const [name, renewals, revision, period] of rows) {
-    it(`${period ? 'dates' : 'does not date'} a write from ${name}`, async () => {
-      expect((await renewedAt(renewals))(revision)).to.eql(period);
-    });
-  }
-});
 
 describe('the proof that writes work', () => {
   const rows: [string, (number | 'failure')[], number, number][] = [
@@ -51,7 +16,10 @@ describe('the proof that writes work', () => {
       const writes = new OwnWrites({ monotonicMs: () => timeMs } as never);
       for (const entry of history) {
         if (entry === 'failure') writes.failed();
-        else writes.succeeded(at(entry), (timeMs = entry));
+        else {
+          timeMs = entry;
+          writes.succeeded();
+        }
       }
       timeMs = nowMs;
       expect(writes.unbrokenSinceMs()).to.equal(sinceMs);

@@ -1,58 +1,44 @@
-// Keeps the brake's state for one term. shared/reaping/brake.ts has the rules.
+// Counts the heartbeats on each tick, and keeps the brake's engagements for one term.
+// shared/reaping/brake.ts has the rules.
 
+import { messageOf } from '../../../shared/kube/errors.js';
 import {
-  asSubject,
-  brakeStateOf,
+  applying,
+  brakedUntilMs,
   countHeartbeats,
-  countSince,
   decideBrake,
-  earliestHeardMs,
+  endOf,
+  getsThrough,
   haveReturned,
-  MAX_DOUBT_MS,
+  isGivenUp,
+  MAX_WAIT_MS,
+  MIN_SILENT,
+  ranOutMs,
   type BrakeState,
-  type Cadence,
-  type Doubt,
   type Engagement,
-  type HeartbeatCount,
+  type Wait,
 } from '../../../shared/reaping/brake.js';
+import { expiresAtMs, silentAtMs, type Cadence } from '../../../shared/reaping/cadence.js';
 import { shifted } from '../../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import type { LeaderContext } from '../../leader-context.js';
-import { Heartbeats } from './heartbeats.js';
 
-const TICK_MS = 500;
-/** A target that the brake has turned away is judged again this often. */
-const ASK_EVERY_MS = 1000;
+export const TICK_MS = 500;
 /** The report has room for so many. The next leader finds any others again. */
 export const MAX_ENGAGEMENTS = 500;
 
 /** A namespace, or undefined for the cluster. */
 type Scope = string | undefined;
+const CLUSTER = undefined;
 
-/** A heartbeat that is due to be reaped. */
-interface Subject {
-  readonly namespace: string;
-  readonly cadence: Cadence;
-  /** Since when nothing but the brake has kept it (monotonic). */
-  readonly dueMs: number;
-}
-
-interface Verdict {
-  readonly kind: ReturnType<typeof decideBrake>;
-  readonly scope: Scope;
-  readonly count: HeartbeatCount;
-}
-
-/** The heartbeats are counted only when one is due to go. */
 export class Brake {
-  readonly #heartbeats: Heartbeats;
-  /** By id, the targets that were turned away without an engagement, and when to ask again. */
-  readonly #waiting = new Map<string, { readonly doubt?: Doubt; readonly askMs: number }>();
-  /** The namespaces whose doubt has been logged. */
-  #logged = new Set<string>();
-  /** The last of each scope. One that has ended stays for as long as somebody is still silent. */
+  /** By namespace and then by id: those whose silence would delete something. None is empty. */
+  readonly #heartbeats = new Map<string, Map<string, Cadence>>();
+  /** The last of each scope. One that has ended stays until all have renewed or gone. */
   readonly #engagements = new Map<Scope, Engagement>();
+  /** By id, the targets that are due. A wait is over once a later count has let its target go. */
+  readonly #waits = new Map<string, Wait & { isOver?: boolean }>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
   readonly #offsetMs: number;
 
@@ -64,104 +50,75 @@ export class Brake {
     const now = leader.client.now();
     this.#offsetMs = clusterTimeMs(now) - now.monotonicMs;
     const { brakeMs } = leader.options;
-    this.#heartbeats = new Heartbeats(
-      (namespace, view) => this.stateIn(namespace, this.#nowMs(), view),
-      brakeMs,
-    );
     for (const stored of brakeMs > 0 ? leader.inheritedEngagements : []) {
       const ours = shifted(stored, -this.#offsetMs);
-      const untilMs = Math.min(ours.untilMs, ours.sinceMs + brakeMs, now.monotonicMs + brakeMs);
-      this.#engagements.set(ours.namespace, { ...ours, untilMs });
+      const untilMs = Math.min(ours.untilMs, now.monotonicMs + brakeMs);
+      const leftMs = ours.leftMs && Math.min(ours.leftMs, brakeMs);
+      this.#engagements.set(ours.namespace, { ...ours, untilMs, leftMs });
     }
   }
 
   /** Takes in a change to the cache. With no cadence, the target no longer counts. */
   follow(namespace: string, id: string, cadence: Cadence | undefined): void {
-    if (cadence) this.#heartbeats.set(namespace, id, cadence);
-    else this.#heartbeats.delete(namespace, id, this.#nowMs());
+    const members = this.#heartbeats.get(namespace);
+    if (cadence) this.#heartbeats.set(namespace, (members ?? new Map()).set(id, cadence));
+    else if (members?.delete(id) && members.size === 0) this.#heartbeats.delete(namespace);
   }
 
-  stateIn(namespace: string, nowMs: number, view: 'own' | 'others' = 'own'): BrakeState {
-    const engagements = [this.#engagements.get(namespace), this.#engagements.get(undefined)];
-    const { resumedMs } = this.cache.pauses.in(view === 'own' ? namespace : undefined);
-    return brakeStateOf(engagements, resumedMs, nowMs);
+  brakedUntilMs(scope: Scope, nowMs: number): number {
+    if (this.#engagements.size === 0) return -Infinity;
+    return brakedUntilMs(this.#applying(scope, nowMs), nowMs);
   }
 
-  /** Whether the other heartbeats let this one be reaped. If not, call `consider`. */
-  allows(id: string, subject: Subject, askedMs: number): boolean {
-    const kind = this.#decide(subject, askedMs)?.kind ?? 'clear';
-    const { namespace, dueMs } = subject;
-    const doubt = { namespace, sinceMs: dueMs, untilMs: dueMs + MAX_DOUBT_MS };
-    const askMs = this.#nowMs() + ASK_EVERY_MS;
-    if (kind === 'clear') this.#waiting.delete(id);
-    else if (kind === 'engage') this.#waiting.set(id, { askMs });
-    else this.#waiting.set(id, { doubt, askMs: Math.min(askMs, doubt.untilMs) });
-    return kind === 'clear';
+  /** Whether the others let a heartbeat go that has been due since `dueMs`. If not, it waits. */
+  allows(id: string, namespace: string, cadence: Cadence, dueMs: number, atMs: number): boolean {
+    if (this.leader.options.brakeMs === 0 || this.#waits.get(id)?.isOver) return true;
+    if (!this.#countsIn(namespace, namespace, atMs)(cadence)) return true;
+    const wait = { namespace, sinceMs: dueMs, untilMs: dueMs + MAX_WAIT_MS };
+    if (this.#isOver(wait, (scope) => this.#stateOf(scope, atMs), atMs)) return true;
+    if (![...this.#waits.values()].some((other) => other.namespace === namespace))
+      this.leader.log.info({ namespace }, 'waiting to see whether the brake will engage');
+    this.#waits.set(id, wait);
+    return false;
   }
 
-  /** Engages the brake, if a fresh list bears out the cache: a stalled watch looks like silence. */
-  async consider(subject: Subject): Promise<void> {
-    const { log, metrics, options } = this.leader;
-    const askedMs = this.#nowMs();
-    if (this.#decide(subject, askedMs)?.kind !== 'engage') return;
-    await this.cache.refresh();
-    const sinceMs = this.#nowMs();
-    if (this.stateIn(subject.namespace, sinceMs).brakedUntilMs > sinceMs) return;
-    const verdict = this.#decide(subject, askedMs);
-    if (verdict?.kind !== 'engage') return;
-    // A namespace that has resumed must not replace the engagement that others are still under.
-    const scope = this.#isInForce(undefined, sinceMs) ? subject.namespace : verdict.scope;
-    const { silent, heard } = verdict.count;
-    const times = {
-      onsetMs: earliestHeardMs(subject.cadence),
-      sinceMs,
-      untilMs: sinceMs + options.brakeMs,
-    };
-    this.#engagements.set(scope, { namespace: scope, silent, ...times });
-    metrics.brakeEngagements.inc();
-    log.warn(
-      { namespace: scope, silent, heard, holdSeconds: options.brakeMs / 1000 },
-      'the brake engaged: many heartbeats fell silent together',
-    );
+  isWaiting(id: string): boolean {
+    const wait = this.#waits.get(id);
+    return wait !== undefined && !wait.isOver;
   }
 
-  askAgainMs(id: string): number {
-    return this.#waiting.get(id)?.askMs ?? -Infinity;
-  }
-
-  isInDoubt(id: string): boolean {
-    return this.#waiting.get(id)?.doubt !== undefined;
-  }
-
-  endDoubt(id: string): void {
-    this.#waiting.delete(id);
+  endWait(id: string): void {
+    this.#waits.delete(id);
   }
 
   async run(): Promise<void> {
-    const { client, signal } = this.leader;
-    while (!signal.aborted) {
-      this.#tick(this.#nowMs());
+    const { client, log, options, signal } = this.leader;
+    while (options.brakeMs > 0 && !signal.aborted) {
+      await this.#tick().catch((error: unknown) => {
+        if (!signal.aborted) log.warn({ error: messageOf(error) }, 'could not count heartbeats');
+      });
       await client.clock.sleep(TICK_MS, signal);
     }
   }
 
   countInForce(): number {
     const nowMs = this.#nowMs();
-    return [...this.#engagements.keys()].filter((scope) => this.#isInForce(scope, nowMs)).length;
+    return [...this.#engagements.keys()].filter((scope) => this.#inForce(scope, nowMs)).length;
   }
 
   /** On the API server's clock, with those that last longest first. */
   engagements(): Engagement[] {
-    const all = [...this.#engagements.values()].sort((a, b) => b.untilMs - a.untilMs);
+    const nowMs = this.#nowMs();
+    const all = [...this.#engagements.values()].sort((a, b) => endOf(b, nowMs) - endOf(a, nowMs));
     return all.map((engagement) => shifted(engagement, this.#offsetMs));
   }
 
-  /** The one of each namespace that ends last, on the API server's clock. */
-  doubts(): Doubt[] {
-    const last = new Map<string, Doubt>();
-    for (const { doubt } of this.#waiting.values()) {
-      if (doubt && doubt.untilMs > (last.get(doubt.namespace)?.untilMs ?? this.#nowMs()))
-        last.set(doubt.namespace, doubt);
+  /** The wait of each namespace that ends last, on the API server's clock. */
+  waits(): Wait[] {
+    const last = new Map<string, Wait>();
+    for (const { isOver, ...wait } of this.#waits.values()) {
+      if (!isOver && wait.untilMs > (last.get(wait.namespace)?.untilMs ?? this.#nowMs()))
+        last.set(wait.namespace, wait);
     }
     const shift = (ms: number): number => Math.round(ms + this.#offsetMs);
     return [...last.values()].map(({ namespace, sinceMs, untilMs }) => ({
@@ -175,83 +132,171 @@ export class Brake {
     return this.leader.client.clock.monotonicMs();
   }
 
-  /** Lets go where the heartbeats have returned, and forgets what no longer matters. */
-  #tick(nowMs: number): void {
-    this.#heartbeats.forgetDeparted(nowMs);
-    for (const [scope, engagement] of [...this.#engagements]) {
-      // A new leader's cache is empty at first, which is not the end of the silence.
-      if (!this.cache.isSynced(scope)) continue;
-      if (!this.#isInForce(scope, nowMs)) {
-        if (!this.#isAnyUnheard(engagement)) this.#engagements.delete(scope);
-      } else if (scope === undefined) this.#narrow(engagement, nowMs);
-      else if (haveReturned(countSince(engagement, [this.#heartbeats.in(scope)], nowMs)))
-        this.#letGo(engagement, nowMs);
-    }
-    const doubted = new Set(this.doubts().map(({ namespace }) => namespace));
-    for (const namespace of doubted) {
-      if (this.#logged.has(namespace)) continue;
-      this.leader.log.info({ namespace }, 'waiting to see whether the brake will engage');
-    }
-    this.#logged = doubted;
+  async #tick(): Promise<void> {
+    const nowMs = this.#nowMs();
+    for (const engagement of [...this.#engagements.values()]) this.#review(engagement, nowMs);
+    this.#endWaits(nowMs);
+    if (this.#scopesToBrake(nowMs).next().done) return;
+    // A stalled watch looks like silence, so only a fresh list engages the brake.
+    const listedMs = await this.cache.refresh();
+    for (const scope of this.#scopesToBrake(listedMs)) this.#engage(scope, listedMs);
+    this.#endWaits(listedMs);
   }
 
-  /**
-   * Lets go of the cluster once its heartbeats have returned, or none is left to protect. Others'
-   * return shows nothing of one namespace's route, so each that is still silent stays braked.
-   */
-  #narrow(engagement: Engagement, nowMs: number): void {
-    const counts = [...this.#heartbeats.namespaces()]
-      .map((namespace) => ({
-        namespace,
-        ...countSince(engagement, [this.#heartbeats.in(namespace)], nowMs),
-      }))
-      .filter(({ silent }) => silent > 0);
-    const overall = countSince(engagement, this.#heartbeats.everywhere(), nowMs);
-    if (counts.length > 0 && !haveReturned(overall)) return;
-    const left = counts.filter(
-      (each) => !haveReturned(each) && !this.#isInForce(each.namespace, nowMs),
-    );
-    if (left.length > 0 && left.length + this.#engagements.size > MAX_ENGAGEMENTS) return;
-    for (const { namespace, silent } of left) {
-      this.#engagements.set(namespace, { ...engagement, namespace, silent });
-      this.leader.log.info({ namespace, silent }, 'the brake stays on in this namespace');
-    }
-    this.#letGo(engagement, nowMs);
+  #applying(scope: Scope, nowMs: number): Engagement[] {
+    const both = [this.#engagements.get(scope), this.#engagements.get(CLUSTER)];
+    return applying(both, this.cache.pauses.in(scope).resumedMs, nowMs);
   }
 
-  #letGo(engagement: Engagement, nowMs: number): void {
-    const { namespace } = engagement;
-    this.#engagements.set(namespace, { ...engagement, untilMs: nowMs, returned: true });
-    this.leader.log.info({ namespace }, 'the brake let go: those still silent get one more ttl');
-    this.onLifted(namespace);
+  /** The scope's own engagement, if that is in force. */
+  #inForce(scope: Scope, nowMs: number): Engagement | undefined {
+    const own = this.#applying(scope, nowMs).find(({ namespace }) => namespace === scope);
+    return own && !own.returned && endOf(own, nowMs) > nowMs ? own : undefined;
   }
 
-  #isInForce(scope: Scope, nowMs: number): boolean {
+  /** Which of a namespace's heartbeats count in `scope`. A tenant's resume speaks only for its own. */
+  #countsIn(scope: Scope, namespace: string, nowMs: number): (cadence: Cadence) => boolean {
     const { resumedMs } = this.cache.pauses.in(scope);
-    return brakeStateOf([this.#engagements.get(scope)], resumedMs, nowMs).brakedUntilMs > nowMs;
+    const engagements = [this.#engagements.get(namespace), ...this.#applying(scope, nowMs)];
+    const ranOutAtMs = Math.max(...engagements.map((each) => ranOutMs(each, nowMs)));
+    return (cadence) => !isGivenUp(cadence, resumedMs, ranOutAtMs);
   }
 
-  #isAnyUnheard({ namespace, returned, sinceMs, untilMs }: Engagement): boolean {
-    for (const each of namespace === undefined ? this.#heartbeats.namespaces() : [namespace]) {
-      for (const { heardMs } of this.#heartbeats.in(each).heartbeats)
-        if (heardMs <= (returned ? untilMs : sinceMs)) return true;
+  #counted(scope: Scope, nowMs: number): Cadence[] {
+    const counted: Cadence[] = [];
+    for (const namespace of this.#namespacesIn(scope)) {
+      if (!this.cache.isSynced(namespace)) continue;
+      const counts = this.#countsIn(scope, namespace, nowMs);
+      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? [])
+        if (counts(cadence)) counted.push(cadence);
+    }
+    return counted;
+  }
+
+  #namespacesIn(scope: Scope): Iterable<string> {
+    return scope === CLUSTER ? this.#heartbeats.keys() : [scope];
+  }
+
+  /** Whether so many heartbeats pass `test`, given up or not. It copies none, and so costs little. */
+  #has(count: number, scope: Scope, test: (cadence: Cadence) => boolean): boolean {
+    let found = 0;
+    for (const namespace of this.#namespacesIn(scope)) {
+      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? [])
+        if (test(cadence) && ++found === count) return true;
     }
     return false;
   }
 
-  /** Undefined if the brake does not apply. */
-  #decide({ namespace, cadence, dueMs }: Subject, nowMs: number): Verdict | undefined {
-    const state = this.stateIn(namespace, nowMs);
-    const subject = asSubject(cadence, state, this.leader.options.brakeMs, nowMs);
-    if (!subject) return undefined;
-    const decideIn = (scope: Scope): Verdict => {
-      const groups = scope ? [this.#heartbeats.in(scope)] : this.#heartbeats.everywhere(namespace);
-      const count = countHeartbeats(subject, groups, nowMs);
-      return { kind: decideBrake(count, nowMs - dueMs), scope, count };
+  #stateOf(scope: Scope, nowMs: number): BrakeState {
+    return decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
+  }
+
+  /** `atMs` is the time of the count. A brake that is yet to engage keeps a target beyond its wait. */
+  #isOver(wait: Wait, stateOf: (scope: Scope) => BrakeState, atMs: number): boolean {
+    if (atMs < wait.sinceMs) return false;
+    return [wait.namespace, CLUSTER].every((scope) => {
+      const state = stateOf(scope);
+      if (state === 'braked' && !this.#inForce(scope, atMs)) return false;
+      return state === 'running' || atMs + TICK_MS >= wait.untilMs;
+    });
+  }
+
+  #endWaits(atMs: number): void {
+    const states = new Map<Scope, BrakeState>();
+    const stateOf = (scope: Scope): BrakeState => {
+      const state = states.get(scope) ?? this.#stateOf(scope, atMs);
+      states.set(scope, state);
+      return state;
     };
-    const [here, everywhere] = [decideIn(namespace), decideIn(undefined)];
-    // A silence that stays within one namespace does not stop the reaper in the others.
-    const isWider = everywhere.kind === 'engage' && everywhere.count.silent > here.count.silent;
-    return isWider || here.kind === 'clear' ? everywhere : here;
+    for (const wait of this.#waits.values()) wait.isOver ||= this.#isOver(wait, stateOf, atMs);
+  }
+
+  /** The cluster comes first, since its engagement covers the namespaces. */
+  *#scopesToBrake(nowMs: number): Generator<Scope> {
+    if (!this.#has(MIN_SILENT, CLUSTER, (each) => silentAtMs(each) <= nowMs)) return;
+    const isClusterSilent = this.#stateOf(CLUSTER, nowMs) === 'braked';
+    if (isClusterSilent && !this.#inForce(CLUSTER, nowMs)) yield CLUSTER;
+    for (const namespace of this.#heartbeats.keys()) {
+      if (this.#inForce(namespace, nowMs)) continue;
+      // Under the cluster's engagement, only a later silence gets a countdown of its own.
+      const cover = this.#applying(namespace, nowMs).find((each) => endOf(each, nowMs) > nowMs);
+      const heartbeats = this.#counted(namespace, nowMs);
+      const silent = heartbeats.filter(
+        (each) => silentAtMs(each) <= nowMs && each.heardMs > (cover?.sinceMs ?? -Infinity),
+      ).length;
+      const isEnough = silent >= MIN_SILENT || (isClusterSilent && !cover);
+      if (isEnough && 2 * silent > heartbeats.length) yield namespace;
+    }
+  }
+
+  #engage(scope: Scope, listedMs: number): void {
+    const { log, metrics, options } = this.leader;
+    const heartbeats = this.#counted(scope, listedMs);
+    const silent = heartbeats.filter((each) => silentAtMs(each) <= listedMs);
+    const sinceMs = this.#nowMs();
+    this.#engagements.set(scope, {
+      namespace: scope,
+      silent: silent.length,
+      total: scope === CLUSTER ? heartbeats.length : undefined,
+      onsetMs: silent.reduce((last, { heardMs }) => Math.max(last, heardMs), -Infinity),
+      sinceMs,
+      untilMs: sinceMs + options.brakeMs,
+      leftMs: options.brakeMs,
+    });
+    metrics.brakeEngagements.inc();
+    const heard = heartbeats.length - silent.length;
+    log.warn(
+      { namespace: scope, silent: silent.length, heard, holdSeconds: options.brakeMs / 1000 },
+      'the brake engaged: many heartbeats fell silent together',
+    );
+  }
+
+  /** Lets go if the heartbeats have returned, and otherwise starts or stops the countdown. */
+  #review(engagement: Engagement, nowMs: number): void {
+    const { namespace: scope } = engagement;
+    // A new leader's cache is empty at first, which is not the end of the silence.
+    const isSynced = this.cache.isSynced(scope);
+    if (!this.#inForce(scope, nowMs)) {
+      const endMs = Math.min(engagement.untilMs, nowMs);
+      if (isSynced && !this.#has(1, scope, ({ heardMs }) => heardMs <= endMs))
+        this.#engagements.delete(scope);
+      return;
+    }
+    const heartbeats = this.#counted(scope, nowMs);
+    if (!isSynced && heartbeats.length === 0) return;
+    const isOver = isSynced && haveReturned(heartbeats, engagement, nowMs);
+    if (isOver && this.#letGo(engagement, nowMs)) return;
+    const isCounting =
+      heartbeats.some((each) => expiresAtMs(each) <= nowMs) &&
+      (this.leader.options.isBrakeLimitHard ||
+        this.#has(1, CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
+    if (isCounting === (engagement.leftMs === undefined)) return;
+    const untilMs = endOf(engagement, nowMs);
+    const leftMs = isCounting ? undefined : Math.ceil(untilMs - nowMs);
+    this.#engagements.set(scope, { ...engagement, untilMs, leftMs });
+  }
+
+  /** Others' return shows nothing of one namespace's route, so each stays braked until its own. */
+  #letGo(engagement: Engagement, nowMs: number): boolean {
+    const { log } = this.leader;
+    const { namespace: scope } = engagement;
+    const left = [...this.#namespacesIn(scope)].flatMap((namespace) => {
+      if (namespace === scope || !this.#applying(namespace, nowMs).includes(engagement)) return [];
+      const heartbeats = this.#counted(namespace, nowMs);
+      const { silent } = countHeartbeats(heartbeats, nowMs);
+      const own = { ...engagement, namespace, silent, total: undefined };
+      return haveReturned(heartbeats, own, nowMs) ? [] : [own];
+    });
+    if (left.length > 0 && left.length + this.#engagements.size > MAX_ENGAGEMENTS) return false;
+    for (const own of left) {
+      const { namespace, silent } = own;
+      this.#engagements.set(namespace, own);
+      log.info({ namespace, silent }, 'the brake stays on in this namespace');
+    }
+    const ended = { ...engagement, untilMs: nowMs, leftMs: undefined, returned: true };
+    this.#engagements.set(scope, ended);
+    log.info({ namespace: scope }, 'the brake let go: those still silent get one more ttl');
+    this.onLifted(scope);
+    return true;
   }
 }

@@ -15,7 +15,7 @@ import { isWatched, type Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
 import { Notices, recordNow, type Notice } from '../notices.js';
 import { WorkQueue, type Reconciler } from '../work-queue.js';
-import type { Brake } from './brake.js';
+import { TICK_MS, type Brake } from './brake.js';
 import { locateTarget, remove } from './removal.js';
 import { idOf, type FreshFacts, type ReapTarget, type Targets } from './targets.js';
 import { DELAYS, describeCause, describeRefusal, HAS_SERVER, logFieldsOf } from './wording.js';
@@ -51,7 +51,7 @@ export class Reaper implements Reconciler<ReapTarget> {
     const now = this.leader.client.now();
     const decision = this.targets.decide(target, now);
     if (decision.kind === 'spare' || this.targets.isSettled(target)) return Infinity;
-    return Math.max(decision.remainingMs, this.brake.askAgainMs(idOf(target)) - now.monotonicMs);
+    return this.brake.isWaiting(idOf(target)) ? TICK_MS : decision.remainingMs;
   }
 
   /** Keeps the Event that says why an overdue target stays, for as long as that is true. */
@@ -60,12 +60,12 @@ export class Reaper implements Reconciler<ReapTarget> {
     if (this.targets.isSettled(target)) return;
     const id = idOf(target);
     if (decision.kind === 'reap') {
-      if (this.brake.isInDoubt(id)) this.#post(target, EVENT_REASONS.waiting, DELAYS.doubt, '');
+      if (this.brake.isWaiting(id)) this.#post(target, EVENT_REASONS.waiting, DELAYS.waiting, '');
       return;
     }
     const { kind, why } = decision;
     if (kind === 'spare' || why === 'not silent') return this.#reset(target);
-    this.brake.endDoubt(id);
+    this.brake.endWait(id);
     if (why === 'grace') return;
     this.refused.delete(id);
     this.#post(target, EVENT_REASONS.held, DELAYS[why], why);
@@ -93,8 +93,8 @@ export class Reaper implements Reconciler<ReapTarget> {
       if ((await cache.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
       return;
     }
-    const subject = cadence && { namespace, cadence, dueMs: askedMs + decision.remainingMs };
-    if (subject && !brake.allows(idOf(target), subject, askedMs)) return brake.consider(subject);
+    const dueMs = askedMs + decision.remainingMs;
+    if (cadence && !brake.allows(idOf(target), namespace, cadence, dueMs, askedMs)) return;
     await this.#reap(target, fresh, decision);
   }
 
@@ -152,7 +152,7 @@ export class Reaper implements Reconciler<ReapTarget> {
 
   #reset(target: ReapTarget): void {
     const id = idOf(target);
-    this.brake.endDoubt(id);
+    this.brake.endWait(id);
     this.refused.delete(id);
     this.notices.withdraw(id);
   }

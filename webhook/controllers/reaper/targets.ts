@@ -79,7 +79,7 @@ export class Targets {
       lease: cache.leases.get(key),
       writableSinceMs: leader.writableSinceMs(),
       pausedUntilMs: cache.pauses.in(name).untilMs,
-      brakedUntilMs: this.brake.stateIn(name, now.monotonicMs).brakedUntilMs,
+      brakedUntilMs: this.brake.brakedUntilMs(name, now.monotonicMs),
     };
     switch (kind) {
       case 'pod': {
@@ -109,8 +109,7 @@ export class Targets {
     const isSettled = isArmed && this.isSettled(target);
     if (!isSettled) this.#settled.delete(idOf(target));
     const lease = isArmed && !isSettled ? this.cache.leases.get(target.key) : undefined;
-    const cadence = lease?.basis && cadenceOf(lease);
-    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadence);
+    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadenceOf(lease));
   }
 
   /** Names one silence of one object. */

@@ -10,7 +10,7 @@ import type { ReapTarget } from './targets.js';
 export const DELAYS = {
   paused: 'Reaping is paused, so it stays for now',
   braked: 'The brake is engaged, as many heartbeats fell silent together, so it stays for now',
-  doubt:
+  waiting:
     'Other heartbeats are late too, so the reaper waits up to 30s to see whether the brake engages',
 };
 

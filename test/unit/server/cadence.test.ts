@@ -32,10 +32,9 @@ function leaseOf({ at, ttl = 60, clients, manager = FIELD_MANAGER }: Write) {
 function verdict(writes: Write[]) {
   let record: LeaseRecord | undefined;
   for (const write of writes) {
-    const facts = { isEvent: record !== undefined };
-    record = recordLease(leaseOf(write), record, write.at * 1000, undefined, facts);
+    record = recordLease(leaseOf(write), record, write.at * 1000, undefined, record !== undefined);
   }
-  return record!.basis ? 'counted' : record!.intervalMs ? 'delayed' : 'neither';
+  return record!.basis ? 'counted' : 'not counted';
 }
 
 const at = (times: number[], more: Omit<Write, 'at'> = {}) =>
@@ -46,25 +45,29 @@ describe('what the brake takes for a heartbeat', () => {
   const long = { ttl: 6 * HOUR };
   const rows: [string, Write[], string][] = [
     ['a listed client that has not renewed yet', at([0], LISTED), 'counted'],
-    ['a client that ended cleanly', [...at([0, 20, 40], LISTED), ...at([60], LEFT)], 'neither'],
-    ['the same, to a new leader', at([60], LEFT), 'neither'],
-    ['one write after that', [...at([0, 20], LISTED), ...at([40], LEFT), ...at([60])], 'delayed'],
+    ['a client that ended cleanly', [...at([0, 20, 40], LISTED), ...at([60], LEFT)], 'not counted'],
+    ['the same, to a new leader', at([60], LEFT), 'not counted'],
+    [
+      'one write after that',
+      [...at([0, 20], LISTED), ...at([40], LEFT), ...at([60])],
+      'not counted',
+    ],
     ['a loop after that', [...at([0], LISTED), ...at([1], LEFT), ...at([21, 41])], 'counted'],
     ['an early plugin after that', [...at([0], LISTED), ...at([1, 21, 41], LEFT)], 'counted'],
-    ['a timer', at([0]), 'neither'],
-    ['a burst of writes', at([0, 1, 2, 3, 4, 5]), 'neither'],
-    ['one renewal', at([0, 20]), 'delayed'],
+    ['a timer', at([0]), 'not counted'],
+    ['a burst of writes', at([0, 1, 2, 3, 4, 5]), 'not counted'],
+    ['one renewal', at([0, 20]), 'not counted'],
     ['two renewals, evenly spaced', at([0, 20, 40]), 'counted'],
     ['two renewals from a busy machine', at([0, 11, 50]), 'counted'],
-    ['two renewals, minutes out of step', at([0, 110, 500], { ttl: 600 }), 'delayed'],
-    ['two renewals, each after it had expired', at([0, 70, 140]), 'delayed'],
+    ['two renewals, minutes out of step', at([0, 110, 500], { ttl: 600 }), 'not counted'],
+    ['two renewals, each after it had expired', at([0, 70, 140]), 'not counted'],
     ['a loop that an outage has broken', at([0, 20, 40, 150]), 'counted'],
-    ['a loop, and then a timer', [...at([0, 20, 40]), ...at([60], long)], 'neither'],
-    ['pushes about two hours apart', at([0, 2 * HOUR, 4.1 * HOUR, 6 * HOUR], long), 'delayed'],
+    ['a loop, and then a timer', [...at([0, 20, 40]), ...at([60], long)], 'not counted'],
+    ['pushes about two hours apart', at([0, 2 * HOUR, 4.1 * HOUR, 6 * HOUR], long), 'not counted'],
     ['a job that runs every two hours', at([0, 2 * HOUR, 4 * HOUR + 20], long), 'counted'],
     ['a renewed Lease, to a new leader', at([40]), 'counted'],
-    ['a timer and its adoption, to a new leader', at([1]), 'neither'],
-    ['a renewed Lease of hours, to a new leader', at([4 * HOUR], long), 'delayed'],
+    ['a timer and its adoption, to a new leader', at([1]), 'not counted'],
+    ['a renewed Lease of hours, to a new leader', at([4 * HOUR], long), 'not counted'],
     ["the same of another program's", at([4 * HOUR], { ...long, manager: 'other' }), 'counted'],
   ];
   for (const [what, writes, expected] of rows) {
