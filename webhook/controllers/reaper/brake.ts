@@ -61,7 +61,8 @@ export class Brake {
   /** Takes in a change to the cache. With no cadence, the target no longer counts. */
   follow(namespace: string, id: string, cadence: Cadence | undefined): void {
     const members = this.#heartbeats.get(namespace);
-    if (cadence) this.#heartbeats.set(namespace, (members ?? new Map()).set(id, cadence));
+    if (cadence)
+      this.#heartbeats.set(namespace, (members ?? new Map<string, Cadence>()).set(id, cadence));
     else if (members?.delete(id) && members.size === 0) this.#heartbeats.delete(namespace);
   }
 
@@ -257,17 +258,17 @@ export class Brake {
     // A new leader's cache is empty at first, which is not the end of the silence.
     const isSynced = this.cache.isSynced(scope);
     if (!this.#inForce(scope, nowMs)) {
-      const endMs = Math.min(engagement.untilMs, nowMs);
-      if (isSynced && !this.#has(1, scope, ({ heardMs }) => heardMs <= endMs))
-        this.#engagements.delete(scope);
+      const { untilMs } = engagement;
+      const wasResumed = endOf(engagement, nowMs) > nowMs;
+      const isNeeded = !isSynced || this.#has(1, scope, ({ heardMs }) => heardMs <= untilMs);
+      if (wasResumed || !isNeeded) this.#engagements.delete(scope);
       return;
     }
     const heartbeats = this.#counted(scope, nowMs);
-    if (!isSynced && heartbeats.length === 0) return;
     const isOver = isSynced && haveReturned(heartbeats, engagement, nowMs);
     if (isOver && this.#letGo(engagement, nowMs)) return;
     const isCounting =
-      heartbeats.some((each) => expiresAtMs(each) <= nowMs) &&
+      (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
       (this.leader.options.isBrakeLimitHard ||
         this.#has(1, CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
     if (isCounting === (engagement.leftMs === undefined)) return;
