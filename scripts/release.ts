@@ -30,7 +30,8 @@ async function release(): Promise<string[]> {
     },
   });
   const { repository, image } = values;
-  const [step, out] = [positionals.join(' '), resolve(values.out)];
+  const step = positionals.join(' ');
+  const out = resolve(values.out);
   if (step === 'binary') {
     mkdirSync(out, { recursive: true });
     return [await makeArchive(out, chosenNode(values.node))];

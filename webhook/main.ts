@@ -67,7 +67,8 @@ async function run(runtime: Runtime): Promise<void> {
   const namespaces = new Namespaces(runtime);
   const listeners = new Listeners(runtime, admitter(runtime, namespaces));
   // Leadership is given up at the signal. Admission needs the rest until the drain is over.
-  const [stopping, drained] = [new AbortController(), new AbortController()];
+  const stopping = new AbortController();
+  const drained = new AbortController();
   setMaxListeners(0, stopping.signal, drained.signal);
   const signalled = new Promise<string>((resolve) => {
     process.on('SIGTERM', resolve).on('SIGINT', resolve);

@@ -89,7 +89,8 @@ export function faultOf(error: unknown): string {
 export function retryWarnings(streams: Streams): (error: unknown) => void {
   const lastSeenMs = new Map<string, number>();
   return (error) => {
-    const [fault, nowMs] = [faultOf(error), systemClock.monotonicMs()];
+    const fault = faultOf(error);
+    const nowMs = systemClock.monotonicMs();
     if (nowMs - (lastSeenMs.get(fault) ?? -Infinity) > FAULT_GAP_MS)
       streams.warn(`${messageOf(error)}; trying again`);
     lastSeenMs.set(fault, nowMs);

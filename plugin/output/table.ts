@@ -25,7 +25,8 @@ function shortened(text: string, width: number): string {
   const stem = text.replace(/_[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/, '');
   if (widthOf(stem) < width) return `${stem}…`;
   const characters = [...stem];
-  const [head, tail] = [characters.slice(0, width), characters.slice(-Math.floor(width / 3))];
+  const head = characters.slice(0, width);
+  const tail = characters.slice(-Math.floor(width / 3));
   while (widthOf(tail.join('')) > width / 3) tail.shift();
   const joined = (): string => `${head.join('')}…${tail.join('')}`;
   while (widthOf(joined()) > width) head.pop();

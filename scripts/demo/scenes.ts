@@ -11,7 +11,8 @@ spec: {leaseDurationSeconds: 60}`;
 
 export async function showHeartbeat(stage: Stage): Promise<void> {
   const { client } = stage.cluster;
-  const [pods, leases] = [client.pods('default'), client.leases('default')];
+  const pods = client.pods('default');
+  const leases = client.leases('default');
 
   stage.comment('A plain Lease that is named after a pod gets stamped: labels, and an owner.');
   await stage.run('kubectl run web --image=nginx --labels=kubectl-lease.io/reap=true');

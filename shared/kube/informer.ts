@@ -113,7 +113,8 @@ export class Informer<T extends KubeObject, V> {
 
   /** Takes in an object that the caller has just read or written. */
   put(object: T, isEvent = false): this {
-    const [key, position] = [keyOf(object), this.#positionOf(object.metadata)];
+    const key = keyOf(object);
+    const position = this.#positionOf(object.metadata);
     if (position.revision > (this.#entries.get(key)?.revision ?? -1n))
       this.#set(key, this.#entryFor(object, isEvent));
     if (this.options.name !== undefined) this.#position ??= position;
@@ -194,7 +195,8 @@ export class Informer<T extends KubeObject, V> {
     else if (revision <= (this.#position?.revision ?? -1n)) return;
     for (const read of this.#reads) if (!listed.has(read.key)) read.overtakenAt = revision;
     for (const key of new Set([...listed.keys(), ...this.keys()])) {
-      const [known, entry] = [this.#entries.get(key)?.revision ?? -1n, listed.get(key)];
+      const known = this.#entries.get(key)?.revision ?? -1n;
+      const entry = listed.get(key);
       if (isRestored || (known <= revision && known !== entry?.revision)) this.#set(key, entry);
     }
     this.#position = position;
@@ -211,7 +213,8 @@ export class Informer<T extends KubeObject, V> {
         await this.#clock.sleep(waitMs, signal);
         continue;
       }
-      const [changes, events] = [this.#changes, this.#events];
+      const changes = this.#changes;
+      const events = this.#events;
       await this.refresh({ signal }).catch((error: unknown) => signal.aborted || onError?.(error));
       // The read brought news that the watch did not, so a new watch may do better.
       if (this.#changes !== changes && this.#events === events) this.#watch?.abort();
@@ -306,7 +309,8 @@ export class Informer<T extends KubeObject, V> {
   }
 
   #apply(type: WatchEvent<T>['type'], object: T): void {
-    const [key, position] = [keyOf(object), this.#positionOf(object.metadata)];
+    const key = keyOf(object);
+    const position = this.#positionOf(object.metadata);
     const { revision } = position;
     if (revision <= (this.#position?.revision ?? -1n)) return;
     for (const read of this.#reads) if (read.key === key) read.overtakenAt = revision;

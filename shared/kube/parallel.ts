@@ -21,7 +21,8 @@ export async function inParallel<T, R>(
   const results: Promise<R>[] = [];
   const notifier = new Notifier(clock);
   const endedAtMs: number[] = [];
-  let [running, hasFailed] = [0, false];
+  let running = 0;
+  let hasFailed = false;
   const hasRoom = (): boolean => {
     const sinceMs = clock.monotonicMs() - QUEUE_MS;
     while ((endedAtMs[0] ?? Infinity) < sinceMs) endedAtMs.shift();

@@ -98,7 +98,8 @@ export class Resource<T extends KubeObject> {
   async *pages(selection: Selection, call?: Call): AsyncGenerator<Page<T>> {
     let limit = selection.limit ?? this.pageSize;
     const read = async (token: string | undefined): Promise<WireList<T>> => {
-      const [path, accept] = [this.path(), this.accept('List')];
+      const path = this.path();
+      const accept = this.accept('List');
       for (; ; limit = Math.ceil(limit / PAGE_SHRINK)) {
         const query = { ...selection, limit, continue: token };
         const maxBytes = limit > 1 ? this.maxPageBytes : undefined;

@@ -119,7 +119,8 @@ export function retry<T>(
   const { signal } = round;
   // Each attempt under way listens, and Node warns of a leak from the eleventh on.
   setMaxListeners(0, signal);
-  let [started, running] = [0, 0];
+  let started = 0;
+  let running = 0;
   let cancel = (): void => undefined;
   return new Promise<T>((resolve, reject) => {
     const schedule = (delayMs: number): boolean => {

@@ -53,7 +53,8 @@ async function applied(config: KubeConfigLike): Promise<AppliedOptions> {
 }
 
 function choiceOf(config: CallerConfig): string {
-  const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser?.()];
+  const cluster = config.getCurrentCluster();
+  const user = config.getCurrentUser?.();
   return JSON.stringify([config.getCurrentContext(), cluster?.server, user?.name]);
 }
 

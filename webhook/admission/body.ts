@@ -67,7 +67,8 @@ export class BodyReader {
       if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return resolve(TOO_LARGE);
       const shape = new Shape();
       const chunks: Buffer[] = [];
-      let [bytes, share] = [0, 0];
+      let bytes = 0;
+      let share = 0;
       const setShare = (next: number): void => {
         this.#sharedBytes += next - share;
         share = next;

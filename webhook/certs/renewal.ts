@@ -39,7 +39,8 @@ export function leafDueMs(
   hosts: readonly string[],
   validityMs: number,
 ): number {
-  const [certificate, issuer] = [open(leaf), open(authority)];
+  const certificate = open(leaf);
+  const issuer = open(authority);
   if (!certificate || !issuer || !certificate.verify(issuer.publicKey)) return -Infinity;
   if (
     !hosts.every((host) => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)))

@@ -41,6 +41,15 @@ function holding(seen: ObservedLease, now: Now): object {
   };
 }
 
+function ownership(description: Description): object {
+  const owned = ownedIn(description);
+  return {
+    dependents: owned?.titles ?? [],
+    staying: owned?.staying ?? [],
+    unlistedKinds: owned?.unread ?? [],
+  };
+}
+
 /** Every field is always there. It is null if it has no value, or the caller may not read it. */
 export function descriptionData(description: Description, now: Now): object {
   const { seen, holderPod, slotsAndTickets, events } = description;
@@ -62,9 +71,7 @@ export function descriptionData(description: Description, now: Now): object {
     key: keyTextOf(lease) ?? null,
     succeededOnce: successesOf(lease),
     owners: ownerReferences.map(({ kind, name }) => ({ kind, name })),
-    dependents: ownedIn(description)?.titles ?? [],
-    staying: ownedIn(description)?.staying ?? [],
-    unlistedKinds: ownedIn(description)?.unread ?? [],
+    ...ownership(description),
     labels,
     creationTimestamp,
     slotCount: slotsOf(lease),

@@ -41,7 +41,8 @@ function fields({ seen, holderPod }: Description, now: Now): string {
     creationTimestamp,
   } = lease.metadata;
   const status = statusOf(seen, now);
-  const [key, successes] = [keyTextOf(lease), successesOf(lease).join(', ')];
+  const key = keyTextOf(lease);
+  const successes = successesOf(lease).join(', ');
   const guess = status.guess ? " (a guess from the holder's clock)" : '';
   return new Table().render([
     ['Name:', name],

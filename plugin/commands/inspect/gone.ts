@@ -65,6 +65,35 @@ async function readDeletions(client: Client, namespace: string): Promise<Event[]
   return eventsInOrder(list?.items.filter(({ reason = '' }) => DELETIONS.includes(reason)));
 }
 
+/** What has become of the Namespace. `hidden`: the caller may read neither it nor the Lease. */
+type Place = 'present' | 'terminating' | 'gone' | 'hidden';
+
+async function readPlace(client: Client, namespace: string, notFound: ApiError): Promise<Place> {
+  const found = await client
+    .namespaces()
+    .find(namespace)
+    .then((object) => object ?? ('gone' as const), unlessForbidden);
+  if (found === 'gone') return found;
+  if (!found) return notFound.status === 403 ? 'hidden' : 'present';
+  return found.metadata.deletionTimestamp ? 'terminating' : 'present';
+}
+
+/** How to say that it is not there: in the error, and above the Events. */
+function wordsFor(
+  place: Place,
+  whole: string | undefined,
+  notFound: ApiError,
+): { absence: string; state: string } {
+  if (place === 'hidden') {
+    const state = 'not yours to read, but one of that name was deleted';
+    return { absence: notFound.message, state };
+  }
+  if (!whole) return { absence: notFound.message, state: 'gone' };
+  if (place === 'terminating')
+    return { absence: `namespace ${whole} is terminating`, state: 'terminating' };
+  return { absence: `namespace ${whole} does not exist`, state: 'gone' };
+}
+
 /** Prints the Events, and returns the error to end with. With -o, stdout stays empty. */
 export async function explainAbsence(
   invocation: Invocation<{ readonly key: string | undefined; readonly output: string | undefined }>,
@@ -79,22 +108,14 @@ export async function explainAbsence(
     whole
       ? { title: `namespace/${whole}`, objects: [] }
       : soughtIn(client, args[0] ?? '', flags.key),
-    client
-      .namespaces()
-      .find(namespace)
-      .then((found) => found ?? ('gone' as const), unlessForbidden),
+    readPlace(client, namespace, notFound),
   ]);
   if (!sought) return notFound;
-  const isTerminating = typeof place === 'object' && place.metadata.deletionTimestamp !== undefined;
-  const isHidden = notFound.status === 403 && place === undefined;
-  const isPlaceGone = place === 'gone' || isTerminating || isHidden;
+  const isPlaceGone = place !== 'present';
   if (notFound.status === 403 && !isPlaceGone) return notFound;
   if (whole && !isPlaceGone)
     return new Error(`namespace ${whole} has no Lease, so the reaper leaves it alone`);
-  const absence =
-    whole && !isHidden
-      ? `namespace ${whole} ${isTerminating ? 'is terminating' : 'does not exist'}`
-      : notFound.message;
+  const { absence, state } = wordsFor(place, whole, notFound);
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
   // The Events in a Namespace go with it, and those about it are kept in `default`.
   const where = isPlaceGone ? 'default' : namespace;
@@ -113,11 +134,6 @@ export async function explainAbsence(
     return fail(`; an Event of ${objectIn(last)} said ${age(last)} ago: ${last.message}`);
   const doubt =
     named.length > 0 ? '' : ', and may have been among the objects that these Events do not name';
-  const state = isHidden
-    ? 'not yours to read, but one of that name was deleted'
-    : whole && isTerminating
-      ? 'terminating'
-      : 'gone';
   streams.line(`${sought.title} is ${state}${doubt}`);
   const rows = events.map((event) => [
     event.reason ?? '',

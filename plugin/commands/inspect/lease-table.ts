@@ -70,7 +70,8 @@ export function ttlText({ observation: { durationMs } }: ObservedLease): string 
 
 /** How long a live Lease has had its holder. It takes only a difference from the holder's clock. */
 export function heldMs({ lease: { spec } }: ObservedLease, status: Status): number | undefined {
-  const [acquiredMs, renewedMs] = [parseTime(spec?.acquireTime), parseTime(spec?.renewTime)];
+  const acquiredMs = parseTime(spec?.acquireTime);
+  const renewedMs = parseTime(spec?.renewTime);
   if (status.state !== 'Live' || acquiredMs === undefined || status.silentMs === undefined)
     return undefined;
   return Math.max(0, (renewedMs ?? acquiredMs) - acquiredMs + status.silentMs);
@@ -85,6 +86,14 @@ function headerOf({ events, namespaces, wide, labelColumns, labels }: Layout): s
     ...labelColumns.map((label) => label.replace(/.*\//, '').toUpperCase()),
     ...(labels ? ['LABELS'] : []),
   ];
+}
+
+/** The cells that -L and --show-labels add. */
+function labelCells(layout: Layout, labels: Readonly<Record<string, string>>): string[] {
+  const cells = layout.labelColumns.map((key) => (Object.hasOwn(labels, key) && labels[key]) || '');
+  if (!layout.labels) return cells;
+  const keys = Object.keys(labels).sort();
+  return [...cells, keys.map((key) => `${key}=${labels[key]}`).join(',') || NONE];
 }
 
 /** Keeps the text of each row, and not the Lease, so that a long list stays small. */
@@ -136,12 +145,7 @@ export class LeaseTable {
         leaseKindOf(lease),
       );
     }
-    for (const label of layout.labelColumns)
-      row.push((Object.hasOwn(labels, label) && labels[label]) || '');
-    if (layout.labels) {
-      const keys = Object.keys(labels).sort();
-      row.push(keys.map((key) => `${key}=${labels[key]}`).join(',') || NONE);
-    }
+    row.push(...labelCells(layout, labels));
     this.#rows.push(row);
   }
 

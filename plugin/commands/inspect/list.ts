@@ -80,7 +80,8 @@ function holderChanges(): (change: Change, now: Now) => boolean {
   const last = new Map<string, string>();
   return ({ seen, type }, now) => {
     const key = keyOf(seen.lease);
-    const [before, after] = [last.get(key), `${statusOf(seen, now).state} ${holderOf(seen.lease)}`];
+    const before = last.get(key);
+    const after = `${statusOf(seen, now).state} ${holderOf(seen.lease)}`;
     if (type === 'DELETED') last.delete(key);
     else last.set(key, after);
     return last.get(key) !== before;

@@ -92,12 +92,15 @@ async function untilMet(
   const wait = new Wait(client, { waitMs, onError: retryWarnings(streams) });
   const cache = cacheFor(client.leases(namespace), target, flags, wait);
   const noteWait = changesOnly(streams);
-  let [isWatching, existed, hasRead] = [false, false, false];
+  let isWatching = false;
+  let existed = false;
+  let hasRead = false;
   const met = await wait.until<ObservedLease[]>(async (fresh, call) => {
     if (fresh) await cache.refresh(call);
     hasRead = true;
     await confirmServerTime(client, cache.values(), call);
-    const [leases, now] = [cache.values(), client.now()];
+    const leases = cache.values();
+    const now = client.now();
     if (target && leases[0]) checkTarget(target, leases[0].lease);
     const metInMs = msUntilMet(condition, leases, now, flags['max-skew']);
     // A silent watch looks just like a silent holder, so an expiry needs a fresh read.

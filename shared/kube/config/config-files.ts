@@ -38,7 +38,8 @@ export function fileOrData<Key extends string>(
   entry: Partial<Record<Key | `${Key}-data`, string>>,
   key: Key,
 ): string | undefined {
-  const [file, data] = [entry[key], entry[`${key}-data`]];
+  const file = entry[key];
+  const data = entry[`${key}-data`];
   if (file && data) throw new ConfigError(`${key} and ${key}-data are both set`);
   return file ? readCredentialFile(file) : data;
 }

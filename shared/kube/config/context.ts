@@ -97,23 +97,35 @@ interface Choice {
   readonly namespace: string;
 }
 
+/** Inside a pod, with no kubeconfig: the pod's own cluster and service account. */
+function chooseInCluster(
+  flags: ConnectionFlags,
+  env: Environment,
+): Pick<Choice, 'cluster' | 'user'> | undefined {
+  const cluster = inClusterEntry(env);
+  if (!cluster) return undefined;
+  const tokenFile = flags.token ? undefined : `${SERVICE_ACCOUNT}/token`;
+  const user = overrideUser({ tokenFile }, flags);
+  return { cluster: overrideCluster(cluster, flags), user };
+}
+
+function chooseNamespace(flags: ConnectionFlags, env: Environment, ofContext?: string): string {
+  return flags.namespace || ofContext || inClusterNamespace(env) || 'default';
+}
+
 function choose(flags: ConnectionFlags, env: Environment): Choice {
   const config = loadKubeconfig(flags.kubeconfig, env);
   const contextName = flags.context || config['current-context'];
   const context = contextName ? named(config.contexts, 'context', contextName)?.context : undefined;
   const cluster = named(config.clusters, 'cluster', flags.cluster, context?.cluster)?.cluster;
   const user = named(config.users, 'user', flags.user, context?.user)?.user;
-  const namespace = flags.namespace || context?.namespace || inClusterNamespace(env) || 'default';
+  const namespace = chooseNamespace(flags, env, context?.namespace);
   if (cluster?.server || flags.server) {
     const chosen = overrideCluster(cluster ?? {}, flags);
     return { contextName, cluster: chosen, user: overrideUser(user ?? {}, flags), namespace };
   }
-  const inCluster = inClusterEntry(env);
-  if (inCluster) {
-    const tokenFile = flags.token ? undefined : `${SERVICE_ACCOUNT}/token`;
-    const account = overrideUser({ tokenFile }, flags);
-    return { contextName, cluster: overrideCluster(inCluster, flags), user: account, namespace };
-  }
+  const inCluster = chooseInCluster(flags, env);
+  if (inCluster) return { ...inCluster, contextName, namespace };
   if (!cluster) named(config.clusters, 'cluster', context?.cluster);
   throw new ConfigError(
     contextName

@@ -80,7 +80,8 @@ async function loadSecrets(login: Login, isRefresh: boolean): Promise<Secrets> {
   const token = user['auth-provider']
     ? await providerToken(isRefresh && rereadUser ? rereadUser() : user)
     : fileToken(user, isRefresh);
-  const [cert, key] = [fileOrData(user, 'client-certificate'), fileOrData(user, 'client-key')];
+  const cert = fileOrData(user, 'client-certificate');
+  const key = fileOrData(user, 'client-key');
   if (cert && !key) throw new ConfigError('a client certificate is set, but no client key');
   if (!user.exec || token || cert || user.username) {
     return { token, cert, key, validForMs: FILE_VALID_MS };

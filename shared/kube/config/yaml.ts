@@ -33,7 +33,8 @@ export function kubectlSchema(base = yaml.CORE_SCHEMA): yaml.Schema {
 
 /** Adds up the values that it is given, as if aliases were written out, and throws past a limit. */
 function sizeCheck(where: string): (value: unknown) => void {
-  let [values, characters] = [0, 0];
+  let values = 0;
+  let characters = 0;
   return function add(value: unknown, depth = 0): void {
     if (typeof value === 'string') characters += value.length;
     if (++values > MAX_VALUES || characters > MAX_FILE_BYTES || depth > MAX_DEPTH) {

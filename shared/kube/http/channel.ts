@@ -9,7 +9,8 @@ import { isSocks, proxyLogin } from './dial.js';
 
 const { NGHTTP2_CANCEL, NGHTTP2_REFUSED_STREAM } = http2.constants;
 /** Go's windows. With the protocol's 64 KiB, a large list takes a round trip for each of those. */
-const [STREAM_WINDOW, SESSION_WINDOW] = [4 << 20, 1 << 30];
+const STREAM_WINDOW = 4 << 20;
+const SESSION_WINDOW = 1 << 30;
 /** The rest of a connection's streams are kept for other requests. */
 const WATCH_SHARE = 0.8;
 /** Just less than the time that a heartbeat or a lock waits before it sends a second attempt. */

@@ -7,7 +7,8 @@ import { dial } from './dial.js';
 import { tlsOptions } from './tls.js';
 
 /** The bounds on how soon a dial that hangs is raced by another, at first. */
-const [MIN_RACE_MS, MAX_RACE_MS] = [100, 250];
+const MIN_RACE_MS = 100;
+const MAX_RACE_MS = 250;
 /** kubectl's limit for a handshake. */
 const DIAL_TIMEOUT_MS = 10_000;
 /** HTTP/1.1 needs a connection for each request, so it dials this many at once. */

@@ -13,7 +13,8 @@ class Bound {
   observe(text: string | undefined, sentMs: number, nowMs: number): void {
     const timeMs = Date.parse(text ?? '');
     if (Number.isNaN(timeMs)) return;
-    const [lowest, highest] = [timeMs - nowMs, timeMs + 1000 - sentMs];
+    const lowest = timeMs - nowMs;
+    const highest = timeMs + 1000 - sentMs;
     // An earlier bound that still fits this reading is the tighter one.
     const known = this.offsetMs;
     if (known === undefined || known < lowest || known > highest) this.offsetMs = lowest;

@@ -16,6 +16,12 @@ import {
 import { HOW_TO_INSTALL, howToReapply } from './advice.js';
 import { fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
 
+/** The Service, the account and the webhook's configuration are installed under one name. */
+function installedName(role: Checkup['role'], serverNamespace: string): string {
+  const install = role && installIn(role);
+  return install?.namespace === serverNamespace ? install.account : PRODUCT;
+}
+
 export async function locate(caller: Caller, named: string | undefined): Promise<Checkup> {
   const { client, namespace } = caller;
   const [search, role] = await Promise.all([
@@ -31,10 +37,7 @@ export async function locate(caller: Caller, named: string | undefined): Promise
   const home = server?.namespace ?? named;
   const found = webhooks?.find((one) => one.namespace === (home ?? one.namespace));
   const serverNamespace = home ?? found?.namespace ?? PRODUCT;
-  const install = role && installIn(role);
-  // The Service, the account and the webhook's configuration are installed under one name.
-  const name =
-    found?.service ?? (install?.namespace === serverNamespace ? install.account : PRODUCT);
+  const name = found?.service ?? installedName(role, serverNamespace);
   const usual = {
     configuration: found?.configuration ?? name,
     service: name,

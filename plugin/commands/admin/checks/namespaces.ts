@@ -15,7 +15,8 @@ const ONLY_RM = 'so only --rm deletes an armed Namespace';
 
 /** Undefined if the role is as it is shipped. */
 function faultIn(role: ClusterRole, { report }: Checkup): string | undefined {
-  const [install, actual] = [installIn(role), accountIn(report)];
+  const install = installIn(role);
+  const actual = accountIn(report);
   if (!install) return "does not name the server's service account";
   const named = `${install.namespace}/${install.account}`;
   if (actual && named !== `${actual.namespace}/${actual.name}`)
