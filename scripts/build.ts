@@ -60,7 +60,7 @@ function emitTypes(): void {
 
 const TARGETS: Readonly<Record<string, () => Promise<Metafile>>> = {
   plugin: () => emit('kubectl-lease.cjs', bundlePlugin()),
-  webhook: () => emit('webhook.cjs', bundle('webhook/main.ts')),
+  webhook: () => emit('webhook.cjs', bundle('webhook/program/main.ts')),
   library: () => {
     emitTypes();
     return emit('library.cjs', bundle('shared/library/index.ts'));

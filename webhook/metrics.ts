@@ -1,5 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { OUTCOMES } from './admission/decision.js';
+
+const OUTCOMES = ['stamped', 'unchanged', 'skipped', 'probe', 'error', 'invalid'] as const;
+export type AdmissionOutcome = (typeof OUTCOMES)[number];
 
 const PREFIX = 'kubectl_lease_';
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];

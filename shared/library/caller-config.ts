@@ -16,7 +16,7 @@ import { allowedCommand } from '../kube/config/kuberc.js';
 import { proxyFor } from '../kube/config/proxy.js';
 import type { ExecEntry, UserEntry } from '../kube/config/schema.js';
 import { ConfigError } from '../kube/errors.js';
-import { secureContextFor } from '../kube/http/tls.js';
+import { secureContextFor } from '../kube/config/tls.js';
 import type { KubeConfigUser } from '../kube/kinds.js';
 import type { KubeConfigLike } from './types.js';
 

@@ -23,7 +23,7 @@ const IMAGE = 'registry.example:5000/team/project';
 const TARGET = ['--repository', REPOSITORY, '--image', IMAGE];
 
 const release = (...args) =>
-  startCommand(process.execPath, ['--import', 'tsx', 'scripts/release.ts', ...args], {
+  startCommand(process.execPath, ['--import', 'tsx', 'scripts/release/main.ts', ...args], {
     cwd: projectPath(),
   }).exited;
 

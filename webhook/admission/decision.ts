@@ -7,12 +7,11 @@ import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { consentIn, forbidsStamp } from '../../shared/reaping/consent.js';
 import { howToConsent } from '../../shared/store/wording.js';
+import type { AdmissionOutcome } from '../metrics.js';
 import type { Answer, PatchOperation } from './review.js';
 
-export const OUTCOMES = ['stamped', 'unchanged', 'skipped', 'probe', 'error', 'invalid'] as const;
-
 export interface AdmissionDecision extends Answer {
-  readonly outcome: (typeof OUTCOMES)[number];
+  readonly outcome: AdmissionOutcome;
 }
 
 export const SKIPPED: AdmissionDecision = { outcome: 'skipped' };

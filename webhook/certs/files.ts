@@ -2,7 +2,7 @@
 
 import type { Logger } from 'pino';
 import { readCredentialFile } from '../../shared/kube/config/config-files.js';
-import { explainTlsError } from '../../shared/kube/http/tls.js';
+import { explainTlsError } from '../../shared/kube/config/tls.js';
 import { systemClock } from '../../shared/time/clock.js';
 import type { KeyPair } from './issuer.js';
 

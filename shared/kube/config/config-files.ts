@@ -1,7 +1,8 @@
 // Reads a kubeconfig, or a file that it names. It may be a pipe or a device, with no size to ask for.
 
 import { closeSync, openSync, readSync } from 'node:fs';
-import { ConfigError, messageOf } from '../errors.js';
+import { messageOf } from '../../text/error-text.js';
+import { ConfigError } from './errors.js';
 
 export const MIB = 1024 * 1024;
 /** For a token, a key or certificates. A bundle of every public authority is a sixteenth of it. */

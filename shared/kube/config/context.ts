@@ -3,10 +3,10 @@
 import { existsSync } from 'node:fs';
 import * as v from 'valibot';
 import { quote } from '../../text/input-error.js';
-import { ConfigError } from '../errors.js';
 import { fileOrData, readCredentialFile } from './config-files.js';
 import { wireOptions, type Connection, type Environment } from './connection.js';
 import { credentialsFor } from './credentials.js';
+import { ConfigError } from './errors.js';
 import { loadKubeconfig } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
 import type { ClusterEntry, UserEntry } from './schema.js';

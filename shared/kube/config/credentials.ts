@@ -1,10 +1,10 @@
 import { quote } from '../../text/input-error.js';
-import { ConfigError } from '../errors.js';
-import { secureContextFor } from '../http/tls.js';
 import { fileOrData, readCredentialFile } from './config-files.js';
 import type { Credentials, CredentialSource, Environment, Secrets } from './connection.js';
 import { CredentialCache } from './credential-cache.js';
+import { ConfigError } from './errors.js';
 import type { ClusterEntry, UserEntry } from './schema.js';
+import { secureContextFor } from './tls.js';
 
 /** Files are read again after half of this, to pick up a rotation before any 401. */
 const FILE_VALID_MS = 60_000;

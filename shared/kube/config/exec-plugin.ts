@@ -4,10 +4,11 @@ import { isatty } from 'node:tty';
 import * as v from 'valibot';
 import { logWriter, STDERR } from '../../output.js';
 import { formatDuration } from '../../text/duration.js';
+import { codeOf } from '../../text/error-text.js';
 import { quote } from '../../text/input-error.js';
-import { codeOf, ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
 import type { Environment, Secrets } from './connection.js';
+import { ConfigError } from './errors.js';
 import { allowedCommand } from './kuberc.js';
 import { checked, mapping, text, type ClusterEntry, type ExecEntry } from './schema.js';
 

@@ -2,10 +2,11 @@
 // the last file win, and drops tokenFile, as-groups and contexts without a user.
 
 import { delimiter, dirname, join } from 'node:path';
+import { codeOf, messageOf } from '../../text/error-text.js';
 import { quote } from '../../text/input-error.js';
-import { codeOf, ConfigError, messageOf } from '../errors.js';
 import { readAtMost } from './config-files.js';
 import type { Environment } from './connection.js';
+import { ConfigError } from './errors.js';
 import { checked, kubeconfigSchema, type KubeconfigFile } from './schema.js';
 import { decode, MAX_FILE_BYTES, parseYaml } from './yaml.js';
 

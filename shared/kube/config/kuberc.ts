@@ -3,10 +3,11 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, isAbsolute, join, normalize } from 'node:path';
 import * as v from 'valibot';
+import { codeOf, messageOf } from '../../text/error-text.js';
 import { quote } from '../../text/input-error.js';
-import { codeOf, ConfigError, messageOf } from '../errors.js';
 import { readAtMost } from './config-files.js';
 import type { Environment } from './connection.js';
+import { ConfigError } from './errors.js';
 import { checked, mapping, text } from './schema.js';
 import { decode, MAX_FILE_BYTES, parseYaml } from './yaml.js';
 

@@ -2,8 +2,8 @@
 // CIDR ranges, subdomains and loopback, and kubeconfig users rely on all three.
 
 import { BlockList, isIP } from 'node:net';
-import { ConfigError } from '../errors.js';
 import { hostOf, portOf, type Environment } from './connection.js';
+import { ConfigError } from './errors.js';
 
 function inRange(host: string, address: string, bits: string | undefined): boolean {
   const version = isIP(address);

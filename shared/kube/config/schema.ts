@@ -2,7 +2,7 @@
 
 import { resolve } from 'node:path';
 import * as v from 'valibot';
-import { ConfigError } from '../errors.js';
+import { ConfigError } from './errors.js';
 
 const string = v.string('a string (put it in quotes)');
 /** Undefined if absent or empty, which kubectl doesn't tell apart. */

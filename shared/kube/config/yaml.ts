@@ -1,8 +1,8 @@
 // Reads YAML or JSON as people save it, within limits: kubeconfigs and manifests.
 
 import * as yaml from 'js-yaml';
-import { ConfigError } from '../errors.js';
 import { MIB } from './config-files.js';
+import { ConfigError } from './errors.js';
 
 /** Room for a thousand clusters, each with its certificates. */
 export const MAX_FILE_BYTES = 8 * MIB;

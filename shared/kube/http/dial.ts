@@ -5,7 +5,7 @@ import http from 'node:http';
 import net from 'node:net';
 import tls from 'node:tls';
 import { hostOf, portOf, type Connection } from '../config/connection.js';
-import { tlsOptions } from './tls.js';
+import { tlsOptions } from '../config/tls.js';
 
 /** Node gives each of a host's addresses 250 ms, which a distant cluster never meets. */
 const TCP = { noDelay: true, autoSelectFamilyAttemptTimeout: 2000 };

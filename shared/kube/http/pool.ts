@@ -4,7 +4,7 @@ import type { Connection, Credentials } from '../config/connection.js';
 import { Channel, type ChannelOwner, type Exchange } from './channel.js';
 import { DialLimiter } from './dial-limiter.js';
 import { dial } from './dial.js';
-import { tlsOptions } from './tls.js';
+import { tlsOptions } from '../config/tls.js';
 
 /** The bounds on how soon a dial that hangs is raced by another, at first. */
 const MIN_RACE_MS = 100;

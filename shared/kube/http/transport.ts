@@ -4,20 +4,20 @@
 import { validateHeaderValue, type IncomingHttpHeaders } from 'node:http';
 import { PRODUCT, VERSION } from '../../product.js';
 import { formatSeconds } from '../../text/duration.js';
+import { codeOf } from '../../text/error-text.js';
 import { systemClock, type Clock } from '../../time/clock.js';
 import { authorityOf, type Connection, type Credentials } from '../config/connection.js';
+import { explainTlsError } from '../config/tls.js';
+import type { Exchange } from './channel.js';
 import {
   apiErrorFrom,
-  codeOf,
   NetworkError,
   OversizedReply,
   UnsentError,
   type ApiError,
-} from '../errors.js';
-import type { Exchange } from './channel.js';
+} from './errors.js';
 import { Pool } from './pool.js';
 import { ServerClock } from './server-clock.js';
-import { explainTlsError } from './tls.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** A balancer with a dead server, or a server that is shutting down, turned the request away. */

@@ -4,14 +4,14 @@
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { messageOf } from '../shared/kube/errors.js';
-import { projectPath } from './control-plane/project.js';
-import { chosenNode } from './embedded-node.js';
-import { archivesIn, makeArchive } from './release/archives.js';
-import { writeChart } from './release/chart.js';
-import { writeChecksums } from './release/checksums.js';
-import { writeInstallManifest } from './release/install-manifest.js';
-import { writeKrewManifest } from './release/krew.js';
+import { messageOf } from '../../shared/kube/errors.js';
+import { projectPath } from '../control-plane/project.js';
+import { chosenNode } from '../embedded-node.js';
+import { archivesIn, makeArchive } from './archives.js';
+import { writeChart } from './chart.js';
+import { writeChecksums } from './checksums.js';
+import { writeInstallManifest } from './install-manifest.js';
+import { writeKrewManifest } from './krew.js';
 
 const USAGE = `usage: npm run release -- binary [--out DIR] [--node PATH]
        npm run release -- assemble --repository URL --image NAME [--out DIR]`;

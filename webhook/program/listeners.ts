@@ -6,12 +6,12 @@ import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import express, { type Express, type Request, type Response } from 'express';
-import { matchingKey } from '../shared/kube/http/tls.js';
-import { BodyReader } from './admission/body.js';
-import type { Admit } from './admission/handler.js';
-import { formatReview, parseReview } from './admission/review.js';
-import type { KeyPair } from './certs/issuer.js';
-import type { Runtime } from './runtime.js';
+import { matchingKey } from '../../shared/kube/config/tls.js';
+import { BodyReader } from '../admission/body.js';
+import type { Admit } from '../admission/handler.js';
+import { formatReview, parseReview } from '../admission/review.js';
+import type { KeyPair } from '../certs/issuer.js';
+import type { Runtime } from '../runtime.js';
 
 /** Longer than the API server's 90 s, so that we never close a connection as it is being used. */
 const KEEP_ALIVE_MS = 120_000;

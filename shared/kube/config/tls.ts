@@ -3,8 +3,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import tls from 'node:tls';
-import { hostOf, type Connection, type Credentials } from '../config/connection.js';
-import { ConfigError, messageOf } from '../errors.js';
+import { messageOf } from '../../text/error-text.js';
+import { hostOf, type Connection, type Credentials } from './connection.js';
+import { ConfigError } from './errors.js';
 
 /** Go trusts any certificate that it is given, such as an intermediate. OpenSSL wants a root. */
 const LIKE_GO = { allowPartialTrustChain: true };
