@@ -173,10 +173,11 @@ describe('the released server', () => {
     await until(
       async () => (await events()).filter(({ reason }) => reason === 'ReapHeld').length === 5,
     );
-    expect(await scrape(server)).to.match(/^kubectl_lease_brake_engaged 1$/m);
+    // The brake may engage for the whole cluster as well, since no heartbeat is left in it.
+    expect(await scrape(server)).to.match(/^kubectl_lease_brake_engaged [12]$/m);
     // The recorded hold is of 10 minutes, where a new one would be of 15.
-    const [hold] = await until(
-      async () => (await status()).holds.length > 0 && (await status()).holds,
+    const hold = await until(async () =>
+      (await status()).holds.find((each) => each.namespace === namespace()),
     );
     expect(hold.endsInSeconds).to.be.within(400, 603);
     expect((await read('pods')).items).to.have.length(5);
