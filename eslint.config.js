@@ -13,10 +13,13 @@ const SHARED = [
   ['shared/product', 'shared/time/'],
   ['shared/text/', 'shared/output'],
   ['shared/kube/', 'shared/flags/'],
-  ['shared/lease/', 'shared/lock/rules/', 'shared/heartbeat/rules/', 'shared/reaping/'],
+  [
+    ...['shared/lease/', 'shared/lock/rules/', 'shared/heartbeat/rules/', 'shared/reaping/'],
+    ...['', 'pod/', 'owner/', 'namespace/'].map((kind) => `shared/subjects/${kind}rules/`),
+  ],
   ['shared/store/'],
-  ['shared/lock/'],
-  ['shared/heartbeat/'],
+  ['shared/lock/', 'shared/heartbeat/'],
+  ['shared/subjects/'],
 ];
 const STACKS = [
   [['shared/library/']],
@@ -35,7 +38,7 @@ const STACKS = [
   ],
 ].map((rows) => [...SHARED, ...rows]);
 /** Rules do no I/O. They import only each other, and what PURE names. */
-const RULES = /^shared\/(lease|reaping|\w+\/rules)\//;
+const RULES = /^shared\/(lease|reaping|[\w/]+\/rules)\//;
 const PURE = /^shared\/(text\/|time\/now\.js|kube\/objects\.js|product\.js)/;
 
 function layerOf(path) {

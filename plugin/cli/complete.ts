@@ -1,13 +1,13 @@
 // Answers kubectl's completion: candidates, one a line, then a directive for the shell.
 
 import { parserFor } from '../../shared/flags/parser.js';
-import { resourceOf } from '../../shared/heartbeat/dependents.js';
 import { loadKubeconfig } from '../../shared/kube/config/kubeconfig.js';
 import { Discovery, type DiscoveredType } from '../../shared/kube/discovery.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource, Selection } from '../../shared/kube/resource.js';
-import { isLeaseType, isNamespaceType } from '../../shared/heartbeat/rules/ownership.js';
 import { withoutTickets } from '../../shared/lock/rules/tickets.js';
+import { resourceOf } from '../../shared/subjects/owner/dependents.js';
+import { isLeaseType, isNamespaceType } from '../../shared/subjects/owner/rules/ownership.js';
 import { openCluster } from './cluster.js';
 import { flagsOf, resolve, type Command, type Completion, type Invocation } from './command.js';
 import { GLOBAL_FLAGS } from './global-flags.js';

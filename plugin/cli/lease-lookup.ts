@@ -1,19 +1,19 @@
 // Finds the Lease that a command's first argument means.
 
+import type { KubeObject } from '../../shared/kube/objects.js';
+import { unlessForbidden } from '../../shared/kube/retry.js';
+import { isKind } from '../../shared/lease/kind.js';
+import { NAMESPACE_LEASE } from '../../shared/lease/labels.js';
+import { LeaseError } from '../../shared/store/errors.js';
 import {
   isKept,
   objectScope,
   readObject,
   titleOf,
   type ObjectScope,
-} from '../../shared/heartbeat/dependents.js';
-import { isDependent, isLeaseType } from '../../shared/heartbeat/rules/ownership.js';
-import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
-import type { KubeObject } from '../../shared/kube/objects.js';
-import { unlessForbidden } from '../../shared/kube/retry.js';
-import { isKind } from '../../shared/lease/kind.js';
-import { NAMESPACE_LEASE } from '../../shared/lease/labels.js';
-import { LeaseError } from '../../shared/store/errors.js';
+} from '../../shared/subjects/owner/dependents.js';
+import { isDependent, isLeaseType } from '../../shared/subjects/owner/rules/ownership.js';
+import { mayBackItsPod } from '../../shared/subjects/pod/rules/stamp.js';
 import { openCluster, type Cluster } from './cluster.js';
 import type { Invocation } from './command.js';
 import {

@@ -1,10 +1,10 @@
 // The ways to name a Lease, or another object, on the command line.
 
-import { mayBackItsPod } from '../../shared/heartbeat/rules/stamp.js';
 import { keyOf } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { keyedName } from '../../shared/lock/key.js';
 import { Refusal } from '../../shared/store/errors.js';
+import { mayBackItsPod } from '../../shared/subjects/pod/rules/stamp.js';
 import { InputError, quote } from '../../shared/text/input-error.js';
 import { checkName, checkNamespace, MAX_NAME_LENGTH } from '../../shared/text/names.js';
 

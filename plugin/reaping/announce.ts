@@ -1,12 +1,12 @@
 // The note with which a command says what it has set to be deleted.
 
-import { dependentNamesOf } from '../../shared/heartbeat/rules/record.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import type { Reapable, ReaperStatus } from '../../shared/reaping/forecast.js';
 import type { Client } from '../../shared/store/client.js';
+import { dependentNamesOf } from '../../shared/subjects/owner/rules/dependent-names.js';
 import type { Invocation } from '../cli/command.js';
 import { dryRunSuffix } from '../output/objects.js';
 import { presumedFrom } from './armed-namespace.js';

@@ -1,11 +1,10 @@
 // What bears on the deletion of a Namespace, beyond what bears on anything in it.
 
-import { isArmed, namespaceUidOf } from '../../shared/heartbeat/rules/namespace.js';
 import type { Call } from '../../shared/kube/http/transport.js';
 import type { RoleBinding } from '../../shared/kube/kinds.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { inParallel } from '../../shared/kube/parallel.js';
-import { byName } from '../../shared/kube/resource.js';
+import { byName, type Resource } from '../../shared/kube/resource.js';
 import { isAllowed } from '../../shared/kube/reviews.js';
 import { ARMED_LABEL, DELETE_NAMESPACE_ROLE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
@@ -17,8 +16,8 @@ import {
   reaperFor,
   type ServerSearch,
 } from '../../shared/store/servers.js';
-import { ROLE_BINDING } from '../../shared/heartbeat/namespace-arming.js';
-import type { Resource } from '../../shared/kube/resource.js';
+import { ROLE_BINDING } from '../../shared/subjects/namespace/arming.js';
+import { isArmed, namespaceUidOf } from '../../shared/subjects/namespace/rules/mark.js';
 
 /** A Namespace that the caller may not read is taken to be as its Lease says. */
 export function presumedFrom(lease: Lease): KubeObject {

@@ -5,11 +5,11 @@ import { timingOf } from '../../shared/lease/expiry.js';
 import { DELETE_NAMESPACE_ROLE, EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
+import { SUBJECT_RULES } from '../../shared/reaping/decision.js';
 import {
   forecastOf,
   isBrakeOpenEnded,
   pauseIn,
-  predatesNamespaces,
   type ArmedNamespace,
   type Due,
   type Reapable,
@@ -77,7 +77,6 @@ function obstacleToNamespace(
   { server }: ReaperStatus,
 ): string | undefined {
   if (server?.namespaces) return 'the reaper is confined, and deletes no Namespace';
-  if (predatesNamespaces(server)) return 'the reaper is too old to delete a Namespace';
   return right === 'denied' || right === 'unbound'
     ? `no RoleBinding ${DELETE_NAMESPACE_ROLE} in it lets a reaper delete it`
     : undefined;
@@ -87,8 +86,6 @@ function obstacleToNamespace(
 function obstacleTo(subject: Reapable, status: ReaperStatus): string | undefined {
   const { state, server, namespace } = status;
   if (state === 'absent') return `no reaper is running for namespace ${namespace}`;
-  if (subject.kind === 'owner' && server?.isOutdated)
-    return 'the reaper is too old to delete a Lease that owns objects';
   const problem = server?.report?.problems.find(
     ({ namespace: scope = namespace, text }) =>
       scope === namespace && (subject.kind === 'pod' || !text.startsWith(MAY_NOT_DELETE_PODS)),
@@ -124,7 +121,7 @@ export function unknownsIn({
   ].filter((text) => text !== false);
 }
 
-function doubtAbout(subject: Reapable, status: ReaperStatus): string | undefined {
+function unknownAbout(subject: Reapable, status: ReaperStatus): string | undefined {
   const isNamespace = subject.kind === 'namespace';
   const [unknown] = [
     ...unknownsIn(status),
@@ -173,49 +170,53 @@ export function formatForecast(ms: number): string {
 export function describeSilence({ kind, lease }: Reapable, now: Now): string {
   if (!lease) return 'it has no heartbeat';
   const expiry = describeExpiry(statusOf(firstObserved(lease, now), now).remainingMs);
-  const { name, namespace } = lease.metadata;
-  if (kind === 'namespace') return `the heartbeat of namespace ${namespace} ${expiry}`;
-  return `${kind === 'pod' ? 'the heartbeat of pod' : 'lease'} ${name} ${expiry}`;
+  const { name, namespace = '' } = lease.metadata;
+  if (kind === 'collected') return `lease ${name} ${expiry}`;
+  return `${SUBJECT_RULES[kind].describeLease({ namespace, name })} ${expiry}`;
 }
 
-function explainAlone(
+function explainSpared({ why: spared }: Spared, status: ReaperStatus, what: string): Explanation {
+  const why = SPARED[spared];
+  const fate = spared === 'terminating' ? 'is terminating' : `will not be reaped: ${why}`;
+  // The Namespace may give the consent that the pod's own labels do not.
+  const isCertain = spared !== 'no consent' || status.namespaceLabels !== undefined;
+  return { action: 'none', inMs: undefined, spared, isCertain, why, sentence: `${what} ${fate}` };
+}
+
+function explainStopped(
   subject: Reapable,
+  { action, inMs }: Due,
+  obstacle: string,
+  status: ReaperStatus,
+  now: Now,
+): Explanation {
+  const isNamespace = subject.kind === 'namespace';
+  const why = isNamespace ? `${obstacle}, so ${ONLY_RM}` : obstacle;
+  return {
+    action,
+    // A dry run is there to show when things would go.
+    inMs: obstacle === DRY_RUN ? inMs : undefined,
+    obstacle,
+    isStopped: true,
+    isCertain: !isNamespace || subject.right !== 'unbound' || status.state === 'absent',
+    why,
+    sentence: `${describeSilence(subject, now)}, but ${why}`,
+  };
+}
+
+function explainDue(
+  subject: Reapable,
+  due: Due,
   status: ReaperStatus,
   now: Now,
   { what = 'it', events = [], verb: plainVerb }: Telling,
 ): Explanation {
-  const forecast = forecastOf(subject, status, now);
-  if (forecast.kind === 'spare') {
-    const { why: spared } = forecast;
-    const why = SPARED[spared];
-    const fate = spared === 'terminating' ? 'is terminating' : `will not be reaped: ${why}`;
-    // The Namespace may give the consent that the pod's own labels do not.
-    const isCertain = spared !== 'no consent' || status.namespaceLabels !== undefined;
-    return { action: 'none', inMs: undefined, spared, isCertain, why, sentence: `${what} ${fate}` };
-  }
-  const { action, reason, inMs, delay } = forecast;
+  const { action, reason, inMs, delay } = due;
   const silence = describeSilence(subject, now);
-  const stop = obstacleTo(subject, status);
-  if (stop) {
-    const why = subject.kind === 'namespace' ? `${stop}, so ${ONLY_RM}` : stop;
-    const isCertain =
-      subject.kind !== 'namespace' || subject.right !== 'unbound' || status.state === 'absent';
-    // A dry run is there to show when things would go.
-    const when = stop === DRY_RUN ? inMs : undefined;
-    return {
-      action,
-      inMs: when,
-      obstacle: stop,
-      isStopped: true,
-      isCertain,
-      why,
-      sentence: `${silence}, but ${why}`,
-    };
-  }
   const word = inMs > 0 ? undefined : lastWordOn(subject, events, status, now);
-  const doubts = [doubtAbout(subject, status), word].filter(Boolean);
+  const unknowns = [unknownAbout(subject, status), word].filter(Boolean);
   const isCertain =
-    doubts.length === 0 &&
+    unknowns.length === 0 &&
     delay !== 'waiting' &&
     !(delay === 'braked' && isBrakeOpenEnded(status, now));
   const verb =
@@ -225,18 +226,28 @@ function explainAlone(
     inMs > 0
       ? `${what} ${isCertain ? 'will' : 'may'} be ${verb} in ${formatForecast(inMs)} ${unless}`
       : `${what} ${isCertain ? 'is due to' : 'may'} be ${verb}: ${silence}`;
-  const obstacle = describeDelay(forecast, status, now);
-  const sentence = [obstacle ? `${silence}, but ${obstacle}, so ${fate}` : fate, ...doubts].join(
-    '; ',
-  );
-  const cause =
-    reason === 'missing-lease'
-      ? 'it is labelled, and has no Lease of its own'
-      : inMs > 0
-        ? unless
-        : 'its Lease has expired';
-  const why = obstacle ?? (word ? `${cause}; ${word}` : cause);
-  return { action, inMs, obstacle, isCertain, why, sentence };
+  const obstacle = describeDelay(due, status, now);
+  const first = obstacle ? `${silence}, but ${obstacle}, so ${fate}` : fate;
+  const why = obstacle ?? [describeCause(due), word].filter(Boolean).join('; ');
+  return { action, inMs, obstacle, isCertain, why, sentence: [first, ...unknowns].join('; ') };
+}
+
+function describeCause({ reason, inMs }: Due): string {
+  if (reason === 'missing-lease') return 'it is labelled, and has no Lease of its own';
+  return inMs > 0 ? 'unless renewed' : 'its Lease has expired';
+}
+
+function explainAlone(
+  subject: Reapable,
+  status: ReaperStatus,
+  now: Now,
+  telling: Telling,
+): Explanation {
+  const forecast = forecastOf(subject, status, now);
+  if (forecast.kind === 'spare') return explainSpared(forecast, status, telling.what ?? 'it');
+  const obstacle = obstacleTo(subject, status);
+  if (obstacle) return explainStopped(subject, forecast, obstacle, status, now);
+  return explainDue(subject, forecast, status, now, telling);
 }
 
 /** What will become of `subject` if nothing is renewed: by its own Lease, or with what it belongs to. */

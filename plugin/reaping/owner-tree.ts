@@ -1,17 +1,21 @@
 // What goes with a Lease that owns objects. Kubernetes deletes an object once all its owners are gone.
 
-import { findDependents, titleOf, type ObjectScope } from '../../shared/heartbeat/dependents.js';
-import { OwnerLines } from '../../shared/heartbeat/owner-lines.js';
-import {
-  dependentKindsOf,
-  isLeaseType,
-  referenceTo,
-} from '../../shared/heartbeat/rules/ownership.js';
 import { Discovery, kindOf } from '../../shared/kube/discovery.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
+import { Ancestry } from '../../shared/subjects/owner/ancestry.js';
+import {
+  findDependents,
+  titleOf,
+  type ObjectScope,
+} from '../../shared/subjects/owner/dependents.js';
+import {
+  dependentKindsOf,
+  isLeaseType,
+  referenceTo,
+} from '../../shared/subjects/owner/rules/ownership.js';
 import { listTitles } from './explain.js';
 
 export interface Owned {
@@ -41,7 +45,7 @@ export function describeStaying({ staying }: Owned): string {
 /** The owners in one namespace. It reads each once, so it is for one command, not for a loop. */
 export class OwnerTree {
   readonly #scope: ObjectScope;
-  readonly #lines: OwnerLines;
+  readonly #lines: Ancestry;
   /** By name. */
   readonly #leases = new Map<string, Promise<Lease | undefined>>();
 
@@ -51,7 +55,7 @@ export class OwnerTree {
     discovery = new Discovery(client),
   }: Omit<ObjectScope, 'discovery'> & Partial<ObjectScope>) {
     this.#scope = { client, namespace, discovery };
-    this.#lines = new OwnerLines(this.#scope);
+    this.#lines = new Ancestry(this.#scope);
   }
 
   /** One search serves all the Leases. */

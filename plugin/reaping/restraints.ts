@@ -48,9 +48,8 @@ export function restraintsOn(
     by: holderOf(lease),
     reason: reasonOf(lease),
   });
-  const obeyed = servers[0]?.isOutdated ? [] : ownPauses;
   const pauses = [
-    ...obeyed.map((lease) => pauseOf(lease, lease.metadata.namespace)),
+    ...ownPauses.map((lease) => pauseOf(lease, lease.metadata.namespace)),
     ...servers.flatMap((server) => {
       const { pause } = server;
       return typeof pause === 'object'
@@ -63,7 +62,9 @@ export function restraintsOn(
       .filter(({ returned }) => !returned)
       .flatMap((engagement) =>
         (engagement.namespace ? [engagement.namespace] : scopesOf(server)).map((namespace) => {
-          const own = obeyed.find(({ metadata }) => metadata.namespace === (namespace ?? wanted));
+          const own = ownPauses.find(
+            ({ metadata }) => metadata.namespace === (namespace ?? wanted),
+          );
           const { resumedMs } = pauseFrom([own, server.pause], now);
           const applied = applying([engagement], resumedMs, now.monotonicMs);
           const endsInSeconds = secondsTo(brakedUntilMs(applied, now.monotonicMs));

@@ -1,5 +1,5 @@
-import { isArmed } from '../../shared/heartbeat/rules/namespace.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
+import { isArmed } from '../../shared/subjects/namespace/rules/mark.js';
 import { sleep, until } from '../control-plane/until.js';
 import type { Stage } from './stage.js';
 

@@ -60,3 +60,9 @@ export function jsonAnnotation({ metadata }: KubeObject, key: string): unknown {
     return undefined;
   }
 }
+
+export function withoutLabel<T extends KubeObject>(object: T, key: string): T {
+  const labels = { ...object.metadata.labels };
+  delete labels[key];
+  return withMetadata(object, { labels });
+}

@@ -31,7 +31,8 @@ export function alterationOf(
   stored: Lease,
   minTtlSeconds = Infinity,
 ): string | undefined {
-  const [wanted = {}, got = {}] = [sent.spec, stored.spec];
+  const wanted = sent.spec ?? {};
+  const got = stored.spec ?? {};
   if (holderOf(stored) !== holderOf(sent))
     return `with the holder ${quote(holderOf(stored))}, not ${quote(holderOf(sent))}`;
   if (parseTime(got.acquireTime) !== parseTime(wanted.acquireTime) && holderOf(sent))
@@ -39,14 +40,13 @@ export function alterationOf(
   const renewedMs = parseTime(got.renewTime) ?? -Infinity;
   if (renewedMs < (parseTime(wanted.renewTime) ?? -Infinity) - ROUNDING_MS)
     return 'without its new renewTime';
-  const [ttlSeconds = 0, storedSeconds = Infinity] = [
-    wanted.leaseDurationSeconds,
-    got.leaseDurationSeconds,
-  ];
+  const ttlSeconds = wanted.leaseDurationSeconds ?? 0;
+  const storedSeconds = got.leaseDurationSeconds ?? Infinity;
   if (storedSeconds < Math.min(ttlSeconds, minTtlSeconds))
     return `with a ttl of ${formatSeconds(storedSeconds)}, not ${formatSeconds(ttlSeconds)}`;
   for (const [field, keys] of NEEDED_MARKS) {
-    const [before = {}, after = {}] = [sent.metadata[field], stored.metadata[field]];
+    const before = sent.metadata[field] ?? {};
+    const after = stored.metadata[field] ?? {};
     const lost = keys.find((key) => key in before && after[key] !== before[key]);
     if (lost) return `without our ${lost}`;
   }

@@ -1,10 +1,10 @@
-// Which Leases `gc` considers. Proving the expiry of each is the collector's job.
+// Which Leases may be collected, by `gc` and by the server. Proving an expiry is the caller's job.
 
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { whyRefused } from './guards.js';
 import { DEFAULT_TTL_SECONDS } from './labels.js';
 import type { Lease } from './lease.js';
-import { statusOf, type ObservedLease } from './state.js';
+import { isFree, statusOf, type ObservedLease } from './state.js';
 import { newestWriteTimeMs } from './writers.js';
 
 export interface Sweep {
@@ -21,11 +21,17 @@ function unwrittenMs(lease: Lease, nowMs: number): number {
   return Object.keys(annotations).length > 0 ? 0 : Infinity;
 }
 
+/** Whether it may be collected once it has expired or, with `free`, once it has no holder. */
+export function isCollectable(lease: Lease, free = false): boolean {
+  // Forced: the server's selector is the admin's word, and `gc` says when it skips a system Lease.
+  if (whyRefused(lease, 'collect', true) || lease.metadata.deletionTimestamp) return false;
+  return free || !isFree(lease);
+}
+
 export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now: Now): boolean {
   const { lease, observation } = seen;
   const { state, silentMs } = statusOf(seen, now);
-  // Forced, so that `gc` can say that it skips a system Lease.
-  if (state === 'Live' || whyRefused(lease, 'collect', true)) return false;
+  if (state === 'Live' || !isCollectable(lease, free)) return false;
   const nowMs = clusterTimeMs(now);
   const idleMs = silentMs ?? nowMs - (parseTime(lease.metadata.creationTimestamp) ?? nowMs);
   if (olderThanMs > 0 && Math.min(idleMs, unwrittenMs(lease, nowMs)) < olderThanMs) return false;
@@ -38,5 +44,5 @@ export function isGarbage(seen: ObservedLease, { olderThanMs, free }: Sweep, now
       (Number.isFinite(observation.durationMs)
         ? observation.durationMs
         : DEFAULT_TTL_SECONDS * 1000);
-  return free && !isBeating;
+  return !isBeating;
 }

@@ -87,3 +87,11 @@ export function whyRefused(lease: Lease, action: LeaseAction, force = false): st
 export function isShared(lease: Lease): boolean {
   return isKind(lease, 'pod', 'owner') || holderOf(lease) === lease.metadata.name;
 }
+
+/** Whether `current` is still the heartbeat that `ours` was a write of. */
+export function isSameHeartbeat(current: Lease, ours: Lease): boolean {
+  // A later owner of this name has another client's dependents.
+  if (isKind(current, 'owner') && current.metadata.uid !== ours.metadata.uid) return false;
+  // Anyone may name the holder of a pod's Lease, so that says nothing of whose it is.
+  return holderOf(current) === holderOf(ours) || isKind(current, 'pod');
+}

@@ -1,7 +1,9 @@
 // What a Lease is. Only this file knows how each kind is stored.
 
+import { withLabels } from '../kube/objects.js';
 import {
   GC_LABEL,
+  KIND_LABEL,
   NAMESPACE_LEASE,
   OWNER_LABEL,
   PAUSE_ALL_LEASE,
@@ -10,19 +12,14 @@ import {
   TICKET_LABEL,
   USED_AS_LOCK_ANNOTATION,
 } from './labels.js';
-import type { Lease } from './lease.js';
-import { isForeign } from './writers.js';
+import { blankLease, type Lease } from './lease.js';
+import { hasOurLabel, isForeign } from './writers.js';
 
-export const LEASE_KINDS = [
-  'lock',
-  'ticket',
-  'pause',
-  'pod',
-  'owner',
-  'namespace',
-  'member',
-  'foreign',
-] as const;
+/** What a heartbeat can keep alive. Each has a folder in shared/subjects/. */
+export const SUBJECT_KINDS = ['pod', 'owner', 'namespace', 'member'] as const;
+export type SubjectKind = (typeof SUBJECT_KINDS)[number];
+
+export const LEASE_KINDS = ['lock', 'ticket', 'pause', ...SUBJECT_KINDS, 'foreign'] as const;
 
 /**
  * | Kind        | Is                                                                       |
@@ -36,13 +33,14 @@ export const LEASE_KINDS = [
  * | `member`    | a heartbeat that only says that its holder is alive                      |
  * | `foreign`   | another program's, or one of which nothing shows that we made it         |
  *
- * A member or a foreign Lease may also be taken as a lock. That does not change its labels.
+ * A member can become an owner or a pod's Lease. A member or a foreign Lease may also be taken as a
+ * lock, which does not change its kind.
  */
 export type LeaseKind = (typeof LEASE_KINDS)[number];
 
 /** What a Lease says about itself that bears on backing a pod. */
 export interface Backing {
-  /** Labelled `pod-backed=true`. */
+  /** Made by us as a pod's, or labelled `pod-backed=true`. */
   readonly labelled: boolean;
   /** Labelled `pod-backed=false`, used as a lock, an owner of objects, or owned by something other than a Pod of its name. */
   readonly excluded: boolean;
@@ -57,16 +55,17 @@ export interface Backing {
 export function backingOf({ metadata, spec }: Lease): Backing {
   const { name } = metadata;
   // Admission comes before validation, so either may be null.
-  const [labels, owners] = [metadata.labels ?? {}, metadata.ownerReferences ?? []];
+  const labels = metadata.labels ?? {};
+  const owners = metadata.ownerReferences ?? [];
   const [owner] = owners;
   const ownedByPod =
     owners.length === 1 &&
     owner?.apiVersion === 'v1' &&
     owner.kind === 'Pod' &&
     owner.name === name;
-  // These two are labelled pod-backed only for the sake of older programs: see `shielded`.
-  const label =
-    labels[OWNER_LABEL] === 'true' || name === NAMESPACE_LEASE ? 'false' : labels[POD_BACKED_LABEL];
+  const isOtherSubjects = labels[OWNER_LABEL] === 'true' || name === NAMESPACE_LEASE;
+  const made = labels[KIND_LABEL] === 'pod' ? 'true' : undefined;
+  const label = isOtherSubjects ? 'false' : (labels[POD_BACKED_LABEL] ?? made);
   const isLock = label ? label === 'false' : metadata.annotations?.[USED_AS_LOCK_ANNOTATION];
   return {
     labelled: label === 'true',
@@ -79,19 +78,39 @@ export function backingOf({ metadata, spec }: Lease): Backing {
   };
 }
 
+/** A Lease that is yet to be created. The webhook and the reaper's watch pass over what no heartbeat renews. */
+export function newLease(
+  kind: Exclude<LeaseKind, 'foreign'>,
+  namespace: string,
+  name: string,
+): Lease {
+  const isHeartbeat = SUBJECT_KINDS.some((subject) => subject === kind);
+  const labels = { [KIND_LABEL]: kind, ...(!isHeartbeat && { [POD_BACKED_LABEL]: 'false' }) };
+  return withLabels(blankLease(namespace, name), labels);
+}
+
+/** The kind of a Lease that does not say what it is: another program's, or an earlier release's. */
+function inferredKindOf(lease: Lease): LeaseKind {
+  const { labels = {} } = lease.metadata;
+  if (labels[TICKET_LABEL] !== undefined) return 'ticket';
+  // Another program may set this label too, to opt out of stamping.
+  if (labels[POD_BACKED_LABEL] === 'false' && hasOurLabel(lease, POD_BACKED_LABEL)) return 'lock';
+  // A Lease that has changed hands may be another program's, which we hold for a while.
+  const isOurs =
+    !backingOf(lease).heldByOther || !lease.spec?.leaseTransitions || labels[GC_LABEL] === 'true';
+  return lease.spec?.holderIdentity && isOurs && !isForeign(lease) ? 'member' : 'foreign';
+}
+
+/** What makes a Lease's end delete or pause something counts first, whoever wrote it. */
 export function leaseKindOf(lease: Lease): LeaseKind {
   const { name, labels = {} } = lease.metadata;
   if (labels[OWNER_LABEL] === 'true') return 'owner';
   if (name === NAMESPACE_LEASE) return 'namespace';
   const { labelled, excluded, heldByOther, released, podUid } = backingOf(lease);
   if (labelled || (podUid !== undefined && !excluded && !heldByOther && !released)) return 'pod';
-  if (labels[TICKET_LABEL] !== undefined) return 'ticket';
   if (name === PAUSE_LEASE || name === PAUSE_ALL_LEASE) return 'pause';
-  // We create every lock with this label, and never add it to another program's Lease.
-  if (labels[POD_BACKED_LABEL] === 'false') return 'lock';
-  // A Lease that has changed hands may be another program's, which we hold for a while.
-  const isOurs = !heldByOther || !lease.spec?.leaseTransitions || labels[GC_LABEL] === 'true';
-  return lease.spec?.holderIdentity && isOurs && !isForeign(lease) ? 'member' : 'foreign';
+  const said = labels[KIND_LABEL];
+  return said === 'lock' || said === 'ticket' || said === 'member' ? said : inferredKindOf(lease);
 }
 
 /** Commands count on it to exclude, so it must not go with a pod or any other object. */

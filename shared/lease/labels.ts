@@ -2,6 +2,8 @@
 
 import { KEY_PREFIX } from '../product.js';
 
+/** On each Lease that we create: what it is. See kind.ts. */
+export const KIND_LABEL = `${KEY_PREFIX}kind`;
 export const POD_BACKED_LABEL = `${KEY_PREFIX}pod-backed`;
 export const REAP_LABEL = `${KEY_PREFIX}reap`;
 export const GC_LABEL = `${KEY_PREFIX}gc`;
@@ -12,7 +14,7 @@ export const TICKET_LABEL = `${KEY_PREFIX}ticket`;
 export const OWNER_LABEL = `${KEY_PREFIX}owns-objects`;
 /** On such a Lease: the kinds of its dependents, with commas between. */
 export const KINDS_ANNOTATION = `${KEY_PREFIX}dependent-kinds`;
-/** On a Lease: the names of the objects that go when it expires. See rules/record.ts. */
+/** On a Lease: the names of the objects that go when it expires. See dependent-names.ts. */
 export const DEPENDENTS_ANNOTATION = `${KEY_PREFIX}dependents`;
 /** On a Namespace that goes with its Lease: its own UID, so that a copy of it is not armed. */
 export const ARMED_LABEL = `${KEY_PREFIX}armed`;

@@ -1,6 +1,6 @@
 // Who last wrote a Lease, and when, by what the API server records in its managedFields.
 
-import type { ManagedFields } from '../kube/objects.js';
+import { isMap, type ManagedFields } from '../kube/objects.js';
 import { FIELD_MANAGER, FIELD_MANAGERS } from '../product.js';
 import { parseTime } from '../time/now.js';
 import { REASON_ANNOTATION } from './labels.js';
@@ -38,6 +38,14 @@ export function hasOurOwner({ metadata }: Lease): boolean {
   return (metadata.managedFields ?? []).some(
     (entry) => isOurs(entry) && entry.fieldsV1?.['f:metadata']?.['f:ownerReferences'],
   );
+}
+
+/** Whether it was we who gave it this label. */
+export function hasOurLabel({ metadata }: Lease, key: string): boolean {
+  return (metadata.managedFields ?? []).some((entry) => {
+    const labels = entry.fieldsV1?.['f:metadata']?.['f:labels'];
+    return isOurs(entry) && isMap(labels) && `f:${key}` in labels;
+  });
 }
 
 /** A tree of field names, as in `fieldsV1`. */

@@ -1,9 +1,9 @@
-import { objectScope } from '../heartbeat/dependents.js';
-import { ownerReferences } from '../heartbeat/owner-references.js';
-import { planHeartbeat, type Subject } from '../heartbeat/plan.js';
 import { HeartbeatSession } from '../heartbeat/session.js';
 import { messageOf } from '../kube/errors.js';
 import { GC_LABEL } from '../lease/labels.js';
+import { openSubject, type Named } from '../subjects/index.js';
+import { objectScope } from '../subjects/owner/dependents.js';
+import { ownerReferences } from '../subjects/owner/new-objects.js';
 import { checkTtlSeconds } from '../text/duration.js';
 import { InputError } from '../text/input-error.js';
 import { checkLabels, checkNamespace, checkText } from '../text/names.js';
@@ -25,9 +25,11 @@ const HEARTBEAT_OPTIONS: OptionNames<HeartbeatOptions> = {
   },
 };
 
-function subjectFrom({ name, namespace, holder, pod, wholeNamespace }: HeartbeatOptions): Subject {
+function namedIn(options: HeartbeatOptions): Named {
+  const { name, namespace, pod, wholeNamespace } = options;
+  const holder = options.holder === undefined ? undefined : checkText('holder', options.holder);
   if (!wholeNamespace)
-    return pod ? { kind: 'pod', name, reap: false } : { kind: 'member', name, watch: false };
+    return pod ? { kind: 'pod', name, holder, reap: false } : { kind: 'member', name, holder };
   if (pod || holder !== undefined || (namespace ?? name) !== name)
     throw new InputError(
       'with wholeNamespace, name is the Namespace: leave out namespace, pod and holder',
@@ -41,20 +43,22 @@ function runHeartbeat<T>(
   clock?: Clock,
 ): Promise<T> {
   const use = async ({ client, namespace, onError }: CallContext): Promise<T> => {
-    const { holder, ttlSeconds, labels = {}, remove, signal } = options;
+    const { ttlSeconds, labels = {}, remove, signal } = options;
     // What is left behind must not go unsaid for want of a listener.
     const warn = (warning: unknown): void =>
       options.onError ? onError(warning) : process.emitWarning(messageOf(warning));
-    const plan = await planHeartbeat(client, {
-      ...{ subject: subjectFrom(options), namespace, continuous: true, remove, signal },
-      holder: holder === undefined ? undefined : checkText('holder', holder),
+    const subject = await openSubject(client, namedIn(options), {
+      namespace,
+      continuous: true,
+      remove,
+      signal,
       ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
       labels: checkLabels(labels, [GC_LABEL]),
       onWait: (text) => onError(new Error(`waiting: ${text}`)),
       onWarning: (text) => warn(new Error(text)),
     });
-    const session = await HeartbeatSession.start(client, plan, { signal, onError });
-    const scope = objectScope({ client, namespace: plan.spec.namespace });
+    const session = await HeartbeatSession.start(client, subject, { signal, onError });
+    const scope = objectScope({ client, namespace: subject.terms.namespace });
     const heartbeatOf = (lost: AbortSignal): Heartbeat => ({
       signal: lost,
       namespace: scope.namespace,

@@ -9,7 +9,7 @@ import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import { blankLease, type Lease } from '../lease/lease.js';
-import { holderOf, remainderMs, statusOf } from '../lease/state.js';
+import { remainderMs, statusOf } from '../lease/state.js';
 import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError, Refusal } from '../store/errors.js';
@@ -139,13 +139,12 @@ class Acquirer {
     for (const lease of new Set([own, ...leases])) checkMayUse(lease, request);
     // The write that takes the lock is conditional on this same version, so no success is missed.
     if (hasSucceeded(request, own)) return DONE;
-    if (request.renewsOnly && !leases.some((lease) => holderOf(lease) === request.spec.holder))
-      throw new LeaseError('LOST', `lock ${request.name} is no longer yours`);
     const inView = this.#isOrdered || client.dryRun ? this.#cache.all() : slots;
     const turn = decideTurn(this.#me(), inView, this.#ticket.arrival, client.now());
     if (turn.kind === 'mismatch') throw mismatchWith(turn.rival.lease, request);
     if (turn.kind !== 'wait') return (await this.#write(turn, call)) ?? 0;
-    [this.#waiting, this.#attempts] = [turn, 0];
+    this.#waiting = turn;
+    this.#attempts = 0;
     if (options.waitMs === 0) {
       const { blocker, ahead } = turn;
       const waitMs =
@@ -212,7 +211,7 @@ class Acquirer {
       ? renewedByStep(host, step, clock.wallMs())
       : claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
     const begun = request.again ? withoutSuccess(hold, request.once) : hold;
-    const next = withLabels(request.mark?.(begun) ?? begun, request.labels ?? {});
+    const next = withLabels(begun, request.labels ?? {});
     const reentered = Boolean(
       step ?? (current && isSameAcquisition(current, next) && this.#written.length === 0),
     );

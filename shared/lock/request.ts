@@ -17,11 +17,7 @@ import { MAX_STEPS, stepsOf } from './rules/steps.js';
 export interface LockRequest extends Claim {
   /** The holder was named on purpose, so a Lease in that name is already ours. */
   readonly reentrant?: boolean | undefined;
-  /** Only renew the hold that is already ours. */
-  readonly renewsOnly?: boolean | undefined;
   readonly labels?: Labels | undefined;
-  /** Adds to each write of the hold. */
-  readonly mark?: ((lease: Lease) => Lease) | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
   /** The work is not needed once it has succeeded with this value. */
@@ -34,11 +30,15 @@ export interface LockRequest extends Claim {
   readonly asStep?: { readonly holder: string | undefined } | undefined;
 }
 
-/** Throws unless the request may use `lease` as one of its lock's slots. */
-export function checkMayUse(lease: Lease, { name, key, force, renewsOnly }: LockRequest): void {
-  checkAllowed(lease, renewsOnly ? 'renew' : 'take', force);
-  if (lease.metadata.name === name && lease.metadata.labels?.[LOCK_LABEL] !== undefined)
+export function checkIsNoFurtherSlot(lease: Lease): void {
+  if (lease.metadata.labels?.[LOCK_LABEL] !== undefined)
     throw new Refusal(`lease ${keyOf(lease)} is one slot of another lock: name that lock`);
+}
+
+/** Throws unless the request may use `lease` as one of its lock's slots. */
+export function checkMayUse(lease: Lease, { name, key, force }: LockRequest): void {
+  checkAllowed(lease, 'take', force);
+  if (lease.metadata.name === name) checkIsNoFurtherSlot(lease);
   const stored = keyTextOf(lease);
   if (key === undefined || stored === undefined || stored === key) return;
   throw new Refusal(
@@ -121,7 +121,10 @@ export function checkOnce(
   return checkText('value to run once', value);
 }
 
-export function mismatchWith(rival: Lease, { name, slots = 1 }: LockRequest): Refusal {
+export function mismatchWith(
+  rival: Lease,
+  { name, slots = 1 }: Pick<LockRequest, 'name' | 'slots'>,
+): Refusal {
   const stored = `${SLOTS_ANNOTATION}=${quote(rival.metadata.annotations?.[SLOTS_ANNOTATION] ?? '')}`;
   return new Refusal(
     slotsOf(rival) === 0

@@ -1,21 +1,31 @@
-// Whether a pod, an owner or a Namespace may be reaped, or a Lease collected. Pure.
+// Whether a subject may be reaped, or a Lease collected. Pure.
 //
 // The server decides twice. The first time is on what the watches have reported, and settles only
 // when to look again. The second is on a fresh read, which is condition 4, and only that one can
 // delete. The plugin forecasts with the same functions.
 
-import type { Metadata } from '../kube/objects.js';
-import type { Now } from '../time/now.js';
-import { combineConsent, namespaceConsentIn, type NamespaceConsent } from './consent.js';
 import { msUntilProven } from '../lease/expiry.js';
-import { REAP_LABEL } from '../lease/labels.js';
-import { cadenceOf, type LeaseRecord, type PodRecord } from './records.js';
-import { isArmed, isKeptNamespace, whyProtected } from '../heartbeat/rules/namespace.js';
-import { mayBack } from '../heartbeat/rules/stamp.js';
+import { NAMESPACE_RULES } from '../subjects/namespace/rules/reaping.js';
+import { OWNER_RULES } from '../subjects/owner/rules/reaping.js';
+import { POD_RULES } from '../subjects/pod/rules/reaping.js';
+import type {
+  ArmedKind,
+  Spare,
+  Standing,
+  SubjectRules,
+  Surroundings,
+} from '../subjects/rules/reaping.js';
+import type { Now } from '../time/now.js';
+import { cadenceOf, type LeaseRecord } from './records.js';
 
 /** Any client that is alive has retried by then, however long its ttl. */
 const MAX_GRACE_MS = 300_000;
-const CONSENTING = { [REAP_LABEL]: 'true' };
+
+export const SUBJECT_RULES: Readonly<Record<ArmedKind, SubjectRules>> = {
+  pod: POD_RULES,
+  owner: OWNER_RULES,
+  namespace: NAMESPACE_RULES,
+};
 
 export interface ReapRules {
   readonly maxSkewMs: number;
@@ -32,18 +42,7 @@ export interface Safeguards {
   readonly brakedUntilMs?: number;
 }
 
-export interface ReapFacts extends Safeguards {
-  readonly pod: PodRecord;
-  readonly namespaceConsent: NamespaceConsent | undefined;
-  /** The Lease of the Pod's name, whoever owns it. */
-  readonly lease: LeaseRecord | undefined;
-}
-
-export interface NamespaceFacts extends Safeguards {
-  readonly namespace: Metadata;
-  /** A server runs in it. */
-  readonly isServers: boolean;
-  /** The Lease inside it that has the name of a Namespace's heartbeat. */
+export interface ReapFacts extends Surroundings, Safeguards {
   readonly lease: LeaseRecord | undefined;
 }
 
@@ -67,64 +66,21 @@ export interface Delay {
   readonly remainingMs: number;
 }
 
-export interface Spare {
-  readonly kind: 'spare';
-  readonly why:
-    'terminating' | 'vetoed' | 'no consent' | 'no Lease' | 'protected' | 'kept' | 'not armed';
-}
-
 export type ReapDecision = Spare | Delay | Reap;
 
-export function decideReap(facts: ReapFacts, rules: ReapRules, now: Now): ReapDecision {
-  if (facts.pod.terminating) return { kind: 'spare', why: 'terminating' };
-
+export function decideReap(
+  kind: ArmedKind,
+  facts: ReapFacts,
+  rules: ReapRules,
+  now: Now,
+): ReapDecision {
   // 1. Consent. Nothing on a Lease can give it.
-  if (facts.namespaceConsent === 'never') return { kind: 'spare', why: 'vetoed' };
-  const action = combineConsent(facts.pod.consent, facts.namespaceConsent);
-  if (action === 'none') return { kind: 'spare', why: 'no consent' };
+  const standing = SUBJECT_RULES[kind].standingIn(facts);
+  if (standing.kind === 'spare') return standing;
+  const { action } = standing;
 
   // 2. Silence.
-  const silence = silenceOf(facts, rules, now);
-  if (!silence) return { kind: 'spare', why: 'no Lease' };
-  return decideOnSilence(silence, action, facts, now);
-}
-
-/** For a Lease that owns objects. Each of them consented, by naming it as its owner. */
-export function decideOwnerReap(
-  facts: Omit<ReapFacts, 'pod'>,
-  rules: ReapRules,
-  now: Now,
-): ReapDecision {
-  const { lease, namespaceConsent } = facts;
-  if (namespaceConsent === 'never') return { kind: 'spare', why: 'vetoed' };
-  if (!lease?.isOwner || !Number.isFinite(lease.durationMs))
-    return { kind: 'spare', why: 'no consent' };
-  return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);
-}
-
-/** The consent is the mark on the Namespace itself. A missing Lease is never silence. */
-export function decideNamespaceReap(
-  facts: NamespaceFacts,
-  rules: ReapRules,
-  now: Now,
-): ReapDecision {
-  const { namespace, isServers, lease } = facts;
-  if (namespace.deletionTimestamp) return { kind: 'spare', why: 'terminating' };
-  if (namespaceConsentIn(namespace.labels) === 'never') return { kind: 'spare', why: 'vetoed' };
-  if (whyProtected(namespace, isServers)) return { kind: 'spare', why: 'protected' };
-  if (!isArmed(namespace))
-    return { kind: 'spare', why: isKeptNamespace(namespace) ? 'kept' : 'not armed' };
-  if (!lease || lease.namespaceUid !== namespace.uid || !Number.isFinite(lease.durationMs))
-    return { kind: 'spare', why: 'no Lease' };
-  return decideOnSilence(expiryOf(lease, rules, now), 'delete', facts, now);
-}
-
-function decideOnSilence(
-  silence: Silence,
-  action: Reap['action'],
-  facts: Safeguards & Pick<ReapFacts, 'lease'>,
-  now: Now,
-): ReapDecision {
+  const silence = silenceOf(standing, facts.lease, rules, now);
   const { remainingMs, limitMs } = silence;
   if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
 
@@ -137,9 +93,10 @@ function decideOnSilence(
 }
 
 /** For anything that has been silent for its `limitMs`. It may go once `remainingMs` is 0 or less. */
-export function delayFor(limitMs: number, safeguards: Safeguards, now: Now): Delay {
+function delayFor(limitMs: number, safeguards: Safeguards, now: Now): Delay {
   const { writableSinceMs, pausedUntilMs = -Infinity, brakedUntilMs = -Infinity } = safeguards;
-  const [pausedMs, brakedMs] = [pausedUntilMs - now.monotonicMs, brakedUntilMs - now.monotonicMs];
+  const pausedMs = pausedUntilMs - now.monotonicMs;
+  const brakedMs = brakedUntilMs - now.monotonicMs;
   if (pausedMs > 0) return { kind: 'wait', why: 'paused', remainingMs: pausedMs };
   if (brakedMs > 0) return { kind: 'wait', why: 'braked', remainingMs: brakedMs };
   const sinceMs = Math.max(writableSinceMs, pausedUntilMs, brakedUntilMs);
@@ -155,16 +112,18 @@ function expiryOf(lease: LeaseRecord, rules: ReapRules, now: Now): Silence {
   return { reason: 'expired', limitMs: lease.durationMs, remainingMs };
 }
 
-function silenceOf({ pod, lease }: ReapFacts, rules: ReapRules, now: Now): Silence | undefined {
-  const expires = lease !== undefined && Number.isFinite(lease.durationMs);
-  if (expires && lease.backing.podUid !== undefined && mayBackPod(lease, pod)) {
-    return expiryOf(lease, rules, now);
-  }
-  // A Namespace's consent reaches only the pods that have a Lease of their own.
-  if (pod.consent === undefined) return undefined;
+function silenceOf(
+  standing: Exclude<Standing, Spare>,
+  lease: LeaseRecord | undefined,
+  rules: ReapRules,
+  now: Now,
+): Silence {
+  if (standing.kind === 'armed' && lease) return expiryOf(lease, rules, now);
   // Any Lease of this name that is being renewed is a heartbeat, stamped or not.
-  const heardMs = Math.max(pod.observedAtMs, lease?.observedAtMs ?? -Infinity);
-  const limitMs = Math.max(rules.missingLeaseGraceMs, expires ? lease.durationMs : 0);
+  const sinceMs = standing.kind === 'unleased' ? standing.sinceMs : Infinity;
+  const heardMs = Math.max(sinceMs, lease?.observedAtMs ?? -Infinity);
+  const durationMs = lease && Number.isFinite(lease.durationMs) ? lease.durationMs : 0;
+  const limitMs = Math.max(rules.missingLeaseGraceMs, durationMs);
   return { reason: 'missing-lease', limitMs, remainingMs: heardMs + limitMs - now.monotonicMs };
 }
 
@@ -172,23 +131,17 @@ function graceLeftMs(limitMs: number, sinceMs: number, now: Now): number {
   return sinceMs + Math.min(limitMs, MAX_GRACE_MS) - now.monotonicMs;
 }
 
-export function mayBackPod(
-  { backing }: LeaseRecord,
-  pod: Pick<PodRecord, 'uid' | 'consent'>,
-): boolean {
-  const labels = (pod.consent ?? 'none') === 'none' ? undefined : CONSENTING;
-  return mayBack(backing, { uid: pod.uid, labels });
-}
-
-/** 0 or less once a held Lease that backs no pod may be deleted. */
-export function msUntilCollectable(
+/** For a Lease that `isCollectable`. Another program's is waited out for longer, and no brake or veto applies. */
+export function decideCollection(
   lease: LeaseRecord,
   safeguards: Safeguards,
   rules: ReapRules,
   now: Now,
-): number {
-  return Math.max(
-    msUntilProven(lease, now, 'take', rules.maxSkewMs),
-    delayFor(lease.durationMs, safeguards, now).remainingMs,
-  );
+): Delay | Reap {
+  const limitMs = lease.durationMs;
+  const remainingMs = msUntilProven(lease, now, 'take', rules.maxSkewMs);
+  if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
+  const delay = delayFor(limitMs, { ...safeguards, brakedUntilMs: undefined }, now);
+  if (delay.remainingMs > 0) return delay;
+  return { kind: 'reap', action: 'delete', reason: 'expired', limitMs, remainingMs };
 }

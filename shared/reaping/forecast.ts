@@ -1,22 +1,19 @@
 // What the reaper will do if nothing is renewed, worked out from one reading with its own rules.
 
 import type { KubeObject, Labels } from '../kube/objects.js';
-import { DEFAULT_MAX_SKEW_MS, FOREIGN_FACTOR, holderSkewMs, timingOf } from '../lease/expiry.js';
+import { DEFAULT_MAX_SKEW_MS, holderSkewMs, timingOf } from '../lease/expiry.js';
 import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, statusOf } from '../lease/state.js';
+import { spare, type Spare, type Surroundings } from '../subjects/rules/reaping.js';
 import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
 import { applying, brakedUntilMs, endOf, type Engagement } from './brake.js';
-import { namespaceConsentIn } from './consent.js';
 import {
-  decideNamespaceReap,
-  decideOwnerReap,
+  decideCollection,
   decideReap,
-  delayFor,
   type Reap,
   type ReapDecision,
   type Safeguards,
-  type Spare,
 } from './decision.js';
 import { combinePauses, recordPause, type Pause } from './pause.js';
 import { cadenceOf, recordLease, recordPod, type LeaseRecord } from './records.js';
@@ -39,15 +36,8 @@ export interface ObservedServer {
   readonly report?: ReaperReport | undefined;
   /** Absent unless it is confined: those of its namespaces that it is known to cover. */
   readonly namespaces?: readonly string[] | undefined;
-  /** It is from before there were reports, pauses, owners and the veto. */
-  readonly isOutdated?: boolean;
   /** The cluster's pause. */
   readonly pause: PauseLease;
-}
-
-/** Whether it is from before Namespaces were reaped. A confined server's report looks the same. */
-export function predatesNamespaces(server: ObservedServer | undefined): boolean {
-  return server?.isOutdated ?? Boolean(server?.report && !server.report.reapsNamespaces);
 }
 
 /** What bears on reaping in one namespace. */
@@ -67,6 +57,12 @@ export interface ReaperStatus {
 /** Whether the server may delete a Namespace. `unbound`: not by the RoleBinding, and no more is known. */
 export type ServerRight = 'granted' | 'denied' | 'unbound' | 'unknown';
 
+/** What the reaper may delete: a subject, or a Lease that it collects. */
+export type Reapable =
+  | ArmedNamespace
+  | { readonly kind: 'pod'; readonly object: KubeObject; readonly lease: Lease | undefined }
+  | { readonly kind: 'owner' | 'collected'; readonly lease: Lease };
+
 export interface ArmedNamespace {
   readonly kind: 'namespace';
   readonly object: KubeObject;
@@ -75,12 +71,6 @@ export interface ArmedNamespace {
   readonly isServers: boolean;
   readonly right: ServerRight;
 }
-
-/** What the reaper may delete. */
-export type Reapable =
-  | ArmedNamespace
-  | { readonly kind: 'pod'; readonly object: KubeObject; readonly lease: Lease | undefined }
-  | { readonly kind: 'owner' | 'collected'; readonly lease: Lease };
 
 export function objectOf(subject: Reapable): KubeObject {
   return 'object' in subject ? subject.object : subject.lease;
@@ -113,7 +103,7 @@ function monotonicAt(time: string | undefined, now: Now): number {
   return (parseTime(time) ?? -Infinity) - clusterTimeMs(now) + now.monotonicMs;
 }
 
-/** As a leader has it that has been watching all along. */
+/** Assumes that the leader has watched this Lease since its last write. */
 function asWatched(lease: Lease, now: Now): LeaseRecord {
   const { remainingMs, silentMs = 0 } = statusOf(firstObserved(lease, now), now);
   const record = recordLease(lease, undefined, now.monotonicMs, clusterTimeMs(now));
@@ -146,7 +136,7 @@ export function waitsOf(server: ObservedServer | undefined, now: Now): Map<strin
 }
 
 export function pauseIn({ pause, server }: ReaperStatus, now: Now): Pause {
-  return pauseFrom(server?.isOutdated ? [] : [pause, server?.pause], now);
+  return pauseFrom([pause, server?.pause], now);
 }
 
 /** `acquireTime` is by the leader's own clock, whose error its last renewal shows. */
@@ -185,44 +175,37 @@ function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
   });
 }
 
-/** The collector waits out another program's Lease for longer, and knows no brake and no veto. */
-function decideCollection(lease: LeaseRecord, safeguards: Safeguards, at: Now): ReapDecision {
-  const { observedAtMs, durationMs: limitMs, foreign } = lease;
-  const remainingMs = observedAtMs + limitMs * (foreign ? FOREIGN_FACTOR : 1) - at.monotonicMs;
-  if (remainingMs > 0) return { kind: 'wait', why: 'not silent', remainingMs };
-  const delay = delayFor(limitMs, { ...safeguards, brakedUntilMs: undefined }, at);
-  if (delay.remainingMs > 0) return delay;
-  return { kind: 'reap', action: 'delete', reason: 'expired', limitMs, remainingMs };
+function surroundingsOf(
+  subject: Reapable,
+  status: ReaperStatus,
+  now: Now,
+): Omit<Surroundings, 'lease'> {
+  const object = objectOf(subject);
+  if (subject.kind === 'namespace')
+    return { namespace: object.metadata, isServers: subject.isServers };
+  const namespace = { name: status.namespace, labels: status.namespaceLabels };
+  // When a pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
+  const createdMs = monotonicAt(object.metadata.creationTimestamp, now);
+  const sinceMs = Math.max(createdMs, safeguardsIn(status, now)(now).writableSinceMs);
+  return {
+    namespace,
+    pod: subject.kind === 'pod' ? recordPod(object, undefined, sinceMs) : undefined,
+  };
 }
 
 /** The reaper's decision on `subject` at any later time, if nothing is written until then. */
 function decider(subject: Reapable, status: ReaperStatus, now: Now): (at: Now) => ReapDecision {
   const rules = status.server?.report ?? DEFAULT_RULES;
   const safeguardsAt = safeguardsIn(status, now);
-  const consent = namespaceConsentIn(status.namespaceLabels);
-  const namespaceConsent = consent === 'never' && status.server?.isOutdated ? 'none' : consent;
-  if (subject.kind === 'namespace') {
-    const lease = subject.lease && asWatched(subject.lease, now);
-    const facts = { namespace: subject.object.metadata, isServers: subject.isServers, lease };
-    return (at) => decideNamespaceReap({ ...facts, ...safeguardsAt(at) }, rules, at);
+  if (objectOf(subject).metadata.deletionTimestamp) return () => spare('terminating');
+  if (subject.kind === 'collected') {
+    const lease = asWatched(subject.lease, now);
+    return (at) => decideCollection(lease, safeguardsAt(at), rules, at);
   }
-  if (subject.kind === 'pod') {
-    const { object } = subject;
-    // When the pod was labelled, or lost its Lease, is not on record. It was no earlier than this.
-    const createdMs = monotonicAt(object.metadata.creationTimestamp, now);
-    const pod = recordPod(
-      object,
-      undefined,
-      Math.max(createdMs, safeguardsAt(now).writableSinceMs),
-    );
-    const lease = subject.lease && asWatched(subject.lease, now);
-    return (at) => decideReap({ pod, lease, namespaceConsent, ...safeguardsAt(at) }, rules, at);
-  }
-  const lease = asWatched(subject.lease, now);
-  if (subject.lease.metadata.deletionTimestamp)
-    return () => ({ kind: 'spare', why: 'terminating' });
-  if (subject.kind === 'collected') return (at) => decideCollection(lease, safeguardsAt(at), at);
-  return (at) => decideOwnerReap({ lease, namespaceConsent, ...safeguardsAt(at) }, rules, at);
+  const lease = subject.lease && asWatched(subject.lease, now);
+  const facts = { ...surroundingsOf(subject, status, now), lease };
+  const { kind } = subject;
+  return (at) => decideReap(kind, { ...facts, ...safeguardsAt(at) }, rules, at);
 }
 
 /** How long an overdue subject may yet wait for the brake, which looks only at heartbeats. */

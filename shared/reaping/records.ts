@@ -1,33 +1,19 @@
 // The little that the reaper keeps of each Lease and Pod, however large they are. Pure.
 
-import { namespaceUidOf } from '../heartbeat/rules/namespace.js';
 import type { KubeObject } from '../kube/objects.js';
 import { timingOf, type Observation } from '../lease/expiry.js';
-import { backingOf, isKind, type Backing } from '../lease/kind.js';
+import { backingOf, type Backing } from '../lease/kind.js';
 import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
+import { namespaceUidOf } from '../subjects/namespace/rules/mark.js';
+import { isReapableOwner } from '../subjects/owner/rules/reaping.js';
+import { consentIn } from '../subjects/rules/consent.js';
+import type { LeaseClaims, PodRecord } from '../subjects/rules/reaping.js';
 import { digest } from '../text/digest.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import { followPace, type Cadence, type Pace } from './cadence.js';
-import { consentIn, type Consent } from './consent.js';
 
-export interface LeaseRecord extends Observation, Cadence, Pace {
-  readonly uid: string | undefined;
-  readonly backing: Backing;
-  /** It owns objects, and is itself what the reaper deletes. */
-  readonly isOwner: boolean;
-  /** The UID of the Namespace whose heartbeat it is. */
-  readonly namespaceUid: string | undefined;
-}
-
-export interface PodRecord {
-  readonly uid: string | undefined;
-  /** What the Pod's own label says. */
-  readonly consent: Consent | undefined;
-  readonly terminating: boolean;
-  /** When this leader first saw it consent, or last saw its Lease disappear (monotonic). */
-  observedAtMs: number;
-}
+export type LeaseRecord = Observation & LeaseClaims & Cadence & Pace;
 
 /** The last write of any kind, so that adding a stamp or a label starts the count again. */
 function lastWriteMs({ metadata }: Lease): number | undefined {
@@ -50,12 +36,6 @@ export function writtenAtMs(
 /** Undefined for a Lease that is no heartbeat, and so is nothing to the brake. */
 export function cadenceOf(lease: LeaseRecord | undefined): Cadence | undefined {
   return lease?.basis && lease;
-}
-
-/** The label alone must not get somebody's lock deleted, so it has to be a heartbeat too. */
-function isReapableOwner(lease: Lease): boolean {
-  const { name, deletionTimestamp } = lease.metadata;
-  return isKind(lease, 'owner') && lease.spec?.holderIdentity === name && !deletionTimestamp;
 }
 
 /** The API server takes any text for an owner's UID. */

@@ -1,10 +1,10 @@
 // What the leader writes about itself on its Lease, for the plugin and for the next leader.
 
 import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import type { Engagement, Wait } from './brake.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
+import type { Engagement, Wait } from './brake.js';
 
 export interface WebhookNames {
   readonly configuration: string;
@@ -14,14 +14,12 @@ export interface WebhookNames {
 }
 
 export interface ReaperReport {
-  /** The holder that wrote it. The next leader replaces it at once, unless it is too old to report. */
+  /** The holder that wrote it. The next leader replaces it at once. */
   readonly leader: string;
   /** Whom the API server takes the server for. */
   readonly user?: string | undefined;
   /** Absent unless the server is confined. */
   readonly namespaces?: readonly string[] | undefined;
-  /** It deletes armed Namespaces. A confined server does not. */
-  readonly reapsNamespaces?: boolean | undefined;
   /** Absent under --no-webhook. */
   readonly webhook?: WebhookNames | undefined;
   readonly maxSkewMs: number;
@@ -52,7 +50,6 @@ const REPORT: Shape = {
   leader: 'string',
   'user?': 'string',
   'namespaces?': ['string'],
-  'reapsNamespaces?': 'boolean',
   'webhook?': { configuration: 'string', service: 'string', 'secret?': 'string' },
   maxSkewMs: 'number',
   missingLeaseGraceMs: 'number',

@@ -9,7 +9,7 @@ import { LeaseError, Refusal } from './errors.js';
 const MIN_HEDGE_MS = 500;
 const MAX_HEDGE_MS = 2000;
 
-export interface Renewing {
+export interface KeepAliveOptions {
   /** When the write that began it all was sent, on the monotonic clock. */
   readonly sentMs: number;
   intervalMs(): number;
@@ -34,7 +34,7 @@ export class KeepAlive {
 
   constructor(
     private readonly clock: Clock,
-    private readonly renewing: Renewing,
+    private readonly options: KeepAliveOptions,
   ) {
     this.#notifier = new Notifier(clock);
     this.stopped = this.#run();
@@ -89,15 +89,15 @@ export class KeepAlive {
   }
 
   async #run(): Promise<void> {
-    const { clock, renewing, signal } = this;
-    for (let startMs = renewing.sentMs; !signal.aborted;) {
-      const intervalMs = renewing.intervalMs();
+    const { clock, options, signal } = this;
+    for (let startMs = options.sentMs; !signal.aborted;) {
+      const intervalMs = options.intervalMs();
       await this.#notifier.wait(startMs + intervalMs - clock.monotonicMs(), signal);
       const waiting = this.#waiting.splice(0);
       const answer = (renewed: boolean): void => waiting.forEach((resolve) => resolve(renewed));
       const attempt = async (call: Attempt): Promise<number> => {
         const sentMs = clock.monotonicMs();
-        await renewing.renew({ ...call, timeoutMs: renewing.timeoutMs });
+        await options.renew({ ...call, timeoutMs: options.timeoutMs });
         return sentMs;
       };
       try {
@@ -109,7 +109,7 @@ export class KeepAlive {
           isFinal: (error) => error instanceof LeaseError || error instanceof Refusal,
           onError(error) {
             answer(false);
-            renewing.onError?.(error);
+            options.onError?.(error);
           },
         });
       } catch (error) {

@@ -9,6 +9,7 @@
 // | has the service account that it reports                      | where that has rights  |
 
 import type { Call } from '../kube/http/transport.js';
+import type { ClusterRole } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { inParallel } from '../kube/parallel.js';
 import { byName } from '../kube/resource.js';
@@ -22,18 +23,14 @@ import {
   SERVER_NAMESPACE_ANNOTATION,
 } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { firstObserved, holderOf, statusOf } from '../lease/state.js';
+import { firstObserved, statusOf } from '../lease/state.js';
 import { KEY_PREFIX, PRODUCT } from '../product.js';
 import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
 import { isDryRunLeader, reportOf, type ReaperReport } from '../reaping/report.js';
 import { isName, isNamespace } from '../text/names.js';
-import { clusterTimeMs, parseTime } from '../time/now.js';
 import type { Client } from './client.js';
 import { confirmServerTime } from './server-time.js';
-import type { ClusterRole } from '../kube/kinds.js';
 
-/** A leader that has written no report after this long never will. */
-const FIRST_REPORT_MS = 5000;
 /** Each takes a request to confirm. */
 const MAX_CONFIRMED_NAMESPACES = 500;
 const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
@@ -126,9 +123,6 @@ async function observeServer(
   const isLive = statusOf(seen, client.now()).state === 'Live';
   const state = !isLive ? 'absent' : isDryRunLeader(leader) ? 'dry run' : 'running';
   const report = reportOf(leader);
-  const ledMs = clusterTimeMs(client.now()) - (parseTime(leader.spec?.acquireTime) ?? 0);
-  if (isLive && report?.leader !== holderOf(leader) && ledMs > FIRST_REPORT_MS)
-    return { namespace, state, leader, isOutdated: true, pause: undefined };
   return { namespace, state, leader, report, namespaces: report?.namespaces, pause };
 }
 
@@ -158,15 +152,15 @@ async function confirmByRights(
   return namespaces.length > 0 ? { ...server, namespaces } : undefined;
 }
 
-/** The servers outside `home`, which is the namespace that is trusted as it is. */
+/** The servers outside `trusted`, which is the namespace that is trusted as it is. */
 async function findOthers(
   client: Client,
-  home: string,
+  trusted: string,
   wanted: string | undefined,
   call: Call | undefined,
 ): Promise<ServerSearch> {
   const { items } = await client.leases(undefined).list(byName(LEADER_LEASE), call);
-  const leaders = items.filter(({ metadata }) => metadata.namespace !== home);
+  const leaders = items.filter(({ metadata }) => metadata.namespace !== trusted);
   const webhooks = leaders.length > 0 ? findWebhooks(client, call) : undefined;
   // If the caller may not list them, the rights may still tell.
   const pointedAt = webhooks?.then(
@@ -176,15 +170,16 @@ async function findOthers(
   const verdicts = leaders.map(async (leader) => {
     const { namespace = '' } = leader.metadata;
     const claimed = await observeServer(client, namespace, call, leader);
-    const homes = await pointedAt;
-    const server = homes?.includes(namespace)
+    const webhookNamespaces = await pointedAt;
+    const server = webhookNamespaces?.includes(namespace)
       ? claimed
       : await confirmByRights(client, claimed, wanted, call).catch(() => 'unknown' as const);
     // A server that runs outside the cluster has no service account to ask about.
-    const isUncheckable = !homes || (claimed.report?.user && !accountIn(claimed.report));
-    const isInDoubt = server === 'unknown' || (!server && isUncheckable);
+    const isUncheckable =
+      !webhookNamespaces || (claimed.report?.user && !accountIn(claimed.report));
+    const isUnsettled = server === 'unknown' || (!server && isUncheckable);
     const matters = claimed.state !== 'absent' && covers(claimed, wanted);
-    return { namespace, server: isInDoubt ? undefined : server, isOpen: isInDoubt && matters };
+    return { namespace, server: isUnsettled ? undefined : server, isOpen: isUnsettled && matters };
   });
   const all = await Promise.all(verdicts);
   return {
@@ -211,13 +206,13 @@ export async function findServers(
     observe(named ?? PRODUCT),
     named === undefined ? readInstall(client, call).catch(() => undefined) : undefined,
   ]);
-  const home = named ?? install?.namespace ?? PRODUCT;
-  const first = home === (named ?? PRODUCT) ? usual : await observe(home);
+  const trusted = named ?? install?.namespace ?? PRODUCT;
+  const first = trusted === (named ?? PRODUCT) ? usual : await observe(trusted);
   const servers = first && (first.leader ?? install) ? [first] : [];
   const isEnough = wanted !== undefined && first?.state === 'running' && covers(first, wanted);
   const own = { servers, unconfirmed: [], isComplete: first !== undefined };
   if (named !== undefined || isEnough) return own;
-  const others = await findOthers(client, home, wanted, call).catch(() => undefined);
+  const others = await findOthers(client, trusted, wanted, call).catch(() => undefined);
   if (!others) return { ...own, isComplete: own.isComplete && install !== undefined };
   const rank = (server: ObservedServer): number =>
     2 * RANKS.indexOf(server.state) + Number(servesOnlyItself(server));

@@ -10,7 +10,7 @@ import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { freePort } from '../../scripts/control-plane/ports.js';
 import { projectPath } from '../../scripts/control-plane/project.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { forNamespace } from '../../shared/heartbeat/rules/namespace.js';
+import { forNamespace } from '../../shared/subjects/namespace/rules/mark.js';
 import { withAnnotation } from '../../shared/kube/objects.js';
 import { ARMED_LABEL, CLIENTS_ANNOTATION, NAMESPACE_LEASE } from '../../shared/lease/labels.js';
 import { blankLease } from '../../shared/lease/lease.js';

@@ -9,7 +9,7 @@ import { ControlPlane } from '../../scripts/control-plane/control-plane.js';
 import { install, startServer, type Replica } from '../../scripts/control-plane/installation.js';
 import { scratchDirectory } from '../../scripts/control-plane/lifeline.js';
 import { until } from '../../scripts/control-plane/until.js';
-import { forNamespace } from '../../shared/heartbeat/rules/namespace.js';
+import { forNamespace } from '../../shared/subjects/namespace/rules/mark.js';
 import { withAnnotation } from '../../shared/kube/objects.js';
 import {
   ARMED_LABEL,

@@ -3,7 +3,7 @@
 
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
-import { createOrRenew } from '../../shared/heartbeat/create-or-renew.js';
+import { createOrRenew } from '../support/heartbeats.js';
 import { withHeartbeat } from '../support/heartbeats.js';
 import { Transport } from '../../shared/kube/http/transport.js';
 import { Client } from '../../shared/store/client.js';

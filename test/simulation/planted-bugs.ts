@@ -170,7 +170,7 @@ const PROGRAMS = [
     ['shared/lock/acquire.ts', 'if (mayHaveSlots &&', 'if (!step && mayHaveSlots &&'],
   ),
   bug('a heartbeat that takes a lock past its other slots', [
-    'shared/heartbeat/rules/renewal.ts',
+    'shared/heartbeat/rules/terms.ts',
     'if (isPlain && !seen)',
     'if (!holderOf(current))',
   ]),
@@ -182,7 +182,7 @@ const PROGRAMS = [
   bug(
     'a lock that goes with the owner of an earlier member',
     ['shared/lock/rules/hold.ts', 'hasOurOwner(lease) ?', 'false ?'],
-    ['shared/heartbeat/rules/renewal.ts', ' && !isUsedAsLock(lease)', ''],
+    ['shared/heartbeat/rules/terms.ts', ' && !isUsedAsLock(lease)', ''],
   ),
   bug('a lock that is given to the pod of its name', [
     'shared/lease/kind.ts',
@@ -208,7 +208,7 @@ const NAMESPACES = [
     'false',
   ]),
   bug('a copy of a Namespace that counts as armed', [
-    'shared/heartbeat/rules/namespace.ts',
+    'shared/subjects/namespace/rules/mark.ts',
     'labels?.[ARMED_LABEL] === uid',
     'labels?.[ARMED_LABEL] !== undefined',
   ]),
@@ -239,27 +239,27 @@ const NAMESPACES = [
   bug(
     'a veto that does not protect its Namespace',
     ['shared/reaping/decision.ts', "namespaceConsentIn(namespace.labels) === 'never'", 'false'],
-    ['shared/heartbeat/rules/namespace.ts', "namespaceConsentIn(labels) === 'never'", 'false'],
+    ['shared/subjects/namespace/rules/mark.ts', "namespaceConsentIn(labels) === 'never'", 'false'],
     [
-      'shared/heartbeat/rules/namespace.ts',
+      'shared/subjects/namespace/rules/mark.ts',
       "consentIn(labels) !== 'none'",
       "labels[REAP_LABEL] !== 'false'",
     ],
   ),
   bug('a plugin that arms a protected Namespace', [
-    'shared/heartbeat/namespace-arming.ts',
+    'shared/subjects/namespace/arming.ts',
     'if (why) throw refuse(why);',
     '',
   ]),
   bug("a plugin that arms somebody else's Namespace without force", [
-    'shared/heartbeat/namespace-arming.ts',
+    'shared/subjects/namespace/arming.ts',
     '!force && !wasArmed(metadata)',
     'false',
   ]),
   bug(
     'a kept Namespace that is armed again without force',
-    ['shared/heartbeat/namespace-arming.ts', '!spec.force || ', ''],
-    ['shared/heartbeat/namespace-arming.ts', '!force) return false;', 'false) return false;'],
+    ['shared/subjects/namespace/arming.ts', '!spec.force || ', ''],
+    ['shared/subjects/namespace/arming.ts', '!force) return false;', 'false) return false;'],
   ),
 ];
 

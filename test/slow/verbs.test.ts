@@ -2,9 +2,9 @@
 
 import { expect } from 'chai';
 import { COMMANDS } from '../../plugin/commands/index.js';
-import { forNamespace } from '../../shared/heartbeat/rules/namespace.js';
-import { owning } from '../../shared/heartbeat/rules/ownership.js';
-import { stamped } from '../../shared/heartbeat/rules/stamp.js';
+import { forNamespace } from '../../shared/subjects/namespace/rules/mark.js';
+import { owning } from '../../shared/subjects/owner/rules/ownership.js';
+import { stamped } from '../../shared/subjects/pod/rules/stamp.js';
 import { withLabels } from '../../shared/kube/objects.js';
 import { LEASE_KINDS, leaseKindOf } from '../../shared/lease/kind.js';
 import {
@@ -78,7 +78,7 @@ async function make(kind: string, isExpired: boolean) {
     ticket: () => withLabels(lock, { [TICKET_LABEL]: 'true' }),
     pause: () => lock,
     pod: async () => stamped(plain, (await makePod(name)).metadata.uid),
-    owner: () => owning(plain, { namespaceUid, titles: [] }),
+    owner: () => owning(plain, []),
     namespace: () => forNamespace(plain, namespaceUid),
     member: () => plain,
     foreign: () => plain,

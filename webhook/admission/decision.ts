@@ -1,12 +1,12 @@
 // What to answer for a new Lease, given its Pod and Namespace. Pure.
 
-import { mayBack, stamped } from '../../shared/heartbeat/rules/stamp.js';
 import type { Labels, Metadata } from '../../shared/kube/objects.js';
 import { backingOf } from '../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { consentIn, forbidsStamp } from '../../shared/reaping/consent.js';
 import { howToConsent } from '../../shared/store/wording.js';
+import { mayBack, stamped } from '../../shared/subjects/pod/rules/stamp.js';
+import { consentIn, forbidsStamp } from '../../shared/subjects/rules/consent.js';
 import type { AdmissionOutcome } from '../metrics.js';
 import type { Answer, PatchOperation } from './review.js';
 

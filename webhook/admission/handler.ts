@@ -1,12 +1,12 @@
 // Answers one admission request. It knows nothing of HTTP, never denies, and never rejects.
 
-import { isExempt } from '../../shared/heartbeat/rules/stamp.js';
 import { messageOf } from '../../shared/kube/errors.js';
 import type { Call } from '../../shared/kube/http/transport.js';
 import { backingOf } from '../../shared/lease/kind.js';
 import { PROBE_LEASE } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { PRODUCT, VERSION } from '../../shared/product.js';
+import { isExempt } from '../../shared/subjects/pod/rules/stamp.js';
 import { isName, isNamespace } from '../../shared/text/names.js';
 import type { Namespaces } from '../cache/namespaces.js';
 import type { Runtime } from '../runtime.js';

@@ -1,22 +1,18 @@
 import type { KubeObject } from '../../shared/kube/objects.js';
+import { NODE_LEASE_NAMESPACE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
+import type { Lease } from '../../shared/lease/lease.js';
+import { recordLease, recordPod, type LeaseRecord } from '../../shared/reaping/records.js';
+import type { Problem } from '../../shared/reaping/report.js';
 import {
   forbidsStamp,
   namespaceConsentIn,
   type NamespaceConsent,
-} from '../../shared/reaping/consent.js';
-import { NODE_LEASE_NAMESPACE, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
-import type { Lease } from '../../shared/lease/lease.js';
-import type { Problem } from '../../shared/reaping/report.js';
-import {
-  recordLease,
-  recordPod,
-  type LeaseRecord,
-  type PodRecord,
-} from '../../shared/reaping/records.js';
-import { Pauses } from './pauses.js';
+} from '../../shared/subjects/rules/consent.js';
+import type { PodRecord } from '../../shared/subjects/rules/reaping.js';
+import { keysIn, NOT_NODE_LEASES, type LeaderContext } from '../leader-context.js';
 import { MultiInformer } from './multi-informer.js';
 import type { Namespaces } from './namespaces.js';
-import { keysIn, NOT_NODE_LEASES, type LeaderContext } from '../leader-context.js';
+import { Pauses } from './pauses.js';
 
 /** Whether the watch selects it. Only a fresh read finds any other, and a new list drops it again. */
 export function isWatched({ metadata }: Lease): boolean {

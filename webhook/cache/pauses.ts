@@ -8,8 +8,8 @@ import {
   type PauseRecord,
 } from '../../shared/reaping/pause.js';
 import type { Problem } from '../../shared/reaping/report.js';
-import { MultiInformer } from './multi-informer.js';
 import { splitKey, type LeaderContext } from '../leader-context.js';
+import { MultiInformer } from './multi-informer.js';
 
 type PauseInformer = MultiInformer<Lease, PauseRecord>;
 
@@ -78,7 +78,8 @@ export class Pauses {
     // Deleting the Lease ends the pause now, but is no resume.
     const pause = record ?? { ...before, untilMs: Math.min(before.untilMs, nowMs) };
     this.#pauses.set(namespace, pause);
-    const [was, is] = [before.untilMs > nowMs, pause.untilMs > nowMs];
+    const was = before.untilMs > nowMs;
+    const is = pause.untilMs > nowMs;
     if (was !== is) log.info({ namespace }, is ? 'deletion is paused' : 'a pause was ended');
     if (pause.untilMs < before.untilMs || pause.resumedMs > before.resumedMs) {
       this.onLifted(namespace);

@@ -3,11 +3,10 @@
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { byName } from '../../shared/kube/resource.js';
-import { whyRefused } from '../../shared/lease/guards.js';
+import { isCollectable } from '../../shared/lease/garbage.js';
 import { EVENT_REASONS } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { isFree } from '../../shared/lease/state.js';
-import { msUntilCollectable } from '../../shared/reaping/decision.js';
+import { decideCollection } from '../../shared/reaping/decision.js';
 import { recordLease, type LeaseRecord } from '../../shared/reaping/records.js';
 import { formatDuration } from '../../shared/text/duration.js';
 import type { Cache } from '../cache/cache.js';
@@ -36,9 +35,7 @@ export class Collector implements Reconciler {
       labelSelector,
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous) =>
-        whyRefused(lease, 'collect', true) || isFree(lease) || lease.metadata.deletionTimestamp
-          ? undefined
-          : recordLease(lease, previous, clock.monotonicMs()),
+        isCollectable(lease) ? recordLease(lease, previous, clock.monotonicMs()) : undefined,
       onChange: (key) => {
         cache.restartGrace(key);
         this.#queue.enqueue(key);
@@ -61,7 +58,7 @@ export class Collector implements Reconciler {
       writableSinceMs: this.leader.writableSinceMs(),
       pausedUntilMs: this.cache.pauses.in(splitKey(key).namespace).untilMs,
     };
-    return msUntilCollectable(lease, safeguards, this.leader.options, now);
+    return decideCollection(lease, safeguards, this.leader.options, now).remainingMs;
   }
 
   async reconcile(key: string): Promise<void> {

@@ -1,15 +1,12 @@
 // Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
 
-import { isExempt, mayBack, stamped } from '../../shared/heartbeat/rules/stamp.js';
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { backingOf, type Backing } from '../../shared/lease/kind.js';
-import { combineConsent, consentOf, forbidsStamp } from '../../shared/reaping/consent.js';
-import { mayBackPod } from '../../shared/reaping/decision.js';
-import {
-  renewedSinceCreation,
-  type LeaseRecord,
-  type PodRecord,
-} from '../../shared/reaping/records.js';
+import { renewedSinceCreation, type LeaseRecord } from '../../shared/reaping/records.js';
+import { mayBackPod } from '../../shared/subjects/pod/rules/reaping.js';
+import { isExempt, mayBack, stamped } from '../../shared/subjects/pod/rules/stamp.js';
+import { combineConsent, consentOf, forbidsStamp } from '../../shared/subjects/rules/consent.js';
+import type { PodRecord } from '../../shared/subjects/rules/reaping.js';
 import type { Cache } from '../cache/cache.js';
 import { splitKey, type LeaderContext } from '../leader-context.js';
 import type { Reconciler } from './work-queue.js';
@@ -56,7 +53,8 @@ export class LateStamper implements Reconciler {
   }
 
   async reconcile(key: string): Promise<void> {
-    const [lease, pod] = [this.cache.leases.get(key), this.cache.pods.get(key)];
+    const lease = this.cache.leases.get(key);
+    const pod = this.cache.pods.get(key);
     if (!lease) return;
     const count = (this.#lastAttempt(key)?.count ?? -1) + 1;
     const written = await this.#stamp(key, lease.uid);

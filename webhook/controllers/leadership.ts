@@ -4,19 +4,19 @@ import { setMaxListeners } from 'node:events';
 import { messageOf } from '../../shared/kube/errors.js';
 import { DRY_RUN_REASON, LEADER_LEASE } from '../../shared/lease/labels.js';
 import { holderOf, type ObservedLease } from '../../shared/lease/state.js';
-import { scheduleFor } from '../../shared/lock/rules/schedule.js';
-import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
-import { LeaseError } from '../../shared/store/errors.js';
-import type { Namespaces } from '../cache/namespaces.js';
-import type { Runtime } from '../runtime.js';
-import { reportOf, withReport, type ReaperReport } from '../../shared/reaping/report.js';
 import { isSameAcquisition } from '../../shared/lease/transitions.js';
+import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
+import { scheduleFor } from '../../shared/lock/rules/schedule.js';
 import type { LockSession } from '../../shared/lock/session.js';
+import { reportOf, withReport, type ReaperReport } from '../../shared/reaping/report.js';
+import { LeaseError } from '../../shared/store/errors.js';
 import { withLease } from '../../shared/store/update.js';
-import { displaceDryRuns } from './real-install.js';
+import type { Namespaces } from '../cache/namespaces.js';
 import type { LeaderContext } from '../leader-context.js';
-import { runControllers } from './run.js';
+import type { Runtime } from '../runtime.js';
 import { OwnWrites, RENEW_INTERVAL_MS } from './own-writes.js';
+import { displaceDryRuns } from './real-install.js';
+import { runControllers } from './run.js';
 
 const REQUEST = { timeoutMs: 5000, once: true };
 
@@ -47,7 +47,8 @@ function contextFor(
   signal: AbortSignal,
 ): LeaderContext {
   const leases = runtime.client.leases(runtime.options.namespace);
-  const [ours, call] = [session.held.lease, { ...REQUEST, signal }];
+  const ours = session.held.lease;
+  const call = { ...REQUEST, signal };
   const save = async (seen: ObservedLease | undefined, report: ReaperReport): Promise<void> => {
     if (seen && isSameAcquisition(seen.lease, ours))
       await leases.save(withReport(seen.lease, report), call);

@@ -79,7 +79,6 @@ export class Reporter {
     const report: Omit<ReaperReport, 'leader'> = {
       user: this.#user,
       namespaces: options.namespaces,
-      reapsNamespaces: options.namespaces ? undefined : true,
       webhook: options.webhook,
       maxSkewMs: options.maxSkewMs,
       missingLeaseGraceMs: options.missingLeaseGraceMs,

@@ -1,10 +1,10 @@
 import { toggle } from '../../../shared/flags/flag.js';
-import { recordDeletion } from '../../../shared/heartbeat/deletion-event.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { statusOf } from '../../../shared/lease/state.js';
 import { collect } from '../../../shared/store/collect.js';
+import { recordDeletion } from '../../../shared/store/deletion-event.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
 import { AGAIN, withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
@@ -60,8 +60,9 @@ export const deleteLease = defineCommand({
       });
       if (found) {
         results.add(found, 'deleted');
-        for (const line of await recordDeletion(client, found, 'delete --force'))
-          streams.note(line);
+        if (isKind(found, 'owner'))
+          for (const line of await recordDeletion(client, found, 'delete --force'))
+            streams.note(line);
         if (isKind(found, 'pod')) await warnIfDoomed(invocation, client, found);
       } else if (!flags['ignore-not-found']) {
         throw new ApiError(404, `lease ${target.name} does not exist in namespace ${namespace}`);

@@ -1,18 +1,22 @@
 // The first half of `adopt`: every candidate is checked before any is changed.
 
-import { checkPlace, type Adoption, type Verdict } from '../../../shared/heartbeat/adoption.js';
-import {
-  resourceOf,
-  titleOf,
-  type Dependent,
-  type ObjectScope,
-} from '../../../shared/heartbeat/dependents.js';
-import { isNamespaceType } from '../../../shared/heartbeat/rules/ownership.js';
 import { UnknownKind } from '../../../shared/kube/discovery.js';
 import { ConfigError, hasStatus, NetworkError } from '../../../shared/kube/errors.js';
 import { inParallel } from '../../../shared/kube/parallel.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { Refusal } from '../../../shared/store/errors.js';
+import {
+  checkPlace,
+  type Adoption,
+  type Verdict,
+} from '../../../shared/subjects/owner/adoption.js';
+import {
+  resourceOf,
+  titleOf,
+  type Dependent,
+  type ObjectScope,
+} from '../../../shared/subjects/owner/dependents.js';
+import { isNamespaceType } from '../../../shared/subjects/owner/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import type { Candidate } from './candidates.js';
 

@@ -1,24 +1,26 @@
 import { toggle, type Values } from '../../../shared/flags/flag.js';
-import { Adoption } from '../../../shared/heartbeat/adoption.js';
-import { objectScope, titleOf, type ObjectScope } from '../../../shared/heartbeat/dependents.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
-import {
-  makeOwner,
-  nameOf,
-  overruledConsent,
-  ownershipIn,
-  readNamespace,
-  readOwner,
-} from '../../../shared/heartbeat/owner-lease.js';
-import { otherOwnersOf } from '../../../shared/heartbeat/rules/adoption.js';
-import { isArmed, namespaceUidOf, wasArmed } from '../../../shared/heartbeat/rules/namespace.js';
-import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { LeaseError, Refusal } from '../../../shared/store/errors.js';
+import {
+  isArmed,
+  namespaceUidOf,
+  wasArmed,
+} from '../../../shared/subjects/namespace/rules/mark.js';
+import { overruledConsent, readNamespace } from '../../../shared/subjects/namespace/veto.js';
+import { Adoption } from '../../../shared/subjects/owner/adoption.js';
+import {
+  objectScope,
+  titleOf,
+  type ObjectScope,
+} from '../../../shared/subjects/owner/dependents.js';
+import { makeOwner, nameOf, readOwner } from '../../../shared/subjects/owner/lease.js';
+import { otherOwnersOf } from '../../../shared/subjects/owner/rules/adoption.js';
+import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -100,7 +102,8 @@ async function adoptAll(
   found: Lease,
   place: KubeObject,
 ): Promise<number> {
-  const [{ flags, streams }, { client, namespace }] = [invocation, scope];
+  const { flags, streams } = invocation;
+  const { client, namespace } = scope;
   const adoption = new Adoption(scope, found, flags.force);
   const candidates = await finding;
   const outcomes = await checkAll(scope, adoption, candidates, flags.local);
@@ -110,8 +113,7 @@ async function adoptAll(
   const results = outcomes.map((one) => (one.status === 'fulfilled' ? one.value : undefined));
   const taken = distinct(results).filter(({ verdict }) => verdict.kind !== 'marked');
   const titles = taken.filter(isOwned).map(({ object }) => titleOf(object));
-  const ownership = titles.length > 0 ? ownershipIn(place, titles) : undefined;
-  const lease = await makeOwner(client, nameOf(found), ownership);
+  const lease = await makeOwner(client, nameOf(found), titles);
   if (!flags.local) {
     await changeEach(invocation, scope, taken, async (checked) =>
       isOwned(checked)
@@ -168,7 +170,8 @@ async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   const source = await readSource(invocation);
 
   const { client, namespace: usual } = openCluster(invocation);
-  const [namespace, isForNamespace] = [whole ?? usual, whole !== undefined];
+  const namespace = whole ?? usual;
+  const isForNamespace = whole !== undefined;
   const scope = objectScope({ client, namespace });
   const finding = findCandidates(scope, source);
   // What is wrong with the Lease is told first.

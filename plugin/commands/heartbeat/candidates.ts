@@ -1,14 +1,14 @@
 // What `adopt` is asked to adopt: by name, by selector, or from manifests.
 
-import { repeated, anyText, toggle, type Values } from '../../../shared/flags/flag.js';
+import { anyText, repeated, toggle, type Values } from '../../../shared/flags/flag.js';
+import type { KubeObject, Metadata } from '../../../shared/kube/objects.js';
+import { inParallel } from '../../../shared/kube/parallel.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
 import {
   resourceOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/heartbeat/dependents.js';
-import type { KubeObject, Metadata } from '../../../shared/kube/objects.js';
-import { inParallel } from '../../../shared/kube/parallel.js';
-import { unlessForbidden } from '../../../shared/kube/retry.js';
+} from '../../../shared/subjects/owner/dependents.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import type { Invocation } from '../../cli/command.js';
 import { selector } from '../../cli/common-flags.js';

@@ -1,10 +1,10 @@
+import { inParallel } from '../../../shared/kube/parallel.js';
 import {
   resourceOf,
   titleOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/heartbeat/dependents.js';
-import { inParallel } from '../../../shared/kube/parallel.js';
+} from '../../../shared/subjects/owner/dependents.js';
 import { dryRunSuffix, formatManifests, shown, type Printing } from '../../output/objects.js';
 
 export interface ObjectChange {

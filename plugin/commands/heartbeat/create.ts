@@ -1,7 +1,7 @@
 import { defineCommand } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
-import { HEARTBEAT_FLAGS, planFromFlags, printStart, startSession } from './start.js';
+import { HEARTBEAT_FLAGS, openFromFlags, printStart, startSession } from './start.js';
 
 export const create = defineCommand({
   name: 'create',
@@ -22,9 +22,10 @@ export const create = defineCommand({
   arity: [1, 1],
   completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
-    const session = await startSession(invocation, ...(await planFromFlags(invocation)));
+    const opened = await openFromFlags(invocation);
+    const session = await startSession(invocation, opened);
     await session.end();
-    printStart(invocation, session);
+    printStart(invocation, opened, session);
     return EXIT.ok;
   },
 });

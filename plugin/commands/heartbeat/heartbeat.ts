@@ -1,11 +1,9 @@
 import { durationMs, toggle } from '../../../shared/flags/flag.js';
-import { CLEAN_UP } from '../../../shared/heartbeat/ending.js';
-import type { HeartbeatSpec } from '../../../shared/heartbeat/rules/renewal.js';
+import { CLEAN_UP } from '../../../shared/heartbeat/exit.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
-import type { Client } from '../../../shared/store/client.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
@@ -15,18 +13,22 @@ import { EXIT, Failure } from '../../cli/exit.js';
 import { qualifiedName } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
-import { announce, HEARTBEAT_FLAGS, planFromFlags, printStart, startSession } from './start.js';
+import {
+  announce,
+  HEARTBEAT_FLAGS,
+  openFromFlags,
+  printStart,
+  startSession,
+  type Opened,
+} from './start.js';
 import { heartbeatVariable } from './variable.js';
 
 const MIN_INTERVAL_MS = 100;
 
-async function checkInterval(
-  client: Client,
-  spec: HeartbeatSpec,
-  intervalMs: number,
-): Promise<void> {
-  const stored = spec.ttlSeconds ? undefined : await client.leases(spec.namespace).find(spec.name);
-  const ttlSeconds = spec.ttlSeconds ?? (stored && storedTtlSeconds(stored)) ?? DEFAULT_TTL_SECONDS;
+async function checkInterval({ client, subject }: Opened, intervalMs: number): Promise<void> {
+  const { namespace, name, ttlSeconds: asked } = subject.terms;
+  const stored = asked ? undefined : await client.leases(namespace).find(name);
+  const ttlSeconds = asked ?? (stored && storedTtlSeconds(stored)) ?? DEFAULT_TTL_SECONDS;
   if (intervalMs >= MIN_INTERVAL_MS && intervalMs < ttlSeconds * 1000) return;
   throw new InputError(
     `--interval must be at least ${formatSeconds(MIN_INTERVAL_MS / 1000)}, and less than the ttl (${formatSeconds(ttlSeconds)})`,
@@ -43,16 +45,19 @@ async function giveUpAfter(interruption: Interruption): Promise<never> {
 /** Says what became of the subject, or when it goes. */
 async function end(
   invocation: Invocation,
-  client: Client,
+  opened: Opened,
   session: HeartbeatSession,
 ): Promise<void> {
-  const [{ streams }, { plan, loop }] = [invocation, session];
-  const { name, remove } = plan.spec;
-  const title = plan.removable ? plan.title : qualifiedName(name);
+  const { streams } = invocation;
+  const { client, named, subject } = opened;
+  const { loop } = session;
+  const { name, remove } = subject.terms;
+  // An object goes with its Lease, so it is the Lease that is deleted.
+  const title = (named.kind !== 'owner' && subject.title) || qualifiedName(name);
   try {
-    const { departure, notes } = await session.end(remove);
+    const { departure, notes = [] } = await session.end(remove);
     if (loop.keepAlive.lost.aborted || departure === 'gone' || client.dryRun) return;
-    if (departure === 'left') await announce(invocation, client, session);
+    if (departure === 'left') await announce(invocation, opened, session);
     else if (departure !== 'shared') streams.note(`${title} ${departure}`);
     else if (remove)
       streams.note(
@@ -62,7 +67,7 @@ async function end(
   } catch (error) {
     if (loop.keepAlive.lost.aborted) return;
     streams.warn(
-      `${remove ? '--rm' : 'the last renewal'} failed, so ${plan.title ?? name} is left to expire: ${messageOf(error)}`,
+      `${remove ? '--rm' : 'the last renewal'} failed, so ${subject.title ?? name} is left to expire: ${messageOf(error)}`,
     );
   }
 }
@@ -105,25 +110,25 @@ export const heartbeat = defineCommand({
   runs: 'optionally',
   async run(invocation) {
     const { flags, command, streams, env } = invocation;
-    const [client, plan] = await planFromFlags(invocation, { continuous: true, remove: flags.rm });
-    if (flags.interval !== undefined) await checkInterval(client, plan.spec, flags.interval);
+    const opened = await openFromFlags(invocation, { continuous: true, remove: flags.rm });
+    const { client, named, subject } = opened;
+    if (flags.interval !== undefined) await checkInterval(opened, flags.interval);
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
     const session = await Promise.race([
-      startSession(invocation, client, plan, flags.interval),
+      startSession(invocation, opened, { intervalMs: flags.interval, removes: flags.rm }),
       giveUpAfter(interruption),
     ]);
-    const { lease, namespace } = session.first;
 
     try {
       return await session.during(async (lost) => {
-        if (flags.output || client.dryRun) printStart(invocation, session);
+        if (flags.output || client.dryRun) printStart(invocation, opened, session);
         if (client.dryRun) return EXIT.ok;
         if (child) {
           const variables = {
             ...env,
-            ...(!plan.spec.forPod && heartbeatVariable(lease)),
-            ...(namespace && { KUBECTL_LEASE_NAMESPACE: namespace.metadata.name }),
+            ...(named.kind !== 'pod' && heartbeatVariable(session.first.lease)),
+            ...(named.kind === 'namespace' && { KUBECTL_LEASE_NAMESPACE: named.name }),
           };
           const job = {
             argv: command,
@@ -135,7 +140,7 @@ export const heartbeat = defineCommand({
           return (await child.run(job)).exitCode;
         }
         streams.note(
-          `Renewing ${namespace ? plan.title : qualifiedName(plan.spec.name)} until stopped.`,
+          `Renewing ${named.kind === 'namespace' ? subject.title : qualifiedName(subject.terms.name)} until stopped.`,
         );
         const stopped = AbortSignal.any([lost, interruption.signal]);
         await streams.flush(stopped);
@@ -143,7 +148,7 @@ export const heartbeat = defineCommand({
         return EXIT.ok;
       });
     } finally {
-      await end(invocation, client, session);
+      await end(invocation, opened, session);
     }
   },
 });

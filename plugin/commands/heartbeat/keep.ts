@@ -1,3 +1,14 @@
+import { whileRenewing } from '../../../shared/heartbeat/loop.js';
+import { kindOf } from '../../../shared/kube/discovery.js';
+import type { Metadata } from '../../../shared/kube/objects.js';
+import type { ResourceType } from '../../../shared/kube/resource.js';
+import { unlessForbidden } from '../../../shared/kube/retry.js';
+import { isKind } from '../../../shared/lease/kind.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { renewed } from '../../../shared/lease/transitions.js';
+import { Refusal } from '../../../shared/store/errors.js';
+import { withLease } from '../../../shared/store/update.js';
+import { keepNamespace } from '../../../shared/subjects/namespace/keeping.js';
 import {
   findDependents,
   objectScope,
@@ -6,24 +17,11 @@ import {
   titleOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/heartbeat/dependents.js';
-import { Keeping } from '../../../shared/heartbeat/keeping.js';
-import { whileRenewing } from '../../../shared/heartbeat/loop.js';
-import { keepNamespace } from '../../../shared/heartbeat/namespace-arming.js';
-import { setReapLabel } from '../../../shared/heartbeat/pods.js';
-import { whyNeverAdopted } from '../../../shared/heartbeat/rules/adoption.js';
-import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
-import { kindOf } from '../../../shared/kube/discovery.js';
-import { hasStatus } from '../../../shared/kube/errors.js';
-import type { Metadata } from '../../../shared/kube/objects.js';
-import type { ResourceType } from '../../../shared/kube/resource.js';
-import { unlessForbidden } from '../../../shared/kube/retry.js';
-import { whyRefused } from '../../../shared/lease/guards.js';
-import { isKind } from '../../../shared/lease/kind.js';
-import type { Lease } from '../../../shared/lease/lease.js';
-import { renewed } from '../../../shared/lease/transitions.js';
-import { Refusal } from '../../../shared/store/errors.js';
-import { withLease } from '../../../shared/store/update.js';
+} from '../../../shared/subjects/owner/dependents.js';
+import { Keeping } from '../../../shared/subjects/owner/keeping.js';
+import { whyNeverAdopted } from '../../../shared/subjects/owner/rules/adoption.js';
+import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
+import { keepPod } from '../../../shared/subjects/pod/keeping.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -161,35 +159,11 @@ export const keep = defineCommand({
     const { name, forPod } = parseTarget(args[0]);
     if (!forPod) return keepAll(invocation, name);
     const scope = objectScope(openCluster(invocation));
-    const { client, namespace } = scope;
-    const pods = client.pods(namespace);
-    const { metadata } = await pods.get(name);
-    // Whatever else has changed in the pod, keeping it is safe.
-    const pod = await setReapLabel(
-      client,
-      { ...metadata, resourceVersion: undefined },
-      'false',
-    ).catch(async (error: unknown) => {
-      // The API server reports a patch with the UID of an earlier pod as invalid.
-      const current = hasStatus(error, 404, 409, 422) ? await pods.find(name) : { metadata };
-      if (current?.metadata.uid === metadata.uid) throw error;
-      throw new Failure(EXIT.lost, `pod ${name} ${current ? 'was replaced' : 'is gone'}`);
-    });
-    if (pod.metadata.deletionTimestamp)
-      throw new Failure(EXIT.lost, `pod ${name} is already terminating`);
+    const { client } = scope;
     const keeping = new Keeping(scope);
-    if (pod.metadata.ownerReferences?.length) {
-      const object = { type: await scope.discovery.find('pods'), metadata: pod.metadata };
-      await keeping.checkOwnersStay(await keeping.keep(object));
-    }
-    const leases = client.leases(namespace);
-    const lease = await withLease(leases, name, async (seen) => {
-      if (!seen || !isKind(seen.lease, 'pod') || whyRefused(seen.lease, 'delete', flags.force))
-        return undefined;
-      await leases.delete(seen.lease);
-      return seen.lease;
-    });
-    await finish(invocation, keeping, [{ ...pod, type: pods.type }], `pod/${name}`);
+    const { pod, lease } = await keepPod(scope, keeping, name, flags.force);
+    const { type } = client.pods(scope.namespace);
+    await finish(invocation, keeping, [{ ...pod, type }], `pod/${name}`);
     if (!flags.output) streams.line(`pod/${name} kept${dryRunSuffix(client.dryRun)}`);
     else if (lease) streams.write(formatOne(flags.output, lease));
     return EXIT.ok;

@@ -1,10 +1,11 @@
 import { isatty } from 'node:tty';
 import { durationMs, toggle, ttlSeconds, type Values } from '../../../shared/flags/flag.js';
-import { deleteSubject } from '../../../shared/heartbeat/ending.js';
-import { planHeartbeat } from '../../../shared/heartbeat/plan.js';
+import { deleteUnlessWanted } from '../../../shared/heartbeat/exit.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
+import { openSubject } from '../../../shared/subjects/index.js';
+import { removablePod } from '../../../shared/subjects/pod/subject.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
 import { openCluster } from '../../cli/cluster.js';
@@ -50,10 +51,9 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { client, namespace } = openCluster(invocation);
   const wanted = shellPod(namespace, `lease-shell-${systemClock.randomHex(8)}`, flags);
   namedServer(env);
-  const subject = { kind: 'pod', name: wanted.metadata.name, reap: true } as const;
+  const named = { kind: 'pod', name: wanted.metadata.name, reap: true } as const;
   const onWarning = (text: string): void => streams.warn(text);
-  const plan = await planHeartbeat(client, {
-    subject,
+  const subject = await openSubject(client, named, {
     namespace,
     continuous: true,
     ttlSeconds: flags.ttl,
@@ -70,10 +70,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   let session: HeartbeatSession | undefined;
   try {
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    session = await startSession(invocation, client, {
-      ...plan,
-      spec: { ...plan.spec, remove: true },
-    });
+    session = await startSession(invocation, { client, named, subject }, { removes: true });
     return await session.during(async (lost) => {
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);
@@ -88,7 +85,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
     });
   } finally {
     await session?.end().catch(() => undefined);
-    await deleteSubject({ resource: client.pods(namespace), object: pod }).then(
+    await deleteUnlessWanted(removablePod(client, pod)).then(
       (outcome) => outcome !== 'gone' && streams.note(`pod/${name} ${outcome}`),
       (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
     );

@@ -1,24 +1,27 @@
 // Starting a heartbeat from the command line: what `create`, `heartbeat` and `shell` share.
 
 import { toggle, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
-import {
-  planHeartbeat,
-  type HeartbeatPlan,
-  type HeartbeatRequest,
-  type Subject,
-} from '../../../shared/heartbeat/plan.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
+import type { Subject } from '../../../shared/heartbeat/subject.js';
 import { findObject } from '../../../shared/kube/discovery.js';
 import { messageOf } from '../../../shared/kube/errors.js';
+import type { OwnerReference } from '../../../shared/kube/objects.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { Client } from '../../../shared/store/client.js';
+import { openSubject, type HeartbeatRequest, type Named } from '../../../shared/subjects/index.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
-import { openCluster } from '../../cli/cluster.js';
+import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { holder, label, maxSkew, reason } from '../../cli/common-flags.js';
-import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
+import {
+  namesAnObject,
+  parseNamespace,
+  parseReference,
+  parseTarget,
+  type Reference,
+} from '../../cli/target.js';
 import { dryRunSuffix, printResult, type Printing } from '../../output/objects.js';
 import { faultOf, type Streams } from '../../output/streams.js';
 import { announceDeletion } from '../../reaping/announce.js';
@@ -39,55 +42,68 @@ export const HEARTBEAT_FLAGS = {
 
 type HeartbeatInvocation = Invocation<Values<typeof HEARTBEAT_FLAGS>>;
 
-function subjectOf({ flags, args: [text = ''] }: HeartbeatInvocation): Subject {
+/** A subject that has been checked, and whose Lease is yet to be written. */
+export interface Opened {
+  readonly client: Client;
+  readonly named: Named;
+  readonly subject: Subject;
+}
+
+function parseSubject({ flags, env, args: [text = ''] }: HeartbeatInvocation): Named {
+  const { holder } = flags;
   const target = namesAnObject(text) ? undefined : parseTarget(text);
   if (target?.forPod) {
     if (flags.owner) throw new InputError("--owner: a pod's Lease is owned by the pod");
     if (POD_BACKED_LABEL in flags.label)
       throw new InputError(`--label: ${POD_BACKED_LABEL} cannot be set on a pod's Lease`);
-    return { kind: 'pod', name: target.name, reap: !flags['no-reap'] };
+    return { kind: 'pod', name: target.name, holder, reap: !flags['no-reap'] };
   }
   if (flags['no-reap']) throw new InputError('--no-reap needs pod/NAME');
-  if (target) return { kind: 'member', name: target.name, watch: true };
-  if (flags.holder ?? flags.owner)
+  const lockHolder = env.KUBECTL_LEASE_HOLDER;
+  if (target) return { kind: 'member', name: target.name, holder, lockHolder, watch: true };
+  if (holder ?? flags.owner)
     throw new InputError("--holder and --owner cannot be set on an object's Lease");
   const namespace = parseNamespace(text);
   if (namespace) return { kind: 'namespace', name: namespace };
   const { kind, name } = parseReference(text);
-  return { kind: 'object', type: kind, name };
+  return { kind: 'owner', type: kind, name };
 }
 
-export async function planFromFlags(
+async function findOwner(
+  { client, namespace }: Cluster,
+  owner: Reference,
+): Promise<OwnerReference> {
+  const { apiVersion, kind, metadata } = await findObject(
+    client,
+    namespace,
+    owner.kind,
+    owner.name,
+  );
+  return { apiVersion, kind, name: metadata.name, uid: metadata.uid ?? '' };
+}
+
+export async function openFromFlags(
   invocation: HeartbeatInvocation,
   more: Pick<HeartbeatRequest, 'continuous' | 'remove'> = {},
-): Promise<[Client, HeartbeatPlan]> {
+): Promise<Opened> {
   const { flags, env, streams } = invocation;
-  const subject = subjectOf(invocation);
-  if (subject.kind !== 'member') namedServer(env);
-  const { client, namespace } = openCluster(invocation);
-  const owner =
-    flags.owner && (await findObject(client, namespace, flags.owner.kind, flags.owner.name));
-  const request = {
+  const parsed = parseSubject(invocation);
+  if (parsed.kind !== 'member') namedServer(env);
+  const cluster = openCluster(invocation);
+  const { client, namespace } = cluster;
+  const named = { ...parsed, owner: flags.owner && (await findOwner(cluster, flags.owner)) };
+  const subject = await openSubject(client, named, {
     ...more,
-    subject,
     namespace,
-    holder: flags.holder,
-    lockHolder: env.KUBECTL_LEASE_HOLDER,
     ttlSeconds: flags.ttl,
     labels: flags.label,
     reason: flags.reason,
-    owner: owner && {
-      apiVersion: owner.apiVersion,
-      kind: owner.kind,
-      name: owner.metadata.name,
-      uid: owner.metadata.uid ?? '',
-    },
     force: flags.force,
     maxSkewMs: flags['max-skew'],
-    onWait: (text: string) => streams.note(`Waiting: ${text}.`),
-    onWarning: (text: string) => streams.warn(text),
-  };
-  return [client, await planHeartbeat(client, request)];
+    onWait: (text) => streams.note(`Waiting: ${text}.`),
+    onWarning: (text) => streams.warn(text),
+  });
+  return { client, named, subject };
 }
 
 export function warnIfTtlDiffers(
@@ -106,17 +122,17 @@ export function warnIfTtlDiffers(
 /** Says what the session has set to be deleted, and when it goes. */
 export async function announce(
   invocation: Invocation,
-  client: Client,
-  { plan, armed, loop }: HeartbeatSession,
+  { client, named, subject }: Opened,
+  { armed, loop }: HeartbeatSession,
   removes?: boolean,
 ): Promise<void> {
-  const { spec, title } = plan;
+  const { title, terms } = subject;
   if (title ? !armed : !isKind(loop.lease, 'owner')) return;
   await announceDeletion(invocation, client, {
-    namespace: spec.namespace,
+    namespace: terms.namespace,
     lease: loop.lease,
     what: title ? [title] : [],
-    pod: spec.forPod ? armed : undefined,
+    pod: named.kind === 'pod' ? armed : undefined,
     removes,
   });
 }
@@ -124,13 +140,14 @@ export async function announce(
 /** From then on it tells of each new fault in renewing, and of the recovery. */
 export async function startSession(
   invocation: Invocation,
-  client: Client,
-  plan: HeartbeatPlan,
-  intervalMs?: number,
+  opened: Opened,
+  { intervalMs, removes }: { readonly intervalMs?: number; readonly removes?: boolean } = {},
 ): Promise<HeartbeatSession> {
-  const [{ streams }, { spec }] = [invocation, plan];
+  const { streams } = invocation;
+  const { client, named, subject } = opened;
+  const { name, ttlSeconds } = subject.terms;
   let failing: string | undefined;
-  const session = await HeartbeatSession.start(client, plan, {
+  const session = await HeartbeatSession.start(client, subject, {
     intervalMs,
     onWarning: (text) => streams.warn(text),
     onError(error) {
@@ -139,23 +156,24 @@ export async function startSession(
       failing = faultOf(error);
     },
     onRenewed() {
-      if (failing !== undefined) streams.note(`Renewed lease ${spec.name} again.`);
+      if (failing !== undefined) streams.note(`Renewed lease ${name} again.`);
       failing = undefined;
     },
   });
-  warnIfTtlDiffers(streams, spec.ttlSeconds, session.first.lease.spec?.leaseDurationSeconds);
-  if (spec.owner && !session.first.lease.metadata.ownerReferences?.length)
-    streams.warn(
-      `--owner is not set: lease ${spec.name} is a lock, and must outlast its holder's work`,
-    );
-  await announce(invocation, client, session, spec.remove);
+  const { lease } = session.first;
+  warnIfTtlDiffers(streams, ttlSeconds, lease.spec?.leaseDurationSeconds);
+  if (named.kind === 'member' && named.owner && !lease.metadata.ownerReferences?.length)
+    streams.warn(`--owner is not set: lease ${name} is a lock, and must outlast its holder's work`);
+  await announce(invocation, opened, session, removes);
   return session;
 }
 
-export function printStart(printing: Printing, { plan, first }: HeartbeatSession): void {
+export function printStart(printing: Printing, { named }: Opened, session: HeartbeatSession): void {
   const { flags, streams } = printing;
-  const outcome = first.created ? 'created' : 'renewed';
-  if (!first.namespace || (flags.output && flags.output !== 'name'))
-    return printResult(printing, first.lease, outcome);
-  streams.line(plan.title + (flags.output ? '' : ` ${outcome}${dryRunSuffix(flags['dry-run'])}`));
+  const { lease, created } = session.first;
+  const outcome = created ? 'created' : 'renewed';
+  if (named.kind !== 'namespace' || (flags.output && flags.output !== 'name'))
+    return printResult(printing, lease, outcome);
+  const suffix = flags.output ? '' : ` ${outcome}${dryRunSuffix(flags['dry-run'])}`;
+  streams.line(`namespace/${named.name}${suffix}`);
 }

@@ -1,6 +1,5 @@
 // `describe` of something that is not there: the Events that tell of its deletion.
 
-import { leaseNameFor } from '../../../shared/heartbeat/owner-lease.js';
 import { Discovery, kindOf } from '../../../shared/kube/discovery.js';
 import type { ApiError } from '../../../shared/kube/errors.js';
 import type { Event } from '../../../shared/kube/kinds.js';
@@ -8,6 +7,7 @@ import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { EVENT_REASONS } from '../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
+import { leaseNameFor } from '../../../shared/subjects/owner/lease.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';

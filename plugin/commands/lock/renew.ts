@@ -1,20 +1,20 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
-import { contend } from '../../../shared/heartbeat/create-or-renew.js';
-import { ttlFor } from '../../../shared/heartbeat/rules/renewal.js';
+import { beat, type Beat } from '../../../shared/heartbeat/beat.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isShared } from '../../../shared/lease/guards.js';
 import { isKind } from '../../../shared/lease/kind.js';
-import { holderOf, isFree } from '../../../shared/lease/state.js';
-import { furtherSlotOf } from '../../../shared/lock/own-slots.js';
+import type { Lease } from '../../../shared/lease/lease.js';
+import { holderOf, isFree, type ObservedLease } from '../../../shared/lease/state.js';
+import { checkNoRival, furtherSlotOf } from '../../../shared/lock/own-slots.js';
 import { renewedHold } from '../../../shared/lock/rules/hold.js';
 import { everHadSlots } from '../../../shared/lock/rules/slots.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
-import { saveIntact } from '../../../shared/store/intact.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { quote } from '../../../shared/text/input-error.js';
+import type { Now } from '../../../shared/time/now.js';
 import { defineCommand } from '../../cli/command.js';
 import { HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
@@ -24,6 +24,16 @@ import { printResult } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { warnIfTtlDiffers } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
+
+function checkIsOurs(seen: ObservedLease, holder: string, now: Now): void {
+  const { lease } = seen;
+  const { name } = lease.metadata;
+  if (isFree(lease))
+    throw new Failure(EXIT.lost, `lease ${name} is free, so there is nothing to renew: acquire it`);
+  if (isShared(lease) || holderOf(lease) === holder) return;
+  const holding = describeHolding(seen, now);
+  throw new Failure(EXIT.busy, `lease ${name} is ${holding}; you are ${quote(holder)}`);
+}
 
 export const renew = defineCommand({
   name: 'renew',
@@ -52,32 +62,21 @@ export const renew = defineCommand({
     const { client, namespace } = cluster;
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);
-    const lease = await withLease(leases, name, async (first) => {
-      const isElsewhere = !target.forPod && (!first || holderOf(first.lease) !== holder.name);
-      const further = isElsewhere && (await furtherSlotOf(holder.name, leases, name, first?.lease));
-      const seen = further || first;
+    const terms = { namespace, name, ttlSeconds: flags.ttl, force: flags.force };
+    const next = async ({ seen, ttlSeconds }: Beat): Promise<Lease> => {
       if (!seen)
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
-      const now = client.now();
       checkAllowed(checkTarget(target, seen.lease), 'renew', flags.force);
-      if (!target.forPod && isFree(seen.lease)) {
-        throw new Failure(
-          EXIT.lost,
-          `lease ${name} is free, so there is nothing to renew: acquire it`,
-        );
-      }
-      if (!target.forPod && !isShared(seen.lease) && holderOf(seen.lease) !== holder.name) {
-        throw new Failure(
-          EXIT.busy,
-          `lease ${name} is ${describeHolding(seen, now)}; you are ${quote(holder.name)}`,
-        );
-      }
-      const spec = { namespace, name, ttlSeconds: flags.ttl, force: flags.force };
-      // Others take a lock past a slot that has expired, so its holder has to ask again.
-      if (everHadSlots(seen.lease) && !isKind(seen.lease, 'pod', 'owner'))
-        return (await contend(client, spec, holderOf(seen.lease), seen, { keepsTtl: true })).lease;
-      return saveIntact(leases, renewedHold(seen.lease, now.wallMs, ttlFor(spec, seen, now)));
+      if (!target.forPod) checkIsOurs(seen, holder.name, client.now());
+      if (everHadSlots(seen.lease)) await checkNoRival(client, terms, seen.lease);
+      return renewedHold(seen.lease, client.now().wallMs, ttlSeconds);
+    };
+    const { lease } = await withLease(leases, name, async (first) => {
+      const isElsewhere = !target.forPod && (!first || holderOf(first.lease) !== holder.name);
+      const further = isElsewhere && (await furtherSlotOf(holder.name, leases, name, first?.lease));
+      return beat(client, { terms, next }, { seen: further || first, call: {} });
     });
+    if (everHadSlots(lease)) await checkNoRival(client, terms, lease);
     if (isKind(lease, 'namespace')) {
       const whole = await client.namespaces().get(namespace).catch(unlessForbidden);
       if (whole?.metadata.deletionTimestamp)

@@ -6,8 +6,7 @@
 
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS, timingOf } from '../../lease/expiry.js';
-import { isKind } from '../../lease/kind.js';
-import { CLIENTS_ANNOTATION, HEARTBEAT_ANNOTATION } from '../../lease/labels.js';
+import { CLIENTS_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { ROUNDING_MS, type Now } from '../../time/now.js';
 
@@ -55,10 +54,5 @@ export function withClients(lease: Lease, writer: Writer, now: Now, isLeaving = 
   if (clients.size === 0 && !hasListedClient(lease)) return lease;
   const text =
     clients.size > 0 || isLeaving ? JSON.stringify(Object.fromEntries(clients)) : undefined;
-  const isWatched = clients.size > 0 && isKind(lease, 'pod', 'owner');
-  return withAnnotation(
-    withAnnotation(lease, CLIENTS_ANNOTATION, text),
-    HEARTBEAT_ANNOTATION,
-    isWatched ? 'true' : undefined,
-  );
+  return withAnnotation(lease, CLIENTS_ANNOTATION, text);
 }

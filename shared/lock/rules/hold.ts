@@ -3,7 +3,7 @@
 import { withAnnotation, withLabels, withMetadata } from '../../kube/objects.js';
 import { isUsedAsLock } from '../../lease/kind.js';
 import { GC_LABEL, KEY_ANNOTATION, USED_AS_LOCK_ANNOTATION } from '../../lease/labels.js';
-import { blankLease, type Lease } from '../../lease/lease.js';
+import type { Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
 import {
   isSameAcquisition,
@@ -28,9 +28,6 @@ export interface Claim {
   readonly slots?: number | undefined;
   /** The text that `name` was made from. */
   readonly key?: string | undefined;
-
-  /** It is for a heartbeat: a Lease that has to be made is not labelled as a lock. */
-  readonly asMember?: boolean | undefined;
   /** Wait at the head of the queue, and then keep out the callers of every slot. */
   readonly next?: boolean | undefined;
   /** Delete the lock's Leases afterwards, unless they are still needed. */
@@ -75,9 +72,7 @@ export function claimed(
   wallMs: number,
 ): Lease {
   const { spec, key, slots = 1 } = claim;
-  const member = claim.asMember ? blankLease(claim.namespace, claim.name) : undefined;
-  let lease = asSlot(current ?? member, claim, slot, slots);
-  if (!claim.asMember) lease = asLock(lease);
+  let lease = asLock(asSlot(current, claim, slot, slots));
   // The server collects the Lease of a holder that dies before it can delete it.
   if (claim.remove && !current) lease = withLabels(lease, { [GC_LABEL]: 'true' });
   const hasOurName = holderOf(lease) === spec.holder;

@@ -1,13 +1,13 @@
 import { withAnnotation, withLabels } from '../../kube/objects.js';
-import { MAX_LABEL_LENGTH } from '../../text/names.js';
+import { newLease } from '../../lease/kind.js';
 import {
   EXCLUSIVE_ANNOTATION,
   LOCK_LABEL,
-  POD_BACKED_LABEL,
   SLOTS_ANNOTATION,
   TICKET_LABEL,
 } from '../../lease/labels.js';
-import { blankLease, holdNote, type Lease } from '../../lease/lease.js';
+import { holdNote, type Lease } from '../../lease/lease.js';
+import { MAX_LABEL_LENGTH } from '../../text/names.js';
 
 export const MAX_SLOTS = 100;
 
@@ -62,8 +62,8 @@ export function asSlot(
   slot: number,
   slots: number,
 ): Lease {
-  const blank = blankLease(lock.namespace, slotName(lock.name, slot));
-  const lease = withSlots(current ?? withLabels(blank, { [POD_BACKED_LABEL]: 'false' }), slots);
+  const made = current ?? newLease('lock', lock.namespace, slotName(lock.name, slot));
+  const lease = withSlots(made, slots);
   return slot === 0 ? lease : withLabels(lease, { [LOCK_LABEL]: lockLabelValue(lock.name) });
 }
 

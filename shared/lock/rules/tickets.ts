@@ -1,15 +1,9 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
 import { withLabels } from '../../kube/objects.js';
-import { isKind } from '../../lease/kind.js';
-import {
-  ARRIVAL_ANNOTATION,
-  GC_LABEL,
-  LOCK_LABEL,
-  POD_BACKED_LABEL,
-  TICKET_LABEL,
-} from '../../lease/labels.js';
-import { blankLease, type Lease } from '../../lease/lease.js';
+import { isKind, newLease } from '../../lease/kind.js';
+import { ARRIVAL_ANNOTATION, GC_LABEL, LOCK_LABEL, TICKET_LABEL } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 import { statusOf, type ObservedLease } from '../../lease/state.js';
 import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
 import type { Now } from '../../time/now.js';
@@ -31,10 +25,9 @@ export function newTicket(
   wallMs: number,
 ): Lease {
   const label = lockLabelValue(lock.name);
-  const blank = withLabels(blankLease(lock.namespace, `${label}-ticket-${id}`), {
+  const blank = withLabels(newLease('ticket', lock.namespace, `${label}-ticket-${id}`), {
     [LOCK_LABEL]: label,
     [TICKET_LABEL]: 'true',
-    [POD_BACKED_LABEL]: 'false',
     [GC_LABEL]: 'true',
   });
   return taken(blank, { ...spec, ttlSeconds: ticketTtlSeconds(spec.ttlSeconds) }, wallMs);

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { loadAll } from 'js-yaml';
-import { dependentNamesOf } from '../../../shared/heartbeat/rules/ownership.js';
 import { NAMESPACE_LEASE, OWNER_LABEL } from '../../../shared/lease/labels.js';
+import { dependentNamesOf } from '../../../shared/subjects/owner/rules/dependent-names.js';
 import {
   admin,
   afterTest,

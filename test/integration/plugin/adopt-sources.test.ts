@@ -2,8 +2,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { loadAll } from 'js-yaml';
-import { dependentNamesOf } from '../../../shared/heartbeat/rules/ownership.js';
 import { OWNER_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { dependentNamesOf } from '../../../shared/subjects/owner/rules/dependent-names.js';
 import {
   admin,
   deleteLease,

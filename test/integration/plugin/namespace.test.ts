@@ -1,7 +1,7 @@
 // The client's side of a Namespace on a heartbeat. The server's is in ../server/.
 
 import { expect } from 'chai';
-import { isArmed, namespaceUidOf } from '../../../shared/heartbeat/rules/namespace.js';
+import { isArmed, namespaceUidOf } from '../../../shared/subjects/namespace/rules/mark.js';
 import {
   ARMED_LABEL,
   DELETE_NAMESPACE_ROLE,

@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import type { Labels, Metadata } from '../../../shared/kube/objects.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import { blankLease, type Lease, type LeaseSpec } from '../../../shared/lease/lease.js';
-import { stamped } from '../../../shared/heartbeat/rules/stamp.js';
+import { stamped } from '../../../shared/subjects/pod/rules/stamp.js';
 import {
   admin,
   cluster,

@@ -1,7 +1,7 @@
 // Heartbeating pods in a namespace of their own, and the ways in which their clients get cut off.
 
 import { setMaxListeners } from 'node:events';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { createOrRenew } from '../../support/heartbeats.js';
 import { withHeartbeat } from '../../support/heartbeats.js';
 import { resolveConnection } from '../../../shared/kube/config/context.js';
 import { Transport } from '../../../shared/kube/http/transport.js';

@@ -2,8 +2,8 @@
 
 import { randomBytes } from 'node:crypto';
 import { expect } from 'chai';
-import { forNamespace } from '../../../shared/heartbeat/rules/namespace.js';
-import { withDependents } from '../../../shared/heartbeat/rules/record.js';
+import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
+import { withDependents } from '../../../shared/subjects/owner/rules/dependent-names.js';
 import { withLabels, withMetadata, type Labels } from '../../../shared/kube/objects.js';
 import {
   ARMED_LABEL,
@@ -103,7 +103,10 @@ describe('the reaper, with a Namespace on a heartbeat', () => {
     expect(refusal.message).to.include(
       `may not delete namespace ${name}: that needs the RoleBinding`,
     );
-    expect([await stays(name), (await report())?.reapsNamespaces]).to.eql([true, true]);
+    expect(await stays(name)).to.equal(true);
+    expect(await report())
+      .to.include.keys('leader')
+      .but.not.keys('namespaces');
 
     const { uid } = (await client().namespaces().get(name)).metadata;
     await bind(name);
@@ -227,9 +230,7 @@ describe('the reaper, with a Namespace on a heartbeat', () => {
       .leases(name)
       .save(withLabels(held(name, 'canary', 2), { [GC_LABEL]: 'true' }));
     await untilLogged(confined, 'collected a Lease');
-    expect(await report())
-      .to.include.keys('namespaces')
-      .but.not.keys('reapsNamespaces');
+    expect(await report()).to.include.keys('namespaces');
     expect(await stays(name)).to.equal(true);
   });
 });

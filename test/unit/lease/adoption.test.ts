@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { decideAdoption } from '../../../shared/heartbeat/rules/adoption.js';
-import { keepMarkOf } from '../../../shared/heartbeat/rules/keep-marks.js';
-import { forNamespace } from '../../../shared/heartbeat/rules/namespace.js';
-import { referenceTo } from '../../../shared/heartbeat/rules/ownership.js';
+import { decideAdoption } from '../../../shared/subjects/owner/rules/adoption.js';
+import { keepMarkOf } from '../../../shared/subjects/rules/keep-marks.js';
+import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
+import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
 import { withMetadata } from '../../../shared/kube/objects.js';
 import { NAMESPACE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';

@@ -4,11 +4,7 @@ import {
   otherLiveClients,
   withClients,
 } from '../../../shared/heartbeat/rules/clients.js';
-import {
-  CLIENTS_ANNOTATION,
-  HEARTBEAT_ANNOTATION,
-  OWNER_LABEL,
-} from '../../../shared/lease/labels.js';
+import { CLIENTS_ANNOTATION, OWNER_LABEL } from '../../../shared/lease/labels.js';
 import { released, renewed } from '../../../shared/lease/transitions.js';
 import { at, sample } from './samples.js';
 
@@ -67,7 +63,6 @@ describe('the clients of a Lease', () => {
       ['a', ms(-5)],
       ['me', null],
     ]);
-    expect(next.metadata.annotations).to.include({ [HEARTBEAT_ANNOTATION]: 'true' });
   });
 
   it('leave an empty list after a clean end, until the next write', () => {

@@ -1,16 +1,15 @@
 import { expect } from 'chai';
-import {
-  dependentKindsOf,
-  dependentNamesOf,
-  describeDependents,
-  owning,
-} from '../../../shared/heartbeat/rules/ownership.js';
-import { withoutDependents } from '../../../shared/heartbeat/rules/record.js';
 import { withAnnotation } from '../../../shared/kube/objects.js';
 import { blankLease } from '../../../shared/lease/lease.js';
+import {
+  dependentNamesOf,
+  describeDependents,
+  withoutDependents,
+} from '../../../shared/subjects/owner/rules/dependent-names.js';
+import { dependentKindsOf, owning } from '../../../shared/subjects/owner/rules/ownership.js';
 
 const BLANK = blankLease('ns', 'env');
-const give = (titles: string[], lease = BLANK) => owning(lease, { namespaceUid: 'u', titles });
+const give = (titles: string[], lease = BLANK) => owning(lease, titles);
 const secrets = (length: number) => Array.from({ length }, (_, index) => `secret/s${index}`);
 
 describe("an owner's record of its dependents", () => {

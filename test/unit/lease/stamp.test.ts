@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { mayBack, stamped } from '../../../shared/heartbeat/rules/stamp.js';
+import { mayBack, stamped } from '../../../shared/subjects/pod/rules/stamp.js';
 import type { Labels, Metadata } from '../../../shared/kube/objects.js';
 import { backingOf, isKind } from '../../../shared/lease/kind.js';
 import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { consentOf } from '../../../shared/reaping/consent.js';
+import { consentOf } from '../../../shared/subjects/rules/consent.js';
 import { podOwner, sample, SEEDED } from './samples.js';
 
 const reap = (value?: string): Labels => (value === undefined ? {} : { [REAP_LABEL]: value });

@@ -13,7 +13,7 @@ import { withMetadata, type Metadata } from '../../../shared/kube/objects.js';
 import { blankLease } from '../../../shared/lease/lease.js';
 import { resumed } from '../../../shared/reaping/pause.js';
 import { reportOf } from '../../../shared/reaping/report.js';
-import { stamped } from '../../../shared/heartbeat/rules/stamp.js';
+import { stamped } from '../../../shared/subjects/pod/rules/stamp.js';
 import { renewed, taken } from '../../../shared/lease/transitions.js';
 import { PRODUCT } from '../../../shared/product.js';
 import { campaign } from '../../../webhook/controllers/leadership.js';

@@ -1,8 +1,7 @@
 import { expect } from 'chai';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
-import { leave } from '../../../shared/heartbeat/ending.js';
-import { withHeartbeat } from '../../support/heartbeats.js';
+import { Exit } from '../../../shared/heartbeat/exit.js';
 import { released } from '../../../shared/lease/transitions.js';
+import { createOrRenew, withHeartbeat } from '../../support/heartbeats.js';
 import { virtualCluster } from '../../virtual/link.js';
 
 const TTL_MS = 6000;
@@ -43,9 +42,10 @@ describe('a heartbeat, on virtual time', () => {
     const { clock, connect } = virtualCluster();
     const { client, link } = connect();
     const spec = { namespace: 'ns', name: 'web', ttlSeconds: 4, clientId: 'a' };
-    const { lease } = await clock.settle(createOrRenew(client, spec));
+    const { lease, subject } = await clock.settle(createOrRenew(client, spec));
     link.fault = ({ method }) => method === 'PUT' && 'lose-reply';
-    expect((await clock.settle(leave(client, lease, spec, false))).departure).to.equal('left');
+    const exit = new Exit(client, { lease, wasReplaced: false }, subject.terms);
+    expect(await clock.settle(exit.leave())).to.equal('left');
     expect(clock.monotonicMs()).to.be.within(2000, 2500);
   });
 

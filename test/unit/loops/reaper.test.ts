@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { expect } from 'chai';
 import pino from 'pino';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { createOrRenew } from '../../support/heartbeats.js';
 import { acquire } from '../../../shared/lock/acquire.js';
 import { withHeartbeat } from '../../support/heartbeats.js';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';

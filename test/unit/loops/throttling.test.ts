@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { createOrRenew } from '../../../shared/heartbeat/create-or-renew.js';
+import { createOrRenew } from '../../support/heartbeats.js';
 import { withHeartbeat } from '../../support/heartbeats.js';
 import { ApiError } from '../../../shared/kube/errors.js';
 import { acquire } from '../../../shared/lock/acquire.js';

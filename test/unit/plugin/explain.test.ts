@@ -1,7 +1,7 @@
 import { expect } from 'chai';
-import { forNamespace } from '../../../shared/heartbeat/rules/namespace.js';
-import { owning } from '../../../shared/heartbeat/rules/ownership.js';
-import { stamped } from '../../../shared/heartbeat/rules/stamp.js';
+import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
+import { owning } from '../../../shared/subjects/owner/rules/ownership.js';
+import { stamped } from '../../../shared/subjects/pod/rules/stamp.js';
 import { ARMED_LABEL, NAMESPACE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
 import type {
   ArmedNamespace,
@@ -29,7 +29,7 @@ const podWith = (consent: string): Reapable => ({
 const POD = podWith('true');
 const OWNER: Reapable = {
   kind: 'owner',
-  lease: owning(sample(0, { holderIdentity: 'web' }), { namespaceUid: 'n', titles: [] }),
+  lease: owning(sample(0, { holderIdentity: 'web' }), []),
 };
 const own = { holderIdentity: NAMESPACE_LEASE, leaseDurationSeconds: 20 };
 const NAMESPACE: ArmedNamespace = {
@@ -44,13 +44,12 @@ const VETO = { namespaceLabels: { [REAP_LABEL]: 'never' } };
 const UNSEEN = { state: 'unknown', server: undefined } as const;
 
 function server(changes: Partial<ObservedServer> = {}, said: Partial<ReaperReport> = {}) {
-  const rules = { maxSkewMs: 0, missingLeaseGraceMs: 600_000, reapsNamespaces: true };
+  const rules = { maxSkewMs: 0, missingLeaseGraceMs: 600_000 };
   const report = { leader: 'a', problems: [], holds: [], ...rules, ...said };
   return {
     server: { namespace: 'sys', state: 'running', pause: undefined, report, ...changes } as const,
   };
 }
-const OLDEST = server({ isOutdated: true, report: undefined });
 const NO_POD_RIGHT = server({}, { problems: [{ text: MAY_NOT_DELETE_PODS }] });
 
 describe('the forecast, and its words', () => {
@@ -70,15 +69,6 @@ describe('the forecast, and its words', () => {
     ['a pod whose Namespace is unread', POD, { namespaceLabels: undefined }, 30, false, 'may be'],
     ['a pod whose reaper is unseen', POD, UNSEEN, 30, false, 'whether a reaper is running'],
     ['a vetoed pod', POD, VETO, undefined, true, '=never'],
-    [
-      'a vetoed and paused pod, for the oldest server',
-      POD,
-      { ...VETO, pause: PAUSE, ...OLDEST },
-      30,
-      true,
-      'will be',
-    ],
-    ['an owner, for the oldest server', OWNER, OLDEST, undefined, true, 'too old'],
     ['a pod that the server may not delete', POD, NO_POD_RIGHT, undefined, true, 'cannot work'],
     ['an owner, for that server', OWNER, NO_POD_RIGHT, 30, true, 'will be deleted'],
     ['a pod in a dry run', POD, { state: 'dry run' }, 30, true, 'but the reaper is in a dry run'],

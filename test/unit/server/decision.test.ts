@@ -1,8 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { forNamespace } from '../../../shared/heartbeat/rules/namespace.js';
 import type { Metadata } from '../../../shared/kube/objects.js';
-import type { Consent } from '../../../shared/reaping/consent.js';
 import {
   ARMED_LABEL,
   NAMESPACE_LEASE,
@@ -10,18 +8,12 @@ import {
   REAP_LABEL,
 } from '../../../shared/lease/labels.js';
 import type { Lease, LeaseSpec } from '../../../shared/lease/lease.js';
+import { decideCollection, decideReap, type ReapFacts } from '../../../shared/reaping/decision.js';
+import { recordLease, renewedSinceCreation } from '../../../shared/reaping/records.js';
+import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
+import type { Consent } from '../../../shared/subjects/rules/consent.js';
+import type { PodRecord } from '../../../shared/subjects/rules/reaping.js';
 import { microTime, type Now } from '../../../shared/time/now.js';
-import {
-  decideNamespaceReap,
-  decideReap,
-  msUntilCollectable,
-  type ReapFacts,
-} from '../../../shared/reaping/decision.js';
-import {
-  recordLease,
-  renewedSinceCreation,
-  type PodRecord,
-} from '../../../shared/reaping/records.js';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 const HOUR = 3600;
@@ -55,19 +47,23 @@ const seen = (spec?: LeaseSpec, metadata?: Partial<Metadata>) =>
   recordLease(leaseAt(0, spec, metadata), undefined, 0);
 const POD: PodRecord = { uid: 'p1', consent: 'delete', terminating: false, observedAtMs: 0 };
 const pod = (changes: Partial<PodRecord>) => ({ ...POD, ...changes });
+const saying = (consent?: string) => ({
+  name: 'ci',
+  labels: consent ? { [REAP_LABEL]: { delete: 'true', none: 'false' }[consent] ?? consent } : {},
+});
 const FACTS: ReapFacts = {
   pod: POD,
-  namespaceConsent: undefined,
+  namespace: saying(),
   lease: seen(),
   writableSinceMs: -1e9,
 };
-const BY_NAMESPACE = { pod: pod({ consent: undefined }), namespaceConsent: 'delete' } as const;
+const BY_NAMESPACE = { pod: pod({ consent: undefined }), namespace: saying('delete') } as const;
 const BARE = { labels: {}, ownerReferences: [] };
 
 /** Follows the verdicts' own waits from time 0, as the reaper does. */
 function fate(changes: Partial<ReapFacts>) {
   for (let seconds = 0; ;) {
-    const decision = decideReap({ ...FACTS, ...changes }, RULES, at(seconds));
+    const decision = decideReap('pod', { ...FACTS, ...changes }, RULES, at(seconds));
     if (decision.kind === 'spare') return decision.why;
     if (decision.kind === 'reap') return `${decision.action} at ${seconds}s: ${decision.reason}`;
     seconds += decision.remainingMs / 1000;
@@ -84,7 +80,7 @@ describe("the reaper's judgement", () => {
     ['a consenting pod', {}, 'delete at 30s: expired'],
     [
       'a pod that asks for eviction',
-      { pod: pod({ consent: 'evict' }), namespaceConsent: 'delete' },
+      { pod: pod({ consent: 'evict' }), namespace: saying('delete') },
       'evict at 30s: expired',
     ],
     ['a pod in a consenting namespace', BY_NAMESPACE, 'delete at 30s: expired'],
@@ -94,7 +90,7 @@ describe("the reaper's judgement", () => {
       { ...BY_NAMESPACE, pod: pod({ consent: 'none' }) },
       'no consent',
     ],
-    ['a pod that consents, under a veto', { namespaceConsent: 'never' }, 'vetoed'],
+    ['a pod that consents, under a veto', { namespace: saying('never') }, 'vetoed'],
     ['a pause that ends at 100s', { pausedUntilMs: 100_000 }, 'delete at 130s: expired'],
     [
       'a pause, and no Lease',
@@ -188,7 +184,10 @@ describe("the reaper's judgement", () => {
 
   it("waits out a ttl that it has not yet watched, though the API server's clock jumps an hour", () => {
     const jumped = { ...at(10), serverMs: at(HOUR).serverMs };
-    expect(decideReap(FACTS, RULES, jumped)).to.include({ kind: 'wait', remainingMs: 20_000 });
+    expect(decideReap('pod', FACTS, RULES, jumped)).to.include({
+      kind: 'wait',
+      remainingMs: 20_000,
+    });
   });
 
   it('never reaps without consent, within a ttl of a renewal that it saw, or soon after an outage', () => {
@@ -216,11 +215,11 @@ describe("the reaper's judgement", () => {
         const lease = recordLease(renewal, seen(), renewed * 1000);
         const facts = {
           pod: pod({ consent: own }),
-          namespaceConsent,
+          namespace: saying(namespaceConsent),
           lease,
           writableSinceMs: writable * 1000,
         };
-        const decision = decideReap(facts, RULES, at(now));
+        const decision = decideReap('pod', facts, RULES, at(now));
         if (decision.kind !== 'reap') return;
         reaps++;
         expect(decision.action)
@@ -236,6 +235,8 @@ describe("the reaper's judgement", () => {
   });
 
   it("collects another program's Lease after twice its duration, by either proof", () => {
+    const msUntilCollectable = (...args: Parameters<typeof decideCollection>) =>
+      decideCollection(...args).remainingMs;
     const member = (seconds: number) =>
       recordLease(leaseAt(seconds, { holderIdentity: 'x' }, BARE), undefined, 0);
     expect(msUntilCollectable(member(-50), FACTS, RULES, at(0))).to.equal(13_000);
@@ -306,9 +307,14 @@ describe("the reaper's judgement of a Namespace", () => {
     it(`${what}: ${typeof expected === 'number' ? `deleted at ${expected}s` : expected}`, () => {
       const facts = { ...FACTS, ...armed(), isServers: false, lease: naming('n1'), ...changes };
       let seconds = 0;
-      let decision = decideNamespaceReap(facts, RULES, at(0));
+      let decision = decideReap('namespace', facts, RULES, at(0));
       while (decision.kind === 'wait')
-        decision = decideNamespaceReap(facts, RULES, at((seconds += decision.remainingMs / 1000)));
+        decision = decideReap(
+          'namespace',
+          facts,
+          RULES,
+          at((seconds += decision.remainingMs / 1000)),
+        );
       expect(decision.kind === 'spare' ? decision.why : seconds).to.equal(expected);
     });
   }

@@ -3,13 +3,13 @@
 // Not guaranteed: Kubernetes cannot make a deletion conditional on another object. A renewal, a
 // pause, or a Namespace's withdrawal of consent for a pod, that lands after the fresh read is too late.
 
-import { describeDependents } from '../../../shared/heartbeat/rules/ownership.js';
 import { hasStatus, messageOf, type ApiError } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
 import { EVENT_REASONS, LEADER_LEASE } from '../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import type { Reap } from '../../../shared/reaping/decision.js';
 import { cadenceOf } from '../../../shared/reaping/records.js';
+import { describeDependents } from '../../../shared/subjects/owner/rules/dependent-names.js';
 import type { Now } from '../../../shared/time/now.js';
 import { isWatched, type Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';

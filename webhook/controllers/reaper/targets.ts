@@ -1,32 +1,19 @@
 // What the reaper may delete, and the facts that each is judged by.
 
 import type { KubeObject, Metadata } from '../../../shared/kube/objects.js';
-import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
-import { namespaceConsentIn } from '../../../shared/reaping/consent.js';
-import {
-  decideNamespaceReap,
-  decideOwnerReap,
-  decideReap,
-  type ReapDecision,
-} from '../../../shared/reaping/decision.js';
-import {
-  cadenceOf,
-  recordPod,
-  type LeaseRecord,
-  type PodRecord,
-} from '../../../shared/reaping/records.js';
+import { decideReap, SUBJECT_RULES, type ReapDecision } from '../../../shared/reaping/decision.js';
+import { cadenceOf, recordPod, type LeaseRecord } from '../../../shared/reaping/records.js';
+import type { ArmedKind } from '../../../shared/subjects/rules/reaping.js';
 import type { Now } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
 import type { Brake } from './brake.js';
 
 /** `key` is that of its Lease. A pod is judged apart from an owner that has its name. */
-export type ReapTarget =
-  | { readonly kind: 'pod'; readonly key: string }
-  /** A Lease that owns objects. */
-  | { readonly kind: 'owner'; readonly key: string }
-  /** The Namespace that the Lease is in. */
-  | { readonly kind: 'namespace'; readonly key: string };
+export interface ReapTarget {
+  readonly kind: ArmedKind;
+  readonly key: string;
+}
 
 /** What a fresh read has found. The Lease and the pauses that it finds go into the cache. */
 export interface FreshFacts {
@@ -35,13 +22,13 @@ export interface FreshFacts {
   readonly namespace: Metadata;
 }
 
-const NOT_ARMED: ReapDecision = { kind: 'spare', why: 'not armed' };
-
 export function idOf({ kind, key }: ReapTarget): string {
   return kind === 'pod' ? key : `${key}/${kind}`;
 }
 
 export class Targets {
+  /** A confined server deletes no Namespace. */
+  readonly #kinds: readonly ArmedKind[];
   /** By id: those that are deleted, or reported by a dry run, though the cache still has them. */
   readonly #settled = new Map<string, string>();
 
@@ -49,23 +36,24 @@ export class Targets {
     private readonly leader: LeaderContext,
     private readonly cache: Cache,
     private readonly brake: Brake,
-  ) {}
+  ) {
+    this.#kinds = leader.options.namespaces ? ['pod', 'owner'] : ['pod', 'owner', 'namespace'];
+  }
 
   /** Those that a Lease's key stands for, now or with the `previous` version of the Lease. */
   at(key: string, previous?: LeaseRecord): ReapTarget[] {
-    const targets: ReapTarget[] = [{ kind: 'pod', key }];
-    if (previous?.isOwner || this.cache.leases.get(key)?.isOwner)
-      targets.push({ kind: 'owner', key });
-    if (splitKey(key).name === NAMESPACE_LEASE && !this.leader.options.namespaces)
-      targets.push({ kind: 'namespace', key });
-    return targets;
+    const { name } = splitKey(key);
+    const versions = [previous, this.cache.leases.get(key)];
+    return this.#kinds
+      .filter((kind) => versions.some((lease) => SUBJECT_RULES[kind].concerns(name, lease)))
+      .map((kind) => ({ kind, key }));
   }
 
   /** Of what would be deleted. */
   uidOf({ kind, key }: ReapTarget): string | undefined {
-    const lease = this.cache.leases.get(key);
-    if (kind === 'pod') return this.#expectedPod(key)?.uid;
-    return kind === 'owner' ? lease?.uid : lease?.namespaceUid;
+    const { leases, pods } = this.cache;
+    const facts = { lease: leases.get(key), pod: pods.get(key), namespace: undefined };
+    return SUBJECT_RULES[kind].uidIn(facts);
   }
 
   /** By the cache, but for what is `fresh`. */
@@ -73,29 +61,17 @@ export class Targets {
     const { cache, leader } = this;
     const { options } = leader;
     const name = splitKey(key).namespace;
-    const namespace = fresh?.namespace ?? cache.namespaces.get(name);
+    const pod = cache.pods.get(key);
     const facts = {
-      namespaceConsent: namespaceConsentIn(namespace?.labels),
+      namespace: fresh?.namespace ?? cache.namespaces.get(name),
+      isServers: name === options.namespace,
+      pod: fresh && kind === 'pod' ? recordPod(fresh.object, pod, now.monotonicMs) : pod,
       lease: cache.leases.get(key),
       writableSinceMs: leader.writableSinceMs(),
       pausedUntilMs: cache.pauses.in(name).untilMs,
       brakedUntilMs: this.brake.brakedUntilMs(name, now.monotonicMs),
     };
-    switch (kind) {
-      case 'pod': {
-        const pod = fresh
-          ? recordPod(fresh.object, cache.pods.get(key), now.monotonicMs)
-          : this.#expectedPod(key);
-        return pod ? decideReap({ ...facts, pod }, options, now) : NOT_ARMED;
-      }
-      case 'owner':
-        return decideOwnerReap(facts, options, now);
-      case 'namespace': {
-        if (!namespace) return NOT_ARMED;
-        const isServers = name === options.namespace;
-        return decideNamespaceReap({ ...facts, namespace, isServers }, options, now);
-      }
-    }
+    return decideReap(kind, facts, options, now);
   }
 
   /** Whether silence would get it deleted. */
@@ -125,13 +101,5 @@ export class Targets {
   isSettled(target: ReapTarget): boolean {
     const episode = this.#settled.get(idOf(target));
     return episode !== undefined && episode === this.episodeOf(target);
-  }
-
-  /** A pod without the label is not watched, so its Lease's owner stands in until it is read. */
-  #expectedPod(key: string): PodRecord | undefined {
-    const pod = this.cache.pods.get(key);
-    const uid = this.cache.leases.get(key)?.backing.podUid;
-    if (pod || uid === undefined) return pod;
-    return { uid, consent: undefined, terminating: false, observedAtMs: Infinity };
   }
 }

@@ -2,7 +2,7 @@
 
 import type { ApiError } from '../../../shared/kube/errors.js';
 import { DELETE_NAMESPACE_ROLE, LEADER_LEASE } from '../../../shared/lease/labels.js';
-import type { Reap } from '../../../shared/reaping/decision.js';
+import { SUBJECT_RULES, type Reap } from '../../../shared/reaping/decision.js';
 import { formatDuration } from '../../../shared/text/duration.js';
 import { splitKey } from '../../leader-context.js';
 import type { ReapTarget } from './targets.js';
@@ -18,22 +18,17 @@ export const HAS_SERVER = `The Namespace stays, since a server's Lease ${LEADER_
 
 export function logFieldsOf({ kind, key }: ReapTarget): { noun: string; fields: object } {
   const { namespace, name } = splitKey(key);
-  const noun = kind === 'owner' ? 'lease' : kind;
+  const noun = SUBJECT_RULES[kind].deletes.toLowerCase();
   return { noun, fields: { [noun]: name, namespace } };
 }
 
 /** Follows "Deleted". */
 export function describeCause({ kind, key }: ReapTarget, reap: Reap, dependents?: string): string {
   const limit = formatDuration(reap.limitMs);
+  if (reap.reason === 'missing-lease')
+    return `because it asks to be reaped and had no heartbeat for ${limit}`;
   const owned = dependents ? `; it owned ${dependents}` : '';
-  const { namespace, name } = splitKey(key);
-  if (kind === 'namespace')
-    return `with all that is in namespace ${namespace}, because its heartbeat was not renewed for ${limit}${owned}`;
-  if (kind === 'owner')
-    return `with all that it owns, because it was not renewed for ${limit}${owned}`;
-  return reap.reason === 'expired'
-    ? `because its Lease ${name} expired: it was not renewed for ${limit}`
-    : `because it asks to be reaped and had no heartbeat for ${limit}`;
+  return SUBJECT_RULES[kind].describeExpiry(splitKey(key), limit) + owned;
 }
 
 export function describeRefusal(

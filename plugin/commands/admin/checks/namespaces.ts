@@ -5,7 +5,6 @@ import type { ClusterRole } from '../../../../shared/kube/kinds.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { isAllowed } from '../../../../shared/kube/reviews.js';
 import { DELETE_NAMESPACE_ROLE } from '../../../../shared/lease/labels.js';
-import { predatesNamespaces } from '../../../../shared/reaping/forecast.js';
 import { accountIn, findInstallRole, installIn } from '../../../../shared/store/servers.js';
 import { howToReapply } from './advice.js';
 import { fail, ok, type Checkup, type Finding } from './finding.js';
@@ -29,10 +28,8 @@ function faultIn(role: ClusterRole, { report }: Checkup): string | undefined {
 }
 
 export async function checkNamespaceRole(checkup: Checkup): Promise<Finding> {
-  const { client, account, server, report } = checkup;
+  const { client, account, report } = checkup;
   if (report?.namespaces) return ok(`the server is confined, ${ONLY_RM}`);
-  if (predatesNamespaces(server))
-    return { grade: 'warn', text: `the server is too old, ${ONLY_RM}`, fix: 'upgrade it' };
   const need = { verb: 'delete', resource: 'namespaces' };
   const [role, mayDeleteAny] = await Promise.all([
     // If it could not be read before, this tells a missing one from a forbidden one.

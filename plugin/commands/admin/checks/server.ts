@@ -1,4 +1,3 @@
-import { isExempt } from '../../../../shared/heartbeat/rules/stamp.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import {
   LEADER_LEASE,
@@ -9,9 +8,10 @@ import {
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
 import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
-import { forbidsStamp, givesConsent } from '../../../../shared/reaping/consent.js';
 import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
 import { Client } from '../../../../shared/store/client.js';
+import { isExempt } from '../../../../shared/subjects/pod/rules/stamp.js';
+import { forbidsStamp, givesConsent } from '../../../../shared/subjects/rules/consent.js';
 import { quote } from '../../../../shared/text/input-error.js';
 import { listSome } from '../../../../shared/text/listing.js';
 import { unknownsIn } from '../../../reaping/explain.js';

@@ -2,10 +2,10 @@
 
 import { ttlSeconds, type Values } from '../../../../shared/flags/flag.js';
 import { hasStatus, messageOf } from '../../../../shared/kube/errors.js';
-import { withLabels } from '../../../../shared/kube/objects.js';
 import { whoAmI } from '../../../../shared/kube/reviews.js';
-import { PAUSE_ALL_LEASE, PAUSE_LEASE, POD_BACKED_LABEL } from '../../../../shared/lease/labels.js';
-import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
+import { newLease } from '../../../../shared/lease/kind.js';
+import { PAUSE_ALL_LEASE, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
+import type { Lease } from '../../../../shared/lease/lease.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
 import { taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
@@ -43,9 +43,9 @@ interface Scope {
   readonly reaper: Pick<ReaperStatus, 'state' | 'server'>;
   readonly name: string;
   /** The namespaces in which to write the Lease. */
-  readonly homes: readonly string[];
+  readonly namespaces: readonly string[];
   /** Where a Lease claims to be a server's, and nothing bears that out. It is written there too. */
-  readonly doubtful: readonly string[];
+  readonly unconfirmed: readonly string[];
 }
 
 async function scopeOf(request: Request): Promise<Scope> {
@@ -61,23 +61,30 @@ async function scopeOf(request: Request): Promise<Scope> {
       reaper,
       where: `in namespace ${wanted}`,
       name: PAUSE_LEASE,
-      homes: [wanted],
-      doubtful: [],
+      namespaces: [wanted],
+      unconfirmed: [],
     };
   }
   const isSure = (server: ObservedServer): boolean =>
     server === reaper.server || !servesOnlyItself(server);
-  const homes = search.servers.filter(isSure).map((server) => server.namespace);
-  const doubtful = [
+  const namespaces = search.servers.filter(isSure).map((server) => server.namespace);
+  const unconfirmed = [
     ...search.servers.map((server) => server.namespace),
     ...search.unconfirmed,
-  ].filter((name) => !homes.includes(name));
+  ].filter((name) => !namespaces.includes(name));
   // A Lease in a namespace where no server looks would pause nothing.
-  if (homes.length + doubtful.length === 0) {
+  if (namespaces.length + unconfirmed.length === 0) {
     if (!search.isComplete) throw new Refusal(NEEDS_RIGHTS);
     throw new Refusal(`no reaper has run in ${named ? `namespace ${named}` : 'this cluster'}`);
   }
-  return { client, reaper, where: 'in every namespace', name: PAUSE_ALL_LEASE, homes, doubtful };
+  return {
+    client,
+    reaper,
+    where: 'in every namespace',
+    name: PAUSE_ALL_LEASE,
+    namespaces,
+    unconfirmed,
+  };
 }
 
 /**
@@ -86,32 +93,31 @@ async function scopeOf(request: Request): Promise<Scope> {
  */
 async function rewrite(
   { streams }: Request,
-  { client, name, homes, doubtful }: Scope,
+  { client, name, namespaces, unconfirmed }: Scope,
   change: (lease: Lease, seen: ObservedLease | undefined) => Lease | undefined,
 ): Promise<Lease[]> {
-  const write = (home: string): Promise<Lease> => {
-    const leases = client.leases(home);
+  const write = (namespace: string): Promise<Lease> => {
+    const leases = client.leases(namespace);
     return withLease(leases, name, async (seen) => {
-      const blank = withLabels(blankLease(home, name), { [POD_BACKED_LABEL]: 'false' });
-      const current = seen?.lease ?? blank;
+      const current = seen?.lease ?? newLease('pause', namespace, name);
       const next = change(current, seen);
       return next ? saveIntact(leases, next) : current;
     });
   };
-  const places = [...homes, ...doubtful];
+  const places = [...namespaces, ...unconfirmed];
   const results = await Promise.allSettled(places.map(write));
   const written = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
   for (const [index, result] of results.entries()) {
     if (result.status === 'fulfilled') continue;
     const cause: unknown = result.reason;
-    if (index >= homes.length && written.length > 0) {
+    if (index >= namespaces.length && written.length > 0) {
       streams.warn(`nothing was written in namespace ${places[index]}: ${messageOf(cause)}`);
     } else if (name === PAUSE_ALL_LEASE && hasStatus(cause, 403)) {
       throw new Refusal(`you may not write Leases in namespace ${places[index]}. ${NEEDS_RIGHTS}`);
     } else throw cause;
   }
-  if (homes.length === 0)
-    streams.warn(`this may have no effect, since ${describeUnconfirmed(doubtful)}`);
+  if (namespaces.length === 0)
+    streams.warn(`this may have no effect, since ${describeUnconfirmed(unconfirmed)}`);
   return written;
 }
 
@@ -138,7 +144,7 @@ export const pause = defineCommand({
     const seconds = flags.for;
     if (seconds === undefined) throw new InputError('--for is required, such as --for 2h');
     const scope = await scopeOf(request);
-    const { client, reaper, where } = scope;
+    const { client, where } = scope;
     const holder = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
     const spec = { holder, ttlSeconds: seconds, reason: flags.reason };
     const leases = await rewrite(request, scope, (lease, seen) => {
@@ -147,20 +153,10 @@ export const pause = defineCommand({
       if (!seen || status?.state !== 'Live' || status.remainingMs <= seconds * 1000) {
         return taken(resumed(lease, now.wallMs), spec, now.wallMs);
       }
-      if (!scope.doubtful.includes(lease.metadata.namespace ?? ''))
+      if (!scope.unconfirmed.includes(lease.metadata.namespace ?? ''))
         streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
       return undefined;
     });
-    if (reaper.state === 'running' && reaper.server?.isOutdated) {
-      throw new Refusal(
-        `the pause is written, but the reaper in namespace ${reaper.server.namespace} is too old to obey a pause: upgrade it, or scale it to zero`,
-      );
-    }
-    if (reaper.state === 'unknown') {
-      streams.warn(
-        'you cannot see the reaper, so whether it is new enough to obey a pause is unknown',
-      );
-    }
     return print(request, leases, `reaping paused ${where} for ${formatDuration(seconds * 1000)}`);
   },
 });

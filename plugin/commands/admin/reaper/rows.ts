@@ -1,12 +1,10 @@
 // The rows of `reaper status`: what would become of each pod, Lease and Namespace, and when, or why not.
 
-import { isArmed, namespaceUidOf } from '../../../../shared/heartbeat/rules/namespace.js';
-import { dependentNamesOf } from '../../../../shared/heartbeat/rules/record.js';
 import { Discovery } from '../../../../shared/kube/discovery.js';
 import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
-import { whyRefused } from '../../../../shared/lease/guards.js';
+import { isCollectable } from '../../../../shared/lease/garbage.js';
 import { isKind } from '../../../../shared/lease/kind.js';
 import {
   GC_LABEL,
@@ -16,9 +14,9 @@ import {
   PAUSE_LEASE,
 } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
-import { isFree, reasonOf } from '../../../../shared/lease/state.js';
+import { reasonOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
-import { consentIn } from '../../../../shared/reaping/consent.js';
+import { SUBJECT_RULES } from '../../../../shared/reaping/decision.js';
 import {
   objectOf,
   type ArmedNamespace,
@@ -27,6 +25,10 @@ import {
 import type { Client } from '../../../../shared/store/client.js';
 import { askTime } from '../../../../shared/store/server-time.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
+import { isArmed, namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
+import { dependentNamesOf } from '../../../../shared/subjects/owner/rules/dependent-names.js';
+import { consentIn } from '../../../../shared/subjects/rules/consent.js';
+import type { SubjectRules } from '../../../../shared/subjects/rules/reaping.js';
 import { presumedFrom, withRights } from '../../../reaping/armed-namespace.js';
 import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
 import {
@@ -36,11 +38,9 @@ import {
   type Owned,
 } from '../../../reaping/owner-tree.js';
 
-const KINDS = { pod: 'Pod', namespace: 'Namespace', owner: 'Lease', collected: 'Lease' } as const;
-
 export interface Row {
   readonly namespace: string;
-  readonly kind: (typeof KINDS)[Reapable['kind']];
+  readonly kind: SubjectRules['deletes'];
   readonly name: string;
   readonly action: Explanation['action'];
   /** Unless it is renewed. 0 if it is overdue, and null if it is not going to happen. */
@@ -137,7 +137,7 @@ function isCollected(lease: Lease, { selected }: Inventory): boolean {
   const { labels, namespace } = lease.metadata;
   const isWatched = labels?.[GC_LABEL] === 'true' || selected.has(keyOf(lease));
   if (!isWatched || namespace === NODE_LEASE_NAMESPACE) return false;
-  return !whyRefused(lease, 'collect', true) && !isFree(lease) && !isKind(lease, 'ticket');
+  return isCollectable(lease) && !isKind(lease, 'ticket');
 }
 
 async function readEntries(
@@ -179,7 +179,8 @@ function armedIn(
   const objects = namespaces ?? leases.filter((lease) => namespaceUidOf(lease)).map(presumedFrom);
   return objects.flatMap((object) => {
     const at = (name: string): Lease | undefined => leaseAt.get(`${object.metadata.name}/${name}`);
-    const [lease, isServers] = [at(NAMESPACE_LEASE), at(LEADER_LEASE) !== undefined];
+    const lease = at(NAMESPACE_LEASE);
+    const isServers = at(LEADER_LEASE) !== undefined;
     return lease || isArmed(object.metadata) ? { kind: 'namespace', object, lease, isServers } : [];
   });
 }
@@ -190,7 +191,8 @@ function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explan
   const { name } = objectOf(subject).metadata;
   const inSeconds = inMs === undefined ? null : Math.ceil(inMs / 1000);
   const reason = lease && reasonOf(lease);
-  const row = { namespace, kind: KINDS[kind], name, action, inSeconds, certain, why, reason };
+  const deletes = kind === 'collected' ? 'Lease' : SUBJECT_RULES[kind].deletes;
+  const row = { namespace, kind: deletes, name, action, inSeconds, certain, why, reason };
   if (kind === 'namespace') return { ...row, dependents: lease ? dependentNamesOf(lease) : [] };
   if (!owned) return row;
   const dependents = titlesThatGo(owned);

@@ -51,17 +51,14 @@ function summarise(
   { leases, pods, namespaces }: Inventory,
   now: Now,
 ): Omit<Status, 'items'> {
-  const [reaper, live] = [reaperFor(search, wanted), serversFor(search, wanted)];
+  const reaper = reaperFor(search, wanted);
+  const live = serversFor(search, wanted);
   const pauses = leases.filter(({ metadata }) => metadata.name === PAUSE_LEASE);
   const restraints = restraintsOn(wanted, live, pauses, now);
   const problems = live
     .flatMap(({ report }) => report?.problems ?? [])
     .filter(({ namespace }) => wanted === undefined || (namespace ?? wanted) === wanted)
     .map(({ text }) => text);
-  if (reaper.server?.isOutdated)
-    problems.push(
-      'it is too old to obey a pause or a veto, or to delete anything but pods and expired Leases',
-    );
   // A server that is confined to other namespaces explains why none runs here.
   const server = reaper.server ?? reaperFor(search, undefined).server;
   return {

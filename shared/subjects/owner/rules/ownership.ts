@@ -3,23 +3,21 @@
 import {
   withAnnotation,
   withLabels,
+  withoutLabel,
   type KubeObject,
   type OwnerReference,
-} from '../../kube/objects.js';
-import { isKind } from '../../lease/kind.js';
-import { DEPENDENTS_ANNOTATION, KINDS_ANNOTATION, OWNER_LABEL } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
-import { namespaceUidOf } from './namespace.js';
-import { withDependents } from './record.js';
-import { shielded } from './stamp.js';
-
-export { dependentNamesOf, describeDependents } from './record.js';
-
-export interface Ownership {
-  readonly namespaceUid: string;
-  /** The new dependents, each as `deployment.apps/web`, or `deployment.apps/` if it has no name yet. */
-  readonly titles: readonly string[];
-}
+} from '../../../kube/objects.js';
+import { isKind } from '../../../lease/kind.js';
+import {
+  DEPENDENTS_ANNOTATION,
+  KIND_LABEL,
+  KINDS_ANNOTATION,
+  OWNER_LABEL,
+  POD_BACKED_LABEL,
+} from '../../../lease/labels.js';
+import type { Lease } from '../../../lease/lease.js';
+import { namespaceUidOf } from '../../namespace/rules/mark.js';
+import { withDependents } from './dependent-names.js';
 
 /** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
 export function dependentKindsOf(lease: Lease): string[] {
@@ -34,16 +32,21 @@ function recorded(lease: Lease, titles: readonly string[]): Lease {
 
 /** Whether adopting these would add nothing to what the Lease says of its dependents. */
 export function isRecorded(lease: Lease, titles: readonly string[]): boolean {
-  const [before, after] = [lease, recorded(lease, titles)].map(
-    ({ metadata }) => metadata.annotations,
-  );
+  const before = lease.metadata.annotations;
+  const after = recorded(lease, titles).metadata.annotations;
   return [KINDS_ANNOTATION, DEPENDENTS_ANNOTATION].every((key) => before?.[key] === after?.[key]);
 }
 
-/** A Namespace's Lease only records the dependents: the Namespace is their owner. */
-export function owning(lease: Lease, { namespaceUid, titles }: Ownership): Lease {
+/**
+ * Makes the Lease an owner, and records its new dependents. Each title is as `deployment.apps/web`,
+ * or `deployment.apps/` if it has no name yet.
+ */
+export function owning(lease: Lease, titles: readonly string[]): Lease {
+  // A Namespace's Lease only records them: the Namespace is their owner.
   if (isKind(lease, 'namespace')) return recorded(lease, titles);
-  return recorded(withLabels(shielded(lease, namespaceUid), { [OWNER_LABEL]: 'true' }), titles);
+  // The reaper does not watch a Lease that opts out of stamping, and an owner is never stamped.
+  const watched = withoutLabel(lease, POD_BACKED_LABEL);
+  return recorded(withLabels(watched, { [KIND_LABEL]: 'owner', [OWNER_LABEL]: 'true' }), titles);
 }
 
 /** The owner that makes an object go when this Lease expires. */

@@ -1,10 +1,10 @@
 // Whether an object may be given to a heartbeat, as far as the object itself shows.
 
-import type { Metadata, OwnerReference } from '../../kube/objects.js';
-import { REAP_LABEL } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
-import { consentIn } from '../../reaping/consent.js';
-import { keepMarkOf } from './keep-marks.js';
+import type { Metadata, OwnerReference } from '../../../kube/objects.js';
+import { REAP_LABEL } from '../../../lease/labels.js';
+import type { Lease } from '../../../lease/lease.js';
+import { consentIn } from '../../rules/consent.js';
+import { keepMarkOf } from '../../rules/keep-marks.js';
 import { isLeaseType, isNamespaceType, referenceTo } from './ownership.js';
 
 /** Each of these holds, or stands for, far more than itself. */

@@ -2,18 +2,17 @@ import { messageOf } from '../kube/errors.js';
 import { recordEvent } from '../kube/events.js';
 import type { KubeObject } from '../kube/objects.js';
 import { whoAmI } from '../kube/reviews.js';
-import { isKind } from '../lease/kind.js';
 import { EVENT_REASONS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import type { Client } from '../store/client.js';
-import { describeDependents } from './rules/ownership.js';
+import { describeDependents } from '../subjects/owner/rules/dependent-names.js';
+import type { Client } from './client.js';
 
 /** The deletion is done, so its record must not hold up the command's end. */
 const CALL = { timeoutMs: 3000 };
 
 /**
- * Records in an Event who deleted `about`, with `command`, and what went with it. It records nothing
- * for a Lease that took nothing with it. It never rejects, and returns the lines to tell the user.
+ * Records in an Event who deleted `about`, with `command`, and what its Lease says went with it. It
+ * never rejects, and returns the lines to tell the user.
  */
 export async function recordDeletion(
   client: Client,
@@ -21,7 +20,6 @@ export async function recordDeletion(
   command: string,
   about: KubeObject = lease,
 ): Promise<string[]> {
-  if (about === lease && !isKind(lease, 'owner')) return [];
   const title = `${about.kind?.toLowerCase() ?? 'lease'} ${about.metadata.name}`;
   const dependents = describeDependents(lease);
   const notes = dependents ? [`${title} owned ${dependents}.`] : [];

@@ -1,12 +1,12 @@
 // Kubernetes deletes an object once all its owners are gone. So it goes with a heartbeat only if
 // every line of its owners ends there.
 
-import type { KubeObject, OwnerReference } from '../kube/objects.js';
+import type { KubeObject, OwnerReference } from '../../kube/objects.js';
 import { readReferenced, type ObjectScope } from './dependents.js';
 import { isLeaseType } from './rules/ownership.js';
 
 /** It reads each owner once, so it is for one command, not for a loop. */
-export class OwnerLines {
+export class Ancestry {
   /** By UID. */
   readonly #owners = new Map<string, Promise<KubeObject | undefined>>();
 

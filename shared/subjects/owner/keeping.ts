@@ -1,12 +1,13 @@
 // Taking objects back from the heartbeats that own them.
 
-import type { KubeObject, OwnerReference } from '../kube/objects.js';
-import { coalesced } from '../kube/parallel.js';
-import { unlessForbidden } from '../kube/retry.js';
-import { isKind } from '../lease/kind.js';
-import { NAMESPACE_LEASE, REAP_LABEL } from '../lease/labels.js';
-import { LeaseError, Refusal } from '../store/errors.js';
-import { withLease } from '../store/update.js';
+import type { KubeObject, OwnerReference } from '../../kube/objects.js';
+import { coalesced } from '../../kube/parallel.js';
+import { unlessForbidden } from '../../kube/retry.js';
+import { isKind } from '../../lease/kind.js';
+import { NAMESPACE_LEASE, REAP_LABEL } from '../../lease/labels.js';
+import { LeaseError, Refusal } from '../../store/errors.js';
+import { withLease } from '../../store/update.js';
+import { isArmed, wasArmed } from '../namespace/rules/mark.js';
 import {
   changeOwners,
   isKept,
@@ -16,9 +17,8 @@ import {
   type Dependent,
   type ObjectScope,
 } from './dependents.js';
-import { isArmed, wasArmed } from './rules/namespace.js';
+import { withoutDependents } from './rules/dependent-names.js';
 import { isLeaseType, isNamespaceType } from './rules/ownership.js';
-import { withoutDependents } from './rules/record.js';
 
 const SERVICE = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
 

@@ -1,9 +1,9 @@
 // The names that an owner keeps of its dependents, to say afterwards what went with it. Pure.
 // Anyone who may write the Lease can change them, so nothing is ever deleted or spared by them.
 
-import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
-import { DEPENDENTS_ANNOTATION } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
+import { jsonAnnotation, withAnnotation } from '../../../kube/objects.js';
+import { DEPENDENTS_ANNOTATION } from '../../../lease/labels.js';
+import type { Lease } from '../../../lease/lease.js';
 
 /** Each renewal carries them. */
 const MAX_RECORDED = 50;

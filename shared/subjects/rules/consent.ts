@@ -1,5 +1,5 @@
-import type { Labels } from '../kube/objects.js';
-import { POD_BACKED_LABEL, REAP_LABEL } from '../lease/labels.js';
+import type { Labels } from '../../kube/objects.js';
+import { POD_BACKED_LABEL, REAP_LABEL } from '../../lease/labels.js';
 
 export type Consent = 'delete' | 'evict' | 'none';
 

@@ -1,9 +1,14 @@
-import { withLabels, withMetadata, type Labels, type Metadata } from '../../kube/objects.js';
-import { backingOf, type Backing } from '../../lease/kind.js';
-import { MANAGED_BY_LABEL, POD_BACKED_LABEL, SYSTEM_NAMESPACES } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
-import { PRODUCT } from '../../product.js';
-import { givesConsent } from '../../reaping/consent.js';
+import { withMetadata, type Labels, type Metadata } from '../../../kube/objects.js';
+import { backingOf, type Backing } from '../../../lease/kind.js';
+import {
+  KIND_LABEL,
+  MANAGED_BY_LABEL,
+  POD_BACKED_LABEL,
+  SYSTEM_NAMESPACES,
+} from '../../../lease/labels.js';
+import type { Lease } from '../../../lease/lease.js';
+import { PRODUCT } from '../../../product.js';
+import { givesConsent } from '../../rules/consent.js';
 
 /**
  * Whether a Lease may back the Pod of its name. Somebody's lock that merely shares the name may
@@ -25,8 +30,12 @@ export function mayBackItsPod(lease: Lease): boolean {
 /** Adds only what is missing, so that a second pass changes nothing. */
 export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}): Lease {
   const { name, labels, ownerReferences } = lease.metadata;
+  const stamp = {
+    [POD_BACKED_LABEL]: 'true',
+    ...(labels?.[KIND_LABEL] && { [KIND_LABEL]: 'pod' }),
+  };
   return withMetadata(lease, {
-    labels: { [MANAGED_BY_LABEL]: PRODUCT, ...extraLabels, ...labels, [POD_BACKED_LABEL]: 'true' },
+    labels: { [MANAGED_BY_LABEL]: PRODUCT, ...extraLabels, ...labels, ...stamp },
     ownerReferences: ownerReferences?.length
       ? ownerReferences
       : [{ apiVersion: 'v1', kind: 'Pod', name, uid: podUid }],
@@ -36,15 +45,4 @@ export function stamped(lease: Lease, podUid: string, extraLabels: Labels = {}):
 /** Nothing is stamped in the cluster's own namespaces, or in the server's. */
 export function isExempt(namespace: string, serverNamespace: string): boolean {
   return namespace === serverNamespace || SYSTEM_NAMESPACES.includes(namespace);
-}
-
-/**
- * The form that keeps the early 0.1.0 off a kind of Lease that it does not know. It never collects or
- * locks a Lease that is labelled pod-backed, and it never gives a pod a Lease that has an owner.
- */
-export function shielded(lease: Lease, namespaceUid: string): Lease {
-  const { namespace = '', ownerReferences } = lease.metadata;
-  const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUid };
-  const owned = ownerReferences?.length ? lease : withMetadata(lease, { ownerReferences: [owner] });
-  return withLabels(owned, { [POD_BACKED_LABEL]: 'true' });
 }

@@ -1,15 +1,15 @@
 // What a client does to a pod: give or withdraw its consent.
 
-import { hasStatus } from '../kube/errors.js';
-import type { KubeObject, Labels } from '../kube/objects.js';
-import { REAP_LABEL } from '../lease/labels.js';
-import { consentIn, givesConsent } from '../reaping/consent.js';
-import type { Client } from '../store/client.js';
-import { alteredError } from '../store/intact.js';
-import { retryConflicts } from '../store/update.js';
-import { howToConsent } from '../store/wording.js';
-import { describeTopOwner, type ObjectScope } from './dependents.js';
-import { keepMarkOf } from './rules/keep-marks.js';
+import { hasStatus } from '../../kube/errors.js';
+import type { KubeObject, Labels } from '../../kube/objects.js';
+import { REAP_LABEL } from '../../lease/labels.js';
+import type { Client } from '../../store/client.js';
+import { alteredError } from '../../store/intact.js';
+import { retryConflicts } from '../../store/update.js';
+import { howToConsent } from '../../store/wording.js';
+import { describeTopOwner, type ObjectScope } from '../owner/dependents.js';
+import { consentIn, givesConsent } from '../rules/consent.js';
+import { keepMarkOf } from '../rules/keep-marks.js';
 
 /** Only the pod with this UID, and only if it has this resourceVersion, where one is given. */
 export async function setReapLabel(

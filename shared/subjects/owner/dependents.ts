@@ -1,15 +1,15 @@
 // Objects of any kind, and their owners: reading them, changing those, and finding an owner's objects.
 
-import { Discovery, kindOf, type DiscoveredType } from '../kube/discovery.js';
-import { hasStatus, messageOf } from '../kube/errors.js';
-import type { KubeObject, Metadata, OwnerReference } from '../kube/objects.js';
-import { inParallel } from '../kube/parallel.js';
-import type { Resource } from '../kube/resource.js';
-import { unlessForbidden } from '../kube/retry.js';
-import type { Lease } from '../lease/lease.js';
-import { consentIn } from '../reaping/consent.js';
-import { Client } from '../store/client.js';
-import { retryConflicts } from '../store/update.js';
+import { Discovery, kindOf, type DiscoveredType } from '../../kube/discovery.js';
+import { hasStatus, messageOf } from '../../kube/errors.js';
+import type { KubeObject, Metadata, OwnerReference } from '../../kube/objects.js';
+import { inParallel } from '../../kube/parallel.js';
+import type { Resource } from '../../kube/resource.js';
+import { unlessForbidden } from '../../kube/retry.js';
+import type { Lease } from '../../lease/lease.js';
+import { Client } from '../../store/client.js';
+import { retryConflicts } from '../../store/update.js';
+import { consentIn } from '../rules/consent.js';
 import { dependentKindsOf, isLeaseType, referenceTo } from './rules/ownership.js';
 
 export interface Dependent {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { OwnerLines } from '../../../shared/heartbeat/owner-lines.js';
+import { Ancestry } from '../../../shared/subjects/owner/ancestry.js';
 
 const reference = (name: string) =>
   name === 'lease'
@@ -24,7 +24,7 @@ describe("where the lines of an object's owners end", () => {
         client: { resource: () => ({ find }) },
         discovery: { lookUpExactly: async () => ({}) },
       };
-      const roots = await new OwnerLines(scope as never).rootsOf(
+      const roots = await new Ancestry(scope as never).rootsOf(
         await find('x'),
         new Set([end ?? '']),
       );

@@ -1,22 +1,19 @@
 // The Lease's side of adoption: finding it, and making it an owner.
 
 import { createHash } from 'node:crypto';
-import { kindOf, type DiscoveredType } from '../kube/discovery.js';
-import type { Call } from '../kube/http/transport.js';
-import type { KubeObject } from '../kube/objects.js';
-import { isKind } from '../lease/kind.js';
-import { REAP_LABEL } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
-import { statusOf, type ObservedLease } from '../lease/state.js';
-import { renewed } from '../lease/transitions.js';
-import { namespaceConsentIn } from '../reaping/consent.js';
-import type { Client } from '../store/client.js';
-import { checkAllowed, LeaseError, Refusal } from '../store/errors.js';
-import { saveIntact } from '../store/intact.js';
-import { withLease } from '../store/update.js';
-import { describeExpiry } from '../store/wording.js';
-import { isName } from '../text/names.js';
-import { owning, type Ownership } from './rules/ownership.js';
+import { kindOf, type DiscoveredType } from '../../kube/discovery.js';
+import type { Call } from '../../kube/http/transport.js';
+import { isKind } from '../../lease/kind.js';
+import type { Lease } from '../../lease/lease.js';
+import { statusOf, type ObservedLease } from '../../lease/state.js';
+import { renewed } from '../../lease/transitions.js';
+import type { Client } from '../../store/client.js';
+import { checkAllowed, LeaseError } from '../../store/errors.js';
+import { saveIntact } from '../../store/intact.js';
+import { withLease } from '../../store/update.js';
+import { describeExpiry } from '../../store/wording.js';
+import { isName } from '../../text/names.js';
+import { owning } from './rules/ownership.js';
 
 /** The Lease of one object, such as `deployment.apps.web`. No two objects share one. */
 export function leaseNameFor(type: DiscoveredType, name: string): string {
@@ -29,29 +26,6 @@ export function leaseNameFor(type: DiscoveredType, name: string): string {
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, '-')
     .slice(0, 200)}-${hash.slice(0, 16)}`;
-}
-
-/** Call this before arming a deletion. It refuses if the Namespace forbids reaping. */
-export async function readNamespace(client: Client, name: string): Promise<KubeObject> {
-  const namespace = await client.namespaces().get(name);
-  if (namespaceConsentIn(namespace.metadata.labels) !== 'never') return namespace;
-  throw new Refusal(
-    `namespace ${name} is labelled ${REAP_LABEL}=never, so nothing there may be set to be reaped`,
-  );
-}
-
-/** A warning for whoever takes the Namespace's `reap=false` for a veto. */
-export function overruledConsent(
-  namespace: KubeObject | undefined,
-  what: string,
-): string | undefined {
-  if (!namespace || namespaceConsentIn(namespace.metadata.labels) !== 'none') return undefined;
-  const { name, labels } = namespace.metadata;
-  return `namespace ${name} is labelled ${REAP_LABEL}=${labels?.[REAP_LABEL]}, which does not protect ${what}: only "never" is a veto`;
-}
-
-export function ownershipIn({ metadata }: KubeObject, titles: readonly string[]): Ownership {
-  return { namespaceUid: metadata.uid ?? '', titles };
 }
 
 export interface OwnerName {
@@ -88,13 +62,13 @@ export function readOwner(client: Client, wanted: OwnerName): Promise<Lease> {
 export function makeOwner(
   client: Client,
   wanted: OwnerName,
-  ownership: Ownership | undefined,
+  titles: readonly string[],
   call?: Call,
 ): Promise<Lease> {
   const leases = client.leases(wanted.namespace);
   const attempt = (seen: ObservedLease | undefined): Promise<Lease> => {
     const lease = renewed(checkLive(client, wanted, seen), client.now().wallMs);
-    return saveIntact(leases, ownership ? owning(lease, ownership) : lease, call);
+    return saveIntact(leases, titles.length > 0 ? owning(lease, titles) : lease, call);
   };
   return withLease(leases, wanted.name, attempt, call);
 }

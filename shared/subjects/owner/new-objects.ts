@@ -1,16 +1,17 @@
 // Owner references for objects that a program is about to create.
 
-import { Discovery } from '../kube/discovery.js';
-import type { Metadata, OwnerReference } from '../kube/objects.js';
-import { coalesced } from '../kube/parallel.js';
-import { isKind } from '../lease/kind.js';
-import { Refusal } from '../store/errors.js';
-import { InputError } from '../text/input-error.js';
+import type { HeartbeatLoop } from '../../heartbeat/loop.js';
+import { Discovery } from '../../kube/discovery.js';
+import type { Metadata, OwnerReference } from '../../kube/objects.js';
+import { coalesced } from '../../kube/parallel.js';
+import { isKind } from '../../lease/kind.js';
+import { Refusal } from '../../store/errors.js';
+import { InputError } from '../../text/input-error.js';
+import { readNamespace } from '../namespace/veto.js';
+import { keepMarkOf } from '../rules/keep-marks.js';
 import { checkPlace } from './adoption.js';
 import { titleOf, type ObjectScope } from './dependents.js';
-import type { HeartbeatLoop } from './loop.js';
-import { makeOwner, nameOf, ownershipIn, readNamespace } from './owner-lease.js';
-import { keepMarkOf } from './rules/keep-marks.js';
+import { makeOwner, nameOf } from './lease.js';
 import { isNamespaceType, isRecorded, referenceTo } from './rules/ownership.js';
 
 interface Manifest {
@@ -36,9 +37,8 @@ export function ownerReferences(
     const titles = [...unrecorded];
     unrecorded.clear();
     if (isKind(loop.lease, 'owner', 'namespace') && isRecorded(loop.lease, titles)) return;
-    const ownership = ownershipIn(await readNamespace(client, namespace), titles);
-    loop.lease = await makeOwner(client, nameOf(loop.lease), ownership, { signal });
-    loop.pin();
+    await readNamespace(client, namespace);
+    loop.lease = await makeOwner(client, nameOf(loop.lease), titles, { signal });
   });
   return async (manifest, { force = false } = {}) => {
     if (!manifest.apiVersion || !manifest.kind)

@@ -1,12 +1,13 @@
 // Giving objects to a heartbeat: to its Lease, or to the Namespace that it keeps alive.
 
-import { kindOf } from '../kube/discovery.js';
-import type { KubeObject, Metadata, OwnerReference } from '../kube/objects.js';
-import { coalesced } from '../kube/parallel.js';
-import { REAP_LABEL } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
-import { Client } from '../store/client.js';
-import { LeaseError, Refusal } from '../store/errors.js';
+import { kindOf } from '../../kube/discovery.js';
+import type { KubeObject, Metadata, OwnerReference } from '../../kube/objects.js';
+import { coalesced } from '../../kube/parallel.js';
+import { REAP_LABEL } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
+import { Client } from '../../store/client.js';
+import { LeaseError, Refusal } from '../../store/errors.js';
+import { Ancestry } from './ancestry.js';
 import {
   changeOwners,
   describeTopOwner,
@@ -16,7 +17,6 @@ import {
   type Dependent,
   type ObjectScope,
 } from './dependents.js';
-import { OwnerLines } from './owner-lines.js';
 import {
   decideAdoption,
   otherOwnersOf,
@@ -52,7 +52,7 @@ export class Adoption {
   readonly owner: OwnerReference;
   /** The UIDs of the owner, and of the objects that have been found to go with it. */
   readonly #going: Set<string>;
-  readonly #lines: OwnerLines;
+  readonly #lines: Ancestry;
   readonly #readOwner: () => Promise<KubeObject | undefined>;
 
   constructor(
@@ -63,7 +63,7 @@ export class Adoption {
   ) {
     this.owner = referenceTo(lease);
     this.#going = new Set([this.owner.uid]);
-    this.#lines = new OwnerLines(scope);
+    this.#lines = new Ancestry(scope);
     this.#readOwner = coalesced(() => readOwnerObject(scope, this.owner));
   }
 

@@ -1,20 +1,21 @@
 // A Namespace on a heartbeat. It is deleted only if it is armed itself, and the Lease inside it names
 // its UID. Whoever may only write Leases can do the second, but not the first.
 
-import { withLabels, withMetadata, type Metadata } from '../../kube/objects.js';
-import { isKind } from '../../lease/kind.js';
+import { withLabels, withMetadata, withoutLabel, type Metadata } from '../../../kube/objects.js';
+import { isKind } from '../../../lease/kind.js';
 import {
   ARMED_BY_ANNOTATION,
   ARMED_LABEL,
+  KIND_LABEL,
   NAMESPACE_LEASE,
   NAMESPACE_UID_LABEL,
+  POD_BACKED_LABEL,
   REAP_LABEL,
-} from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
-import { holderOf } from '../../lease/state.js';
-import { FIELD_MANAGER } from '../../product.js';
-import { consentIn, namespaceConsentIn } from '../../reaping/consent.js';
-import { shielded } from './stamp.js';
+} from '../../../lease/labels.js';
+import type { Lease } from '../../../lease/lease.js';
+import { holderOf } from '../../../lease/state.js';
+import { FIELD_MANAGER } from '../../../product.js';
+import { consentIn, namespaceConsentIn } from '../../rules/consent.js';
 
 /** On a Namespace that we have made, until its UID is known. It lets anyone finish the arming. */
 export const ARMING = 'pending';
@@ -60,8 +61,8 @@ export function namespaceUidOf(lease: Lease): string | undefined {
   return isHeartbeat ? lease.metadata.labels?.[NAMESPACE_UID_LABEL] : undefined;
 }
 
-/** A restored Lease names the Namespace that it was copied from, as its owner too. */
+/** A restored Lease may have an owner that is gone. The reaper does not watch one that opts out of stamping. */
 export function forNamespace(lease: Lease, uid: string): Lease {
-  const unowned = withMetadata(lease, { ownerReferences: [] });
-  return withLabels(shielded(unowned, uid), { [NAMESPACE_UID_LABEL]: uid });
+  const unowned = withMetadata(withoutLabel(lease, POD_BACKED_LABEL), { ownerReferences: [] });
+  return withLabels(unowned, { [KIND_LABEL]: 'namespace', [NAMESPACE_UID_LABEL]: uid });
 }

@@ -1,0 +1,44 @@
+// What a caller asks of a heartbeat, whatever it keeps alive. Pure.
+
+import { withAnnotation, type Labels } from '../../kube/objects.js';
+import { isShared } from '../../lease/guards.js';
+import { REASON_ANNOTATION } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
+import { statusOf, type ObservedLease } from '../../lease/state.js';
+import { storedTtlSeconds } from '../../lease/transitions.js';
+import type { Now } from '../../time/now.js';
+import { withClients, type Writer } from './clients.js';
+
+export interface Terms extends Writer {
+  /** Of the Lease. */
+  readonly namespace: string;
+  readonly name: string;
+  /** By default what is stored. */
+  readonly ttlSeconds?: number | undefined;
+  /** The subject adds these, since it may have to overrule one. */
+  readonly labels?: Labels | undefined;
+  readonly reason?: string | undefined;
+  /** The caller will delete the subject afterwards. */
+  readonly remove?: boolean | undefined;
+  readonly force?: boolean | undefined;
+}
+
+/** A Lease that others share is shortened only by force. */
+export function ttlFor(
+  { ttlSeconds, force }: Pick<Terms, 'ttlSeconds' | 'force'>,
+  seen: ObservedLease | undefined,
+  now: Now,
+): number | undefined {
+  const stored = seen && storedTtlSeconds(seen.lease);
+  if (ttlSeconds === undefined || stored === undefined || force) return ttlSeconds ?? stored;
+  const isInUse =
+    seen?.lease.spec?.renewTime && isShared(seen.lease) && statusOf(seen, now).state === 'Live';
+  return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
+}
+
+/** Adds the caller's reason, and lists its client. */
+export function withTerms(lease: Lease, terms: Terms, now: Now): Lease {
+  const { reason } = terms;
+  const explained = reason === undefined ? lease : withAnnotation(lease, REASON_ANNOTATION, reason);
+  return withClients(explained, terms, now);
+}

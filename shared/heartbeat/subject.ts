@@ -1,0 +1,32 @@
+// A subject is what a heartbeat keeps alive. shared/subjects/ has a folder for each kind.
+
+import type { Call } from '../kube/http/transport.js';
+import type { KubeObject } from '../kube/objects.js';
+import type { LeaseWriter, Written } from './beat.js';
+import type { Ending, Exit } from './exit.js';
+import type { HeartbeatLoop } from './loop.js';
+
+/** A session calls these in order. */
+export interface Subject extends LeaseWriter {
+  /** As kubectl names it, such as `pod/web`. Absent if the Lease is all that there is. */
+  readonly title?: string;
+  /** Makes the first write, with whatever has to come before it. */
+  begin(call: Call): Promise<Written>;
+  /**
+   * Sets the subject to be deleted when the Lease expires, and returns it if it now is. Call this
+   * after writing the Lease. Otherwise an old, expired Lease could get the subject deleted.
+   */
+  arm(first: Written): Promise<KubeObject | undefined>;
+  /** Whether a start that failed with this should be made again from `begin`. */
+  isRace?(error: unknown): boolean;
+  /** Has the loop end when there is nothing left to keep alive. */
+  watch(loop: HeartbeatLoop): void;
+  /** Deletes the subject, if this client is the last one out. */
+  remove(exit: Exit): Promise<Ending>;
+}
+
+/** How a subject tells its caller of what does not stop it. */
+export interface Notices {
+  readonly onWait: (text: string) => void;
+  readonly onWarning: (text: string) => void;
+}

@@ -1,0 +1,52 @@
+// The one place where a client chooses by the kind of subject.
+
+import type { Terms } from '../heartbeat/rules/terms.js';
+import type { Notices, Subject } from '../heartbeat/subject.js';
+import type { SubjectKind } from '../lease/kind.js';
+import type { Client } from '../store/client.js';
+import { Member, type MemberOptions } from './member/subject.js';
+import { WholeNamespace } from './namespace/subject.js';
+import { OwnedObject } from './owner/subject.js';
+import { Pod, type PodOptions } from './pod/subject.js';
+
+interface OptionsByKind {
+  readonly member: MemberOptions;
+  readonly pod: PodOptions;
+  /** `type` is the object's kind, as the user wrote it. */
+  readonly owner: { readonly type: string };
+  readonly namespace: object;
+}
+
+/** A subject as the user names it. */
+export type Named = {
+  [Kind in SubjectKind]: { readonly kind: Kind; readonly name: string } & OptionsByKind[Kind];
+}[SubjectKind];
+
+export interface HeartbeatRequest extends Omit<Terms, 'name' | 'clientId'>, Partial<Notices> {
+  /** The caller will keep renewing it, and so lists itself. */
+  readonly continuous?: boolean | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Checks all that can be checked before the Lease is written. It changes nothing. */
+export async function openSubject(
+  client: Client,
+  named: Named,
+  request: HeartbeatRequest,
+): Promise<Subject> {
+  const ignore = (): undefined => undefined;
+  const { continuous, signal, onWait = ignore, onWarning = ignore, ...asked } = request;
+  const clientId = continuous ? client.clock.randomHex(12) : undefined;
+  const terms = { ...asked, name: named.name, clientId };
+  const notices = { onWait, onWarning };
+  switch (named.kind) {
+    case 'member':
+      return new Member(client, terms, named);
+    case 'pod':
+      return Pod.open(client, terms, named, notices);
+    case 'owner':
+      return OwnedObject.open(client, terms, named.type, notices);
+    case 'namespace':
+      return WholeNamespace.open(client, terms, notices, signal);
+  }
+}

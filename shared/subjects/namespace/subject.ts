@@ -1,0 +1,145 @@
+// A whole Namespace. Its Lease is inside it, and names its UID. To arm it is to mark it, and to let
+// the server delete it: see arming.ts. To remove it is to delete it.
+
+import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
+import type { Ending, Exit } from '../../heartbeat/exit.js';
+import { lossOf, lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
+import { withTerms, type Terms } from '../../heartbeat/rules/terms.js';
+import type { Notices, Subject } from '../../heartbeat/subject.js';
+import { hasStatus, isUnknownOutcome } from '../../kube/errors.js';
+import type { Call } from '../../kube/http/transport.js';
+import { withLabels, type KubeObject } from '../../kube/objects.js';
+import { newLease } from '../../lease/kind.js';
+import { ARMED_LABEL, DEFAULT_TTL_SECONDS, NAMESPACE_LEASE } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
+import { holderOf } from '../../lease/state.js';
+import { taken } from '../../lease/transitions.js';
+import type { Client } from '../../store/client.js';
+import { recordDeletion } from '../../store/deletion-event.js';
+import { checkAllowed, LeaseError, Refusal } from '../../store/errors.js';
+import { readInstall, type Install } from '../../store/servers.js';
+import { checkLabels } from '../../text/names.js';
+import { bindServer, checkArmable, findSettled, mark } from './arming.js';
+import { ARMING, forNamespace, isArmed, isKeptNamespace, namespaceUidOf } from './rules/mark.js';
+
+export class WholeNamespace implements Subject {
+  /** As `begin` found or made it. */
+  #namespace: KubeObject;
+  #isNew = false;
+  /** False for one that is kept. */
+  #mayArm = true;
+
+  private constructor(
+    private readonly client: Client,
+    readonly terms: Terms,
+    /** The server's account. Undefined if no server that deletes Namespaces can be seen. */
+    private readonly install: Install | undefined,
+    private readonly notices: Notices,
+  ) {
+    this.#namespace = { metadata: { name: terms.namespace } };
+  }
+
+  /** Waits for one that is terminating, and changes nothing. `asked.name` is the Namespace's. */
+  static async open(
+    client: Client,
+    asked: Terms,
+    notices: Notices,
+    signal?: AbortSignal,
+  ): Promise<WholeNamespace> {
+    checkLabels(asked.labels ?? {});
+    const install = await readInstall(client);
+    // The long wait comes here, where a signal still ends the command at once.
+    await findSettled(client, asked.name, notices.onWait, signal);
+    const terms = { ...asked, namespace: asked.name, name: NAMESPACE_LEASE };
+    return new WholeNamespace(client, terms, install, notices);
+  }
+
+  get title(): string {
+    return `namespace/${this.terms.namespace}`;
+  }
+
+  async begin(call: Call): Promise<Written> {
+    const { client, terms } = this;
+    const { namespace: name } = terms;
+    const found = await findSettled(client, name, this.notices.onWait, call.signal);
+    this.#mayArm = await checkArmable(client, terms, this.install, found);
+    const labels = { ...terms.labels, [ARMED_LABEL]: ARMING };
+    this.#namespace = found ?? (await client.namespaces().save({ metadata: { name, labels } }));
+    this.#isNew = !found;
+    if (found || !client.dryRun) {
+      const first = await firstBeat(client, this, call);
+      return this.#mayArm ? { ...first, created: !found } : first;
+    }
+    // A dry run has made no Namespace to write in.
+    const lease = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });
+    const now = client.now();
+    return { lease: withTerms(lease, terms, now), sentMs: now.monotonicMs, created: true };
+  }
+
+  async next({ seen, last, ttlSeconds = DEFAULT_TTL_SECONDS, call }: Beat): Promise<Lease> {
+    const { namespace, name, force } = this.terms;
+    const { uid = '' } = this.#namespace.metadata;
+    const current = seen?.lease ?? newLease('namespace', namespace, name);
+    // A Lease that is missing, or names another UID, raises the question whether the Namespace is gone.
+    if (last && namespaceUidOf(current) !== uid) {
+      const found = await this.client.namespaces().find(namespace, call);
+      const successor = found?.metadata.deletionTimestamp ? undefined : found?.metadata.uid;
+      if (successor !== uid) throw lossOf(`namespace ${namespace}`, successor);
+    }
+    checkAllowed(current, 'arm', force);
+    if (![name, ''].includes(holderOf(current))) {
+      throw new Refusal(
+        `lease ${namespace}/${name} exists, and is not this Namespace's: it is somebody's lock, or has another owner`,
+      );
+    }
+    const renewed = taken(current, { holder: name, ttlSeconds }, this.client.now().wallMs);
+    return forNamespace(withLabels(renewed, this.terms.labels ?? {}), uid);
+  }
+
+  async arm({ lease }: Written): Promise<KubeObject | undefined> {
+    const { client, terms, install, title } = this;
+    const before = this.#namespace;
+    if (this.#isNew && client.dryRun) return before;
+    if (this.#mayArm && install) await bindServer(client, terms.namespace, install);
+    const after = this.#mayArm ? await mark(client, terms, lease) : before;
+    if (after.metadata.uid !== before.metadata.uid || after.metadata.deletionTimestamp)
+      throw lost(`namespace ${terms.namespace} was deleted while it was being armed`);
+    if (isKeptNamespace(after.metadata)) {
+      this.notices.onWarning(`${title} is kept, and will not be deleted: --force arms it again`);
+      return undefined;
+    }
+    if (isKeptNamespace(before.metadata))
+      this.notices.onWarning(`${title} was kept, and --force has armed it again`);
+    return after;
+  }
+
+  /** The Namespace was deleted, or made by another, while it was being armed. */
+  isRace(error: unknown): boolean {
+    return (
+      error instanceof LeaseError ||
+      hasStatus(error, 404, 409) ||
+      isUnknownOutcome(error) ||
+      (hasStatus(error, 403) && error.message.includes('being terminated'))
+    );
+  }
+
+  /** The right to watch a Namespace cannot be given for one alone, but its Lease goes with it. */
+  watch(loop: HeartbeatLoop): void {
+    const leases = this.client.leases(this.terms.namespace);
+    loop.watch(
+      leases,
+      loop.lease,
+      ({ metadata }) => metadata.uid,
+      (_, previous) => void (previous && loop.keepAlive.renewNow()),
+    );
+  }
+
+  async remove(exit: Exit): Promise<Ending> {
+    const { client } = this;
+    const object = { ...this.#namespace, apiVersion: 'v1', kind: 'Namespace' };
+    const isKept = ({ metadata }: KubeObject): boolean => !isArmed(metadata);
+    const departure = await exit.delete({ resource: client.namespaces(), object, isKept });
+    if (departure !== 'deleted') return { departure };
+    return { departure, notes: await recordDeletion(client, exit.lease, 'heartbeat --rm', object) };
+  }
+}

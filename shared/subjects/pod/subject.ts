@@ -1,0 +1,169 @@
+// A pod. Its Lease has its name, and is owned by it. To arm it is to give its consent: see arming.ts.
+// To remove it is to delete it, and Kubernetes then deletes the Lease.
+
+import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
+import type { Ending, Exit, Removable } from '../../heartbeat/exit.js';
+import { lossOf, type HeartbeatLoop } from '../../heartbeat/loop.js';
+import type { Terms } from '../../heartbeat/rules/terms.js';
+import type { Notices, Subject } from '../../heartbeat/subject.js';
+import type { Call } from '../../kube/http/transport.js';
+import { withLabels, type KubeObject, type Metadata } from '../../kube/objects.js';
+import { unlessForbidden } from '../../kube/retry.js';
+import { backingOf, isKind, newLease } from '../../lease/kind.js';
+import { DEFAULT_TTL_SECONDS, POD_BACKED_LABEL, REAP_LABEL } from '../../lease/labels.js';
+import { blankLease, type Lease } from '../../lease/lease.js';
+import { holderOf } from '../../lease/state.js';
+import { taken } from '../../lease/transitions.js';
+import { renewedHold } from '../../lock/rules/hold.js';
+import type { Client } from '../../store/client.js';
+import { checkAllowed, Refusal } from '../../store/errors.js';
+import { overruledConsent, readNamespace } from '../namespace/veto.js';
+import { objectScope } from '../owner/dependents.js';
+import { labelForReaping, whyReplaced } from './arming.js';
+import { isKeptPod } from './rules/reaping.js';
+import { mayBack, stamped } from './rules/stamp.js';
+
+export interface PodOptions {
+  /** Give the pod's consent. */
+  readonly reap: boolean;
+  /** By default none. */
+  readonly holder?: string | undefined;
+}
+
+export function removablePod(client: Client, object: KubeObject): Removable {
+  const resource = client.pods(object.metadata.namespace);
+  return { resource, object, isKept: ({ metadata }) => isKeptPod(metadata) };
+}
+
+export class Pod implements Subject {
+  /** As the first write found it. Undefined if the caller may not read it. */
+  #pod: KubeObject | undefined;
+  /** For such a caller: the pod's UID, as the webhook's stamp gave it. */
+  #stampedUid: string | undefined;
+  #wasWarned = false;
+
+  private constructor(
+    private readonly client: Client,
+    readonly terms: Terms,
+    private readonly options: PodOptions,
+    /** Undefined if it is not needed, or the caller may not read it. */
+    private readonly namespace: KubeObject | undefined,
+    private readonly notices: Notices,
+  ) {}
+
+  /** Checks what it can, and changes nothing. */
+  static async open(
+    client: Client,
+    terms: Terms,
+    options: PodOptions,
+    notices: Notices,
+  ): Promise<Pod> {
+    // Deleting a pod needs its UID, so find out now whether we may read it.
+    if (terms.remove) await client.pods(terms.namespace).get(terms.name);
+    const namespace = options.reap
+      ? await readNamespace(client, terms.namespace).catch(unlessForbidden)
+      : undefined;
+    return new Pod(client, terms, options, namespace, notices);
+  }
+
+  get title(): string {
+    return `pod/${this.terms.name}`;
+  }
+
+  begin(call: Call): Promise<Written> {
+    const onWarning = (text: string): void => {
+      this.#wasWarned = true;
+      // Our webhook's warning asks for the consent that we are about to give.
+      if (!this.#pod || !text.includes(REAP_LABEL)) call.onWarning?.(text);
+    };
+    return firstBeat(this.client, this, { ...call, onWarning });
+  }
+
+  async next({ seen, last, ttlSeconds = DEFAULT_TTL_SECONDS, call }: Beat): Promise<Lease> {
+    const { client } = this;
+    const { namespace, name, force } = this.terms;
+    let current = seen?.lease;
+    checkAllowed(current ?? blankLease(namespace, name), 'beat', force);
+    if (last) this.#stampedUid ??= backingOf(last.lease).podUid;
+    // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
+    else this.#pod = await client.pods(namespace).get(name, call).catch(unlessForbidden);
+    if (last && !current) await this.#checkStillThere(last, call);
+    if (current && this.#isAnotherPods(current)) {
+      if (last) throw lossOf(`pod ${name}`, current.metadata.uid);
+      await client.leases(namespace).delete(current, call);
+      current = undefined;
+    }
+    return this.#renewed(current ?? newLease('pod', namespace, name), ttlSeconds);
+  }
+
+  async arm({ lease }: Written): Promise<KubeObject | undefined> {
+    const { client, terms, namespace } = this;
+    const { name } = terms;
+    const warn = (text: string | undefined): undefined =>
+      void (text && this.notices.onWarning(text));
+    if (!this.options.reap) return undefined;
+    if (!this.#pod) {
+      if (backingOf(lease).podUid === undefined)
+        warn(`the Lease is not stamped: pod ${name} may not exist, or the webhook is not running`);
+      else if (!this.#wasWarned)
+        warn(`you may not read pod ${name}, so whether it consents to reaping is unknown`);
+      return undefined;
+    }
+    warn(await whyReplaced(objectScope({ client, namespace: terms.namespace }), this.#pod));
+    const inherited = namespace && (namespace.metadata.labels ?? {});
+    const labelled = await labelForReaping(client, this.#pod, inherited, terms.force);
+    if (typeof labelled === 'string') return warn(labelled);
+    warn(overruledConsent(namespace, this.title));
+    return labelled;
+  }
+
+  watch(loop: HeartbeatLoop): void {
+    const { namespace, name } = this.terms;
+    if (this.#pod) loop.endWith(this.client.pods(namespace), this.#pod, `pod ${name}`);
+  }
+
+  async remove(exit: Exit): Promise<Ending> {
+    const pod = this.#pod && removablePod(this.client, this.#pod);
+    return { departure: await (pod ? exit.delete(pod) : exit.leave()) };
+  }
+
+  get #known(): Pick<Metadata, 'uid' | 'labels'> {
+    return this.#pod?.metadata ?? { uid: this.#stampedUid };
+  }
+
+  #isAnotherPods(lease: Lease): boolean {
+    const { uid } = this.#known;
+    return uid !== undefined && isKind(lease, 'pod') && (backingOf(lease).podUid ?? uid) !== uid;
+  }
+
+  #renewed(current: Lease, ttlSeconds: number): Lease {
+    const { namespace, name } = this.terms;
+    const { holder } = this.options;
+    const { uid, labels } = this.#known;
+    const backing = backingOf(current);
+    if (!mayBack(backing, { uid: uid ?? backing.podUid, labels })) {
+      throw new Refusal(
+        `lease ${namespace}/${name} exists, and is not this pod's: it is somebody's lock, or has another owner`,
+      );
+    }
+    const { wallMs } = this.client.now();
+    const lease =
+      holder === undefined || holderOf(current) !== ''
+        ? renewedHold(current, wallMs, ttlSeconds)
+        : withLabels(taken(current, { holder, ttlSeconds }, wallMs), {
+            [POD_BACKED_LABEL]: 'true',
+          });
+    return withLabels(uid ? stamped(lease, uid) : lease, this.terms.labels ?? {});
+  }
+
+  /** Kubernetes deletes a Lease when its pod goes, so a missing Lease raises the question. */
+  async #checkStillThere(last: Written, call: Call): Promise<void> {
+    const { namespace, name } = this.terms;
+    const { uid } = this.#known;
+    const read = this.#pod && this.client.pods(namespace).find(name, call);
+    const answer = await read?.then((pod) => ({ uid: pod?.metadata.uid }), unlessForbidden);
+    if (answer && answer.uid !== uid) throw lossOf(`pod ${name}`, answer.uid);
+    // Made again under its old owner, the Lease is collected again only if that pod is gone.
+    if (!answer && last.created && uid) throw lossOf(`pod ${name}`, undefined);
+  }
+}
