@@ -28,7 +28,7 @@ export type Departure =
   /** It is left to expire. */
   | 'left';
 
-export interface Ending {
+export interface ExitResult {
   readonly departure: Departure;
   /** Lines to tell the user. */
   readonly notes?: readonly string[];

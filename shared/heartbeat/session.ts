@@ -5,7 +5,7 @@ import type { KubeObject } from '../kube/objects.js';
 import { retry } from '../kube/retry.js';
 import type { Client } from '../store/client.js';
 import type { Written } from './beat.js';
-import { Exit, type Ending } from './exit.js';
+import { Exit, type ExitResult } from './exit.js';
 import { HeartbeatLoop, type LoopOptions } from './loop.js';
 import type { Subject } from './subject.js';
 
@@ -57,7 +57,7 @@ export class HeartbeatSession {
   }
 
   /** Stops renewing, and takes the client off the Lease. With `remove`, the last one out deletes. */
-  async end(remove = false): Promise<Ending> {
+  async end(remove = false): Promise<ExitResult> {
     const { client, subject, loop } = this;
     loop.keepAlive.stop();
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };

@@ -3,7 +3,7 @@
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { LeaseWriter, Written } from './beat.js';
-import type { Ending, Exit } from './exit.js';
+import type { Exit, ExitResult } from './exit.js';
 import type { HeartbeatLoop } from './loop.js';
 
 /** A session calls these in order. */
@@ -22,11 +22,11 @@ export interface Subject extends LeaseWriter {
   /** Has the loop end when there is nothing left to keep alive. */
   watch(loop: HeartbeatLoop): void;
   /** Deletes the subject, if this client is the last one out. */
-  remove(exit: Exit): Promise<Ending>;
+  remove(exit: Exit): Promise<ExitResult>;
 }
 
 /** How a subject tells its caller of what does not stop it. */
-export interface Notices {
+export interface Listener {
   readonly onWait: (text: string) => void;
   readonly onWarning: (text: string) => void;
 }

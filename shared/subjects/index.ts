@@ -1,13 +1,13 @@
 // The one place where a client chooses by the kind of subject.
 
 import type { Terms } from '../heartbeat/rules/terms.js';
-import type { Notices, Subject } from '../heartbeat/subject.js';
+import type { Listener, Subject } from '../heartbeat/subject.js';
 import type { SubjectKind } from '../lease/kind.js';
 import type { Client } from '../store/client.js';
-import { Member, type MemberOptions } from './member/subject.js';
-import { WholeNamespace } from './namespace/subject.js';
-import { OwnedObject } from './owner/subject.js';
-import { Pod, type PodOptions } from './pod/subject.js';
+import { MemberSubject, type MemberOptions } from './member/subject.js';
+import { NamespaceSubject } from './namespace/subject.js';
+import { OwnerSubject } from './owner/subject.js';
+import { PodSubject, type PodOptions } from './pod/subject.js';
 
 interface OptionsByKind {
   readonly member: MemberOptions;
@@ -22,7 +22,7 @@ export type Named = {
   [Kind in SubjectKind]: { readonly kind: Kind; readonly name: string } & OptionsByKind[Kind];
 }[SubjectKind];
 
-export interface HeartbeatRequest extends Omit<Terms, 'name' | 'clientId'>, Partial<Notices> {
+export interface HeartbeatRequest extends Omit<Terms, 'name' | 'clientId'>, Partial<Listener> {
   /** The caller will keep renewing it, and so lists itself. */
   readonly continuous?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -38,15 +38,15 @@ export async function openSubject(
   const { continuous, signal, onWait = ignore, onWarning = ignore, ...asked } = request;
   const clientId = continuous ? client.clock.randomHex(12) : undefined;
   const terms = { ...asked, name: named.name, clientId };
-  const notices = { onWait, onWarning };
+  const listener = { onWait, onWarning };
   switch (named.kind) {
     case 'member':
-      return new Member(client, terms, named);
+      return new MemberSubject(client, terms, named);
     case 'pod':
-      return Pod.open(client, terms, named, notices);
+      return PodSubject.open(client, terms, named, listener);
     case 'owner':
-      return OwnedObject.open(client, terms, named.type, notices);
+      return OwnerSubject.open(client, terms, named.type, listener);
     case 'namespace':
-      return WholeNamespace.open(client, terms, notices, signal);
+      return NamespaceSubject.open(client, terms, listener, signal);
   }
 }

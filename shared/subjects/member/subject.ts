@@ -2,7 +2,7 @@
 // and to remove it is to delete the Lease. It becomes an owner once it adopts an object.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import { CLEAN_UP, type Departure, type Ending, type Exit } from '../../heartbeat/exit.js';
+import { CLEAN_UP, type Departure, type Exit, type ExitResult } from '../../heartbeat/exit.js';
 import { lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import type { Subject } from '../../heartbeat/subject.js';
@@ -47,7 +47,7 @@ function isOnlyHeartbeat(lease: Lease): boolean {
   return isKind(lease, 'pod', 'owner') || (isOffered && !isNeededAsLock(lease));
 }
 
-export class Member implements Subject {
+export class MemberSubject implements Subject {
   #owner: OwnerReference | undefined;
   /** If the caller dies before it can remove the Lease, the server may. The first write decides. */
   #isOffered = false;
@@ -91,7 +91,7 @@ export class Member implements Subject {
     });
   }
 
-  async remove(exit: Exit): Promise<Ending> {
+  async remove(exit: Exit): Promise<ExitResult> {
     const departure = await exit.leave((lease) => this.#dispose(lease));
     if (departure !== 'deleted' || !isKind(exit.lease, 'owner')) return { departure };
     return { departure, notes: await recordDeletion(this.client, exit.lease, 'heartbeat --rm') };

@@ -2,10 +2,10 @@
 // the server delete it: see arming.ts. To remove it is to delete it.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import type { Ending, Exit } from '../../heartbeat/exit.js';
+import type { Exit, ExitResult } from '../../heartbeat/exit.js';
 import { lossOf, lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import { withTerms, type Terms } from '../../heartbeat/rules/terms.js';
-import type { Notices, Subject } from '../../heartbeat/subject.js';
+import type { Listener, Subject } from '../../heartbeat/subject.js';
 import { hasStatus, isUnknownOutcome } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
 import { withLabels, type KubeObject } from '../../kube/objects.js';
@@ -22,7 +22,7 @@ import { checkLabels } from '../../text/names.js';
 import { bindServer, checkArmable, findSettled, mark } from './arming.js';
 import { ARMING, forNamespace, isArmed, isKeptNamespace, namespaceUidOf } from './rules/mark.js';
 
-export class WholeNamespace implements Subject {
+export class NamespaceSubject implements Subject {
   /** As `begin` found or made it. */
   #namespace: KubeObject;
   #isNew = false;
@@ -34,7 +34,7 @@ export class WholeNamespace implements Subject {
     readonly terms: Terms,
     /** The server's account. Undefined if no server that deletes Namespaces can be seen. */
     private readonly install: Install | undefined,
-    private readonly notices: Notices,
+    private readonly listener: Listener,
   ) {
     this.#namespace = { metadata: { name: terms.namespace } };
   }
@@ -43,15 +43,15 @@ export class WholeNamespace implements Subject {
   static async open(
     client: Client,
     asked: Terms,
-    notices: Notices,
+    listener: Listener,
     signal?: AbortSignal,
-  ): Promise<WholeNamespace> {
+  ): Promise<NamespaceSubject> {
     checkLabels(asked.labels ?? {});
     const install = await readInstall(client);
     // The long wait comes here, where a signal still ends the command at once.
-    await findSettled(client, asked.name, notices.onWait, signal);
+    await findSettled(client, asked.name, listener.onWait, signal);
     const terms = { ...asked, namespace: asked.name, name: NAMESPACE_LEASE };
-    return new WholeNamespace(client, terms, install, notices);
+    return new NamespaceSubject(client, terms, install, listener);
   }
 
   get title(): string {
@@ -61,7 +61,7 @@ export class WholeNamespace implements Subject {
   async begin(call: Call): Promise<Written> {
     const { client, terms } = this;
     const { namespace: name } = terms;
-    const found = await findSettled(client, name, this.notices.onWait, call.signal);
+    const found = await findSettled(client, name, this.listener.onWait, call.signal);
     this.#mayArm = await checkArmable(client, terms, this.install, found);
     const labels = { ...terms.labels, [ARMED_LABEL]: ARMING };
     this.#namespace = found ?? (await client.namespaces().save({ metadata: { name, labels } }));
@@ -105,11 +105,11 @@ export class WholeNamespace implements Subject {
     if (after.metadata.uid !== before.metadata.uid || after.metadata.deletionTimestamp)
       throw lost(`namespace ${terms.namespace} was deleted while it was being armed`);
     if (isKeptNamespace(after.metadata)) {
-      this.notices.onWarning(`${title} is kept, and will not be deleted: --force arms it again`);
+      this.listener.onWarning(`${title} is kept, and will not be deleted: --force arms it again`);
       return undefined;
     }
     if (isKeptNamespace(before.metadata))
-      this.notices.onWarning(`${title} was kept, and --force has armed it again`);
+      this.listener.onWarning(`${title} was kept, and --force has armed it again`);
     return after;
   }
 
@@ -134,7 +134,7 @@ export class WholeNamespace implements Subject {
     );
   }
 
-  async remove(exit: Exit): Promise<Ending> {
+  async remove(exit: Exit): Promise<ExitResult> {
     const { client } = this;
     const object = { ...this.#namespace, apiVersion: 'v1', kind: 'Namespace' };
     const isKept = ({ metadata }: KubeObject): boolean => !isArmed(metadata);

@@ -4,12 +4,12 @@
 import type { Beat, Written } from '../../heartbeat/beat.js';
 import type { HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
-import type { Notices } from '../../heartbeat/subject.js';
+import type { Listener } from '../../heartbeat/subject.js';
 import { withMetadata, type KubeObject } from '../../kube/objects.js';
 import { blankLease, type Lease } from '../../lease/lease.js';
 import type { Client } from '../../store/client.js';
 import { checkAllowed } from '../../store/errors.js';
-import { Member } from '../member/subject.js';
+import { MemberSubject } from '../member/subject.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
 import { Adoption, checkPlace, type Verdict } from './adoption.js';
 import {
@@ -32,11 +32,11 @@ interface Findings {
   readonly warnings: readonly (string | undefined)[];
 }
 
-export class OwnedObject extends Member {
+export class OwnerSubject extends MemberSubject {
   private constructor(
     terms: Terms,
     private readonly findings: Findings,
-    private readonly notices: Notices,
+    private readonly listener: Listener,
   ) {
     super(findings.scope.client, terms, { watch: true });
   }
@@ -46,8 +46,8 @@ export class OwnedObject extends Member {
     client: Client,
     asked: Terms,
     type: string,
-    notices: Notices,
-  ): Promise<OwnedObject> {
+    listener: Listener,
+  ): Promise<OwnerSubject> {
     const { namespace, force = false } = asked;
     const scope = objectScope({ client, namespace });
     const object = await readObject(scope, { kind: type, name: asked.name });
@@ -66,7 +66,7 @@ export class OwnedObject extends Member {
         ? { kind: 'marked', goes: false, warning }
         : await new Adoption(scope, standIn, force).check(object);
     const warnings = [verdict.warning, verdict.goes ? overruledConsent(place, title) : undefined];
-    return new OwnedObject({ ...asked, name }, { scope, object, verdict, warnings }, notices);
+    return new OwnerSubject({ ...asked, name }, { scope, object, verdict, warnings }, listener);
   }
 
   get title(): string {
@@ -86,7 +86,7 @@ export class OwnedObject extends Member {
 
   override async arm({ lease }: Written): Promise<KubeObject | undefined> {
     const { scope, object, verdict, warnings } = this.findings;
-    for (const text of warnings) if (text) this.notices.onWarning(text);
+    for (const text of warnings) if (text) this.listener.onWarning(text);
     const adoption = new Adoption(scope, lease, this.terms.force ?? false);
     const adopted = this.#isAdopted && !this.client.dryRun ? await adoption.adopt(object) : object;
     return verdict.goes ? adopted : undefined;

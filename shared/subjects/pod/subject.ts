@@ -2,10 +2,10 @@
 // To remove it is to delete it, and Kubernetes then deletes the Lease.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import type { Ending, Exit, Removable } from '../../heartbeat/exit.js';
+import type { Exit, ExitResult, Removable } from '../../heartbeat/exit.js';
 import { lossOf, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
-import type { Notices, Subject } from '../../heartbeat/subject.js';
+import type { Listener, Subject } from '../../heartbeat/subject.js';
 import type { Call } from '../../kube/http/transport.js';
 import { withLabels, type KubeObject, type Metadata } from '../../kube/objects.js';
 import { unlessForbidden } from '../../kube/retry.js';
@@ -35,7 +35,7 @@ export function removablePod(client: Client, object: KubeObject): Removable {
   return { resource, object, isKept: ({ metadata }) => isKeptPod(metadata) };
 }
 
-export class Pod implements Subject {
+export class PodSubject implements Subject {
   /** As the first write found it. Undefined if the caller may not read it. */
   #pod: KubeObject | undefined;
   /** For such a caller: the pod's UID, as the webhook's stamp gave it. */
@@ -48,7 +48,7 @@ export class Pod implements Subject {
     private readonly options: PodOptions,
     /** Undefined if it is not needed, or the caller may not read it. */
     private readonly namespace: KubeObject | undefined,
-    private readonly notices: Notices,
+    private readonly listener: Listener,
   ) {}
 
   /** Checks what it can, and changes nothing. */
@@ -56,14 +56,14 @@ export class Pod implements Subject {
     client: Client,
     terms: Terms,
     options: PodOptions,
-    notices: Notices,
-  ): Promise<Pod> {
+    listener: Listener,
+  ): Promise<PodSubject> {
     // Deleting a pod needs its UID, so find out now whether we may read it.
     if (terms.remove) await client.pods(terms.namespace).get(terms.name);
     const namespace = options.reap
       ? await readNamespace(client, terms.namespace).catch(unlessForbidden)
       : undefined;
-    return new Pod(client, terms, options, namespace, notices);
+    return new PodSubject(client, terms, options, namespace, listener);
   }
 
   get title(): string {
@@ -100,7 +100,7 @@ export class Pod implements Subject {
     const { client, terms, namespace } = this;
     const { name } = terms;
     const warn = (text: string | undefined): undefined =>
-      void (text && this.notices.onWarning(text));
+      void (text && this.listener.onWarning(text));
     if (!this.options.reap) return undefined;
     if (!this.#pod) {
       if (backingOf(lease).podUid === undefined)
@@ -122,7 +122,7 @@ export class Pod implements Subject {
     if (this.#pod) loop.endWith(this.client.pods(namespace), this.#pod, `pod ${name}`);
   }
 
-  async remove(exit: Exit): Promise<Ending> {
+  async remove(exit: Exit): Promise<ExitResult> {
     const pod = this.#pod && removablePod(this.client, this.#pod);
     return { departure: await (pod ? exit.delete(pod) : exit.leave()) };
   }
