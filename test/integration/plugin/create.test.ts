@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { load } from 'js-yaml';
-import { POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { KIND_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import {
   admin,
@@ -31,7 +31,7 @@ describe('create', () => {
     expect(created).to.equal('lease.coordination.k8s.io/a created\n');
     const first = await leases().get('a');
     expect(first.spec).to.include({ holderIdentity: 'a', leaseDurationSeconds: 120 });
-    expect(first.metadata.labels).to.eql({ x: '1', y: '2', z: '' });
+    expect(first.metadata.labels).to.eql({ [KIND_LABEL]: 'member', x: '1', y: '2', z: '' });
     expect((await exits(0, 'create a')).stdout).to.equal('lease.coordination.k8s.io/a renewed\n');
     const { renewTime, ...rest } = (await specOf('a'))!;
     expect(first.spec).to.include(rest).and.not.include({ renewTime });

@@ -1,9 +1,7 @@
 import { expect } from 'chai';
-import { GC_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import { GC_LABEL, KIND_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
 import {
   admin,
-  type Args,
-  type CommandOptions,
   deleteLease,
   deletePod,
   isAlive,
@@ -19,6 +17,8 @@ import {
   until,
   useNamespace,
   words,
+  type Args,
+  type CommandOptions,
 } from '../../support/index.js';
 import {
   asCarol,
@@ -80,10 +80,11 @@ describe('heartbeat', () => {
     await startBeating('a --ttl 90s --label app=agent');
     await leases().patch('a', { metadata: { labels: { app: null, theirs: '1' } } });
     await until(async () => (await leases().get('a')).metadata.labels?.app);
-    expect((await leases().get('a')).metadata.labels).to.eql({ app: 'agent', theirs: '1' });
+    const ours = { [KIND_LABEL]: 'member', app: 'agent' };
+    expect((await leases().get('a')).metadata.labels).to.eql({ ...ours, theirs: '1' });
     await deleteLease('a');
     const { metadata, spec } = await until(() => leases().find('a'));
-    expect(metadata.labels).to.eql({ app: 'agent' });
+    expect(metadata.labels).to.eql(ours);
     expect(spec).to.include({ holderIdentity: 'a', leaseDurationSeconds: 90 });
   });
 
