@@ -39,7 +39,7 @@ export class HeartbeatSession {
       // The loop starts first: a request that arms may go unanswered for longer than the ttl.
       const session = new HeartbeatSession(client, subject, first, options);
       try {
-        session.armed = await subject.arm(first);
+        session.armed = await subject.arm?.(first);
         return session;
       } catch (error) {
         await session.end().catch(() => undefined);

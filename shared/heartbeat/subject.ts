@@ -16,7 +16,7 @@ export interface Subject extends LeaseWriter {
    * Sets the subject to be deleted when the Lease expires, and returns it if it now is. Call this
    * after writing the Lease. Otherwise an old, expired Lease could get the subject deleted.
    */
-  arm(first: Written): Promise<KubeObject | undefined>;
+  arm?(first: Written): Promise<KubeObject | undefined>;
   /** Whether a start that failed with this should be made again from `begin`. */
   isRace?(error: unknown): boolean;
   /** Has the loop end when there is nothing left to keep alive. */

@@ -59,7 +59,7 @@ const GUARDS: Record<LeaseKind, readonly [string, ...LeaseAction[]]> = {
 
 /** Why `action` must not be done to this Lease. Undefined if it may, as far as its kind goes. */
 export function whyRefused(lease: Lease, action: LeaseAction, force = false): string | undefined {
-  const { name, namespace = '', uid, annotations = {}, deletionTimestamp } = lease.metadata;
+  const { name, namespace = '', uid, annotations = {} } = lease.metadata;
   const [what, ...allowed] = GUARDS[leaseKindOf(lease)];
   if (action === 'delete' && force) return undefined;
   if (action === 'delete' && !allowed.includes(action)) {
@@ -75,7 +75,11 @@ export function whyRefused(lease: Lease, action: LeaseAction, force = false): st
     !isKind(lease, 'owner')
   )
     return 'it records a success of --once';
-  if (action !== 'adopt') return undefined;
+  return action === 'adopt' ? whyNoOwner(lease) : undefined;
+}
+
+function whyNoOwner(lease: Lease): string | undefined {
+  const { annotations = {}, deletionTimestamp } = lease.metadata;
   if (deletionTimestamp) return 'it is being deleted';
   if (backingOf(lease).podUid !== undefined && !isKind(lease, 'owner')) return GUARDS.pod[0];
   return isShared(lease) && !annotations[STEPS_ANNOTATION]

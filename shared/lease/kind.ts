@@ -52,29 +52,39 @@ export interface Backing {
   readonly podUid: string | undefined;
 }
 
-export function backingOf({ metadata, spec }: Lease): Backing {
-  const { name } = metadata;
-  // Admission comes before validation, so either may be null.
+/** Whether its labels say that it backs a pod. Undefined if they do not say. */
+function saysPodBacked({ metadata }: Lease): boolean | undefined {
+  // Admission comes before validation, so this may be null.
   const labels = metadata.labels ?? {};
-  const owners = metadata.ownerReferences ?? [];
-  const [owner] = owners;
-  const ownedByPod =
-    owners.length === 1 &&
+  if (labels[OWNER_LABEL] === 'true' || metadata.name === NAMESPACE_LEASE) return false;
+  const label = labels[POD_BACKED_LABEL];
+  if (label === 'true' || label === 'false') return label === 'true';
+  if (labels[KIND_LABEL] === 'pod') return true;
+  return metadata.annotations?.[USED_AS_LOCK_ANNOTATION] ? false : undefined;
+}
+
+function isReleasedLock({ spec }: Lease): boolean {
+  const { holderIdentity, renewTime, acquireTime, leaseTransitions } = spec ?? {};
+  const isFree = holderIdentity === '' || (!holderIdentity && !renewTime);
+  return isFree && (acquireTime ?? leaseTransitions) !== undefined;
+}
+
+export function backingOf(lease: Lease): Backing {
+  const { name, ownerReferences } = lease.metadata;
+  const [owner, ...others] = ownerReferences ?? [];
+  const isPodsOwn =
+    others.length === 0 &&
     owner?.apiVersion === 'v1' &&
     owner.kind === 'Pod' &&
     owner.name === name;
-  const isOtherSubjects = labels[OWNER_LABEL] === 'true' || name === NAMESPACE_LEASE;
-  const made = labels[KIND_LABEL] === 'pod' ? 'true' : undefined;
-  const label = isOtherSubjects ? 'false' : (labels[POD_BACKED_LABEL] ?? made);
-  const isLock = label ? label === 'false' : metadata.annotations?.[USED_AS_LOCK_ANNOTATION];
+  const said = saysPodBacked(lease);
+  const holder = lease.spec?.holderIdentity;
   return {
-    labelled: label === 'true',
-    excluded: Boolean(isLock) || (owners.length > 0 && !ownedByPod),
-    heldByOther: Boolean(spec?.holderIdentity) && spec?.holderIdentity !== name,
-    released:
-      (spec?.holderIdentity === '' || (!spec?.holderIdentity && !spec?.renewTime)) &&
-      (spec?.acquireTime ?? spec?.leaseTransitions) !== undefined,
-    podUid: ownedByPod ? owner.uid : undefined,
+    labelled: said === true,
+    excluded: said === false || (owner !== undefined && !isPodsOwn),
+    heldByOther: Boolean(holder) && holder !== name,
+    released: isReleasedLock(lease),
+    podUid: isPodsOwn ? owner.uid : undefined,
   };
 }
 

@@ -41,8 +41,6 @@ export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
 export const CLIENTS_ANNOTATION = `${KEY_PREFIX}clients`;
 /** What that holds after the last of them has ended cleanly, until the next write. */
 export const NO_CLIENTS = '{}';
-/** Says that a client is listed to a server of version 0.1.0, whose own plugin never removes it. */
-export const HEARTBEAT_ANNOTATION = `${KEY_PREFIX}heartbeat`;
 /** On the leader's Lease: see `ReaperReport`. */
 export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
 

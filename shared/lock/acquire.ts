@@ -124,7 +124,7 @@ class Acquirer {
   }
 
   async #reconcile(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
-    const { client, options, request } = this;
+    const { client, request } = this;
     if (this.#marker) {
       const [ticket] = queueOf(this.#marker.informer.values(), client.now());
       if (ticket && !fresh) return statusOf(ticket, client.now()).remainingMs;
@@ -143,6 +143,12 @@ class Acquirer {
     const turn = decideTurn(this.#me(), inView, this.#ticket.arrival, client.now());
     if (turn.kind === 'mismatch') throw mismatchWith(turn.rival.lease, request);
     if (turn.kind !== 'wait') return (await this.#write(turn, call)) ?? 0;
+    return this.#stand(turn, call);
+  }
+
+  /** Joins the queue, if it may wait at all. Returns how long to sleep. */
+  async #stand(turn: Waiting, call: Call): Promise<number> {
+    const { client, options, request } = this;
     this.#waiting = turn;
     this.#attempts = 0;
     if (options.waitMs === 0) {
@@ -155,7 +161,7 @@ class Acquirer {
         ? Infinity
         : client.clock.sleep(waitMs, call.signal).then(() => 0);
     }
-    checkNotEnclosed(request, slots, client.now());
+    checkNotEnclosed(request, this.#cache.slots(), client.now());
     if (this.#isOrdered && !this.#ticket.hasJoined) {
       const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
       if (refusal !== undefined) options.onUnordered?.(refusal);
@@ -205,13 +211,9 @@ class Acquirer {
     const { request } = this;
     const { clock, dryRun } = this.client;
     const current = this.#cache.get(slotName(request.name, slot))?.lease;
-    this.#wasMissing ||= !current;
+    if (!current) this.#wasMissing = true;
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
-    const hold = step
-      ? renewedByStep(host, step, clock.wallMs())
-      : claimed(current, request, slot, this.#me().reentrant, clock.wallMs());
-    const begun = request.again ? withoutSuccess(hold, request.once) : hold;
-    const next = withLabels(begun, request.labels ?? {});
+    const next = this.#nextVersion(host ?? current, slot, step);
     const reentered = Boolean(
       step ?? (current && isSameAcquisition(current, next) && this.#written.length === 0),
     );
@@ -233,22 +235,34 @@ class Acquirer {
     }
     toUndo.push({ lease, step });
     checkIntact(next, lease, this.options.minTtlSeconds);
-    const mayHaveSlots = this.#wasMissing || everHadSlots(lease) || this.#cache.slots().length > 1;
-    if (mayHaveSlots && (await this.#hasRival(slotsOf(lease), call))) {
+    if (await this.#hasRival(lease, call)) {
       // The annotation tells later callers to look at the other slots too.
       for (const ours of toUndo)
         ours.lease = withAnnotation(ours.lease, SLOTS_ANNOTATION, `${slotsOf(ours.lease)}`);
       await this.#withdraw();
       return this.#backOff(call);
     }
-    // A higher token would fence out the command that we run under.
-    const token =
-      (host && enclosingHoldOf(host, request.enclosing)?.token) ??
-      lease.metadata.resourceVersion ??
-      '';
+    const token = this.#tokenOf(lease, host);
     const wantedSeconds = (step ?? request.spec).ttlSeconds;
     const ttlSeconds = Math.min(wantedSeconds, storedTtlSeconds(lease) ?? Infinity);
     return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
+  }
+
+  #nextVersion(current: Lease | undefined, slot: number, step: Step | undefined): Lease {
+    const { request } = this;
+    const wallMs = this.client.clock.wallMs();
+    const hold =
+      step && current
+        ? renewedByStep(current, step, wallMs)
+        : claimed(current, request, slot, this.#me().reentrant, wallMs);
+    const begun = request.again ? withoutSuccess(hold, request.once) : hold;
+    return withLabels(begun, request.labels ?? {});
+  }
+
+  /** A step keeps the token of the command that it runs under, which a higher one would fence out. */
+  #tokenOf(lease: Lease, host: Lease | undefined): string {
+    const enclosing = host && enclosingHoldOf(host, this.request.enclosing);
+    return enclosing?.token ?? lease.metadata.resourceVersion ?? '';
   }
 
   #ifFresh(taken: Taken): Taken | undefined {
@@ -272,7 +286,10 @@ class Acquirer {
    * Callers with different numbers of slots may write different Leases at the same moment. Each
    * looks again after its write, so at least one of them sees the other.
    */
-  async #hasRival(slots: number, call: Call): Promise<boolean> {
+  async #hasRival(lease: Lease, call: Call): Promise<boolean> {
+    const mayHaveSlots = this.#wasMissing || everHadSlots(lease) || this.#cache.slots().length > 1;
+    if (!mayHaveSlots) return false;
+    const slots = slotsOf(lease);
     await this.#cache.refreshAll(call, true);
     return rivalsOf({ ...this.request, slots }, this.#cache.slots(), this.client.now()).length > 0;
   }

@@ -128,7 +128,7 @@ const ROUTE = [
       'targets.update(target);',
       "reaper.queue['inFlight'].has(key) || targets.update(target);",
     ],
-    ['webhook/controllers/work-queue.ts', /#inFlight/g, 'inFlight'],
+    ['webhook/work-queue.ts', /#inFlight/g, 'inFlight'],
   ),
   bug("a brake that dates renewals by the API servers' clocks", [
     'webhook/cache/cache.ts',

@@ -12,8 +12,8 @@ import { formatDuration } from '../../shared/text/duration.js';
 import type { Cache } from '../cache/cache.js';
 import { MultiInformer } from '../cache/multi-informer.js';
 import { keysIn, NOT_NODE_LEASES, splitKey, type LeaderContext } from '../leader-context.js';
-import { recordNow } from './notices.js';
-import { WorkQueue, type Reconciler } from './work-queue.js';
+import { recordNow } from '../notices.js';
+import { WorkQueue, type Reconciler } from '../work-queue.js';
 
 const PER_SECOND = 20;
 

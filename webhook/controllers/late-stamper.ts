@@ -9,7 +9,7 @@ import { combineConsent, consentOf, forbidsStamp } from '../../shared/subjects/r
 import type { PodRecord } from '../../shared/subjects/rules/reaping.js';
 import type { Cache } from '../cache/cache.js';
 import { splitKey, type LeaderContext } from '../leader-context.js';
-import type { Reconciler } from './work-queue.js';
+import type { Reconciler } from '../work-queue.js';
 
 const FIRST_RECHECK_MS = 1000;
 const MAX_RECHECK_MS = 60_000;

@@ -5,13 +5,13 @@ import type { LeaseRecord } from '../../shared/reaping/records.js';
 import { Cache } from '../cache/cache.js';
 import type { Namespaces } from '../cache/namespaces.js';
 import { keysIn, type LeaderContext } from '../leader-context.js';
+import { WorkQueue } from '../work-queue.js';
 import { Collector } from './collector.js';
 import { LateStamper } from './late-stamper.js';
 import { Brake } from './reaper/brake.js';
 import { Reaper } from './reaper/reaper.js';
 import { Targets } from './reaper/targets.js';
 import { Reporter } from './reporter.js';
-import { WorkQueue } from './work-queue.js';
 
 const STAMPS_PER_SECOND = 20;
 

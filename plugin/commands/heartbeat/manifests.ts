@@ -48,6 +48,23 @@ function manifestSchema(): Schema {
   return kubectlSchema(FAILSAFE_SCHEMA.extend({ implicit }));
 }
 
+/** Undefined if the metadata will do. */
+function faultIn(metadata: unknown): string | undefined {
+  const name = isMap(metadata) && (metadata.name ?? metadata.generateName);
+  if (!isMap(metadata) || typeof name !== 'string' || !name)
+    return 'it needs a metadata.name that is text';
+  if (/[/%]|^\.\.?$/.test(name)) return `${quote(name)} is not a valid name`;
+  if (typeof (metadata.namespace ?? '') !== 'string')
+    return 'metadata.namespace must be text: quote it';
+  const owners = metadata.ownerReferences ?? [];
+  const isOwner = (owner: unknown): boolean =>
+    isMap(owner) &&
+    ['apiVersion', 'kind', 'name', 'uid'].every((key) => typeof owner[key] === 'string');
+  if (!Array.isArray(owners) || !owners.every(isOwner))
+    return 'metadata.ownerReferences is malformed';
+  return undefined;
+}
+
 function objectsIn(document: unknown, where: string): KubeObject[] {
   if (document === null || document === undefined) return [];
   const bad = (why: string): InputError => new InputError(`${where}: ${why}`);
@@ -65,18 +82,8 @@ function objectsIn(document: unknown, where: string): KubeObject[] {
       objectsIn(typed(item), `${where}, item ${index + 1}`),
     );
   }
-  const name = isMap(metadata) && (metadata.name ?? metadata.generateName);
-  if (!isMap(metadata) || typeof name !== 'string' || !name)
-    throw bad('it needs a metadata.name that is text');
-  if (/[/%]|^\.\.?$/.test(name)) throw bad(`${quote(name)} is not a valid name`);
-  if (typeof (metadata.namespace ?? '') !== 'string')
-    throw bad('metadata.namespace must be text: quote it');
-  const owners = metadata.ownerReferences ?? [];
-  const isOwner = (owner: unknown): boolean =>
-    isMap(owner) &&
-    ['apiVersion', 'kind', 'name', 'uid'].every((key) => typeof owner[key] === 'string');
-  if (!Array.isArray(owners) || !owners.every(isOwner))
-    throw bad('metadata.ownerReferences is malformed');
+  const fault = faultIn(metadata);
+  if (fault) throw bad(fault);
   return [document as unknown as KubeObject];
 }
 
@@ -92,7 +99,9 @@ function isJson(text: string): boolean {
 /** JSON objects may follow one another with nothing between them. What follows the last is YAML. */
 function splitJson(text: string): string[] {
   const pieces: string[] = [];
-  let [start, depth, isInString] = [0, 0, false];
+  let start = 0;
+  let depth = 0;
+  let isInString = false;
   for (const { 0: token, index } of text.matchAll(/\\.|["{}]/g)) {
     if (token === '"') isInString = !isInString;
     else if (!isInString && token === '{') depth++;

@@ -18,6 +18,23 @@ function explain(why: { reason?: string; message?: string } | undefined): string
   return [why?.reason, why?.message].filter(Boolean).join(': ') || undefined;
 }
 
+interface Progress {
+  readonly isRunning: boolean;
+  readonly hasFailed: boolean;
+  readonly cause: string | undefined;
+}
+
+function progressOf(status: Pod['status'] = {}): Progress {
+  const { running, terminated, waiting } = status.containerStatuses?.[0]?.state ?? {};
+  const unmet = status.conditions?.find((condition) => condition.status === 'False');
+  const isHopeless = status.phase === 'Failed' || HOPELESS.test(waiting?.reason ?? '');
+  return {
+    isRunning: Boolean(running),
+    hasFailed: Boolean(terminated) || isHopeless,
+    cause: explain(terminated ?? waiting ?? unmet ?? status),
+  };
+}
+
 /** Returns when the pod's one container runs, or when `signal` aborts. */
 export async function untilRunning(
   client: Client,
@@ -36,18 +53,10 @@ export async function untilRunning(
   void informer.put(first).run(wait.signal);
   const look: Look<object> = async (fresh, call) => {
     if (fresh) await informer.refresh(call);
-    const status = informer.values()[0]?.status;
-    const state = status?.containerStatuses?.[0]?.state;
-    if (state?.running) return state;
-    const unmet = status?.conditions?.find((condition) => condition.status === 'False');
-    why = explain(state?.terminated ?? state?.waiting ?? unmet ?? status);
-    if (
-      state?.terminated ||
-      status?.phase === 'Failed' ||
-      HOPELESS.test(state?.waiting?.reason ?? '')
-    ) {
-      throw new Error(`pod ${name} cannot start: ${why ?? 'it failed'}`);
-    }
+    const { isRunning, hasFailed, cause } = progressOf(informer.values()[0]?.status);
+    if (isRunning) return {};
+    why = cause;
+    if (hasFailed) throw new Error(`pod ${name} cannot start: ${why ?? 'it failed'}`);
     if (why) note(`Waiting for the pod: ${why}`);
     return Infinity;
   };

@@ -9,12 +9,7 @@ import type { Subject } from '../../heartbeat/subject.js';
 import { findObject } from '../../kube/discovery.js';
 import { hasStatus } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import {
-  withLabels,
-  withMetadata,
-  type KubeObject,
-  type OwnerReference,
-} from '../../kube/objects.js';
+import { withLabels, withMetadata, type OwnerReference } from '../../kube/objects.js';
 import { isShared, whyRefused } from '../../lease/guards.js';
 import { isKind, isUsedAsLock, newLease } from '../../lease/kind.js';
 import { DEFAULT_TTL_SECONDS, GC_LABEL } from '../../lease/labels.js';
@@ -75,10 +70,6 @@ export class MemberSubject implements Subject {
     const lease = isKind(held, 'owner') ? owning(labelled, []) : labelled;
     if (!this.#owner || lease.metadata.ownerReferences?.length || isUsedAsLock(lease)) return lease;
     return withMetadata(lease, { ownerReferences: [this.#owner] });
-  }
-
-  arm(_first: Written): Promise<KubeObject | undefined> {
-    return Promise.resolve(undefined);
   }
 
   watch(loop: HeartbeatLoop): void {

@@ -84,7 +84,7 @@ export class OwnerSubject extends MemberSubject {
     return owning(await super.next(beat), this.#isAdopted && !last ? [this.title] : []);
   }
 
-  override async arm({ lease }: Written): Promise<KubeObject | undefined> {
+  async arm({ lease }: Written): Promise<KubeObject | undefined> {
     const { scope, object, verdict, warnings } = this.findings;
     for (const text of warnings) if (text) this.listener.onWarning(text);
     const adoption = new Adoption(scope, lease, this.terms.force ?? false);

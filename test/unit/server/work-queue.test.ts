@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { WorkQueue } from '../../../webhook/controllers/work-queue.js';
+import { WorkQueue } from '../../../webhook/work-queue.js';
 import { VirtualClock } from '../../virtual/clock.js';
 
 let clock: VirtualClock;

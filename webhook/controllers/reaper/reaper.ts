@@ -13,8 +13,8 @@ import { describeDependents } from '../../../shared/subjects/owner/rules/depende
 import type { Now } from '../../../shared/time/now.js';
 import { isWatched, type Cache } from '../../cache/cache.js';
 import { splitKey, type LeaderContext } from '../../leader-context.js';
-import { Notices, recordNow, type Notice } from '../notices.js';
-import { WorkQueue, type Reconciler } from '../work-queue.js';
+import { Notices, recordNow, type Notice } from '../../notices.js';
+import { WorkQueue, type Reconciler } from '../../work-queue.js';
 import { TICK_MS, type Brake } from './brake.js';
 import { locateTarget, remove } from './removal.js';
 import { idOf, type FreshFacts, type ReapTarget, type Targets } from './targets.js';
@@ -116,7 +116,8 @@ export class Reaper implements Reconciler<ReapTarget> {
     const { leader, cache, targets } = this;
     const { client, call } = leader;
     const { kind, key } = target;
-    const [uid, episode] = [targets.uidOf(target), targets.episodeOf(target)];
+    const uid = targets.uidOf(target);
+    const episode = targets.episodeOf(target);
     const { resource, name } = locateTarget(leader, target);
     const first = kind === 'owner' ? undefined : await resource.find(name, call);
     if (

@@ -71,35 +71,51 @@ export function otherOwnersOf({ ownerReferences }: Metadata, lease: Lease): Owne
   return (ownerReferences ?? []).filter((owner) => owner.uid !== uid);
 }
 
+function refuse(why: string): AdoptionDecision {
+  return { kind: 'refuse', why };
+}
+
+/** For an object that has other owners alone. */
+function decideBesideOwners(
+  others: readonly OwnerReference[],
+  owner: OwnerReference,
+): AdoptionDecision {
+  const rival = others.find((other) => isLeaseType(other) || isNamespaceType(other));
+  if (!rival) return { kind: 'dependent' };
+  const isNamesake = rival.kind === owner.kind && rival.name === owner.name;
+  const title = `${rival.kind.toLowerCase()} ${rival.name}`;
+  return refuse(`it belongs to ${isNamesake ? 'an earlier ' : ''}${title}`);
+}
+
+/** What `keep` has put on it, as a label is written. */
+function keptLabelOf({ labels }: Metadata): string | undefined {
+  return consentIn(labels) === 'none' ? `${REAP_LABEL}=${labels?.[REAP_LABEL]}` : undefined;
+}
+
+function markOf({ metadata, declared = {} }: AdoptionFacts): string | undefined {
+  return keepMarkOf(metadata) ?? keepMarkOf(declared) ?? keptLabelOf(metadata);
+}
+
 export function decideAdoption(
   facts: AdoptionFacts,
   lease: Lease,
   force: boolean,
 ): AdoptionDecision {
-  const { metadata, declared = {} } = facts;
+  const { metadata } = facts;
   const { namespace = '' } = lease.metadata;
   const owner = referenceTo(lease);
-  const refuse = (why: string): AdoptionDecision => ({ kind: 'refuse', why });
   const unreachable = whyOutOfReach(facts, namespace, isNamespaceType(owner));
   if (unreachable) return refuse(unreachable);
 
-  const isKept = consentIn(metadata.labels) === 'none';
-  const kept = isKept ? `${REAP_LABEL}=${metadata.labels?.[REAP_LABEL]}` : undefined;
-  const mark = force ? undefined : (keepMarkOf(metadata) ?? keepMarkOf(declared) ?? kept);
+  const kept = keptLabelOf(metadata);
+  const mark = force ? undefined : markOf(facts);
   if (facts.namespaced && isNamespaceType(owner)) return { kind: 'inside', mark };
   if (metadata.deletionTimestamp) return refuse('it is being deleted');
-  const others = otherOwnersOf(metadata, lease);
-  if (others.length < (metadata.ownerReferences?.length ?? 0))
-    return isKept && force ? { kind: 'adopt' } : { kind: 'adopted', mark };
+  if (metadata.ownerReferences?.some(({ uid }) => uid === owner.uid))
+    return kept && force ? { kind: 'adopt' } : { kind: 'adopted', mark };
   if (mark && mark !== kept) return { kind: 'marked', mark };
-
-  const rival = others.find((other) => isLeaseType(other) || isNamespaceType(other));
-  if (rival) {
-    const isNamesake = rival.kind === owner.kind && rival.name === owner.name;
-    const title = `${rival.kind.toLowerCase()} ${rival.name}`;
-    return refuse(`it belongs to ${isNamesake ? 'an earlier ' : ''}${title}`);
-  }
-  if (others.length > 0) return { kind: 'dependent' };
+  const others = otherOwnersOf(metadata, lease);
+  if (others.length > 0) return decideBesideOwners(others, owner);
   if (mark) return refuse(`it is kept (${mark}); --force adopts it`);
   const shared = facts.namespaced || force ? undefined : whyShared(metadata, namespace);
   return shared ? refuse(`${shared}; --force adopts it`) : { kind: 'adopt' };

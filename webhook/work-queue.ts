@@ -1,6 +1,6 @@
-import type { Clock } from '../../shared/time/clock.js';
-import { Notifier } from '../../shared/time/signals.js';
-import { splitKey } from '../leader-context.js';
+import type { Clock } from '../shared/time/clock.js';
+import { Notifier } from '../shared/time/signals.js';
+import { splitKey } from './leader-context.js';
 
 const MAX_IN_FLIGHT = 16;
 const FIRST_BACKOFF_MS = 200;

@@ -1,11 +1,11 @@
 // The Events that tell an object's owner what the server did, or why it did not.
 
 import { createHash } from 'node:crypto';
-import { hasStatus, messageOf } from '../../shared/kube/errors.js';
-import { recordEvent } from '../../shared/kube/events.js';
-import type { KubeObject } from '../../shared/kube/objects.js';
-import { isFinal } from '../../shared/kube/retry.js';
-import type { LeaderContext } from '../leader-context.js';
+import { hasStatus, messageOf } from '../shared/kube/errors.js';
+import { recordEvent } from '../shared/kube/events.js';
+import type { KubeObject } from '../shared/kube/objects.js';
+import { isFinal } from '../shared/kube/retry.js';
+import type { LeaderContext } from './leader-context.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
 const PER_SECOND = 20;
