@@ -69,6 +69,11 @@ type Taken = Omit<HeldLock, 'leftQueue'>;
 /** The request's `once` value has already succeeded. */
 const DONE = { done: true } as const;
 
+/** The cluster may have stored a shorter one. */
+function ttlWithin(lease: Lease, { ttlSeconds }: { readonly ttlSeconds: number }): number {
+  return Math.min(ttlSeconds, storedTtlSeconds(lease) ?? Infinity);
+}
+
 class Acquirer {
   readonly #leases: Leases;
   readonly #wait: Wait;
@@ -243,8 +248,7 @@ class Acquirer {
       return this.#backOff(call);
     }
     const token = this.#tokenOf(lease, host);
-    const wantedSeconds = (step ?? request.spec).ttlSeconds;
-    const ttlSeconds = Math.min(wantedSeconds, storedTtlSeconds(lease) ?? Infinity);
+    const ttlSeconds = ttlWithin(lease, step ?? request.spec);
     return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
   }
 
