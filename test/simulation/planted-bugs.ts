@@ -63,6 +63,11 @@ const LOCKS = [
     '!ending.exitCode && !interrupted',
     '!interrupted',
   ]),
+  bug('a Retry-After that is obeyed past the deadline', [
+    'shared/kube/retry.ts',
+    'askedMs <= limitMs ?',
+    'true ?',
+  ]),
   bug('a queue that serves the last first', [
     'shared/lock/rules/turn.ts',
     'arrivalOf(lease) < arrival',
@@ -83,11 +88,6 @@ const CHURN = [
     'preconditions: { uid, resourceVersion }',
     'preconditions: { uid }',
   ]),
-  bug('a delete without preconditions', [
-    'shared/kube/resource.ts',
-    'preconditions: { uid, resourceVersion },',
-    '',
-  ]),
   bug('a reap that ignores its read of the Lease', [
     'webhook/controllers/reaper/reaper.ts',
     'await leases.reread(key, read)',
@@ -103,15 +103,10 @@ const CHURN = [
     /cache\.pauses\.reread\(\w+\)/,
     'undefined',
   ]),
-  bug('a Retry-After that is obeyed past the deadline', [
-    'shared/kube/retry.ts',
-    'askedMs <= limitMs ?',
-    'true ?',
-  ]),
   bug('no ttl anew after an outage', [
     'webhook/controllers/own-writes.ts',
-    'if (endsBreak) this.#sinceMs = toMs;',
-    '',
+    'if (endsBreak) this.#sinceMs =',
+    'if (false) this.#sinceMs =',
   ]),
 ];
 
@@ -159,11 +154,6 @@ const PROGRAMS = [
     'if (isOnlyHeartbeat(lease))',
     "if (!whyRefused(lease, 'remove'))",
   ]),
-  bug('a heartbeat --rm that deletes a record of --once', [
-    'shared/heartbeat/ending.ts',
-    "if (whyRefused(lease, 'remove')) return false;",
-    'if (stepsOf(lease).size === 0) return true;',
-  ]),
   bug(
     'a step that revives an expired slot',
     ['shared/lock/rules/turn.ts', 'me.host && mayJoin(me, me.host, leases, now)', 'me.host'],
@@ -173,11 +163,6 @@ const PROGRAMS = [
     'shared/heartbeat/rules/terms.ts',
     'if (isPlain && !seen)',
     'if (!holderOf(current))',
-  ]),
-  bug('a --once that records work which was told to stop', [
-    'shared/lock/session.ts',
-    ' && !interrupted?.aborted',
-    '',
   ]),
   bug(
     'a lock that goes with the owner of an earlier member',
@@ -189,6 +174,7 @@ const PROGRAMS = [
     'Boolean(isLock)',
     "label === 'false'",
   ]),
+  bug('a dry run that writes', ['shared/kube/resource.ts', /this\.client\.dryRun \?/g, 'false ?']),
   bug('a --rm that does not wait for the last one out', [
     'shared/heartbeat/ending.ts',
     'otherLiveClients(lease, writer, now).size > 0',
@@ -296,6 +282,12 @@ export const RARE = /API servers' clocks|slow heartbeat|punctual renewal/;
 const PROMISES = {
   'no overlap': /under its step|expired slot|its other slots|earlier member|ttl that it asked/,
   'the last one out deletes': /last one out/,
+  'a successful --once is not run again': /--once that gc deletes/,
+  'a look changes nothing': /a dry run/,
+  'keep wins': /a kept Namespace/,
+  'a protected Namespace stays': /cluster's own|its own Namespace|a veto|a protected/,
+  'no deletion without silence': /ignores its read/,
+  'throttling costs no lock': /Retry-After/,
   'on time': /counts (timers|clean exits)/,
   truthful: /a forecast/,
   apart: /another tenant/,

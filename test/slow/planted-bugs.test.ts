@@ -1,4 +1,6 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
+import { projectPath } from '../../scripts/control-plane/project.js';
 import { plant, simulate } from '../simulation/bundle.js';
 import { PLANTED_BUGS, RARE } from '../simulation/planted-bugs.js';
 import { searchFor } from '../simulation/search.js';
@@ -8,6 +10,25 @@ describe('the simulation', function () {
 
   it('has the text that each planted bug replaces', () => {
     for (const bug of PLANTED_BUGS) expect(plant(bug).size, bug.name).to.be.above(0);
+  });
+
+  // A bug that names a promise is found only by that one, so it tries the checker that makes it.
+  it('has a planted bug for each checker', () => {
+    const folder = projectPath('test/simulation/checkers');
+    const checkers = readdirSync(folder)
+      .map((file) => ({ file, text: readFileSync(`${folder}/${file}`, 'utf8') }))
+      .filter(({ text }) => /\.fail\(/.test(text));
+    expect(checkers).to.have.length.above(10);
+    const tried = PLANTED_BUGS.flatMap(({ promise }) => {
+      const makers = checkers.filter(({ text }) => text.includes(`'${promise}'`));
+      return makers.length === 1 ? makers : [];
+    });
+    const untried = checkers.filter((checker) => !tried.includes(checker));
+    const hint = 'plant a bug, and name a promise of this checker alone in PROMISES';
+    expect(
+      untried.map(({ file }) => file),
+      hint,
+    ).to.eql([]);
   });
 
   it('finds a planted bug, and shows the seed and a short history', async () => {
