@@ -40,7 +40,7 @@ const LOCKS = [
   ]),
   bug('no second look for holders with another number of slots', [
     'shared/lock/acquire.ts',
-    'await this.#hasRival(slotsOf(lease), call)',
+    'await this.#hasRival(lease, call)',
     'false',
   ]),
   bug("a release of somebody else's lock", [
@@ -150,33 +150,33 @@ const ROUTE = [
 
 const PROGRAMS = [
   bug('a heartbeat --rm that deletes a lock under its step', [
-    'shared/heartbeat/ending.ts',
-    'if (isOnlyHeartbeat(lease))',
-    "if (!whyRefused(lease, 'remove'))",
+    'shared/subjects/member/subject.ts',
+    '!isOnlyHeartbeat(lease)',
+    "whyRefused(lease, 'remove')",
   ]),
   bug(
     'a step that revives an expired slot',
     ['shared/lock/rules/turn.ts', 'me.host && mayJoin(me, me.host, leases, now)', 'me.host'],
-    ['shared/lock/acquire.ts', 'if (mayHaveSlots &&', 'if (!step && mayHaveSlots &&'],
+    ['shared/lock/acquire.ts', 'await this.#hasRival(', '!step && await this.#hasRival('],
   ),
-  bug('a heartbeat that takes a lock past its other slots', [
-    'shared/heartbeat/rules/terms.ts',
-    'if (isPlain && !seen)',
-    'if (!holderOf(current))',
-  ]),
+  bug(
+    'a heartbeat that takes a lock past its other slots',
+    ['shared/subjects/member/lock.ts', 'isUsedAsLock(lease) || isNeededAsLock(lease)', 'false'],
+    ['shared/subjects/member/lock.ts', 'if (mayHaveSlots)', 'if (false)'],
+  ),
   bug(
     'a lock that goes with the owner of an earlier member',
     ['shared/lock/rules/hold.ts', 'hasOurOwner(lease) ?', 'false ?'],
-    ['shared/heartbeat/rules/terms.ts', ' && !isUsedAsLock(lease)', ''],
+    ['shared/subjects/member/subject.ts', ' || isUsedAsLock(lease)', ''],
   ),
   bug('a lock that is given to the pod of its name', [
     'shared/lease/kind.ts',
-    'Boolean(isLock)',
-    "label === 'false'",
+    '[USED_AS_LOCK_ANNOTATION] ? false',
+    '[USED_AS_LOCK_ANNOTATION] ? undefined',
   ]),
   bug('a dry run that writes', ['shared/kube/resource.ts', /this\.client\.dryRun \?/g, 'false ?']),
   bug('a --rm that does not wait for the last one out', [
-    'shared/heartbeat/ending.ts',
+    'shared/heartbeat/exit.ts',
     'otherLiveClients(lease, writer, now).size > 0',
     'false',
   ]),
@@ -189,7 +189,7 @@ const PROGRAMS = [
 
 const NAMESPACES = [
   bug('a reaper that deletes a Namespace which is not armed', [
-    'shared/reaping/decision.ts',
+    'shared/subjects/namespace/rules/reaping.ts',
     '!isArmed(namespace)',
     'false',
   ]),
@@ -200,23 +200,23 @@ const NAMESPACES = [
   ]),
   bug(
     "a reaper that goes by another Namespace's Lease",
-    ['shared/reaping/decision.ts', 'lease.namespaceUid !== namespace.uid', 'false'],
+    ['shared/subjects/namespace/rules/reaping.ts', 'lease.namespaceUid !== namespace.uid', 'false'],
     // The fresh read compares the two as well.
     [
       'webhook/controllers/reaper/targets.ts',
-      'lease?.namespaceUid',
-      'this.cache.namespaces.get(splitKey(key).namespace)?.uid',
+      'SUBJECT_RULES[kind].uidIn(facts)',
+      "kind === 'namespace' ? this.cache.namespaces.get(splitKey(key).namespace)?.uid : $&",
     ],
   ),
   bug("a reaper that deletes the cluster's own Namespaces", [
-    'shared/reaping/decision.ts',
+    'shared/subjects/namespace/rules/reaping.ts',
     'whyProtected(namespace, isServers)',
     'false',
   ]),
   bug(
     'a reaper that deletes its own Namespace',
     [
-      'shared/reaping/decision.ts',
+      'shared/subjects/namespace/rules/reaping.ts',
       'whyProtected(namespace, isServers)',
       'whyProtected(namespace, false)',
     ],
@@ -224,7 +224,11 @@ const NAMESPACES = [
   ),
   bug(
     'a veto that does not protect its Namespace',
-    ['shared/reaping/decision.ts', "namespaceConsentIn(namespace.labels) === 'never'", 'false'],
+    [
+      'shared/subjects/namespace/rules/reaping.ts',
+      "namespaceConsentIn(namespace.labels) === 'never'",
+      'false',
+    ],
     ['shared/subjects/namespace/rules/mark.ts', "namespaceConsentIn(labels) === 'never'", 'false'],
     [
       'shared/subjects/namespace/rules/mark.ts',
@@ -244,7 +248,7 @@ const NAMESPACES = [
   ]),
   bug(
     'a kept Namespace that is armed again without force',
-    ['shared/subjects/namespace/arming.ts', '!spec.force || ', ''],
+    ['shared/subjects/namespace/arming.ts', '!terms.force || ', ''],
     ['shared/subjects/namespace/arming.ts', '!force) return false;', 'false) return false;'],
   ),
 ];
