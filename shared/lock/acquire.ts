@@ -219,9 +219,7 @@ class Acquirer {
     if (!current) this.#wasMissing = true;
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
     const next = this.#nextVersion(host ?? current, slot, step);
-    const reentered = Boolean(
-      step ?? (current && isSameAcquisition(current, next) && this.#written.length === 0),
-    );
+    const reentered = step !== undefined || this.#wasOursBefore(current, next);
     // A hold that an earlier command took is not ours to give back.
     const toUndo = dryRun || (reentered && !step) ? [] : this.#written;
     const sentMs = clock.monotonicMs();
@@ -250,6 +248,10 @@ class Acquirer {
     const token = this.#tokenOf(lease, host);
     const ttlSeconds = ttlWithin(lease, step ?? request.spec);
     return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
+  }
+
+  #wasOursBefore(current: Lease | undefined, next: Lease): boolean {
+    return current !== undefined && isSameAcquisition(current, next) && this.#written.length === 0;
   }
 
   #nextVersion(current: Lease | undefined, slot: number, step: Step | undefined): Lease {
