@@ -49,7 +49,7 @@ With \`-o json\` or \`-o yaml\`, every field below is present. It is \`null\` if
 With \`-o json\` or \`-o yaml\`:
 
 - \`state\`, \`serverNamespace\`, and for a confined server its \`namespaces\`.
-- \`pauses\`, \`holds\` (where the brake is engaged) and \`waits\` (where it may yet engage), each with \`endsInSeconds\`, and \`namespace\` unless it is the whole cluster's.
+- \`pauses\`, \`holds\` (where the brake is engaged) and \`waits\` (where it may yet engage), each with \`endsInSeconds\`, and \`namespace\` unless it is the whole cluster's. A hold has \`countingDown: false\` while that time stands still.
 - \`problems\` says why the reaper cannot work, and \`unknown\` what you cannot see.
 - \`unconfirmed\` has the namespaces in which a Lease has the leader's name, and nothing shows that it is a server's.
 - \`items\`, soonest first, each with \`namespace\`, \`kind\`, \`name\`, \`action\` (\`delete\`, \`evict\` or \`none\`), \`why\` and \`inSeconds\`, which is \`null\` if it is not going to happen. \`certain\` is false if something unseen or undecided may change that. \`kind\` is \`Pod\`, \`Lease\` or \`Namespace\`, and a selector applies to that object. \`reason\` is its Lease's. A Lease that owns objects also has \`dependents\`, which go with it, and \`staying\`. A Namespace's \`dependents\` are the cluster-scoped objects that it is recorded to have adopted.

@@ -118,10 +118,7 @@ const FLAGS = {
     `${DEFAULT_MISSING_LEASE_GRACE_MS / 60_000}m`,
     seconds('Time that a labelled pod may go without a Lease', 1),
   ),
-  'mass-expiry-hold': seconds(
-    `Hard limit on the brake; 0 turns it off. Without it, ${DEFAULT_BRAKE_SECONDS / 60}m in which some heartbeat gets through`,
-    0,
-  ),
+  'mass-expiry-hold': seconds('Hard limit on the brake, in place of its 15m; 0 turns it off', 0),
   'grace-period': seconds("Time for a reaped pod to stop, in place of the pod's own", 0),
   'gc-selector': value('Also collect expired Leases that match this label selector', checkSelector),
   'max-reaps-per-second': withDefault(

@@ -8,7 +8,7 @@ import { expiresAtMs, missingAtMs, silentAtMs, type Cadence } from './cadence.js
 
 export const MIN_SILENT = 5;
 const MIN_MISSING = 2;
-const MISSING_ONE_IN = 5;
+export const MISSING_ONE_IN = 5;
 /** The longest wait to see whether the brake will engage. Of 30 s, one is left for the deletion. */
 export const MAX_WAIT_MS = 29_000;
 

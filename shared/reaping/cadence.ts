@@ -91,9 +91,9 @@ export function followPace(
   else if (past && isEvent) pace = afterRenewal(past, heardMs, durationMs);
 
   if (hasListedClient(lease)) return { ...pace, basis: 'listed' };
+  if (past?.basis === 'listed') return fresh;
   const wasLeft = !foreign && lease.metadata.annotations?.[CLIENTS_ANNOTATION] === NO_CLIENTS;
-  if (past?.basis === 'listed' && wasLeft) return fresh;
   const isUnseen = !previous || (!isEvent && previous.renewMs !== renewMs);
   const isPresumed = isUnseen && !wasLeft && isPresumedSteady(lease, timing);
-  return { ...pace, basis: isPresumed || pace.basis ? 'steady' : undefined };
+  return { ...pace, basis: isPresumed ? 'steady' : pace.basis };
 }

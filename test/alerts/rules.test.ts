@@ -45,7 +45,7 @@ const HEALTHY = {
 
 /** The alert, what differs from health, the last minute of quiet, and the first of firing. */
 const FAULTS = [
-  ['BrakeEngaged', { 'brake_engaged{pod="a"}': '0 0 2' }, 1, 2],
+  ['BrakeEngaged', { 'brake_engaged{pod="a"}': '0 2 0 2 2' }, 3, 4],
   ['ReaperImpaired', { 'reaper_problems{pod="a"}': steady(1) }, 4, 5],
   ['ReapsRefused', { 'pods_refused{pod="a"}': steady(3) }, 14, 15],
   ['ReapingPaused', { 'reaping_paused{pod="a"}': steady(2) }, DAY - 1, DAY],

@@ -125,27 +125,30 @@ const ROUTE = [
     ],
     ['webhook/work-queue.ts', /#inFlight/g, 'inFlight'],
   ),
-  bug("a brake that dates renewals by the API servers' clocks", [
-    'webhook/cache/cache.ts',
-    '{ lastWrite, isEvent }',
-    '{ isEvent }',
-  ]),
-  bug(
-    'a brake that takes missed renewals for a slow heartbeat',
-    ['shared/reaping/renewals.ts', 'past && isNext ?', 'past ?'],
-    ['shared/reaping/renewals.ts', 'Math.min(gapMs, last.gapMs)', 'gapMs'],
-  ),
-  bug('a brake that takes the end of its hold for a punctual renewal', [
-    'shared/reaping/brake.ts',
-    'nowMs - other.heardMs > other.intervalMs',
-    'ageMs > other.intervalMs',
-  ]),
   bug('a brake that protects only the clients that list themselves', [
-    'shared/reaping/renewals.ts',
-    'isInferred ?',
-    'false ?',
+    'shared/reaping/cadence.ts',
+    "isPresumed ? 'steady' : pace.basis",
+    'undefined',
+  ]),
+  bug('a brake that does not wait to see', [
+    'shared/reaping/brake.ts',
+    'MIN_MISSING = 2',
+    'MIN_MISSING = Infinity',
+  ]),
+  bug('a brake that counts each namespace alone', [
+    'webhook/controllers/reaper/brake.ts',
+    '#stateOf(scope: Scope, nowMs: number): BrakeState {',
+    "$& if (scope === CLUSTER) return 'running';",
   ]),
   bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),
+];
+
+const BLACKOUT = [
+  bug('a brake that runs out while no heartbeat gets through', [
+    'webhook/options.ts',
+    "flags['mass-expiry-hold'] !== undefined",
+    'true',
+  ]),
 ];
 
 const PROGRAMS = [
@@ -254,11 +257,15 @@ const NAMESPACES = [
 ];
 
 const EVERYDAY = [
-  bug('a brake that counts timers', ['shared/reaping/renewals.ts', 'isInferred ?', 'previous ?']),
+  bug('a brake that counts timers', [
+    'shared/reaping/cadence.ts',
+    "isPresumed ? 'steady'",
+    "previous ? 'steady'",
+  ]),
   bug('a brake that counts clean exits', [
-    'shared/reaping/renewals.ts',
-    'const isDeclared = ',
-    "const isDeclared = previous?.basis === 'declared' || ",
+    'shared/reaping/cadence.ts',
+    "=== 'listed') return fresh;",
+    "=== 'listed') return pace;",
   ]),
   bug("a forecast that overlooks the cluster's pause", [
     'shared/reaping/forecast.ts',
@@ -273,15 +280,17 @@ const EVERYDAY = [
 ];
 
 const MEDDLING = [
-  bug(
-    "a resume that lifts another tenant's brake",
-    ['webhook/controllers/reaper/brake.ts', 'of left)', 'of [])'],
-    ['webhook/controllers/reaper/heartbeats.ts', /'others'\)/g, "'own')"],
-  ),
+  bug("a return that lifts another tenant's brake", [
+    'webhook/controllers/reaper/brake.ts',
+    'of left)',
+    'of [])',
+  ]),
+  bug("a resume that lifts another tenant's brake", [
+    'shared/reaping/brake.ts',
+    'engagement.total ?? 0',
+    '0',
+  ]),
 ];
-
-/** These need a stalled watch at just the wrong moment, so a search for one takes many minutes. */
-export const RARE = /API servers' clocks|slow heartbeat|punctual renewal/;
 
 const PROMISES = {
   'no overlap': /under its step|expired slot|its other slots|earlier member|ttl that it asked/,
@@ -302,6 +311,7 @@ export const PLANTED_BUGS: PlantedBug[] = Object.entries({
   locks: LOCKS,
   churn: CHURN,
   route: ROUTE,
+  blackout: BLACKOUT,
   programs: PROGRAMS,
   namespaces: NAMESPACES,
   everyday: EVERYDAY,

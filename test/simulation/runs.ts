@@ -1,7 +1,7 @@
 // The entry point of the bundle. Importing it changes this process for good.
 
 import { seconds } from './faults.js';
-import { churn, failingRoute } from './workloads/heartbeats.js';
+import { blackout, churn, failingRoute } from './workloads/heartbeats.js';
 import { contendForLock } from './workloads/locks.js';
 import { namespacePrograms } from './workloads/namespaces.js';
 import { everydayUse, meddlingTenant } from './workloads/tenancy.js';
@@ -37,6 +37,7 @@ const WORKLOADS = {
   locks: [contendForLock, 5],
   churn: [churn, 3],
   route: [failingRoute, 1],
+  blackout: [blackout, 1],
   namespaces: [namespacePrograms, 3],
   everyday: [everydayUse, 1],
   meddling: [meddlingTenant, 1],

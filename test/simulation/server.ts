@@ -10,13 +10,12 @@ export const MISSING_LEASE_GRACE_MS = 60_000;
 /** Longer than any outage. */
 export const BRAKE_HOLD_MS = 60_000;
 
-const OPTIONS = parseOptions([
-  `--missing-lease-grace=${MISSING_LEASE_GRACE_MS}ms`,
-  `--mass-expiry-hold=${BRAKE_HOLD_MS}ms`,
-]);
-
 /** Keeps replicas of the server running, as a Deployment does. They serve no webhook. */
-export function deploy(world: World, replicas: number) {
+export function deploy(world: World, replicas: number, limitsBrake = true) {
+  const options = parseOptions([
+    `--missing-lease-grace=${MISSING_LEASE_GRACE_MS}ms`,
+    ...(limitsBrake ? [`--mass-expiry-hold=${BRAKE_HOLD_MS}ms`] : []),
+  ]);
   const hasRoles = Boolean(world.server.get('clusterroles', 'server', ''));
   const start = () => {
     const process = world.spawn('server', ALL, undefined, async () => {
@@ -27,7 +26,7 @@ export function deploy(world: World, replicas: number) {
       };
       const log = { debug() {}, info: say, warn: say, error: say };
       const client = new Client(process.link as never);
-      const runtime = { client, log, metrics: new Metrics(), options: OPTIONS } as never;
+      const runtime = { client, log, metrics: new Metrics(), options } as never;
       const namespaces = new Namespaces(runtime);
       const { signal } = process.terminated;
       void namespaces.informer.run(signal);

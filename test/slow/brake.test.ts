@@ -99,6 +99,31 @@ describe('the brake, with real clients', function () {
     }
   });
 
+  it('loses none of 20 clients that are cut off one by one, and reaps a lone dead one on time', async () => {
+    const server = await launchLeader();
+    const fleet = await (await Fleet.create()).add(21, 10);
+    fleet.kill(1);
+    const [{ lagMs }] = await until(() => {
+      const lines = logsOf(server, 'reaped a pod');
+      return lines.length > 0 && lines;
+    }, PATIENCE);
+    expect(lagMs, 'it did not wait for the brake').to.be.below(2000);
+
+    const names = [...fleet.clients.keys()];
+    const cutOff = new Set<string>();
+    const heal = fleet.answerAll(503, { body: 'no healthy upstream' }, cutOff);
+    for (const name of names) {
+      cutOff.add(name);
+      await sleep(1000);
+    }
+    // The last one's ttl, and the longest wait.
+    await sleep(10_000 + 30_000);
+    expect(await fleet.podNames()).to.have.members(names);
+    heal();
+    expect(await fleet.survivors()).to.have.members(names);
+    await until(async () => (await metric(server, 'brake_engaged')) === 0, PATIENCE);
+  });
+
   it('takes neither timers nor clean exits for a mass expiry, and names what each owned', async () => {
     const server = await launchLeader();
     const own = async (name: string) => {

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { projectPath } from '../../scripts/control-plane/project.js';
 import { plant, simulate } from '../simulation/bundle.js';
-import { PLANTED_BUGS, RARE } from '../simulation/planted-bugs.js';
+import { PLANTED_BUGS } from '../simulation/planted-bugs.js';
 import { searchFor } from '../simulation/search.js';
 
 describe('the simulation', function () {
@@ -42,8 +42,7 @@ describe('the simulation', function () {
     expect(lines.length).to.be.within(5, 42);
   });
 
-  // `npm run simulate -- --planted` looks for the rare ones too.
-  for (const bug of PLANTED_BUGS.filter(({ name }) => !RARE.test(name))) {
+  for (const bug of PLANTED_BUGS) {
     it(`finds ${bug.name}`, async () => {
       const { found, report } = await searchFor(bug, { runs: 2000 });
       expect(found, report).to.be.a('string');

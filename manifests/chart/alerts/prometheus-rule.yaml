@@ -10,6 +10,7 @@ spec:
       rules:
         - alert: KubectlLeaseBrakeEngaged
           expr: max(kubectl_lease_brake_engaged) > 0
+          for: 1m
           labels:
             severity: critical
           annotations:

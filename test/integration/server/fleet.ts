@@ -78,9 +78,13 @@ export class Fleet {
     return this;
   }
 
-  /** Only meanwhile do the clients go through the proxy, whose HTTP/1.1 costs too much CPU for a fleet. */
-  answerAll(status: number, answer: Answer) {
-    const rule = this.proxy.answer(() => true, status, answer);
+  /**
+   * `only` names the pods whose renewals are hit. Only meanwhile do the clients go through the proxy,
+   * whose HTTP/1.1 costs too much CPU for a fleet.
+   */
+  answerAll(status: number, answer: Answer, only?: ReadonlySet<string>) {
+    const isHit = ({ path }) => !only || only.has(/leases\/([\w-]+)/.exec(path)?.[1] ?? '');
+    const rule = this.proxy.answer(isHit, status, answer);
     this.#isProxied = true;
     return () => {
       this.#isProxied = false;

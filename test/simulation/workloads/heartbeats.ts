@@ -104,3 +104,15 @@ export function failingRoute(world: World) {
   if (world.chance(0.2)) world.repeat(50_000, () => pauseOrResume(world));
   return runToTheEnd(world, tenants);
 }
+
+/** Every client is cut off for longer than the brake's default of 15 minutes. */
+export async function blackout(world: World) {
+  deploy(world, 1, false);
+  world.faults.sparesClients = true;
+  const tenants = [0, 1, 2, 3, 4, 5].map((n) => new PodTenant(world, `pod-${n}`, 'ns', 60, true));
+  for (const tenant of tenants) tenant.replace();
+  await world.advance(90_000);
+  const forMs = world.between(1_000_000, 1_100_000);
+  world.faults.cut('the clients', ({ isServer }) => !isServer, forMs);
+  await world.advance(forMs);
+}

@@ -130,7 +130,7 @@ export async function everydayUse(world: World) {
   await world.advance(BUSY_MS);
 }
 
-/** Clients of a and b die together, while c's stay well. Then a's user, if `meddles`, has its say. */
+/** Clients of a and b die together, and at most one of c. Then a's user, if `meddles`, has its say. */
 async function outage(world: World, meddles: boolean) {
   const [a, b, c] = await openCluster(world);
   const sizes = world.pick([
@@ -138,14 +138,20 @@ async function outage(world: World, meddles: boolean) {
     [4, 3, 1],
     [6, 6, 0],
     [3, 1, 2],
+    [9, 1, 10],
   ]);
+  // Clients of a's that come back would rightly end the cluster's brake, and so c's wait.
+  const onlyResumes = world.chance(0.25);
   for (const [index, team] of [a, b, c].entries())
     for (let count = 0; count < sizes[index]; count++) team.heartbeat(15);
   await world.advance(8000);
   for (const team of [a, b]) team.killSome(Infinity);
-  // Until the brake has decided, a's clients count towards it as anybody's do.
-  await world.advance(20_000);
-  if (meddles) meddle(world, a);
+  if (onlyResumes) c.killSome(1);
+  // Until the brake has decided, a's clients count towards it as anybody's do. Too few to
+  // engage it are decided only by the end of its wait.
+  await world.advance(world.faults.silenced >= 5 ? 20_000 : 50_000);
+  if (meddles && onlyResumes) a.type(ALL, 'reaper resume');
+  else if (meddles) meddle(world, a);
   await world.advance(BRAKE_HOLD_MS);
 }
 

@@ -54,6 +54,7 @@ describe('what the brake takes for a heartbeat', () => {
     ],
     ['a loop after that', [...at([0], LISTED), ...at([1], LEFT), ...at([21, 41])], 'counted'],
     ['an early plugin after that', [...at([0], LISTED), ...at([1, 21, 41], LEFT)], 'counted'],
+    ['a timer, after a client was killed', [...at([0, 20], LISTED), ...at([99])], 'not counted'],
     ['a timer', at([0]), 'not counted'],
     ['a burst of writes', at([0, 1, 2, 3, 4, 5]), 'not counted'],
     ['one renewal', at([0, 20]), 'not counted'],

@@ -13,18 +13,26 @@ import {
   isGivenUp,
   MAX_WAIT_MS,
   MIN_SILENT,
+  MISSING_ONE_IN,
   ranOutMs,
   type BrakeState,
   type Engagement,
   type Wait,
 } from '../../../shared/reaping/brake.js';
-import { expiresAtMs, silentAtMs, type Cadence } from '../../../shared/reaping/cadence.js';
+import {
+  expiresAtMs,
+  missingAtMs,
+  silentAtMs,
+  type Cadence,
+} from '../../../shared/reaping/cadence.js';
 import { shifted } from '../../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import type { LeaderContext } from '../../leader-context.js';
 
 export const TICK_MS = 500;
+/** A large cluster is counted less often while nothing waits. A deletion counts for itself. */
+const REST_MS_PER_HEARTBEAT = 0.05;
 /** The report has room for so many. The next leader finds any others again. */
 export const MAX_ENGAGEMENTS = 500;
 
@@ -41,6 +49,7 @@ export class Brake {
   readonly #waits = new Map<string, Wait & { isOver?: boolean }>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
   readonly #offsetMs: number;
+  #countedMs = -Infinity;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -137,6 +146,10 @@ export class Brake {
     const nowMs = this.#nowMs();
     for (const engagement of [...this.#engagements.values()]) this.#review(engagement, nowMs);
     this.#endWaits(nowMs);
+    const total = [...this.#heartbeats.values()].reduce((sum, { size }) => sum + size, 0);
+    const isResting = nowMs < this.#countedMs + total * REST_MS_PER_HEARTBEAT;
+    if (isResting && ![...this.#waits.values()].some(({ isOver }) => !isOver)) return;
+    this.#countedMs = nowMs;
     if (this.#scopesToBrake(nowMs).next().done) return;
     // A stalled watch looks like silence, so only a fresh list engages the brake.
     const listedMs = await this.cache.refresh();
@@ -178,17 +191,30 @@ export class Brake {
     return scope === CLUSTER ? this.#heartbeats.keys() : [scope];
   }
 
-  /** Whether so many heartbeats pass `test`, given up or not. It copies none, and so costs little. */
-  #has(count: number, scope: Scope, test: (cadence: Cadence) => boolean): boolean {
-    let found = 0;
+  /** Whether any heartbeat passes `test`, given up or not. */
+  #hasAny(scope: Scope, test: (cadence: Cadence) => boolean): boolean {
     for (const namespace of this.#namespacesIn(scope)) {
       for (const cadence of this.#heartbeats.get(namespace)?.values() ?? [])
-        if (test(cadence) && ++found === count) return true;
+        if (test(cadence)) return true;
     }
     return false;
   }
 
+  /** Too few are missing for the brake to care. That is the usual case, and spares a full count. */
+  #isCalm(scope: Scope, nowMs: number): boolean {
+    let total = 0;
+    let missing = 0;
+    for (const namespace of this.#namespacesIn(scope)) {
+      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? []) {
+        total++;
+        if (missingAtMs(cadence) < nowMs) missing++;
+      }
+    }
+    return MISSING_ONE_IN * missing < total;
+  }
+
   #stateOf(scope: Scope, nowMs: number): BrakeState {
+    if (this.#isCalm(scope, nowMs)) return 'running';
     return decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
   }
 
@@ -214,10 +240,11 @@ export class Brake {
 
   /** The cluster comes first, since its engagement covers the namespaces. */
   *#scopesToBrake(nowMs: number): Generator<Scope> {
-    if (!this.#has(MIN_SILENT, CLUSTER, (each) => silentAtMs(each) <= nowMs)) return;
+    const troubled = [...this.#heartbeats.keys()].filter((each) => !this.#isCalm(each, nowMs));
+    if (troubled.length === 0) return;
     const isClusterSilent = this.#stateOf(CLUSTER, nowMs) === 'braked';
     if (isClusterSilent && !this.#inForce(CLUSTER, nowMs)) yield CLUSTER;
-    for (const namespace of this.#heartbeats.keys()) {
+    for (const namespace of troubled) {
       if (this.#inForce(namespace, nowMs)) continue;
       // Under the cluster's engagement, only a later silence gets a countdown of its own.
       const cover = this.#applying(namespace, nowMs).find((each) => endOf(each, nowMs) > nowMs);
@@ -260,7 +287,7 @@ export class Brake {
     if (!this.#inForce(scope, nowMs)) {
       const { untilMs } = engagement;
       const wasResumed = endOf(engagement, nowMs) > nowMs;
-      const isNeeded = !isSynced || this.#has(1, scope, ({ heardMs }) => heardMs <= untilMs);
+      const isNeeded = !isSynced || this.#hasAny(scope, ({ heardMs }) => heardMs <= untilMs);
       if (wasResumed || !isNeeded) this.#engagements.delete(scope);
       return;
     }
@@ -270,7 +297,7 @@ export class Brake {
     const isCounting =
       (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
       (this.leader.options.isBrakeLimitHard ||
-        this.#has(1, CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
+        this.#hasAny(CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
     if (isCounting === (engagement.leftMs === undefined)) return;
     const untilMs = endOf(engagement, nowMs);
     const leftMs = isCounting ? undefined : Math.ceil(untilMs - nowMs);
