@@ -1,7 +1,7 @@
 // Bundles the programs: `tsx scripts/build.ts [plugin|webhook|library]...`, by default all.
 
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Metafile } from 'esbuild';
 import ts from 'typescript';
 import { bundle, bundlePlugin, type Bundle } from './bundle.js';
@@ -15,7 +15,10 @@ const PUBLIC_MODULES = [
   'library/lock',
   'library/heartbeat',
   'kube/errors',
+  'kube/config/errors',
+  'kube/http/errors',
   'store/errors',
+  'text/error-text',
   'text/input-error',
 ];
 const SHEBANG = '#!/usr/bin/env node\n';
@@ -35,7 +38,7 @@ async function emit(name: string, pending: Promise<Bundle>): Promise<Metafile> {
 }
 
 function flattened(path: string): string {
-  return path.replace('library/', '').replace('/', '-');
+  return path.replace('library/', '').replaceAll('/', '-');
 }
 
 /** The library's own declarations, which refer to nothing outside their folder. */
@@ -48,11 +51,11 @@ function emitTypes(): void {
       fileName: `${name}.ts`,
       compilerOptions: { stripInternal: true },
     });
-    replaceFile(
-      `types/${name}.d.ts`,
-      outputText.replace(/(?<=')\.\.\/([\w/-]+)/g, (_, other: string) => `./${flattened(other)}`),
-      0o644,
+    const flat = outputText.replace(
+      /(?<=')\.\.?\/[\w./-]+/g,
+      (other) => `./${flattened(join(dirname(path), other))}`,
     );
+    replaceFile(`types/${name}.d.ts`, flat, 0o644);
   }
   // The bundle is CommonJS, and its types must say the same.
   replaceFile('types/package.json', '{ "type": "commonjs" }\n', 0o644);
