@@ -300,6 +300,7 @@ const PROMISES = {
   'keep wins': /a kept Namespace/,
   'a protected Namespace stays': /cluster's own|its own Namespace|a veto|a protected/,
   'no deletion without silence': /ignores its read/,
+  'no deletion while its client could renew': /while it labels/,
   'throttling costs no lock': /Retry-After/,
   'on time': /counts (timers|clean exits)/,
   truthful: /a forecast/,
