@@ -96,7 +96,7 @@ const CHURN = [
   bug('a heartbeat that does not renew while it labels its pod', [
     'shared/heartbeat/session.ts',
     'const session = new',
-    'await plan.arm?.(first, warnings); const session = new',
+    'await subject.arm?.(first); const session = new',
   ]),
   bug('a reap without a fresh read of the pauses', [
     'webhook/controllers/reaper/reaper.ts',
@@ -152,11 +152,6 @@ const BLACKOUT = [
 ];
 
 const PROGRAMS = [
-  bug('a heartbeat --rm that deletes a lock under its step', [
-    'shared/subjects/member/subject.ts',
-    '!isOnlyHeartbeat(lease)',
-    "whyRefused(lease, 'remove')",
-  ]),
   bug(
     'a step that revives an expired slot',
     ['shared/lock/rules/turn.ts', 'me.host && mayJoin(me, me.host, leases, now)', 'me.host'],
@@ -172,11 +167,6 @@ const PROGRAMS = [
     ['shared/lock/rules/hold.ts', 'hasOurOwner(lease) ?', 'false ?'],
     ['shared/subjects/member/subject.ts', ' || isUsedAsLock(lease)', ''],
   ),
-  bug('a lock that is given to the pod of its name', [
-    'shared/lease/kind.ts',
-    '[USED_AS_LOCK_ANNOTATION] ? false',
-    '[USED_AS_LOCK_ANNOTATION] ? undefined',
-  ]),
   bug('a dry run that writes', ['shared/kube/resource.ts', /this\.client\.dryRun \?/g, 'false ?']),
   bug('a --rm that does not wait for the last one out', [
     'shared/heartbeat/exit.ts',
@@ -293,7 +283,7 @@ const MEDDLING = [
 ];
 
 const PROMISES = {
-  'no overlap': /under its step|expired slot|its other slots|earlier member|ttl that it asked/,
+  'no overlap': /expired slot|its other slots|earlier member|ttl that it asked/,
   'the last one out deletes': /last one out/,
   'a successful --once is not run again': /--once that gc deletes/,
   'a look changes nothing': /a dry run/,

@@ -3,12 +3,18 @@ import fc from 'fast-check';
 import { mayBack, stamped } from '../../../shared/subjects/pod/rules/stamp.js';
 import type { Labels, Metadata } from '../../../shared/kube/objects.js';
 import { backingOf, isKind } from '../../../shared/lease/kind.js';
-import { MANAGED_BY_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../../shared/lease/labels.js';
+import {
+  MANAGED_BY_LABEL,
+  POD_BACKED_LABEL,
+  REAP_LABEL,
+  USED_AS_LOCK_ANNOTATION,
+} from '../../../shared/lease/labels.js';
 import { consentOf } from '../../../shared/subjects/rules/consent.js';
 import { podOwner, sample, SEEDED } from './samples.js';
 
 const reap = (value?: string): Labels => (value === undefined ? {} : { [REAP_LABEL]: value });
 const backed = (value: string) => ({ labels: { [POD_BACKED_LABEL]: value } });
+const USED_AS_LOCK = { annotations: { [USED_AS_LOCK_ANNOTATION]: 'true' } };
 const owners = (...ownerReferences: ReturnType<typeof podOwner>[]) => ({ ownerReferences });
 
 describe('backing pod web', () => {
@@ -21,6 +27,7 @@ describe('backing pod web', () => {
     ['another holder, when the pod consents', true, 'bob', {}, 'evict'],
     ['another holder, when the pod is kept', false, 'bob', {}, 'false'],
     ['the label set to false', false, undefined, backed('false'), 'true'],
+    ['a past as a lock, though the pod consents', false, 'web', USED_AS_LOCK, 'true'],
     ['this pod as owner', true, undefined, owners(podOwner('pod-1'))],
     ['an earlier pod as owner', false, undefined, owners(podOwner('pod-0'))],
     ['another pod as owner', false, undefined, owners(podOwner('pod-1', 'web-1'))],
