@@ -1,7 +1,7 @@
 // What `reaper status` and `describe` tell a caller is what then happens, if nothing else changes.
 
 import { MAX_SKEW_MS, seconds } from '../faults.js';
-import { deletes, NAMESPACE_LEASE } from '../objects.js';
+import { deletes, NAMESPACE_LEASE, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import type { Change, Checker } from './checker.js';
@@ -110,15 +110,24 @@ export class TruthfulChecker implements Checker {
     const notBeforeMs = about.asker.startMs + earliestMs * 0.98 - EARLY_MS;
     const statement = { ...about, notBeforeMs, byMs: world.nowMs + toMs * 1.02 + LATE_MS };
     this.#statements.push(statement);
+    // A wait for the brake shows only once the leader has found the thing due.
+    const isAhead = toMs > 0 || this.#dueMs(about.leaseKey) > about.asker.startMs - EARLY_MS;
     world.clock.after(statement.byMs - world.nowMs, () => {
       const object = world.server.objects.get(about.key);
       const isThere = object && !object.metadata.deletionTimestamp;
       // Nobody can tell that a client has died until it misses a renewal.
       const mayBrake =
         world.faults.silencedMs > about.asker.startMs - 45_000 && world.faults.silenced > 1;
-      if (isThere && !(mayBrake && (toMs > 0 || world.faults.silencedMs > about.asker.startMs)))
+      if (isThere && !(mayBrake && (isAhead || world.faults.silencedMs > about.asker.startMs)))
         this.#refute(statement, 'is still there');
     });
+  }
+
+  #dueMs(leaseKey: string) {
+    const { world, history } = this;
+    const pausedMs = world.checkers.onTime.pausedUntilMs(leaseKey.split('/')[1]);
+    const lease = world.server.objects.get(leaseKey);
+    return Math.max(history.lastRenewalMs(leaseKey), pausedMs) + (lease ? ttlMsOf(lease) : 0);
   }
 
   #refute({ key, leaseKey, asker, words }: Statement, fate: string) {
