@@ -22,3 +22,7 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [kubectl-lease]
     verbs: [get, list, watch, patch]
+  # This allows nothing. The admission policy knows the server by it, under any name.
+  - apiGroups: [kubectl-lease.io]
+    resources: [server]
+    verbs: [fenced]

@@ -25,6 +25,7 @@ resources:
   - deployment.yaml
   - pod-disruption-budget.yaml
   - webhook-configuration.yaml
+  - ../chart/fence
 
 patches:
   - target: { name: kubectl-lease-delete-namespace }

@@ -11,5 +11,14 @@ nameReference:
   - kind: ServiceAccount
     fieldSpecs:
       - path: metadata/annotations/kubectl-lease.io\/server-account
+  # Older kustomize does not know this one, and a binding to no policy is ignored in silence.
+  - kind: ValidatingAdmissionPolicy
+    group: admissionregistration.k8s.io
+    fieldSpecs:
+      - kind: ValidatingAdmissionPolicyBinding
+        group: admissionregistration.k8s.io
+        path: spec/policyName
 namespace:
+  - kind: ValidatingAdmissionPolicyBinding
+    path: spec/matchResources/namespaceSelector/matchLabels/kubernetes.io\/metadata.name
   - path: metadata/annotations/kubectl-lease.io\/server-namespace

@@ -24,6 +24,11 @@ dryRun: false
 # the first release keeps it. It gives the server no right until a user arms a Namespace.
 reapNamespaces: true
 
+admissionPolicy:
+  # Have the API server refuse the server's account whatever is not its business. A confined install
+  # without a webhook has no policy, since it has nothing cluster-wide.
+  enabled: true
+
 # Let every authenticated user read the reaper's state and the cluster's pause. Without it, bind the
 # roles whose names end in -status yourself.
 publicStatus: true

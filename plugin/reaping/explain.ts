@@ -18,6 +18,7 @@ import {
 } from '../../shared/reaping/forecast.js';
 import { MAY_NOT_DELETE_PODS } from '../../shared/reaping/report.js';
 import { describeExpiry } from '../../shared/store/wording.js';
+import { fenceAllowsEviction } from '../../shared/subjects/pod/rules/fence.js';
 import { formatDuration, formatWait } from '../../shared/text/duration.js';
 import { listSome } from '../../shared/text/listing.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
@@ -82,8 +83,20 @@ function obstacleToNamespace(
     : undefined;
 }
 
+function obstacleToEviction({
+  server,
+  namespace,
+  namespaceLabels,
+}: ReaperStatus): string | undefined {
+  const isForbidden =
+    server?.report?.fenced && namespaceLabels && !fenceAllowsEviction(namespaceLabels);
+  return isForbidden
+    ? `the reaper may not evict until namespace ${namespace} is labelled ${REAP_LABEL}=evict`
+    : undefined;
+}
+
 /** Why the reaper will not delete it, however long one waits. */
-function obstacleTo(subject: Reapable, status: ReaperStatus): string | undefined {
+function obstacleTo(subject: Reapable, { action }: Due, status: ReaperStatus): string | undefined {
   const { state, server, namespace } = status;
   if (state === 'absent') return `no reaper is running for namespace ${namespace}`;
   const problem = server?.report?.problems.find(
@@ -92,6 +105,7 @@ function obstacleTo(subject: Reapable, status: ReaperStatus): string | undefined
   );
   return (
     (subject.kind === 'namespace' ? obstacleToNamespace(subject, status) : undefined) ??
+    (action === 'evict' ? obstacleToEviction(status) : undefined) ??
     (state === 'dry run' ? DRY_RUN : problem && `the reaper cannot work: ${problem.text}`)
   );
 }
@@ -245,7 +259,7 @@ function explainAlone(
 ): Explanation {
   const forecast = forecastOf(subject, status, now);
   if (forecast.kind === 'spare') return explainSpared(forecast, status, telling.what ?? 'it');
-  const obstacle = obstacleTo(subject, status);
+  const obstacle = obstacleTo(subject, forecast, status);
   if (obstacle) return explainStopped(subject, forecast, obstacle, status, now);
   return explainDue(subject, forecast, status, now, telling);
 }

@@ -2,10 +2,13 @@
 // the built server runs as a local process, under the shipped service account.
 
 import { randomUUID } from 'node:crypto';
+import { resolveConnection } from '../../shared/kube/config/context.js';
+import { Transport } from '../../shared/kube/http/transport.js';
 import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import { blankLease } from '../../shared/lease/lease.js';
 import { PRODUCT } from '../../shared/product.js';
 import { Client } from '../../shared/store/client.js';
+import { isFenced } from '../../shared/store/fence.js';
 import type { Cluster } from './cluster.js';
 import type { ControlPlane } from './control-plane.js';
 import type { Daemon } from './daemon.js';
@@ -44,13 +47,14 @@ export async function applyManifests(
   cluster: Cluster,
   manifests = projectPath('manifests'),
 ): Promise<Endpoint> {
-  await cluster.kubectl(['apply', '--kustomize', manifests]);
+  const applied = await cluster.kubectl(['apply', '--kustomize', manifests]);
   const account = `system:serviceaccount:${PRODUCT}:${PRODUCT}`;
   await until(
     async () =>
       (await cluster.allows(account, { verb: 'delete', resource: 'pods' })) &&
       (await cluster.allows(account, { verb: 'create', resource: 'secrets', namespace: PRODUCT })),
   );
+  if (applied.includes('validatingadmissionpolicy')) await untilFenced(cluster);
   const { spec } = await cluster.client.json<{ spec: { clusterIP: string } }>({
     method: 'GET',
     path: `/api/v1/namespaces/${PRODUCT}/services/${PRODUCT}`,
@@ -62,6 +66,17 @@ export async function applyManifests(
   const endpoint = { host: LOOPBACK, port: await freePort() };
   await routeWebhookTo(cluster, endpoint);
   return endpoint;
+}
+
+/** The API server takes up to a second to notice a new policy. */
+export async function untilFenced(cluster: Cluster, namespace = PRODUCT, account = PRODUCT) {
+  const kubeconfig = await cluster.serviceAccountKubeconfig(namespace, account);
+  const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
+  try {
+    await until(() => isFenced(client, namespace), { what: 'the policy to fence the server' });
+  } finally {
+    client.transport.close();
+  }
 }
 
 /** Sends admission requests to a URL in place of the Service. */

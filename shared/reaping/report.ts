@@ -25,6 +25,8 @@ export interface ReaperReport {
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
   readonly gcSelector?: string | undefined;
+  /** The admission policy limits its account. Absent if it does not. */
+  readonly fenced?: boolean | undefined;
   /** Why it cannot do its work. */
   readonly problems: readonly Problem[];
   /** The brake's engagements. Their times are the API server's. */
@@ -54,6 +56,7 @@ const REPORT: Shape = {
   maxSkewMs: 'number',
   missingLeaseGraceMs: 'number',
   'gcSelector?': 'string',
+  'fenced?': 'boolean',
   problems: [{ ...SCOPED, text: 'string' }],
   holds: [
     {

@@ -3,6 +3,7 @@
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
 import { backingOf, type Backing } from '../../shared/lease/kind.js';
 import { renewedSinceCreation, type LeaseRecord } from '../../shared/reaping/records.js';
+import { fenceAllowsStamp } from '../../shared/subjects/pod/rules/fence.js';
 import { mayBackPod } from '../../shared/subjects/pod/rules/reaping.js';
 import { isExempt, mayBack, stamped } from '../../shared/subjects/pod/rules/stamp.js';
 import { combineConsent, consentOf, forbidsStamp } from '../../shared/subjects/rules/consent.js';
@@ -34,6 +35,7 @@ export class LateStamper implements Reconciler {
   constructor(
     private readonly leader: LeaderContext,
     private readonly cache: Cache,
+    private readonly isFenced: () => boolean,
   ) {}
 
   dueInMs(key: string): number {
@@ -80,6 +82,8 @@ export class LateStamper implements Reconciler {
     return (
       combineConsent(pod?.consent, this.cache.namespaceConsent(namespace)) !== 'none' &&
       mayBackPod(lease, pod ?? { uid: lease.backing.podUid, consent: undefined }) &&
+      (!this.isFenced() ||
+        fenceAllowsStamp(lease.backing, this.cache.namespaces.get(namespace)?.labels)) &&
       !isExempt(namespace, this.leader.options.namespace)
     );
   }

@@ -7,6 +7,7 @@ import {
   type Problem,
   type ReaperReport,
 } from '../../shared/reaping/report.js';
+import { isFenced } from '../../shared/store/fence.js';
 import type { Cache } from '../cache/cache.js';
 import type { LeaderContext } from '../leader-context.js';
 import { scopesOf } from '../runtime.js';
@@ -21,6 +22,7 @@ const MAX_PROBLEM_LENGTH = 500;
 
 export class Reporter {
   #user: string | undefined;
+  #isFenced = false;
   #forbidden: Problem[] = [];
   #logged = new Set<string>();
   #published = '';
@@ -33,6 +35,11 @@ export class Reporter {
 
   problems(): Problem[] {
     return [...this.cache.problems(), ...this.#forbidden];
+  }
+
+  /** Whether the admission policy limited the server's account when it last looked. */
+  isFenced(): boolean {
+    return this.#isFenced;
   }
 
   async run(): Promise<void> {
@@ -49,7 +56,7 @@ export class Reporter {
     const { client, signal } = this.leader;
     while (!signal.aborted) {
       // A review that fails shows nothing, and the next one may work.
-      await this.#checkRights().catch(() => undefined);
+      await Promise.allSettled([this.#checkRights(), this.#checkFence()]);
       await client.clock.sleep(CHECK_RIGHTS_EVERY_MS, signal);
     }
   }
@@ -64,6 +71,11 @@ export class Reporter {
       if (!(await isAllowed(client, need))) forbidden.push({ namespace, text });
     }
     this.#forbidden = forbidden;
+  }
+
+  async #checkFence(): Promise<void> {
+    const { call, client, isObserver, options } = this.leader;
+    if (!isObserver) this.#isFenced = await isFenced(client, options.namespace, call);
   }
 
   async #publish(): Promise<void> {
@@ -83,6 +95,7 @@ export class Reporter {
       maxSkewMs: options.maxSkewMs,
       missingLeaseGraceMs: options.missingLeaseGraceMs,
       gcSelector: options.gcSelector,
+      fenced: this.#isFenced || undefined,
       problems: problems
         .slice(0, MAX_PROBLEMS)
         .map(({ namespace, text }) => ({ namespace, text: text.slice(0, MAX_PROBLEM_LENGTH) })),

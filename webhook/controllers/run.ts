@@ -34,7 +34,7 @@ export async function runControllers(leader: LeaderContext, namespaces: Namespac
   const targets = new Targets(leader, cache, brake);
   // Each kind of work has its own queue, so that a backlog of chores cannot delay a reap.
   const reaper = new Reaper(leader, cache, brake, targets);
-  const stamper = new LateStamper(leader, cache);
+  const stamper = new LateStamper(leader, cache, () => reporter.isFenced());
   const stamps = new WorkQueue(stamper, STAMPS_PER_SECOND, client.clock, signal);
   const selectors = [`${GC_LABEL}=true`, options.gcSelector].filter((text) => text !== undefined);
   const collectors = selectors.map((selector) => new Collector(leader, cache, selector));

@@ -37,6 +37,11 @@ describe('the chart', () => {
       const charted = await template('kubectl-lease', 'kubectl-lease', ...values);
       // Helm makes the Namespace itself, and the chart has hooks that remove what the server made.
       const shared = ({ kind }) => !['Namespace', 'Lease', 'Secret'].includes(kind);
+      // The chart knows the server's account by its name, and kustomize by a verb in its role.
+      const { spec } = find(plain, 'ValidatingAdmissionPolicy');
+      spec.matchConditions[0].expression =
+        'request.userInfo.username == "system:serviceaccount:kubectl-lease:kubectl-lease"';
+      expect(find(plain, 'ClusterRole', 'kubectl-lease').rules.pop().verbs).to.eql(['fenced']);
       expect(comparable(charted.filter(shared))).to.eql(comparable(plain.filter(shared)));
     });
   }

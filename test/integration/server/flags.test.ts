@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { GC_LABEL, LEADER_LEASE, POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { reasonOf } from '../../../shared/lease/state.js';
+import { reportOf } from '../../../shared/reaping/report.js';
 import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
@@ -60,6 +61,20 @@ describe('the server, as it is configured', () => {
     await labelNamespace(REAP);
     await until(() => isStamped('unwilling'));
     await expectPods('older', 'unwilling');
+  });
+
+  it('does not try a stamp that the fence would refuse, and still takes that Lease for a heartbeat', async () => {
+    const server = await launchLeader({ flags: ['--missing-lease-grace=2s'] });
+    await until(async () => reportOf(await admin().leases(PRODUCT).get(LEADER_LEASE))?.fenced);
+    await makePod('web', { labels: REAP });
+    await makeLease('web', held(1));
+    keepRenewing('web');
+    await outlast(3);
+    await expectPods('web');
+    expect(await isStamped('web')).to.equal(undefined);
+    expect(logsOf(server, 'could not stamp')).to.eql([]);
+    await labelNamespace(REAP);
+    await until(() => isStamped('web'));
   });
 
   it('reaps a labelled pod with no heartbeat after the grace, and spares one with any renewed Lease', async () => {
@@ -128,6 +143,10 @@ describe('the server, as it is configured', () => {
   });
 
   it('collects by --gc-selector, and stops a pod within --grace-period', async () => {
+    const value = "variables.labels[?'app'].orValue('') == 'proxy'";
+    const patch = JSON.stringify([{ op: 'replace', path: '/spec/variables/1/expression', value }]);
+    const policy = 'validatingadmissionpolicy/kubectl-lease-server';
+    await own.plane.kubectl(['patch', policy, '--type=json', '--patch', patch]);
     await launchLeader({ flags: ['--gc-selector=app in (proxy)', '--grace-period=3s'] });
     await makeLease('other', held(1), { labels: { app: 'other' } });
     await makeLease('proxy', held(2), { labels: { app: 'proxy' } });

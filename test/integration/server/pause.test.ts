@@ -136,7 +136,20 @@ describe('someone with edit in one namespace', () => {
     expect((await exits(0, 'create pod/web')).stderr).to.include('only "never" is a veto');
   });
 
+  it("is told at once that a pod is not evicted without its Namespace's word", async () => {
+    await makePod('web', { labels: { [REAP_LABEL]: 'evict' } });
+    const obstacle = `may not evict until namespace ${namespace()} is labelled ${REAP_LABEL}=evict`;
+    expect((await exits(0, 'create pod/web --ttl 1s')).stderr).to.include(obstacle);
+    expect((await untilEvent('ReapRefused')).message).to.include('may evict only in a Namespace');
+    expect(await said('describe pod/web')).to.include(obstacle);
+    expect(await said('reaper status')).to.include(obstacle);
+    await expectPods('web');
+    await labelNamespace({ [REAP_LABEL]: 'evict' });
+    await untilReaped('web');
+  });
+
   it('is told once why a pod under two disruption budgets stays', async () => {
+    await labelNamespace({ [REAP_LABEL]: 'evict' });
     const pod = await makePod('web', { labels: { app: 'web', [REAP_LABEL]: 'evict' } });
     await admin().send({
       method: 'PATCH',

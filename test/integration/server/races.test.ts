@@ -123,6 +123,7 @@ describe('the reaper, when things change under it', () => {
 
   it('evicts within a disruption budget, and tries again until the budget allows it', async () => {
     const { server, proxy } = await launchProxied();
+    await labelNamespace({ [REAP_LABEL]: 'evict' });
     const pod = await makePod('web', { labels: { app: 'web', [REAP_LABEL]: 'evict' } });
     await admin().send({
       method: 'PATCH',
