@@ -69,7 +69,11 @@ export async function applyManifests(
 }
 
 /** The API server takes up to a second to notice a new policy. */
-export async function untilFenced(cluster: Cluster, namespace = PRODUCT, account = PRODUCT) {
+export async function untilFenced(
+  cluster: Cluster,
+  namespace = PRODUCT,
+  account = PRODUCT,
+): Promise<void> {
   const kubeconfig = await cluster.serviceAccountKubeconfig(namespace, account);
   const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
   try {
