@@ -1,9 +1,8 @@
-/** setTimeout fires at once when given more than this. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+import { elapsedMs, setAlarm } from './elapsed.js';
 
 /** The source of time, timers and randomness for every loop, so that tests can run on virtual time. */
 export abstract class Clock {
-  /** Never jumps, and reads the same in every process on this machine. */
+  /** Never goes back, runs on while the machine sleeps, and reads the same in all its processes. */
   abstract monotonicMs(): number;
   abstract wallMs(): number;
   /** Calls `action` after `delayMs`, however long that is. Returns a function that cancels it. */
@@ -46,7 +45,7 @@ class SystemClock extends Clock {
   }
 
   monotonicMs(): number {
-    return Number(process.hrtime.bigint()) / 1e6;
+    return elapsedMs();
   }
 
   /** The microseconds tell apart two writes that were made in the same millisecond. */
@@ -55,16 +54,7 @@ class SystemClock extends Clock {
   }
 
   after(delayMs: number, action: () => void): () => void {
-    let timer: NodeJS.Timeout;
-    const arm = (leftMs: number): void => {
-      timer =
-        leftMs > MAX_TIMER_MS
-          ? setTimeout(arm, MAX_TIMER_MS, leftMs - MAX_TIMER_MS)
-          : setTimeout(action, Math.max(0, Math.ceil(leftMs)));
-      if (!this.keepsProcessAlive) timer.unref();
-    };
-    arm(delayMs);
-    return () => clearTimeout(timer);
+    return setAlarm(delayMs, action, this.keepsProcessAlive);
   }
 }
 
