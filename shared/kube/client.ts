@@ -48,12 +48,9 @@ export class KubeClient {
     const withinMs = request.timeoutMs ?? this.transport.timeoutMs;
     let endMs: number | undefined;
     const attempt = ({ signal }: Attempt): Promise<string> => {
-      // Later attempts end just before the first, whose error names the whole time.
-      const timeoutMs = endMs
-        ? Math.floor(endMs - this.clock.monotonicMs()) - 5
-        : request.timeoutMs;
+      const timeoutMs = endMs ? Math.max(0, endMs - this.clock.monotonicMs()) : request.timeoutMs;
       endMs ??= this.clock.monotonicMs() + withinMs;
-      return this.#attempt({ ...request, signal, timeoutMs });
+      return this.#attempt({ ...request, signal, timeoutMs, wholeTimeoutMs: withinMs });
     };
     return retry(this.clock, attempt, {
       signal: request.signal,

@@ -48,6 +48,8 @@ export interface Request extends Call {
   readonly body?: unknown;
   readonly accept?: string | undefined;
   readonly contentType?: string;
+  /** What an error names, when `timeoutMs` is only what earlier attempts have left. */
+  readonly wholeTimeoutMs?: number;
   /** A longer reply, before or after decompression, is dropped with an `OversizedReply`. */
   readonly maxBytes?: number | undefined;
   /** Takes a successful reply piece by piece, in place of the returned value. */
@@ -105,13 +107,14 @@ export class Transport {
    */
   async send(request: Request): Promise<string> {
     const timeoutMs = request.timeoutMs ?? this.timeoutMs;
+    const namedMs = request.wholeTimeoutMs ?? timeoutMs;
     let deadlineMs: number | undefined;
     for (let mayRepeat = !request.once, refusals = 0; ;) {
       const credentials = await this.#logIn(request);
       // Logging in may wait for a person, so the default deadline starts after it.
       if (!deadlineMs || request.timeoutMs === undefined)
         deadlineMs = this.clock.monotonicMs() + timeoutMs;
-      const reply = await this.#exchange(request, credentials, deadlineMs, timeoutMs).catch(
+      const reply = await this.#exchange(request, credentials, deadlineMs, namedMs).catch(
         (error: unknown) => {
           if (!(error instanceof RefusedStream) || ++refusals > MAX_REFUSALS) throw error;
         },

@@ -57,6 +57,19 @@ describe('the transport', () => {
     expect(stderr).to.equal(`error: ${proxy.url} did not answer within 0.5s\n`);
   });
 
+  it('names the whole timeout when a starved process tries again too late', async () => {
+    const proxy = await startProxy();
+    proxy.answer(all, 429, { headers: { 'retry-after': '1' } }).times(1);
+    proxy.stall();
+    const starved = startLease('list --request-timeout 2s -v=6', proxy);
+    await starved.waitFor(' 429 ');
+    await sleep(50);
+    starved.kill('SIGSTOP');
+    await sleep(2100);
+    starved.kill('SIGCONT');
+    expect((await starved.exited).stderr).to.contain(`${proxy.url} did not answer within 2s\n`);
+  });
+
   it('reads before it repeats a write whose reply was lost', async () => {
     const proxy = await startProxy();
     proxy.dropReply(({ write }) => write).times(1);
