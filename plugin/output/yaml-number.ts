@@ -2,8 +2,12 @@
 
 const INTEGER = /^[-+]?(0[0-7]*|[1-9]\d*|0[xX][\da-fA-F]+|0[oO][0-7]+|0[bB][01]+)$|^0b[-+][01]+$/;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
+/** A repeated group would overflow the stack on a long word. */
+const FRACTION = /^\.\d[\d_]*(e[-+]?\d[\d_]*)?$/i;
 /** After a leading dot, an underscore must stand between two digits. */
-const FRACTION = /^\.\d(_?\d)*(e[-+]?\d(_?\d)*)?$/i;
+const LOOSE_UNDERSCORE = /_(?!\d)/;
+/** Most numbers are like this, and need no BigInt. */
+const SMALL_DECIMAL = /^(0|[1-9]\d{0,14})$/;
 /** More than 64 bits take in any base. */
 const MAX_DIGITS = 80;
 
@@ -17,7 +21,9 @@ function integerIn(plain: string): number | bigint | undefined {
 
 /** Undefined for text. A float that overflows, as a commit's hash may, is text. */
 export function yamlNumber(word: string): number | bigint | undefined {
-  if (!/^[-+\d]/.test(word) && !FRACTION.test(word)) return undefined;
+  if (SMALL_DECIMAL.test(word)) return Number(word);
+  const isFraction = FRACTION.test(word) && !LOOSE_UNDERSCORE.test(word);
+  if (!/^[-+\d]/.test(word) && !isFraction) return undefined;
   const plain = word.replaceAll('_', '');
   const isFloat = FLOAT.test(plain) && Number.isFinite(Number(plain));
   return integerIn(plain) ?? (isFloat ? Number(plain) : undefined);

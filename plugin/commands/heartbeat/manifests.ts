@@ -10,7 +10,9 @@ import {
   decode,
   kubectlSchema,
   MAX_FILE_BYTES,
+  MAX_VALUES,
   parseYaml,
+  SizeLimit,
 } from '../../../shared/kube/config/yaml.js';
 import { codeOf, messageOf } from '../../../shared/kube/errors.js';
 import { isMap, type KubeObject } from '../../../shared/kube/objects.js';
@@ -109,6 +111,8 @@ function splitJson(text: string): string[] {
       const piece = text.slice(start, index + 1);
       if (!isJson(piece)) break;
       pieces.push(piece);
+      // These are enough to have it refused.
+      if (pieces.length > MAX_VALUES) return pieces;
       start = index + 1;
     }
   }
@@ -127,16 +131,13 @@ function asYamlStream(text: string): string {
     .replace(/(?<=^|\n)(---[^\n]*\n)\ufeff/g, '$1');
 }
 
-export function parseManifests(bytes: Buffer, source: string): KubeObject[] {
-  const text = decode(bytes);
-  if (text.includes('\ufffd') && !bytes.includes('\ufffd'))
-    throw new InputError(`${source} is not UTF-8`);
-  const stream = asYamlStream(text.replace(/^\ufeff/, ''));
-  // It would become part of a key, and two objects could pass for one.
-  if (stream.includes('\n\ufeff'))
-    throw new InputError(`${source} has a byte order mark inside a document: put "---" before it`);
+export function parseManifests(bytes: Buffer, source: string, limit?: SizeLimit): KubeObject[] {
   try {
-    return parseYaml(stream, source, manifestSchema()).flatMap((document, index) =>
+    const stream = asYamlStream(decode(bytes, source).replace(/^\ufeff/, ''));
+    // It would become part of a key, and two objects could pass for one.
+    if (stream.includes('\n\ufeff'))
+      throw new Error(`${source} has a byte order mark inside a document: put "---" before it`);
+    return parseYaml(stream, source, manifestSchema(), limit).flatMap((document, index) =>
       objectsIn(document, `${source}, document ${index + 1}`),
     );
   } catch (error) {
@@ -184,6 +185,7 @@ export async function readManifests(
   recursive = false,
 ): Promise<KubeObject[]> {
   let total = 0;
+  const limit = new SizeLimit();
   const read = async (file: string): Promise<KubeObject[]> => {
     const chunks: Buffer[] = [];
     for await (const chunk of file === '-' ? process.stdin : createReadStream(file)) {
@@ -192,7 +194,7 @@ export async function readManifests(
       if (total > MAX_FILE_BYTES)
         throw new InputError(`the manifests are over the limit of ${MANIFEST_LIMIT}`);
     }
-    return parseManifests(Buffer.concat(chunks), file === '-' ? 'stdin' : quote(file));
+    return parseManifests(Buffer.concat(chunks), file === '-' ? 'stdin' : quote(file), limit);
   };
   const objects: KubeObject[][] = [];
   for (const path of paths) {

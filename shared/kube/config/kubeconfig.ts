@@ -12,7 +12,8 @@ import { decode, MAX_FILE_BYTES, parseYaml } from './yaml.js';
 
 function parseFile(path: string, bytes: Buffer): KubeconfigFile {
   const where = `error loading config file ${JSON.stringify(path)}`;
-  const file = checked(kubeconfigSchema(dirname(path)), parseYaml(decode(bytes), where)[0], where);
+  const [document] = parseYaml(decode(bytes, where), where);
+  const file = checked(kubeconfigSchema(dirname(path)), document, where);
   if ((file.kind ?? 'Config') !== 'Config' || (file.apiVersion ?? 'v1') !== 'v1') {
     throw new ConfigError(`${where}: it must have apiVersion v1 and kind Config`);
   }

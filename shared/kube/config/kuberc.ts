@@ -25,7 +25,8 @@ type Policy = Partial<v.InferOutput<typeof POLICY>>;
 /** As in kubectl, a file that KUBERC names must be readable, and the default one need not be. */
 function readPolicy(path: string, isNamed: boolean, warn?: (line: string) => void): Policy {
   try {
-    const documents = parseYaml(decode(readAtMost(path, MAX_FILE_BYTES)), 'it is not YAML');
+    const where = 'it is not YAML';
+    const documents = parseYaml(decode(readAtMost(path, MAX_FILE_BYTES), where), where);
     const preference = documents.find((document) => v.is(KIND, document));
     return checked(POLICY, preference, 'it is malformed');
   } catch (cause) {

@@ -58,14 +58,17 @@ export function secureContextFor(
   }
 }
 
-/** Some releases of Node, such as 24.17, take an IPv6 address for a host name. OpenSSL does not. */
 function checkIdentity(name: string, certificate: tls.PeerCertificate): Error | undefined {
-  if (!isIP(name)) return tls.checkServerIdentity(name, certificate);
-  if (new X509Certificate(certificate.raw).checkIP(name)) return undefined;
-  const names = certificate.subjectaltname ?? 'no address';
-  return Object.assign(new Error(`the certificate is valid for ${names}, not for ${name}`), {
-    code: 'ERR_TLS_CERT_ALTNAME_INVALID',
-  });
+  // Like Go, go by the alternative names alone. Node would fall back on the subject's common name.
+  // Some of its releases, such as 24.17, take an IPv6 address for a host name. OpenSSL does not.
+  const isValid = isIP(name)
+    ? new X509Certificate(certificate.raw).checkIP(name)
+    : !tls.checkServerIdentity(name, { ...certificate, subject: {} });
+  if (isValid) return undefined;
+  const message = certificate.subjectaltname
+    ? `the certificate is valid for ${certificate.subjectaltname}, not for ${name}`
+    : `the certificate has no subject alternative name: reissue it with one for ${name}`;
+  return Object.assign(new Error(message), { code: 'ERR_TLS_CERT_ALTNAME_INVALID' });
 }
 
 export function tlsOptions(

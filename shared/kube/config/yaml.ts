@@ -6,17 +6,23 @@ import { ConfigError } from './errors.js';
 
 /** Room for a thousand clusters, each with its certificates. */
 export const MAX_FILE_BYTES = 8 * MIB;
-const MAX_VALUES = 500_000;
+export const MAX_VALUES = 500_000;
 /** The parser's own limit, which does not see through aliases. */
 const MAX_DEPTH = 100;
+/** The API server takes no request of over 3 MiB, and a file of certificates may have this much. */
+const MAX_VALUE_CHARACTERS = 4 * MIB;
+/** The depth of each line, added up. The cost of printing grows with it. */
+const MAX_INDENTS = 4 * MIB;
+const BYTE_ORDER_MARKS: Readonly<Record<string, string>> = { fffe: 'UTF-16LE', feff: 'UTF-16BE' };
 
-/** Windows PowerShell redirects output as UTF-16, which kubectl reads. */
-export function decode(bytes: Buffer): string {
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return bytes.toString('utf16le');
-  if (bytes[0] === 0xfe && bytes[1] === 0xff && bytes.length % 2 === 0) {
-    return bytes.swap16().toString('utf16le');
+/** Windows PowerShell redirects output as UTF-16, which kubectl reads. A byte order mark stays. */
+export function decode(bytes: Buffer, where: string): string {
+  const encoding = BYTE_ORDER_MARKS[bytes.toString('hex', 0, 2)] ?? 'UTF-8';
+  try {
+    return new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch (cause) {
+    throw new ConfigError(`${where}: it is not ${encoding}`, { cause });
   }
-  return bytes.toString();
 }
 
 /** No timestamps, so that a name such as 2026-01-01 stays text; `<<` merges work. */
@@ -31,38 +37,68 @@ export function kubectlSchema(base = yaml.CORE_SCHEMA): yaml.Schema {
   return base.extend({ implicit: [yaml.types.merge], explicit: [binary, ...ignored] });
 }
 
-/** Adds up the values that it is given, as if aliases were written out, and throws past a limit. */
-function sizeCheck(where: string): (value: unknown) => void {
-  let values = 0;
-  let characters = 0;
-  return function add(value: unknown, depth = 0): void {
-    if (typeof value === 'string') characters += value.length;
-    if (++values > MAX_VALUES || characters > MAX_FILE_BYTES || depth > MAX_DEPTH) {
-      const limits = `${MAX_FILE_BYTES / MIB} MiB, ${MAX_VALUES} values or ${MAX_DEPTH} levels`;
-      throw new ConfigError(
-        `${where}: with its aliases expanded, it is over the limit of ${limits}`,
-      );
-    }
+function lineCount(value: unknown): number {
+  if (typeof value !== 'string') return 1;
+  let lines = 1;
+  for (let at = value.indexOf('\n'); at >= 0; at = value.indexOf('\n', at + 1)) lines++;
+  return lines;
+}
+
+function overLimit(where: string, limit: string): ConfigError {
+  return new ConfigError(`${where}: with its aliases expanded, it is over the limit of ${limit}`);
+}
+
+/** Adds up values as if aliases were written out, and throws past a limit. Files may share one. */
+export class SizeLimit {
+  #values = 0;
+  #characters = 0;
+  #indents = 0;
+
+  add(value: unknown, where: string, depth = 0): void {
+    const length = typeof value === 'string' ? value.length : 0;
+    this.#characters += length;
+    this.#indents += depth * lineCount(value);
+    if (++this.#values > MAX_VALUES) throw overLimit(where, `${MAX_VALUES} values`);
+    if (depth > MAX_DEPTH) throw overLimit(where, `${MAX_DEPTH} levels`);
+    if (length > MAX_VALUE_CHARACTERS)
+      throw overLimit(where, `${MAX_VALUE_CHARACTERS / MIB} MiB in one value`);
+    if (this.#characters > MAX_FILE_BYTES) throw overLimit(where, `${MAX_FILE_BYTES / MIB} MiB`);
+    if (this.#indents > MAX_INDENTS)
+      throw overLimit(where, `${(2 * MAX_INDENTS) / MIB} MiB of indentation as YAML`);
     if (typeof value !== 'object' || value === null) return;
-    if (!Array.isArray(value)) characters += Object.keys(value).join('').length;
-    for (const child of Object.values(value)) add(child, depth + 1);
+    if (!Array.isArray(value)) this.#characters += Object.keys(value).join('').length;
+    for (const child of Object.values(value)) this.add(child, where, depth + 1);
+  }
+}
+
+/** Refuses a text while it is being parsed, which for a huge one takes long. */
+function parsingLimit(where: string): yaml.LoadOptions['listener'] {
+  const aliases = new SizeLimit();
+  let nodes = 0;
+  return (event, { kind, result }) => {
+    if (event !== 'close') return;
+    // A key is a node too, and the parser may report a value twice.
+    if (++nodes > 3 * MAX_VALUES) throw overLimit(where, `${MAX_VALUES} values`);
+    // The parser itself writes out the aliases in a key. An alias is a node that has no kind.
+    if (!kind) aliases.add(result, where);
   };
 }
 
 /** Returns every document. */
-export function parseYaml(text: string, where: string, schema = kubectlSchema()): unknown[] {
-  const checkAlias = sizeCheck(where);
-  // The parser itself writes out the aliases in a key. An alias is a node that has no kind.
-  const listener: yaml.LoadOptions['listener'] = (event, { kind, result }) => {
-    if (event === 'close' && !kind) checkAlias(result);
-  };
+export function parseYaml(
+  text: string,
+  where: string,
+  schema = kubectlSchema(),
+  limit = new SizeLimit(),
+): unknown[] {
   try {
+    const listener = parsingLimit(where);
     const documents = yaml.loadAll(text, null, { schema, json: true, listener });
-    const check = sizeCheck(where);
-    for (const document of documents) check(document);
+    for (const document of documents) limit.add(document, where);
     return documents;
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
+    if (error.reason.includes('maxDepth')) throw overLimit(where, `${MAX_DEPTH} levels`);
     // The parser's own message quotes the lines around the fault, and they may hold a token.
     const reason = error.reason.replace(/\s*["!].*/s, '');
     throw new ConfigError(`${where}: line ${error.mark.line + 1}: ${reason}`);

@@ -20,10 +20,21 @@ interface Issued {
   privateKey: webcrypto.CryptoKey;
 }
 
+const LOOPBACK: x509.JsonGeneralName[] = [
+  { type: 'ip', value: '127.0.0.1' },
+  { type: 'ip', value: '::1' },
+];
+
+interface Options {
+  by?: Issued;
+  algorithm?: { name: string };
+  names?: x509.JsonGeneralName[];
+}
+
 /** With no key identifiers. Without `by`, it is an authority. */
 export async function certify(
   name: string,
-  { by, algorithm = EC }: { by?: Issued; algorithm?: { name: string } } = {},
+  { by, algorithm = EC, names = LOOPBACK }: Options = {},
 ): Promise<Issued> {
   const keys = await webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
   const { publicKey, privateKey } = keys as webcrypto.CryptoKeyPair;
@@ -37,10 +48,7 @@ export async function certify(
     signingKey: by?.privateKey ?? privateKey,
     extensions: [
       new x509.BasicConstraintsExtension(!by),
-      new x509.SubjectAlternativeNameExtension([
-        { type: 'ip', value: '127.0.0.1' },
-        { type: 'ip', value: '::1' },
-      ]),
+      ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
     ],
   });
   const key = KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' }).toString();

@@ -7,6 +7,7 @@ import { expect } from 'chai';
 import {
   afterTest,
   cluster,
+  kubectl,
   lease,
   leases,
   makeObject,
@@ -17,7 +18,7 @@ import {
 } from '../../support/index.js';
 import { certify, rsa } from './certificates.js';
 
-function write(content: string) {
+function write(content: string | Buffer) {
   const path = join(tempDirectory(), 'config');
   writeFileSync(path, content);
   return path;
@@ -65,6 +66,28 @@ describe('what kubectl accepts', () => {
     const entry = await serve(by.cert, await certify('server', { by }), '::1');
     await succeed(lease('list', configOf(entry)));
     expect(await refusal(configOf({ ...entry, 'tls-server-name': '::2' }))).to.include('::2');
+  });
+
+  it('refuses a certificate that has its host only as common name, as kubectl does', async () => {
+    const by = await certify('ca');
+    const configFor = async (names?) => {
+      const entry = await serve(by.cert, await certify('api.test', { by, names }));
+      return configOf({ ...entry, 'tls-server-name': 'api.test' }, { token: 'secret' });
+    };
+    await succeed(lease('list', await configFor([{ type: 'dns', value: 'api.test' }])));
+    for (const [config, message] of [
+      [await configFor([]), 'no subject alternative name: reissue it with one for api.test'],
+      [await configFor(), 'not for api.test'],
+    ] as const) {
+      expect((await kubectl('get --raw /', config)).stderr).to.include('x509: certificate');
+      expect(await refusal(config)).to.include(message);
+    }
+  });
+
+  it('refuses a kubeconfig that is not UTF-8, as kubectl does', async () => {
+    const kubeconfig = write(Buffer.from('current-context: caf\xe9 a\n', 'latin1'));
+    expect((await kubectl('config view', { kubeconfig })).stderr).to.include('UTF-8');
+    expect(await refusal({ kubeconfig })).to.include('it is not UTF-8');
   });
 
   it('logs in with a key that is labelled ED25519 PRIVATE KEY', async () => {

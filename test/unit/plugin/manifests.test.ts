@@ -1,6 +1,9 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect } from 'chai';
 import { parseManifests, readManifests } from '../../../plugin/commands/heartbeat/manifests.js';
 import { formatManifests } from '../../../plugin/output/objects.js';
+import { tempDirectory } from '../../support/index.js';
 
 const yaml = (name: string) => `apiVersion: v1\nkind: Secret\nmetadata:\n  name: ${name}\n`;
 const object = (name: string) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name } });
@@ -46,6 +49,44 @@ describe('manifests', () => {
     expect(parse(formatManifests('yaml', objects))).to.eql(objects);
     expect(parse(`${yaml('a')}x: [0b-1, 0_x1f, -_1, 1_e3, 1e999, 0x1ffffffffffffffff]`)).to.eql([
       { ...object('a'), x: [-1, 31, -1, 1000, '1e999', '0x1ffffffffffffffff'] },
+    ]);
+  });
+
+  it('keep a real U+FFFD, and are refused for bytes that cannot be decoded, even beside one', () => {
+    const text = `${yaml('a')}x: \ufffd`;
+    expect(parse(text)).to.eql([{ ...object('a'), x: '\ufffd' }]);
+    const mixed = Buffer.concat([Buffer.from(text), Buffer.from('\xe9', 'latin1')]);
+    expect(() => parse(mixed)).to.throw('file: it is not UTF-8');
+    expect(() => parse(Buffer.from(`\ufeff${text}\ud800`, 'utf16le'))).to.throw('not UTF-16');
+    expect(parse(Buffer.from(`\ufeff${text}`, 'utf16le').swap16())).to.eql(parse(text));
+  });
+
+  const deep = (value: string) => `${'{a: '.repeat(90)}${value}${'}'.repeat(90)}`;
+  const huge = [
+    ['many deep values', () => deep(`[${'1,'.repeat(60_000)}]`), '8 MiB of indentation'],
+    ['many deep lines', () => deep(`"${'a\\n'.repeat(60_000)}"`), '8 MiB of indentation'],
+    // The bracket is never closed, so this limit is met before the end is read.
+    ['millions of values', () => `[${'1,'.repeat(3_900_000)}`, '500000 values'],
+    ['a huge value', () => `.${'1'.repeat(7_000_000)}x`, '4 MiB in one value'],
+    ['endless nesting', () => '['.repeat(1_000_000), '100 levels'],
+  ] as const;
+  for (const [title, value, limit] of huge) {
+    it(`are refused for ${title}, by the name of the limit`, () => {
+      expect(() => parse(`${yaml('a')}x: ${value()}`)).to.throw(`over the limit of ${limit}`);
+    });
+  }
+
+  it('share the limits between files', async () => {
+    const path = join(tempDirectory(), 'a.yaml');
+    writeFileSync(path, `${yaml('a')}x: ${deep(`[${'1,'.repeat(30_000)}]`)}`);
+    expect(await readManifests([path])).to.have.length(1);
+    expect(await readManifests([path, path]).catch(String)).to.contain('over the limit');
+  });
+
+  it('keep a long word that begins like a number', () => {
+    const x = `.${'1_'.repeat(1_900_000)}x`;
+    expect(parse(formatManifests('yaml', parse(`${yaml('a')}x: ${x}`)))).to.eql([
+      { ...object('a'), x },
     ]);
   });
 
