@@ -5,7 +5,9 @@ import { EXIT, report } from './cli/exit.js';
 import { COMPLETE_VERB } from './commands/admin/completion.js';
 import { COMMANDS } from './commands/index.js';
 import type { Streams } from './output/streams.js';
-import { dieIfInterrupted, obeySignalsAsInit } from './process/interruption.js';
+import { checkArguments, checkVariables } from './process/encoding.js';
+import { dieIfInterrupted, ignoreHangups, obeySignalsAsInit } from './process/interruption.js';
+import { isUnderNohup } from './process/nohup.js';
 
 async function runCommandLine(
   args: readonly string[],
@@ -25,6 +27,8 @@ async function runCommandLine(
     } else {
       const { command, flags, argv } = line;
       verbose = Boolean(flags.v);
+      checkArguments(args);
+      checkVariables(env, 'KUBECTL_LEASE_');
       exitCode = await command.run({ args: line.args, flags, command: argv, streams, env });
     }
     await dieIfInterrupted(streams.flush());
@@ -40,6 +44,7 @@ export async function main(
   env: Environment,
   streams: Streams,
 ): Promise<number> {
+  if (isUnderNohup(env)) ignoreHangups();
   obeySignalsAsInit();
   const exitCode = await runCommandLine(args, env, streams);
   await dieIfInterrupted(outputSettled());

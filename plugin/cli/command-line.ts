@@ -29,10 +29,6 @@ function checkShape(
   if ((runs === 'always' || (runs && argv)) && !argv?.[0]) {
     throw new InputError(`a command is missing after "--"; ${hint}`);
   }
-  // Node has already put this mark in place of each byte that was not UTF-8.
-  const mangled = argv?.find((word) => word.includes('\ufffd'));
-  if (mangled !== undefined)
-    throw new InputError(`${quote(mangled)} is not UTF-8, and cannot be passed on unchanged`);
 }
 
 /** Each flag that yargs knows adds to the start-up time, so it is told only of those given. */

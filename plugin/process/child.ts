@@ -12,17 +12,18 @@ import { systemClock } from '../../shared/time/clock.js';
 import { EXIT, Failure } from '../cli/exit.js';
 import type { Streams } from '../output/streams.js';
 import { stdioWith } from './descriptors.js';
+import { checkVariables } from './encoding.js';
 import { Enforcer } from './enforcer.js';
-import type { Interruption } from './interruption.js';
+import { outlivesTerminal, type Interruption } from './interruption.js';
 import { checkProcessTable } from './process-table.js';
 import { ProcessTree } from './process-tree.js';
 import {
   MARKER_VARIABLE,
   WATCHDOG_ARGUMENT,
   type Deadline,
-  type ProcessEnd,
   type Launch,
   type Order,
+  type ProcessEnd,
   type Report,
 } from './protocol.js';
 
@@ -67,7 +68,8 @@ function failureToStart(program: string, code: string): Failure {
 }
 
 export class Child {
-  readonly #terminal = hasTerminal();
+  /** Node cannot start CMD with SIGHUP ignored, so under `nohup` it gets a session of its own. */
+  readonly #terminal = !outlivesTerminal() && hasTerminal();
   readonly #watchdog: ChildProcess;
   /** Undefined if the watchdog went without saying how CMD ended. */
   readonly #ending: Promise<ProcessEnd | undefined>;
@@ -88,6 +90,7 @@ export class Child {
   ) {
     if (process.platform === 'win32') throw new Error('running a command needs Linux or macOS');
     checkProcessTable();
+    checkVariables(env);
     const script = isSea() ? [] : process.argv.slice(1, 2);
     // None of the user's Node settings: CMD's environment goes by message.
     this.#watchdog = spawn(process.execPath, [...script, WATCHDOG_ARGUMENT], {
@@ -192,7 +195,14 @@ export class Child {
     const enforcer = new Enforcer(tree, this.#stopping ? 0 : launch.graceMs);
     enforcer.setDeadline(this.#deadline);
     enforcer.stop();
-    while (tree.pids().length > 0) await systemClock.sleep(POLL_MS);
-    enforcer.finish();
+    try {
+      while (tree.pids().length > 0) await systemClock.sleep(POLL_MS);
+    } catch (error) {
+      // We cannot see when they end, so they get no time.
+      enforcer.killNow();
+      throw error;
+    } finally {
+      enforcer.finish();
+    }
   }
 }

@@ -31,7 +31,14 @@ export class Enforcer {
     );
   }
 
+  /** The lock is lost, or soon will be, so nothing that CMD started may stay. */
   stop(): void {
+    this.tree.includeDaemons();
+    this.stopLeftovers();
+  }
+
+  /** CMD has ended under the lock, so its daemons may stay. */
+  stopLeftovers(): void {
     if (this.#stopping) return;
     this.#stopping = true;
     this.#cancel();
@@ -42,6 +49,7 @@ export class Enforcer {
   }
 
   killNow(): void {
+    this.tree.includeDaemons();
     this.#stopping = true;
     this.#cancel();
     this.#kill();

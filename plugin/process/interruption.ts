@@ -11,8 +11,25 @@ const LAST_OUTPUT_MS = 1000;
 /** Aborts with the first ending signal that an Interruption caught, or passed on. */
 const caught = new AbortController();
 
-export function exitCodeFor(signal: NodeJS.Signals): number {
-  return 128 + constants.signals[signal];
+let ignoresHangups = false;
+
+/** As `nohup` asks. Call it before any other function here. */
+export function ignoreHangups(): void {
+  ignoresHangups = true;
+  process.on('SIGHUP', () => undefined);
+}
+
+/** Whether this process, and so CMD, must outlive its terminal. */
+export function outlivesTerminal(): boolean {
+  return ignoresHangups;
+}
+
+function endingSignals(): NodeJS.Signals[] {
+  return ENDING.filter((name) => name !== 'SIGHUP' || !ignoresHangups);
+}
+
+export function exitCodeFor(signal: NodeJS.Signals | number): number {
+  return 128 + (typeof signal === 'number' ? signal : constants.signals[signal]);
 }
 
 /** Unlike process.exit, a signal does not wait for a write that is stuck. */
@@ -24,7 +41,7 @@ function dieOf(signal: NodeJS.Signals): never {
 /** The kernel discards a signal to PID 1 that has no handler, as in a container without an init. */
 export function obeySignalsAsInit(): void {
   if (process.pid !== 1) return;
-  for (const name of ENDING) {
+  for (const name of endingSignals()) {
     process.on(name, () => {
       const hasInterruption = process.listenerCount(name) > 1;
       if (!hasInterruption) process.exit(exitCodeFor(name));
@@ -49,7 +66,7 @@ export class Interruption {
   #received: NodeJS.Signals | undefined;
 
   constructor() {
-    for (const name of ENDING) process.on(name, () => this.#end(name));
+    for (const name of endingSignals()) process.on(name, () => this.#end(name));
     for (const name of PASSED) process.on(name, () => this.#forward?.(name));
   }
 

@@ -1,7 +1,7 @@
 // CMD and the processes that it started. A daemon, which has left both CMD's tree and its session,
-// is not among them.
+// is among them only once the lock is lost: after a clean end it may stay.
 
-import { environmentHas, hasTitle, runningProcesses, type ProcessEntry } from './process-table.js';
+import { hasTitle, runningProcesses, withEnvironment, type ProcessEntry } from './process-table.js';
 import { KILL_NOW_SIGNAL, WATCHDOG_TITLE, type Launch } from './protocol.js';
 
 function send(pid: number, signal: NodeJS.Signals): void {
@@ -19,9 +19,15 @@ function sendToMember(pid: number, signal: NodeJS.Signals): void {
   send(pid, 'SIGCONT');
 }
 
+/** Start times are coarse. Within one tick, the later process has the higher pid. */
+function isYounger(entry: ProcessEntry, than: ProcessEntry): boolean {
+  return entry.started === than.started ? entry.pid > than.pid : entry.started > than.started;
+}
+
 export class ProcessTree {
-  /** Each member ever seen, by pid and start time: it stays one when its parent ends. */
-  readonly #known = new Map<number, number>();
+  /** Each member as it was last seen: it stays one when its parent ends. */
+  readonly #known = new Map<number, ProcessEntry>();
+  #includesDaemons = false;
   #rootEnded = false;
 
   constructor(
@@ -33,6 +39,11 @@ export class ProcessTree {
   /** From now on CMD's pid may be another process's. */
   rootHasEnded(): void {
     this.#rootEnded = true;
+  }
+
+  /** From now on every process that carries CMD's marker is a member, wherever it has gone. */
+  includeDaemons(): void {
+    this.#includesDaemons = true;
   }
 
   /** The members that still run. */
@@ -65,37 +76,47 @@ export class ProcessTree {
     return this.launch.terminal ? undefined : this.rootPid;
   }
 
-  /** Recognises CMD's orphans when CMD has no session of its own. */
-  #strayTest(table: readonly ProcessEntry[]): (entry: ProcessEntry) => boolean {
+  /** Finds what has no parent among the members, and is not in a session of CMD's own. */
+  #strays(table: readonly ProcessEntry[]): ProcessEntry[] {
     const { terminal, marker, pluginPid } = this.launch;
+    const anywhere = this.#includesDaemons || this.rootPid === undefined;
     const self = table.find(({ pid }) => pid === process.pid);
-    if (this.rootPid === undefined) return ({ pid }) => environmentHas(pid, marker);
-    if (!terminal || !self) return () => false;
+    if (!self || !(terminal || anywhere)) return [];
     const session = new Set(
       table.filter((entry) => entry.session === self.session).map(({ pid }) => pid),
     );
+    const candidates = table.filter(
+      ({ pid, started }) => session.has(pid) || (anywhere && started >= self.started),
+    );
     // A group that the plugin leads has nobody else's orphans in it, so there no mark is needed.
-    const isOurOrphan = ({ group, parent, started }: ProcessEntry): boolean =>
-      group === pluginPid && started > self.started && (parent === 1 || !session.has(parent));
-    return (entry) =>
-      session.has(entry.pid) && (isOurOrphan(entry) || environmentHas(entry.pid, marker));
+    const isOurOrphan = (entry: ProcessEntry): boolean =>
+      terminal &&
+      entry.group === pluginPid &&
+      isYounger(entry, self) &&
+      (entry.parent === 1 || !session.has(entry.parent));
+    return [...candidates.filter(isOurOrphan), ...withEnvironment(candidates, marker)];
+  }
+
+  /** A member that was seen just before it left its session has become a daemon all the same. */
+  #isKnown({ pid, started, session }: ProcessEntry): boolean {
+    const seen = this.#known.get(pid);
+    return seen?.started === started && (this.#includesDaemons || seen.session === session);
   }
 
   #members(): ProcessEntry[] {
     const table = runningProcesses();
-    const isStray = this.#strayTest(table);
-    const members = new Set(
-      table.filter(
+    const members = new Set([
+      ...table.filter(
         (entry) =>
           (entry.pid === this.rootPid && !this.#rootEnded) ||
           entry.session === this.#ownGroup() ||
-          this.#known.get(entry.pid) === entry.started ||
-          isStray(entry),
+          this.#isKnown(entry),
       ),
-    );
+      ...this.#strays(table),
+    ]);
     // A Set's loop also visits what is added during it.
     for (const member of members) {
-      this.#known.set(member.pid, member.started);
+      this.#known.set(member.pid, member);
       for (const entry of table) if (entry.parent === member.pid) members.add(entry);
     }
     return [...members];

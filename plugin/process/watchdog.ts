@@ -6,15 +6,17 @@ import { systemClock } from '../../shared/time/clock.js';
 import { stdioWith } from './descriptors.js';
 import { Enforcer } from './enforcer.js';
 import { exitCodeFor, HANDLED } from './interruption.js';
+import { fatalSignalOf } from './process-table.js';
 import { ProcessTree } from './process-tree.js';
 import {
   KILL_NOW_SIGNAL,
   WATCHDOG_TITLE,
-  type ProcessEnd,
   type Launch,
   type Order,
+  type ProcessEnd,
   type Report,
 } from './protocol.js';
+import { beforeReaping } from './unnamed-signals.js';
 
 /** In a terminal these reach the whole group. Even Ctrl-Z must leave the watchdog awake. */
 const SURVIVED: readonly NodeJS.Signals[] = [...HANDLED, 'SIGTSTP', 'SIGTTIN', 'SIGTTOU'];
@@ -40,9 +42,10 @@ class Run {
   readonly #heardMs = new Map<NodeJS.Signals, number>();
   #interrupted = false;
   #lingering = false;
+  #fatalSignal = 0;
 
   constructor(
-    pid: number,
+    private readonly pid: number,
     private readonly launch: Launch,
   ) {
     this.#tree = new ProcessTree(pid, launch);
@@ -59,16 +62,23 @@ class Run {
     const isEnding = !signal.startsWith('SIGUSR');
     this.#interrupted ||= signal === 'SIGINT';
     // CMD has ended, so this signal asks us to stop the processes that it left.
-    if (this.#lingering && isEnding) return this.enforcer.stop();
+    if (this.#lingering && isEnding) return this.enforcer.stopLeftovers();
     if (this.launch.terminal && (await this.#isEcho(signal))) return;
     if (isEnding) this.#tree.signal(signal);
     else this.#tree.signalRoot(signal);
   }
 
+  noteFatalSignal(): void {
+    this.#fatalSignal = fatalSignalOf(this.pid);
+  }
+
   /** Reports the end once CMD's other processes have ended too. */
-  async finish(exitCode: number): Promise<void> {
+  async finish(code: number | null, signal: NodeJS.Signals | null): Promise<void> {
+    const fatal = signal ?? this.#fatalSignal;
+    const exitCode = fatal ? exitCodeFor(fatal) : (code ?? 1);
     const endedMs = systemClock.monotonicMs();
     this.#tree.rootHasEnded();
+    if (this.enforcer.overdue) this.enforcer.stop();
     for (let pollMs = 1, pids; (pids = this.#tree.pids()).length > 0; pollMs *= 2) {
       await systemClock.sleep(Math.min(pollMs, MAX_POLL_MS));
       if (this.#lingering || systemClock.monotonicMs() - endedMs < LINGER_NOTICE_MS) continue;
@@ -104,7 +114,8 @@ function start(launch: Launch): Run | undefined {
     child.on('error', fail);
     if (child.pid === undefined) return undefined;
     const run = new Run(child.pid, launch);
-    child.on('exit', (code, signal) => void run.finish(signal ? exitCodeFor(signal) : (code ?? 1)));
+    // If the processes cannot be listed, the plugin takes over, and says why.
+    child.on('exit', (code, signal) => void run.finish(code, signal).catch(() => process.exit(1)));
     tell({ kind: 'started', pid: child.pid });
     return run;
   } catch (error) {
@@ -119,6 +130,7 @@ export function runWatchdog(): void {
   process.title = WATCHDOG_TITLE;
   process.on(KILL_NOW_SIGNAL, () => (run ? run.enforcer.killNow() : process.exit(0)));
   for (const signal of SURVIVED) process.on(signal, () => run?.heard(signal));
+  beforeReaping(() => run?.noteFatalSignal());
   process.on('disconnect', () => (run ? run.enforcer.stop() : process.exit(0)));
   process.on('message', (order: Order) => {
     if (order.kind === 'start') run = start(order.launch);

@@ -12,6 +12,7 @@ import {
   useNamespace,
 } from '../../support/index.js';
 import { startSocks, startTunnel } from '../plugin/relays.js';
+import { finishedAfterHangup } from '../process/hangup.js';
 
 describe('the packaged binary', () => {
   before(function () {
@@ -50,6 +51,14 @@ describe('the packaged binary', () => {
       return succeed(startCommand('bash', ['-c', line], { cwd: folder }).exited);
     };
     expect(await listing('./kubectl-lease run a --')).to.equal(await listing(''));
+  });
+
+  it('finishes under nohup, and reports death by a real-time signal', async function () {
+    if (process.platform !== 'linux') this.skip();
+    const PATH = `${folder}:${environment().PATH}`;
+    expect(await finishedAfterHangup(['nohup kubectl lease RUN &'], { PATH })).to.eql([true]);
+    const args = ['run', 'a', '--', 'sh', '-c', 'kill -34 $$'];
+    expect((await startCommand(join(folder, 'kubectl-lease'), args).exited).code).to.equal(162);
   });
 
   it('runs the real Node as a command', async () => {

@@ -250,7 +250,6 @@ describe('run', () => {
       'run x --slots 0 -- true': 'from 1 to 100',
       'run x --slots 1.5 -- true': 'not a whole number',
       'run x --no-wait --timeout 1s -- true': 'not both',
-      'run x -- echo caf\ufffd': 'is not UTF-8',
       'run pod/x -- true': 'cannot be a lock',
       'run x --holder a --holder-from pod/b -- true': 'not both',
     };

@@ -10,6 +10,7 @@ import {
   until,
   useNamespace,
 } from '../../support/index.js';
+import { finishedAfterHangup } from '../process/hangup.js';
 import { holderOf, parentOf, sh } from './holders.js';
 
 /** Types the command at an interactive shell in a pseudo-terminal, so that job control is real. */
@@ -83,6 +84,18 @@ describe('run in a terminal', () => {
     expect(await holderOf('x')).to.not.equal('');
     process.kill(orphan);
     expect(await terminal.exitCode()).to.equal(0);
+  });
+
+  it('finishes under nohup when the terminal closes', async function () {
+    if (process.platform !== 'linux') this.skip();
+    const lines = [
+      'nohup kubectl lease RUN >log 2>&1 </dev/null &',
+      // Each of these leaves only one trace of nohup.
+      'nohup env -u _ kubectl lease RUN >log 2>&1 &',
+      'nohup env -u _ kubectl lease RUN </dev/null &',
+      `nohup bash -c 'kubectl lease RUN; true' >log 2>&1 </dev/null &`,
+    ];
+    expect(await finishedAfterHangup(lines)).to.eql([true, true, true, true]);
   });
 
   const STUBBORN =
