@@ -5,6 +5,7 @@ import { hasStatus, messageOf } from '../shared/kube/errors.js';
 import { recordEvent } from '../shared/kube/events.js';
 import type { KubeObject } from '../shared/kube/objects.js';
 import { isFinal } from '../shared/kube/retry.js';
+import { placeForEvent } from '../shared/store/deletion-event.js';
 import type { LeaderContext } from './leader-context.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
@@ -25,7 +26,8 @@ async function write(leader: LeaderContext, notice: Notice): Promise<void> {
   const { about, reason, message, episode } = notice;
   const identity = [about.metadata.uid, reason, episode].join('|');
   const id = createHash('sha256').update(identity).digest('hex').slice(0, 16);
-  await recordEvent(leader.client, about, reason, message, id).catch((error: unknown) => {
+  const placed = await placeForEvent(leader.client, about);
+  await recordEvent(leader.client, placed, reason, message, id).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error;
   });
 }

@@ -33,6 +33,17 @@ admissionPolicy:
 # roles whose names end in -status yourself.
 publicStatus: true
 
+# Teams that may make Namespaces of their own, called previews. They have no rights until an admin has
+# run "kubectl lease enable-teams", once. See docs/teams.md.
+teams: []
+#  - prefix: shop- # it may make Namespaces whose names begin so
+#    namespace: shop-ci # its own, which must exist. The Events of its previews' deletion are kept here.
+#    members: [{ kind: ServiceAccount, name: ci, namespace: shop-ci }] # get admin in each preview
+#    developers: [{ kind: Group, name: shop-devs }] # get edit in each preview
+
+# More labels and annotations that members may put on their previews.
+previewKeys: []
+
 # More flags for the server, such as --mass-expiry-hold=30m.
 extraArgs: []
 extraEnv: []

@@ -22,6 +22,10 @@ export const ARMED_LABEL = `${KEY_PREFIX}armed`;
 export const ARMED_BY_ANNOTATION = `${KEY_PREFIX}armed-by`;
 /** On a Namespace's Lease: the UID of that Namespace. */
 export const NAMESPACE_UID_LABEL = `${KEY_PREFIX}namespace-uid`;
+/** On a team's preview, and on its roles and bindings: the team's prefix, less the dash. */
+export const TEAM_LABEL = `${KEY_PREFIX}team`;
+/** On the ClusterRoleBinding of a team's members: the team's own namespace. */
+export const TEAM_NAMESPACE_ANNOTATION = `${KEY_PREFIX}team-namespace`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
 export const REASON_ANNOTATION = `${KEY_PREFIX}reason`;

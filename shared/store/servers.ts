@@ -36,7 +36,7 @@ const MAX_CONFIRMED_NAMESPACES = 500;
 const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
 const RANKS = ['running', 'dry run', 'absent'];
 
-const CLUSTER_ROLE = {
+export const CLUSTER_ROLE = {
   apiVersion: 'rbac.authorization.k8s.io/v1',
   kind: 'ClusterRole',
   plural: 'clusterroles',

@@ -71,6 +71,8 @@ export class ModelApiServer {
       const status = { userInfo: { username: origin.user ?? 'alice' } };
       return { metadata: { creationTimestamp: this.#time(origin) }, status };
     }
+    // Nobody here is in a team.
+    if (path.endsWith('/selfsubjectrulesreviews')) return { status: { resourceRules: [] } };
     if (path in DISCOVERY) return DISCOVERY[path];
     if (path.endsWith('/selfsubjectaccessreviews'))
       return { status: { allowed: this.#allows(origin, body.spec.resourceAttributes) } };

@@ -56,13 +56,18 @@ function tellsOf(event: Event, { title, objects }: Sought): boolean {
   );
 }
 
-/** Undefined if the caller may not list them. */
-async function readDeletions(client: Client, namespace: string): Promise<Event[] | undefined> {
-  const list = await client
-    .events(namespace)
-    .list({ fieldSelector: `source=${PRODUCT}` })
-    .catch(unlessForbidden);
-  return eventsInOrder(list?.items.filter(({ reason = '' }) => DELETIONS.includes(reason)));
+/** Undefined if the caller may list them in none of these namespaces. */
+async function readDeletions(
+  client: Client,
+  namespaces: readonly string[],
+): Promise<Event[] | undefined> {
+  const fieldSelector = `source=${PRODUCT}`;
+  const lists = await Promise.all(
+    namespaces.map((name) => client.events(name).list({ fieldSelector }).catch(unlessForbidden)),
+  );
+  if (!lists.some(Boolean)) return undefined;
+  const events = lists.flatMap((list) => list?.items ?? []);
+  return eventsInOrder(events.filter(({ reason = '' }) => DELETIONS.includes(reason)));
 }
 
 /** What has become of the Namespace. `hidden`: the caller may read neither it nor the Lease. */
@@ -117,10 +122,13 @@ export async function explainAbsence(
     return new Error(`namespace ${whole} has no Lease, so the reaper leaves it alone`);
   const { absence, state } = wordsFor(place, whole, notFound);
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
-  // The Events in a Namespace go with it, and those about it are kept in `default`.
-  const where = isPlaceGone ? 'default' : namespace;
+  // The Events in a Namespace go with it. Those about it are kept in `default`, or its team's namespace.
+  const outside =
+    whole && whole !== cluster.namespace ? ['default', cluster.namespace] : ['default'];
+  const where = isPlaceGone ? [...new Set(outside)] : [namespace];
   const deletions = await readDeletions(client, where);
-  if (!deletions) return fail(`, and you may not list the Events in namespace ${where}`);
+  if (!deletions)
+    return fail(`, and you may not list the Events in namespace ${where.join(' or ')}`);
   const named = deletions.filter((event) =>
     isPlaceGone ? objectIn(event) === `Namespace/${namespace}` : tellsOf(event, sought),
   );

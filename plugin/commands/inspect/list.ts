@@ -1,5 +1,5 @@
 import { keyOf } from '../../../shared/kube/objects.js';
-import type { Selection } from '../../../shared/kube/resource.js';
+import type { Page, Selection } from '../../../shared/kube/resource.js';
 import { NAMESPACE_LEASE, TICKET_LABEL } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { firstObserved, holderOf, statusOf } from '../../../shared/lease/state.js';
@@ -13,6 +13,7 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { checkTarget, parseNamespace, parseTarget, type Target } from '../../cli/target.js';
+import { inTeamNamespaces, TEAM_VIEW } from '../../cli/team-view.js';
 import { sortedBy } from '../../output/sorting.js';
 import { watchLeases, type Change } from './changes.js';
 import { isWatch, LIST_FLAGS, outputOf, type ListInvocation, type Output } from './list-flags.js';
@@ -22,6 +23,8 @@ import { WaiterCounts } from './waiters.js';
 interface Listing {
   readonly invocation: ListInvocation;
   readonly client: Client;
+  /** The current one. */
+  readonly namespace: string;
   readonly leases: Leases;
   readonly targets: readonly Target[];
   /** Applies when there are no targets. */
@@ -37,6 +40,21 @@ function isWanted({ flags }: ListInvocation, { seen }: Change, now: Now): boolea
 async function sorted({ flags, env }: ListInvocation, changes: Change[]): Promise<Change[]> {
   const path = flags['sort-by'];
   return path ? sortedBy(path, changes, ({ seen }) => seen.lease, env) : changes;
+}
+
+async function* pagesOf(listing: Listing): AsyncGenerator<Page<Lease>> {
+  const { invocation, client, leases, selection } = listing;
+  let hasBegun = false;
+  try {
+    for await (const page of leases.pages(selection)) {
+      hasBegun = true;
+      yield page;
+    }
+  } catch (error) {
+    if (hasBegun || !invocation.flags['all-namespaces']) throw error;
+    yield* await inTeamNamespaces(listing, error, (name) => client.leases(name).list(selection));
+    invocation.streams.warn(TEAM_VIEW);
+  }
 }
 
 async function printOnce(listing: Listing): Promise<number> {
@@ -62,7 +80,7 @@ async function printOnce(listing: Listing): Promise<number> {
     if (lease) await add([checkTarget(target, lease)]);
   });
   if (targets.length === 0) {
-    for await (const page of leases.pages(listing.selection)) await add(page.items);
+    for await (const page of pagesOf(listing)) await add(page.items);
   }
   if (count === 0 && flags['ignore-not-found']) return exitCode;
   const now = client.now();
@@ -132,7 +150,7 @@ async function runList(invocation: ListInvocation): Promise<number> {
   };
   const waiters = flags.output === 'wide' ? new WaiterCounts(leases) : undefined;
   const printer = printerFor(invocation, output, waiters);
-  const listing = { invocation, client, leases, targets, selection, output, printer };
+  const listing = { invocation, client, namespace, leases, targets, selection, output, printer };
   const running = new AbortController();
   try {
     await waiters?.load(isWatch(invocation) ? running.signal : undefined);

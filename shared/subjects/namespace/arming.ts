@@ -65,6 +65,8 @@ export async function checkArmable(
   { namespace: name, force }: Terms,
   install: Install | undefined,
   found: KubeObject | undefined,
+  /** A member of a team gets its rights inside once the Namespace is there. */
+  isPreview: boolean,
 ): Promise<boolean> {
   const refuse = (why: string): Refusal => new Refusal(`namespace ${name} cannot be armed: ${why}`);
   const metadata = found?.metadata ?? { name };
@@ -80,7 +82,9 @@ export async function checkArmable(
   const rights: Permission[] = [
     { verb: 'delete', resource: 'namespaces', name },
     { verb: 'patch', resource: 'namespaces', name },
-    ...(found ? [] : [{ verb: 'create', resource: 'leases', group: 'coordination.k8s.io' }]),
+    ...(found || isPreview
+      ? []
+      : [{ verb: 'create', resource: 'leases', group: 'coordination.k8s.io' }]),
     ...(isArmed(metadata) || !install
       ? []
       : [{ verb: 'create', resource: 'rolebindings', group: RBAC }]),

@@ -18,9 +18,11 @@ import type { Client } from '../../store/client.js';
 import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed, LeaseError, Refusal } from '../../store/errors.js';
 import { readInstall, type Install } from '../../store/servers.js';
+import { readTeams } from '../../store/teams.js';
 import { checkLabels } from '../../text/names.js';
 import { bindServer, checkArmable, findSettled, mark } from './arming.js';
 import { ARMING, forNamespace, isArmed, isKeptNamespace, namespaceUidOf } from './rules/mark.js';
+import { admitTeam, previewLabels, teamFor } from './team.js';
 
 export class NamespaceSubject implements Subject {
   /** As `begin` found or made it. */
@@ -34,6 +36,8 @@ export class NamespaceSubject implements Subject {
     readonly terms: Terms,
     /** The server's account. Undefined if no server that deletes Namespaces can be seen. */
     private readonly install: Install | undefined,
+    /** The teams that the caller is a member of. */
+    private readonly memberships: readonly string[],
     private readonly listener: Listener,
   ) {
     this.#namespace = { metadata: { name: terms.namespace } };
@@ -47,11 +51,14 @@ export class NamespaceSubject implements Subject {
     signal?: AbortSignal,
   ): Promise<NamespaceSubject> {
     checkLabels(asked.labels ?? {});
-    const install = await readInstall(client);
+    const [install, memberships] = await Promise.all([
+      readInstall(client),
+      readTeams(client, 'use'),
+    ]);
     // The long wait comes here, where a signal still ends the command at once.
     await findSettled(client, asked.name, listener.onWait, signal);
     const terms = { ...asked, namespace: asked.name, name: NAMESPACE_LEASE };
-    return new NamespaceSubject(client, terms, install, listener);
+    return new NamespaceSubject(client, terms, install, memberships, listener);
   }
 
   get title(): string {
@@ -62,11 +69,13 @@ export class NamespaceSubject implements Subject {
     const { client, terms } = this;
     const { namespace: name } = terms;
     const found = await findSettled(client, name, this.listener.onWait, call.signal);
-    this.#mayArm = await checkArmable(client, terms, this.install, found);
-    const labels = { ...terms.labels, [ARMED_LABEL]: ARMING };
+    const team = await teamFor(client, this.memberships, name, found);
+    this.#mayArm = await checkArmable(client, terms, this.install, found, team !== undefined);
+    const labels = { ...(team && previewLabels(team)), ...terms.labels, [ARMED_LABEL]: ARMING };
     this.#namespace = found ?? (await client.namespaces().save({ metadata: { name, labels } }));
     this.#isNew = !found;
     if (found || !client.dryRun) {
+      if (team) await admitTeam(client, team, name, call);
       const first = await firstBeat(client, this, call);
       return this.#mayArm ? { ...first, created: !found } : first;
     }

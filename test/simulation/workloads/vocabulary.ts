@@ -50,6 +50,7 @@ export const VERBS: Record<string, ReturnType<typeof aimedAt> | string> = {
   list: leftOut('it only reads, and nothing here acts on what it prints'),
   wait: leftOut('it only reads, and nothing here acts on what it prints'),
   shell: leftOut('the model has no kubelet to start its pod'),
+  'enable-teams': leftOut('admission policies are not simulated'),
   doctor: leftOut('it checks the webhook and its certificate, which are not simulated'),
   completion: leftOut('it does not use the cluster'),
   version: leftOut('it does not use the cluster'),

@@ -9,6 +9,7 @@ import { EVENT_REASONS, LEADER_LEASE } from '../../../shared/lease/labels.js';
 import { blankLease, type Lease } from '../../../shared/lease/lease.js';
 import type { Reap } from '../../../shared/reaping/decision.js';
 import { cadenceOf } from '../../../shared/reaping/records.js';
+import { withReason } from '../../../shared/store/deletion-event.js';
 import { describeDependents } from '../../../shared/subjects/owner/rules/dependent-names.js';
 import type { Now } from '../../../shared/time/now.js';
 import { isWatched, type Cache } from '../../cache/cache.js';
@@ -185,7 +186,7 @@ export class Reaper implements Reconciler<ReapTarget> {
     const lagMs = client.clock.monotonicMs() - asked.monotonicMs - reap.remainingMs;
     const dependents = lease && target.kind !== 'pod' ? describeDependents(lease) : undefined;
     const done = action === 'evict' ? 'Evicted' : 'Deleted';
-    const cause = describeCause(target, reap, dependents);
+    const cause = withReason(describeCause(target, reap, dependents), lease);
     // Made now, since the cache forgets what is gone.
     const episode = this.targets.episodeOf(target);
     const notice = this.#notice(target, EVENT_REASONS.reaped, `${done} ${cause}`);
@@ -200,7 +201,7 @@ export class Reaper implements Reconciler<ReapTarget> {
     metrics.reaps.inc({ reason, action: options.dryRun ? 'dry-run' : action });
     metrics.reapLag.observe(lagMs / 1000);
     log.info(line, outcome ? `reaped a ${noun}` : `would reap a ${noun}, but this is a dry run`);
-    // An Event about a Namespace is stored in `default`, and so outlives it.
+    // An Event about a Namespace is stored in `default` or its team's namespace, and so outlives it.
     const { apiVersion, kind } = locateTarget(leader, target).resource.type;
     if (outcome) return recordNow(leader, { ...notice, about: { ...object, apiVersion, kind } });
     const message = `The reaper is in a dry run. It would be ${done.toLowerCase()} ${cause}`;

@@ -3,6 +3,7 @@
 import { Discovery } from '../../../../shared/kube/discovery.js';
 import type { Event } from '../../../../shared/kube/kinds.js';
 import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
+import { byName } from '../../../../shared/kube/resource.js';
 import { unlessForbidden } from '../../../../shared/kube/retry.js';
 import { isCollectable } from '../../../../shared/lease/garbage.js';
 import { isKind } from '../../../../shared/lease/kind.js';
@@ -80,7 +81,10 @@ async function readMatching(
 ): Promise<Set<string | undefined>> {
   const [leases, namespaces] = await Promise.all([
     client.leases(wanted).list({ labelSelector }),
-    client.namespaces().list({ labelSelector }).catch(unlessForbidden),
+    client
+      .namespaces()
+      .list({ labelSelector, ...(wanted && byName(wanted)) })
+      .catch(unlessForbidden),
   ]);
   // `create namespace/NAME --label` labels both, so the Lease stands in for a Namespace that is unlisted.
   const others =
@@ -115,6 +119,22 @@ export async function readInventory(
     events: events?.items,
     selected: new Set(selected?.items.map(keyOf)),
     matching,
+  };
+}
+
+/** Several namespaces' inventories as one. */
+export function mergeInventories(all: readonly Inventory[]): Inventory {
+  const join = <T>(part: (one: Inventory) => Iterable<T> | undefined): T[] =>
+    all.flatMap((one) => [...(part(one) ?? [])]);
+  return {
+    leases: join(({ leases }) => leases),
+    pods: all.every(({ pods }) => pods) ? join(({ pods }) => pods) : undefined,
+    namespaces: join(({ namespaces }) => namespaces),
+    events: join(({ events }) => events),
+    selected: new Set(join(({ selected }) => selected)),
+    matching: all.some(({ matching }) => matching)
+      ? new Set(join(({ matching }) => matching))
+      : undefined,
   };
 }
 

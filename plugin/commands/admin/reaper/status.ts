@@ -12,13 +12,14 @@ import { openCluster } from '../../../cli/cluster.js';
 import { defineCommand } from '../../../cli/command.js';
 import { allNamespaces, selector } from '../../../cli/common-flags.js';
 import { EXIT } from '../../../cli/exit.js';
+import { inTeamNamespaces, TEAM_VIEW } from '../../../cli/team-view.js';
 import { serialise } from '../../../output/objects.js';
 import type { Streams } from '../../../output/streams.js';
 import { Table } from '../../../output/table.js';
 import { formatForecast, unknownsIn } from '../../../reaping/explain.js';
 import { describeRestraints, restraintsOn, type Restraints } from '../../../reaping/restraints.js';
 import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
-import { readInventory, readRows, type Inventory, type Row } from './rows.js';
+import { mergeInventories, readInventory, readRows, type Inventory, type Row } from './rows.js';
 
 interface Status extends Restraints {
   readonly state: ReaperStatus['state'] | 'paused' | 'braked' | 'waiting';
@@ -131,7 +132,14 @@ export const status = defineCommand({
     const { client, namespace } = openCluster(invocation);
     const wanted = flags['all-namespaces'] ? undefined : namespace;
     const search = await findServers(client, namedServer(env, flags['server-namespace']), wanted);
-    const inventory = await readInventory(client, search, wanted, flags.selector);
+    const read = (name: string | undefined): Promise<Inventory> =>
+      readInventory(client, search, name, flags.selector);
+    const inventory = await read(wanted).catch(async (error: unknown) => {
+      if (wanted) throw error;
+      const each = await inTeamNamespaces({ client, namespace }, error, read);
+      streams.warn(TEAM_VIEW);
+      return mergeInventories(each);
+    });
     const items = await readRows(client, search, inventory);
     const found = { ...summarise(search, wanted, inventory, client.now()), items };
     if (flags.output) streams.write(serialise(flags.output, found));

@@ -1,0 +1,137 @@
+// Helm and kubectl both go on after an object is refused, and make roles before policies. So the
+// install cannot give members their rights: they would have them without the policy. This does,
+// once it has seen the policy refuse, by roles that Kubernetes deletes with the policy.
+
+import { hasStatus } from '../../../shared/kube/errors.js';
+import type { ClusterRole } from '../../../shared/kube/kinds.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
+import { retry } from '../../../shared/kube/retry.js';
+import { TEAM_LABEL } from '../../../shared/lease/labels.js';
+import { KEY_PREFIX, PRODUCT } from '../../../shared/product.js';
+import { Client } from '../../../shared/store/client.js';
+import { Refusal } from '../../../shared/store/errors.js';
+import { CLUSTER_ROLE } from '../../../shared/store/servers.js';
+import { CLUSTER_ROLE_BINDING } from '../../../shared/store/teams.js';
+import { openCluster } from '../../cli/cluster.js';
+import { defineCommand } from '../../cli/command.js';
+import { EXIT } from '../../cli/exit.js';
+
+/** Says which part of the teams' machinery an object is. */
+const PART_LABEL = `${KEY_PREFIX}teams`;
+/** Members are bound to this. */
+const MEMBERS_ROLE = `${PRODUCT}-teams`;
+/** The policy refuses a Namespace of this name to everyone. */
+const PROBE = `${PRODUCT}-teams-probe`;
+/** The API server looks for new policies once a second. */
+const CATCH_UP = { withinMs: 10_000, maxBackoffMs: 250 };
+
+const POLICY = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingAdmissionPolicy',
+  plural: 'validatingadmissionpolicies',
+};
+const POLICY_BINDING = {
+  ...POLICY,
+  kind: 'ValidatingAdmissionPolicyBinding',
+  plural: 'validatingadmissionpolicybindings',
+};
+
+interface PolicyBinding extends KubeObject {
+  readonly spec: { readonly policyName: string };
+}
+
+function refuse(why: string): Refusal {
+  return new Refusal(`teams cannot be enabled: ${why}`);
+}
+
+/** The chart refuses prefixes that overlap, but kustomize cannot. */
+async function readPrefixes(client: Client): Promise<string[]> {
+  const bindings = client.resource(CLUSTER_ROLE_BINDING, undefined);
+  const { items } = await bindings.list({ labelSelector: TEAM_LABEL });
+  const all = items.map(({ metadata }) => `${metadata.labels?.[TEAM_LABEL]}-`);
+  const prefixes = [...new Set(all)].sort();
+  for (const prefix of prefixes) {
+    const longer = prefixes.find((other) => other !== prefix && other.startsWith(prefix));
+    if (longer) throw refuse(`the prefixes ${prefix} and ${longer} overlap`);
+    if (prefix.startsWith('kube-')) throw refuse(`the prefix ${prefix} is the cluster's own`);
+  }
+  return prefixes;
+}
+
+async function readFence(client: Client): Promise<{ policy: KubeObject; binding: KubeObject }> {
+  const bindings = client.resource<PolicyBinding>(POLICY_BINDING, undefined);
+  const [binding, second] = (await bindings.list({ labelSelector: `${PART_LABEL}=fence` })).items;
+  if (!binding)
+    throw refuse(
+      'their policy is not installed. Set "teams" in the chart, or add the component "teams"',
+    );
+  if (second) throw refuse('two installs have teams, and a cluster can have only one that does');
+  const { policyName } = binding.spec;
+  const policy = await client.resource(POLICY, undefined).find(policyName);
+  if (!policy) throw refuse(`their policy ${policyName} does not exist. Did the install fail?`);
+  return { policy, binding };
+}
+
+function untilItRefuses(client: Client, { metadata: { name } }: KubeObject): Promise<void> {
+  const namespaces = new Client(client.transport, true).namespaces();
+  const idle = refuse(`their policy ${name} refuses nothing`);
+  const probe = (): Promise<void> =>
+    namespaces.save({ metadata: { name: PROBE } }).then(
+      () => Promise.reject(idle),
+      (error: unknown) => {
+        if (!hasStatus(error, 403) || !error.message.includes(`'${name}'`)) throw error;
+      },
+    );
+  return retry(client.clock, probe, { ...CATCH_UP, isFinal: (error) => error !== idle });
+}
+
+/** Saves a role that takes the rules of the part `source`, and goes with `owner`. */
+async function relay(
+  client: Client,
+  { name, part, source }: { name: string; part: string; source: string },
+  { apiVersion = '', kind = '', metadata: owner }: KubeObject,
+): Promise<void> {
+  const roles = client.resource<ClusterRole>(CLUSTER_ROLE, undefined);
+  const found = await roles.find(name);
+  const ownerReferences = [{ apiVersion, kind, name: owner.name, uid: owner.uid ?? '' }];
+  await roles.save({
+    ...found,
+    metadata: { ...found?.metadata, name, labels: { [PART_LABEL]: part }, ownerReferences },
+    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [PART_LABEL]: source } }] },
+  });
+}
+
+function untilAggregated(client: Client): Promise<void> {
+  const roles = client.resource<ClusterRole>(CLUSTER_ROLE, undefined);
+  const empty = new Error(`the ClusterRole ${MEMBERS_ROLE} got no rules. Did the install fail?`);
+  const check = async (): Promise<void> => {
+    if (!(await roles.get(MEMBERS_ROLE)).rules?.length) throw empty;
+  };
+  return retry(client.clock, check, { ...CATCH_UP, isFinal: (error) => error !== empty });
+}
+
+export const enableTeams = defineCommand({
+  name: 'enable-teams',
+  usage: '',
+  summary: 'Give teams their rights, once their policy is in force',
+  details:
+    'A cluster admin runs it after installing with teams. It proves by a dry run that the policy which confines their members refuses, and then makes the ClusterRole that they are bound to. Kubernetes deletes that role with the policy. It is safe to run again, and teams that are added later need no second run.',
+  examples: [['After the install', 'kubectl lease enable-teams']],
+  flags: {},
+  arity: [0, 0],
+  async run(invocation) {
+    const { client } = openCluster(invocation);
+    const [{ policy, binding }, prefixes] = await Promise.all([
+      readFence(client),
+      readPrefixes(client),
+    ]);
+    await untilItRefuses(client, policy);
+    // An object with two owners stays while either does, so the rules pass through a role for each.
+    const bound = { name: `${MEMBERS_ROLE}-bound`, part: 'bound', source: 'rights' };
+    await relay(client, bound, binding);
+    await relay(client, { name: MEMBERS_ROLE, part: 'enabled', source: 'bound' }, policy);
+    await untilAggregated(client);
+    invocation.streams.line(`Teams are enabled: ${prefixes.join(', ') || 'there are none yet'}`);
+    return EXIT.ok;
+  },
+});
