@@ -1,5 +1,5 @@
 {{- /*
-Each team's own objects, as docs/teams.md has them for kustomize. The plugin reads them by name, so
+Each team's own objects, as in components/teams/team.yaml. The plugin reads them by name, so
 their names do not follow the release's.
 */}}
 {{- if and .Values.teams .Values.namespaces }}

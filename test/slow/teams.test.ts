@@ -1,0 +1,416 @@
+// Teams on one cluster, set up and used as the docs say.
+
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { expect } from 'chai';
+import { load, loadAll } from 'js-yaml';
+import { HELM_VERSIONS } from '../../scripts/control-plane/releases.js';
+import { findHelm } from '../../scripts/control-plane/tools.js';
+import { resolveConnection } from '../../shared/kube/config/context.js';
+import { Transport } from '../../shared/kube/http/transport.js';
+import { Client } from '../../shared/store/client.js';
+import { CHART, flagsOf, overlay } from '../integration/distribution/rendering.js';
+import {
+  admin,
+  afterTest,
+  environment,
+  helm,
+  kubectl,
+  lease,
+  projectPath,
+  recipe,
+  sleep,
+  startCommand,
+  startScript,
+  startServer,
+  succeed,
+  tempDirectory,
+  until,
+  useNamespace,
+  useOwnPlane,
+  writeFiles,
+} from '../support/index.js';
+
+const TEAMS = ['shop', 'blog'];
+const RBAC = 'rbac.authorization.k8s.io';
+const ENFORCE = 'pod-security.kubernetes.io/enforce';
+const TEAM = 'kubectl-lease.io/team';
+
+/** The docs show the team shop. */
+const forTeam = (team: string, text: string) => text.replaceAll('shop', team);
+const valuesOf = (teams: string[]) => ({
+  teams: teams.flatMap((team) => load(forTeam(team, recipe('team-values'))).teams),
+});
+const memberOf = (team: string) => `system:serviceaccount:${team}-ci:ci`;
+
+const ofKind = (client: Client, kind: string, namespace?: string) =>
+  client.resource({ apiVersion: `${RBAC}/v1`, kind, plural: `${kind.toLowerCase()}s` }, namespace);
+
+const bind = (client: Client, namespace: string, role = 'admin') =>
+  ofKind(client, 'RoleBinding', namespace).save({
+    metadata: { name: 'mine' },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: role },
+    subjects: [{ kind: 'ServiceAccount', name: 'default', namespace: 'shop-pr-1' }],
+  });
+
+const statusOf = (request: Promise<unknown>) =>
+  request.then(
+    () => 'allowed',
+    (error) => error.status ?? error.message,
+  );
+
+describe('teams', function () {
+  this.timeout(240_000);
+  const own = useOwnPlane();
+  useNamespace({ user: 'admin' });
+  const members: Record<string, string> = {};
+
+  const asAdmin = (line: string) => own.plane.kubectl(line.split(' '));
+
+  /** Its writes are dry runs. */
+  function clientOf(kubeconfig: string) {
+    const transport = new Transport(resolveConnection({ kubeconfig }, {}));
+    afterTest(() => transport.close());
+    return new Client(transport, true);
+  }
+
+  beforeEach('make the accounts, once', async () => {
+    if (members.shop) return;
+    await asAdmin('create namespace platform');
+    for (const team of TEAMS) {
+      await succeed(startScript(forTeam(team, recipe('team-account'))).exited);
+      members[team] = await own.plane.serviceAccountKubeconfig(`${team}-ci`, 'ci');
+    }
+  });
+
+  it('are refused by the chart if their prefixes overlap, or their text is not what it should be', async () => {
+    const [shop] = valuesOf(['shop']).teams;
+    const render = (values: object) => {
+      const directory = writeFiles(tempDirectory(), { 'values.yaml': values });
+      return helm(`template corp ${CHART} -f ${directory}/values.yaml`);
+    };
+    const rows: [object, string][] = [
+      [{ teams: [shop, { ...shop, prefix: 'shop-eu-' }] }, 'shop- and shop-eu- overlap'],
+      [{ teams: [shop, shop] }, 'shop- and shop- overlap'],
+      [{ teams: [{ ...shop, prefix: 'kube-' }] }, "the cluster's own"],
+      [{ teams: [{ ...shop, prefix: 'shop' }] }, 'prefix'],
+      [{ teams: [{ ...shop, members: [{ kind: 'ServiceAccount', name: 'ci' }] }] }, 'namespace'],
+      [{ teams: [shop], previewKeys: ['a"] + ["b'] }, 'previewKeys'],
+      [{ teams: [shop], namespaces: ['a'] }, 'set only one'],
+    ];
+    for (const [values, error] of rows) expect((await render(values)).stderr).to.contain(error);
+    const odd = [{ kind: 'User', name: `o'neil" || true\n- {{ x }}` }];
+    const objects = loadAll(await succeed(render({ teams: [{ ...shop, members: odd }] })));
+    const binding = objects.find((one) => one?.metadata.name === 'kubectl-lease-team-shop-rights');
+    expect(binding.subjects).to.eql(odd);
+  });
+
+  describe('have no rights while their policy is absent', () => {
+    /** Each has a copy of the manifests, and names that are not the usual ones. */
+    const installers = {
+      'the chart': () => {
+        const cwd = overlay({});
+        const run = (line: string) => helm(`${line} -n platform`, { cwd });
+        const apply = (teams: string[]) => {
+          writeFiles(cwd, { 'teams.yaml': valuesOf(teams) });
+          return run('upgrade --install corp manifests/chart -f teams.yaml');
+        };
+        return {
+          cwd,
+          install: () => apply(TEAMS),
+          enable: () => lease('enable-teams'),
+          removeBlog: () => apply(['shop']),
+          uninstall: () => run('uninstall corp --ignore-not-found'),
+        };
+      },
+      kustomize: () => {
+        const cwd = overlay({});
+        const file = readFileSync(projectPath('manifests/components/teams/team.yaml'), 'utf8');
+        writeFiles(cwd, {
+          'overlay/kustomization.yaml': {
+            resources: ['../manifests/base'],
+            components: ['../manifests/components/teams'],
+            namespace: 'platform',
+            namePrefix: 'corp-',
+          },
+          ...Object.fromEntries(TEAMS.map((team) => [`teams/${team}.yaml`, forTeam(team, file)])),
+        });
+        afterTest(() => kubectl('delete -f teams --ignore-not-found', { cwd }));
+        return {
+          cwd,
+          install: () =>
+            startScript('kubectl apply -f teams; kubectl apply -k overlay', { cwd }).exited,
+          enable: () => startScript(recipe('team-kustomize'), { cwd }).exited,
+          removeBlog: () => kubectl('delete -f teams/blog.yaml', { cwd }),
+          uninstall: () => kubectl('delete -k overlay --ignore-not-found', { cwd }),
+        };
+      },
+    };
+
+    const hasRights = (team: string) =>
+      own.plane.allows(memberOf(team), { verb: 'create', group: RBAC, resource: 'rolebindings' });
+    const isAdminIn = (team: string, namespace: string) =>
+      own.plane.allows(memberOf(team), { verb: 'get', resource: 'secrets', namespace });
+
+    /** A member asks again and again for what only the policy refuses. Returns each answer that it got. */
+    function keepAsking() {
+      const client = clientOf(members.shop);
+      const answers = new Set();
+      let isOver = false;
+      const asking = (async () => {
+        while (!isOver) {
+          answers.add(await statusOf(bind(client, 'kube-system')));
+          await sleep(20);
+        }
+      })();
+      const stop = async () => {
+        isOver = true;
+        await asking;
+        return [...answers];
+      };
+      afterTest(stop);
+      return stop;
+    }
+
+    for (const [index, [name, prepare]] of Object.entries(installers).entries()) {
+      it(`with ${name}`, async () => {
+        const { cwd, install, enable, removeBlog, uninstall } = prepare();
+        afterTest(uninstall);
+        const create = (team: string) =>
+          lease(`create namespace/${team}-closed-${index} --ttl 1h`, { kubeconfig: members[team] });
+        const stopAsking = keepAsking();
+
+        const path = join(cwd, 'manifests/chart/teams/fence.yaml');
+        const fence = readFileSync(path, 'utf8');
+        writeFileSync(path, fence.replace('request.resource.resource', 'no such CEL'));
+        expect((await install()).stderr).to.contain('Syntax error');
+        expect((await lease('enable-teams')).stderr).to.contain('does not exist');
+        expect((await create('shop')).stderr).to.contain('kubectl lease enable-teams');
+        expect(await hasRights('shop')).to.equal(false);
+
+        writeFileSync(path, fence);
+        await succeed(install());
+        expect(await hasRights('shop')).to.equal(false);
+        expect(await succeed(enable())).to.contain('Teams are enabled: blog-, shop-');
+        await Promise.all(TEAMS.map((team) => succeed(create(team))));
+        expect(await isAdminIn('blog', `blog-closed-${index}`)).to.equal(true);
+
+        await succeed(removeBlog());
+        await until(async () => !(await hasRights('blog')));
+        await until(async () => !(await isAdminIn('blog', `blog-closed-${index}`)));
+        await succeed(create('shop'));
+        expect(await stopAsking()).to.eql([403]);
+
+        for (const kind of ['validatingadmissionpolicy', 'validatingadmissionpolicybinding']) {
+          await asAdmin(`delete ${kind} corp-kubectl-lease-teams`);
+          await until(async () => !(await hasRights('shop')), { timeoutMs: 60_000 });
+          await succeed(install());
+          await succeed(lease('enable-teams'));
+          await until(() => hasRights('shop'));
+        }
+
+        await succeed(uninstall());
+        await until(async () => !(await hasRights('shop')));
+        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
+      });
+    }
+  });
+
+  it('each take previews and test runs from start to end, and reach nothing else', async () => {
+    await asAdmin('create namespace shop-prod');
+    await succeed(helm(`install kubectl-lease ${CHART} -n kubectl-lease --create-namespace`));
+    const values = { ...valuesOf(TEAMS), previewKeys: ['example.com/cost-centre'] };
+    const home = writeFiles(overlay({}), { 'teams.yaml': values });
+    const helms = await Promise.all(
+      HELM_VERSIONS.map(async (version) => dirname((await findHelm({ version })).helm)),
+    );
+    const withHelm = (index: number) => [helms[index], environment().PATH].join(delimiter);
+    const PATH = [dirname((await findHelm()).helm), environment().PATH].join(delimiter);
+    await succeed(startScript(recipe('team-helm'), { cwd: home, env: { PATH } }).exited);
+    const manifest = await succeed(helm('get manifest kubectl-lease -n kubectl-lease'));
+    const { daemon } = await startServer(own.plane, { flags: flagsOf(loadAll(manifest).filter(Boolean)) });
+    afterTest(() => daemon.stop());
+
+    await Promise.all(TEAMS.map((team, index) => usePreviews(team, withHelm(index))));
+    await expectDeveloperToSee();
+    await expectNoReach();
+    await expectOnlyHarmlessChanges();
+  });
+
+  async function isGoing(name: string) {
+    const found = await admin().namespaces().find(name);
+    return !found || found.metadata.deletionTimestamp !== undefined;
+  }
+
+  async function usePreviews(team: string, PATH: string) {
+    const named = (kind: string, rest: object, apiVersion = `${RBAC}/v1`) => ({
+      apiVersion,
+      kind,
+      metadata: { name: 'web' },
+      ...rest,
+    });
+    const selector = { matchLabels: { app: 'web' } };
+    const template = {
+      metadata: { labels: selector.matchLabels },
+      spec: { containers: [{ name: 'main', image: 'none' }] },
+    };
+    const cwd = writeFiles(tempDirectory(), {
+      'chart/Chart.yaml': { apiVersion: 'v2', name: 'web', version: '1.0.0' },
+      'chart/templates/a.yaml': named('Deployment', { spec: { replicas: 0, selector, template } }, 'apps/v1'),
+      'chart/templates/b.yaml': named('Role', {
+        rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }],
+      }),
+      'chart/templates/c.yaml': named('RoleBinding', {
+        roleRef: { apiGroup: RBAC, kind: 'Role', name: 'web' },
+        subjects: [{ kind: 'ServiceAccount', name: 'default' }],
+      }),
+      'e2e.sh': '#!/bin/sh\nkubectl create configmap x -n "$KUBECTL_LEASE_NAMESPACE"\n',
+      'package.json': {},
+      'test/hooks.mjs': forTeam(team, recipe('mocha-hooks')),
+      'test/a.spec.mjs': `import { execSync } from 'node:child_process';
+        it('works', () => void execSync('kubectl create configmap x -n $TEST_NAMESPACE')).timeout(0);`,
+    });
+    mkdirSync(join(cwd, 'node_modules'));
+    symlinkSync(projectPath(), join(cwd, 'node_modules/kubectl-lease'));
+    const kubeconfig = members[team];
+    const start = (script: string, pr = 0) => {
+      const env = { PATH, PREVIEW: `${team}-pr-${pr}`, PR_URL: `https://git.example/${pr}`, CI_JOB_ID: '7' };
+      return startScript(forTeam(team, script), { cwd, env, kubeconfig }).exited;
+    };
+    const run = async (script: string, pr = 0) => {
+      const { code, stdout, stderr } = await start(script, pr);
+      expect(code, stderr).to.equal(0);
+      expect(stderr).not.to.match(/forbidden|cannot see|unknown|only --rm|no Event/i);
+      return stdout;
+    };
+    const [extended, kept, forgotten] = [1, 2, 3];
+
+    await run(recipe('preview-push'), extended);
+    await run('helm upgrade $PREVIEW ./chart -n $PREVIEW --wait --timeout 1m', extended);
+    await run(recipe('preview-extend'), extended);
+    await run('kubectl lease create namespace/$PREVIEW --ttl 3d --label app=shop', kept);
+    await run(recipe('preview-keep'), kept);
+    await run('kubectl lease create namespace/$PREVIEW --ttl 5s --reason $PR_URL', forgotten);
+    const list = await run(recipe('preview-list'));
+    expect(list)
+      .to.match(/-pr-1 .*\b1[34]d/)
+      .and.match(/-pr-2 +none +- +it is kept /);
+    expect(new Set(list.match(/(?<=namespace\/)\w+/g))).to.eql(new Set([team]));
+    await run(recipe('preview-close'), kept);
+    expect(await isGoing(`${team}-pr-2`)).to.equal(true);
+
+    expect(await run(recipe('heartbeat-around-tests'))).to.contain('configmap/x created');
+    const mocha = `${projectPath('node_modules/mocha/bin/mocha.js')} --require test/hooks.mjs test/a.spec.mjs`;
+    await succeed(startCommand(process.execPath, mocha, { cwd, kubeconfig }).exited);
+
+    const events = () => asAdmin(`get events -n ${team}-ci`);
+    await until(async () => /Reaped/.test(await events()), { timeoutMs: 60_000 });
+    expect(await events())
+      .to.match(new RegExp(`Deleted +namespace/${team}-e2e-7 `))
+      .and.match(new RegExp(`Deleted +namespace/${team}-test-`));
+    await until(async () => !(await admin().leases(`${team}-pr-3`).find('kubectl-lease-namespace')));
+    expect((await start(recipe('team-why-gone'), forgotten)).stdout).to.match(
+      /Reaped .*not renewed for 5s; its reason was: https:\/\/git.example\/3/,
+    );
+  }
+
+  async function expectDeveloperToSee() {
+    const developer = '--as dana --as-group shop-devs';
+    await succeed(kubectl(`create configmap x -n shop-pr-1 ${developer}`));
+    for (const line of ['list -A', 'reaper status -A'])
+      expect(await succeed(lease(`${line} ${developer}`))).to.contain('shop-pr-1').and.not.contain('blog');
+    const gone = await lease(`describe namespace/shop-pr-3 -n shop-ci ${developer}`);
+    expect(gone.stdout).to.contain('https://git.example/3');
+    for (const line of ['delete namespace shop-pr-1', 'get pods -n blog-pr-1', 'get events -n blog-ci'])
+      expect((await kubectl(`${line} ${developer}`)).stderr, line).to.contain('Forbidden');
+    expect((await lease('list -A --as nobody')).stderr).to.contain('forbidden');
+  }
+
+  async function expectNoReach() {
+    // The most that a member can give to an account in its preview.
+    for (const role of ['admin', 'kubectl-lease-delete-namespace']) {
+      const line = `create rolebinding all-${role} -n shop-pr-1 --clusterrole ${role} --serviceaccount shop-pr-1:default`;
+      await succeed(kubectl(line, { kubeconfig: members.shop }));
+    }
+    const accounts = {
+      member: members.shop,
+      inside: await own.plane.serviceAccountKubeconfig('shop-pr-1', 'default'),
+    };
+    const label = (labels: object) => (client: Client, name: string) =>
+      client.namespaces().patch(name, { metadata: { labels } });
+    const deeds = {
+      read: (client: Client, name: string) => client.secrets(name).list({}),
+      bind,
+      relabel: label({ app: 'shop' }),
+      claim: label({ [TEAM]: 'shop', [ENFORCE]: 'baseline' }),
+      arm: label({ 'kubectl-lease.io/armed': 'pending' }),
+      'write a Lease': (client: Client, name: string) => client.leases(name).save({ metadata: { name: 'x' } }),
+      delete: (client: Client, name: string) => client.namespaces().delete({ metadata: { name } }),
+    };
+    for (const [who, kubeconfig] of Object.entries(accounts)) {
+      const client = clientOf(kubeconfig);
+      for (const deed of ['read', 'bind', 'write a Lease', 'delete'])
+        expect(await statusOf(deeds[deed](client, 'shop-pr-1')), `${who}: ${deed}`).to.equal('allowed');
+      for (const name of ['blog-pr-1', 'blog-ci', 'kube-system', 'kubectl-lease', 'shop-prod', 'shop-ci'])
+        for (const [deed, attempt] of Object.entries(deeds))
+          expect(await statusOf(attempt(client, name)), `${who}: ${deed}: ${name}`).to.equal(403);
+    }
+    expect(await statusOf(deeds.relabel(clientOf(accounts.inside), 'shop-pr-1'))).to.equal(403);
+    for (const [name, why] of [
+      ['shop-prod', 'it exists, and is no preview of your team'],
+      ['blog-pr-9', 'previews begin with shop-'],
+    ]) {
+      const line = `create namespace/${name} --ttl 1h --force`;
+      expect((await lease(line, { kubeconfig: members.shop })).stderr).to.contain(why);
+    }
+  }
+
+  async function expectOnlyHarmlessChanges() {
+    const client = clientOf(members.shop);
+    const base = { [TEAM]: 'shop', [ENFORCE]: 'baseline' };
+    const rows: [object, 'allowed' | 403][] = [
+      [{ labels: { app: 'x', pr: '7', 'shop/tier': 'web', 'example.com/cost-centre': '1' } }, 'allowed'],
+      [{ labels: { [ENFORCE]: 'restricted' } }, 'allowed'],
+      [{ annotations: { note: 'x', 'meta.helm.sh/release-name': 'x' } }, 'allowed'],
+      [{ labels: { [ENFORCE]: 'privileged' } }, 403],
+      [{ labels: { [ENFORCE]: null } }, 403],
+      [{ labels: { [`${ENFORCE}-version`]: 'v1.0' } }, 403],
+      [{ labels: { [TEAM]: 'blog' } }, 403],
+      [{ labels: { [TEAM]: null } }, 403],
+      [{ labels: { name: 'monitoring' } }, 403],
+      [{ labels: { 'istio-injection': 'disabled' } }, 403],
+      [{ annotations: { 'scheduler.alpha.kubernetes.io/node-selector': 'a=b' } }, 403],
+    ];
+    for (const [metadata, expected] of rows) {
+      const labels = Object.entries({ ...base, ...metadata.labels }).filter(([, value]) => value);
+      const made = { ...metadata, name: 'shop-new', labels: Object.fromEntries(labels) };
+      const answers = [
+        await statusOf(client.namespaces().save({ metadata: made })),
+        await statusOf(client.namespaces().patch('shop-pr-1', { metadata })),
+      ];
+      expect(answers, JSON.stringify(metadata)).to.eql([expected, expected]);
+    }
+
+    // Nor can a member hand its cluster-wide rights to an account that the policy does not confine.
+    const rules = [{ apiGroups: [''], resources: ['namespaces'], verbs: ['patch'] }];
+    await asAdmin('create clusterrole extra --verb create --resource clusterroles');
+    await asAdmin('create clusterrolebinding extra --clusterrole extra --serviceaccount shop-ci:ci');
+    await until(() => own.plane.allows(memberOf('shop'), { verb: 'create', group: RBAC, resource: 'clusterroles' }));
+    for (const attempt of [
+      () => ofKind(client, 'Role', 'shop-pr-1').save({ metadata: { name: 'x' }, rules }),
+      () => ofKind(client, 'ClusterRole').save({ metadata: { name: 'x' }, rules }),
+      () => bind(client, 'shop-pr-1', 'kubectl-lease-teams'),
+    ])
+      expect(await attempt().catch(({ message }) => message)).to.contain('ValidatingAdmissionPolicy');
+    const privileged = await kubectl('run x --image none --privileged -n shop-pr-1', { kubeconfig: members.shop });
+    expect(privileged.stderr).to.contain('violates PodSecurity "baseline');
+
+    // Someone else who may make Namespaces still can, but cannot aim the server's Events at a team.
+    await asAdmin('create clusterrole maker --verb create --resource namespaces');
+    await asAdmin('create clusterrolebinding maker --clusterrole maker --user bob');
+    await until(() => own.plane.allows('bob', { verb: 'create', resource: 'namespaces' }));
+    const bob = clientOf(own.plane.writeKubeconfig({ user: 'bob' })).namespaces();
+    expect(await statusOf(bob.save({ metadata: { name: 'shop-bob' } }))).to.equal('allowed');
+    expect(await statusOf(bob.save({ metadata: { name: 'shop-bob', labels: base } }))).to.equal(403);
+  }
+});
