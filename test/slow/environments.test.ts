@@ -1,5 +1,5 @@
 // Previews and test runs from the first push to the last: the recipes word for word, with real Helm
-// and the shipped RBAC, as an account that has only the rights that the docs list.
+// and the shipped RBAC, as an account that has only the cluster-wide role of an older manual. teams.test.ts has a team's.
 
 import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
@@ -24,6 +24,7 @@ import {
   useOwnPlane,
   writeFiles,
 } from '../support/index.js';
+import { makeOldCiAccount } from '../support/old-ci-role.js';
 
 const DAY_SECONDS = 86_400;
 /** Kubernetes takes at least 5 s to empty a Namespace. */
@@ -94,13 +95,7 @@ describe('the recipes for environments', function () {
 
   beforeEach('make the CI account, once', async () => {
     if (ci) return;
-    const cwd = writeFiles(tempDirectory(), { 'ci-role.yaml': recipe('ci-role') });
-    await succeed(
-      startScript(recipe('ci-account'), { cwd, kubeconfig: own.plane.kubeconfig }).exited,
-    );
-    await until(() =>
-      own.plane.allows('system:serviceaccount:ci:ci', { verb: 'create', resource: 'namespaces' }),
-    );
+    await makeOldCiAccount(own.plane);
     ci = await own.plane.serviceAccountKubeconfig('ci', 'ci');
   });
 
@@ -115,7 +110,7 @@ describe('the recipes for environments', function () {
         this.timeout(0);
         execFileSync('kubectl', ['create', 'configmap', 'x', '-n', process.env.TEST_NAMESPACE]);
         log(process.env.TEST_NAMESPACE);
-        while (${hang} || readFileSync('log', 'utf8').match(/^test-/gm).length < 2) await sleep(50);
+        while (${hang} || readFileSync('log', 'utf8').match(/^shop-test-/gm).length < 2) await sleep(50);
       });
       ${recipe('mocha-lock')}
       it('works', async () => {
@@ -136,7 +131,7 @@ describe('the recipes for environments', function () {
     const program = projectPath('node_modules/mocha/bin/mocha.js');
     const mocha = startCommand(process.execPath, `${program} ${flags}`, { cwd, kubeconfig: ci });
     const log = () => readFileSync(join(cwd, 'log'), 'utf8');
-    return { mocha, log, namespaces: () => log().match(/^test-.*/gm) ?? [] };
+    return { mocha, log, namespaces: () => log().match(/^shop-test-.*/gm) ?? [] };
   }
 
   async function expectPassingRunToLeaveNothing() {
@@ -169,7 +164,7 @@ describe('the recipes for environments', function () {
       killed.kill('SIGKILL');
       expect(await succeed(around.exited)).to.contain('configmap/x created');
       await succeed(passing.exited);
-      await Promise.all(['e2e-7', 'passing', 'killed'].map(untilGone));
+      await Promise.all(['shop-e2e-7', 'passing', 'killed'].map(untilGone));
     });
 
     it('leave none of the manifests that a script adopted', async () => {
@@ -223,7 +218,7 @@ describe('the recipes for environments', function () {
       const run = async (script: string, pr = 0) => {
         const env = {
           ...withHelm(helms[pr % 2]),
-          PR: `${pr}`,
+          PREVIEW: `pr-${pr}`,
           PR_URL: `https://git.example/${pr}`,
         };
         const { code, stdout, stderr } = await startScript(script, { cwd, env, kubeconfig: ci })
@@ -260,7 +255,7 @@ describe('the recipes for environments', function () {
       // Three days pass for the forgotten one and for the kept one.
       const renewedMs = Date.now();
       for (const pr of [kept, forgotten])
-        await run('kubectl lease renew namespace/pr-$PR --ttl 5s --force', pr);
+        await run('kubectl lease renew namespace/$PREVIEW --ttl 5s --force', pr);
       await until(() => isGoing('pr-42'), { timeoutMs: 35_000 });
       expect(Date.now() - renewedMs).to.be.above(5000);
       const { uid } = (await findNamespace('pr-42')).metadata;
@@ -286,7 +281,7 @@ describe('the recipes for environments', function () {
 
     it('install no preview into a Namespace that could not be armed', async () => {
       await asAdmin('create namespace pr-46');
-      const env = { ...withHelm(helms[0]), PR: '46', PR_URL: 'https://git.example/46' };
+      const env = { ...withHelm(helms[0]), PREVIEW: 'pr-46', PR_URL: 'https://git.example/46' };
       const options = { cwd: checkoutWithChart(statefulSet()), env, kubeconfig: ci };
       const { code, stderr } = await startCommand('sh', ['-c', recipe('preview-push')], options)
         .exited;

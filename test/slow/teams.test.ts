@@ -59,6 +59,34 @@ const statusOf = (request: Promise<unknown>) =>
     (error) => error.status ?? error.message,
   );
 
+const named = (kind: string, rest: object, apiVersion = `${RBAC}/v1`) => ({
+  apiVersion,
+  kind,
+  metadata: { name: 'web' },
+  ...rest,
+});
+const selector = { matchLabels: { app: 'web' } };
+const template = {
+  metadata: { labels: selector.matchLabels },
+  spec: { containers: [{ name: 'main', image: 'none' }] },
+};
+const CHART_FILES = {
+  'chart/Chart.yaml': { apiVersion: 'v2', name: 'web', version: '1.0.0' },
+  'chart/templates/a.yaml': named(
+    'Deployment',
+    { spec: { replicas: 0, selector, template } },
+    'apps/v1',
+  ),
+  'chart/templates/b.yaml': named('Role', {
+    rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }],
+  }),
+  'chart/templates/c.yaml': named('RoleBinding', {
+    roleRef: { apiGroup: RBAC, kind: 'Role', name: 'web' },
+    subjects: [{ kind: 'ServiceAccount', name: 'default' }],
+  }),
+};
+const UPGRADE_AND_WAIT = 'helm upgrade $PREVIEW ./chart -n $PREVIEW --wait --timeout 1m';
+
 describe('teams', function () {
   this.timeout(240_000);
   const own = useOwnPlane();
@@ -228,7 +256,9 @@ describe('teams', function () {
     const PATH = [dirname((await findHelm()).helm), environment().PATH].join(delimiter);
     await succeed(startScript(recipe('team-helm'), { cwd: home, env: { PATH } }).exited);
     const manifest = await succeed(helm('get manifest kubectl-lease -n kubectl-lease'));
-    const { daemon } = await startServer(own.plane, { flags: flagsOf(loadAll(manifest).filter(Boolean)) });
+    const { daemon } = await startServer(own.plane, {
+      flags: flagsOf(loadAll(manifest).filter(Boolean)),
+    });
     afterTest(() => daemon.stop());
 
     await Promise.all(TEAMS.map((team, index) => usePreviews(team, withHelm(index))));
@@ -237,33 +267,34 @@ describe('teams', function () {
     await expectOnlyHarmlessChanges();
   });
 
+  it("leave a chart with a ClusterRole to an account in no team, which has the docs' role for it", async () => {
+    await own.plane.kubectl(['apply', '-f', '-'], recipe('cluster-chart-role'));
+    for (const role of ['admin', 'cluster-charts'])
+      await asAdmin(`create clusterrolebinding alice-${role} --clusterrole ${role} --user alice`);
+    await until(() => own.plane.allows('alice', { verb: 'create', resource: 'namespaces' }));
+    const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }];
+    const cwd = writeFiles(tempDirectory(), {
+      ...CHART_FILES,
+      'chart/templates/d.yaml': named('ClusterRole', { rules }),
+    });
+    const { helm: program } = await findHelm({ version: HELM_VERSIONS.at(-1) });
+    const PATH = [dirname(program), environment().PATH].join(delimiter);
+    const env = { PATH, PREVIEW: 'operator-1', PR_URL: 'https://git.example/1' };
+    const kubeconfig = own.plane.writeKubeconfig({ user: 'alice' });
+    for (const script of [recipe('preview-push'), UPGRADE_AND_WAIT])
+      await succeed(startScript(script, { cwd, env, kubeconfig }).exited);
+    const { metadata } = await ofKind(admin(), 'ClusterRole').get('web');
+    expect(metadata.ownerReferences.map(({ name }) => name)).to.eql(['operator-1']);
+  });
+
   async function isGoing(name: string) {
     const found = await admin().namespaces().find(name);
     return !found || found.metadata.deletionTimestamp !== undefined;
   }
 
   async function usePreviews(team: string, PATH: string) {
-    const named = (kind: string, rest: object, apiVersion = `${RBAC}/v1`) => ({
-      apiVersion,
-      kind,
-      metadata: { name: 'web' },
-      ...rest,
-    });
-    const selector = { matchLabels: { app: 'web' } };
-    const template = {
-      metadata: { labels: selector.matchLabels },
-      spec: { containers: [{ name: 'main', image: 'none' }] },
-    };
     const cwd = writeFiles(tempDirectory(), {
-      'chart/Chart.yaml': { apiVersion: 'v2', name: 'web', version: '1.0.0' },
-      'chart/templates/a.yaml': named('Deployment', { spec: { replicas: 0, selector, template } }, 'apps/v1'),
-      'chart/templates/b.yaml': named('Role', {
-        rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }],
-      }),
-      'chart/templates/c.yaml': named('RoleBinding', {
-        roleRef: { apiGroup: RBAC, kind: 'Role', name: 'web' },
-        subjects: [{ kind: 'ServiceAccount', name: 'default' }],
-      }),
+      ...CHART_FILES,
       'e2e.sh': '#!/bin/sh\nkubectl create configmap x -n "$KUBECTL_LEASE_NAMESPACE"\n',
       'package.json': {},
       'test/hooks.mjs': forTeam(team, recipe('mocha-hooks')),
@@ -274,7 +305,12 @@ describe('teams', function () {
     symlinkSync(projectPath(), join(cwd, 'node_modules/kubectl-lease'));
     const kubeconfig = members[team];
     const start = (script: string, pr = 0) => {
-      const env = { PATH, PREVIEW: `${team}-pr-${pr}`, PR_URL: `https://git.example/${pr}`, CI_JOB_ID: '7' };
+      const env = {
+        PATH,
+        PREVIEW: `${team}-pr-${pr}`,
+        PR_URL: `https://git.example/${pr}`,
+        CI_JOB_ID: '7',
+      };
       return startScript(forTeam(team, script), { cwd, env, kubeconfig }).exited;
     };
     const run = async (script: string, pr = 0) => {
@@ -286,7 +322,7 @@ describe('teams', function () {
     const [extended, kept, forgotten] = [1, 2, 3];
 
     await run(recipe('preview-push'), extended);
-    await run('helm upgrade $PREVIEW ./chart -n $PREVIEW --wait --timeout 1m', extended);
+    await run(UPGRADE_AND_WAIT, extended);
     await run(recipe('preview-extend'), extended);
     await run('kubectl lease create namespace/$PREVIEW --ttl 3d --label app=shop', kept);
     await run(recipe('preview-keep'), kept);
@@ -308,7 +344,9 @@ describe('teams', function () {
     expect(await events())
       .to.match(new RegExp(`Deleted +namespace/${team}-e2e-7 `))
       .and.match(new RegExp(`Deleted +namespace/${team}-test-`));
-    await until(async () => !(await admin().leases(`${team}-pr-3`).find('kubectl-lease-namespace')));
+    await until(
+      async () => !(await admin().leases(`${team}-pr-3`).find('kubectl-lease-namespace')),
+    );
     expect((await start(recipe('team-why-gone'), forgotten)).stdout).to.match(
       /Reaped .*not renewed for 5s; its reason was: https:\/\/git.example\/3/,
     );
@@ -318,10 +356,16 @@ describe('teams', function () {
     const developer = '--as dana --as-group shop-devs';
     await succeed(kubectl(`create configmap x -n shop-pr-1 ${developer}`));
     for (const line of ['list -A', 'reaper status -A'])
-      expect(await succeed(lease(`${line} ${developer}`))).to.contain('shop-pr-1').and.not.contain('blog');
+      expect(await succeed(lease(`${line} ${developer}`)))
+        .to.contain('shop-pr-1')
+        .and.not.contain('blog');
     const gone = await lease(`describe namespace/shop-pr-3 -n shop-ci ${developer}`);
     expect(gone.stdout).to.contain('https://git.example/3');
-    for (const line of ['delete namespace shop-pr-1', 'get pods -n blog-pr-1', 'get events -n blog-ci'])
+    for (const line of [
+      'delete namespace shop-pr-1',
+      'get pods -n blog-pr-1',
+      'get events -n blog-ci',
+    ])
       expect((await kubectl(`${line} ${developer}`)).stderr, line).to.contain('Forbidden');
     expect((await lease('list -A --as nobody')).stderr).to.contain('forbidden');
   }
@@ -344,14 +388,24 @@ describe('teams', function () {
       relabel: label({ app: 'shop' }),
       claim: label({ [TEAM]: 'shop', [ENFORCE]: 'baseline' }),
       arm: label({ 'kubectl-lease.io/armed': 'pending' }),
-      'write a Lease': (client: Client, name: string) => client.leases(name).save({ metadata: { name: 'x' } }),
+      'write a Lease': (client: Client, name: string) =>
+        client.leases(name).save({ metadata: { name: 'x' } }),
       delete: (client: Client, name: string) => client.namespaces().delete({ metadata: { name } }),
     };
     for (const [who, kubeconfig] of Object.entries(accounts)) {
       const client = clientOf(kubeconfig);
       for (const deed of ['read', 'bind', 'write a Lease', 'delete'])
-        expect(await statusOf(deeds[deed](client, 'shop-pr-1')), `${who}: ${deed}`).to.equal('allowed');
-      for (const name of ['blog-pr-1', 'blog-ci', 'kube-system', 'kubectl-lease', 'shop-prod', 'shop-ci'])
+        expect(await statusOf(deeds[deed](client, 'shop-pr-1')), `${who}: ${deed}`).to.equal(
+          'allowed',
+        );
+      for (const name of [
+        'blog-pr-1',
+        'blog-ci',
+        'kube-system',
+        'kubectl-lease',
+        'shop-prod',
+        'shop-ci',
+      ])
         for (const [deed, attempt] of Object.entries(deeds))
           expect(await statusOf(attempt(client, name)), `${who}: ${deed}: ${name}`).to.equal(403);
     }
@@ -369,7 +423,10 @@ describe('teams', function () {
     const client = clientOf(members.shop);
     const base = { [TEAM]: 'shop', [ENFORCE]: 'baseline' };
     const rows: [object, 'allowed' | 403][] = [
-      [{ labels: { app: 'x', pr: '7', 'shop/tier': 'web', 'example.com/cost-centre': '1' } }, 'allowed'],
+      [
+        { labels: { app: 'x', pr: '7', 'shop/tier': 'web', 'example.com/cost-centre': '1' } },
+        'allowed',
+      ],
       [{ labels: { [ENFORCE]: 'restricted' } }, 'allowed'],
       [{ annotations: { note: 'x', 'meta.helm.sh/release-name': 'x' } }, 'allowed'],
       [{ labels: { [ENFORCE]: 'privileged' } }, 403],
@@ -394,15 +451,23 @@ describe('teams', function () {
     // Nor can a member hand its cluster-wide rights to an account that the policy does not confine.
     const rules = [{ apiGroups: [''], resources: ['namespaces'], verbs: ['patch'] }];
     await asAdmin('create clusterrole extra --verb create --resource clusterroles');
-    await asAdmin('create clusterrolebinding extra --clusterrole extra --serviceaccount shop-ci:ci');
-    await until(() => own.plane.allows(memberOf('shop'), { verb: 'create', group: RBAC, resource: 'clusterroles' }));
+    await asAdmin(
+      'create clusterrolebinding extra --clusterrole extra --serviceaccount shop-ci:ci',
+    );
+    await until(() =>
+      own.plane.allows(memberOf('shop'), { verb: 'create', group: RBAC, resource: 'clusterroles' }),
+    );
     for (const attempt of [
       () => ofKind(client, 'Role', 'shop-pr-1').save({ metadata: { name: 'x' }, rules }),
       () => ofKind(client, 'ClusterRole').save({ metadata: { name: 'x' }, rules }),
       () => bind(client, 'shop-pr-1', 'kubectl-lease-teams'),
     ])
-      expect(await attempt().catch(({ message }) => message)).to.contain('ValidatingAdmissionPolicy');
-    const privileged = await kubectl('run x --image none --privileged -n shop-pr-1', { kubeconfig: members.shop });
+      expect(await attempt().catch(({ message }) => message)).to.contain(
+        'ValidatingAdmissionPolicy',
+      );
+    const privileged = await kubectl('run x --image none --privileged -n shop-pr-1', {
+      kubeconfig: members.shop,
+    });
     expect(privileged.stderr).to.contain('violates PodSecurity "baseline');
 
     // Someone else who may make Namespaces still can, but cannot aim the server's Events at a team.
@@ -411,6 +476,8 @@ describe('teams', function () {
     await until(() => own.plane.allows('bob', { verb: 'create', resource: 'namespaces' }));
     const bob = clientOf(own.plane.writeKubeconfig({ user: 'bob' })).namespaces();
     expect(await statusOf(bob.save({ metadata: { name: 'shop-bob' } }))).to.equal('allowed');
-    expect(await statusOf(bob.save({ metadata: { name: 'shop-bob', labels: base } }))).to.equal(403);
+    expect(await statusOf(bob.save({ metadata: { name: 'shop-bob', labels: base } }))).to.equal(
+      403,
+    );
   }
 });

@@ -24,7 +24,8 @@ items:
       name: kubectl-lease-team-shop
       labels: *labels
       annotations: { kubectl-lease.io/team-namespace: shop-ci }
-    roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-lease-team-shop }
+    roleRef:
+      { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-lease-team-shop }
     subjects: &members
       - { kind: ServiceAccount, name: ci, namespace: shop-ci }
   # This role exists only while the teams' policy does.
@@ -42,7 +43,12 @@ items:
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata: { name: kubectl-lease-team-shop-viewers, labels: *labels }
-    roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-lease-team-shop-viewers }
+    roleRef:
+      {
+        apiGroup: rbac.authorization.k8s.io,
+        kind: ClusterRole,
+        name: kubectl-lease-team-shop-viewers,
+      }
     subjects: &viewers
       - { kind: ServiceAccount, name: ci, namespace: shop-ci }
       - { kind: Group, name: shop-devs }

@@ -1,15 +1,14 @@
-// Many armed Namespaces, as the manual's CI account sees them.
+// Many armed Namespaces, as a CI account with a cluster-wide role sees them.
 
 import type { ControlPlane } from '../../../scripts/control-plane/control-plane.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { inParallel } from '../../../shared/kube/parallel.js';
 import { openSubject } from '../../../shared/subjects/index.js';
-import { recipe, startScript, succeed, tempDirectory, writeFiles } from '../../support/index.js';
+import { makeOldCiAccount } from '../../support/old-ci-role.js';
 
 /** Returns the token of the CI account. */
 export async function armPreviews(plane: ControlPlane, count: number) {
-  const cwd = writeFiles(tempDirectory(), { 'ci-role.yaml': recipe('ci-role') });
-  await succeed(startScript(recipe('ci-account'), { cwd, kubeconfig: plane.kubeconfig }).exited);
+  await makeOldCiAccount(plane);
   const { client } = plane;
   const names = Array.from({ length: count }, (_, index) => `pr-${index}`);
   await inParallel(client.clock, names, async (name) => {
