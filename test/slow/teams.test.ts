@@ -330,7 +330,7 @@ describe('teams', function () {
     const list = await run(recipe('preview-list'));
     expect(list)
       .to.match(/-pr-1 .*\b1[34]d/)
-      .and.match(/-pr-2 +none +- +it is kept /);
+      .and.match(/-pr-2 +none +- +it is kept/);
     expect(new Set(list.match(/(?<=namespace\/)\w+/g))).to.eql(new Set([team]));
     await run(recipe('preview-close'), kept);
     expect(await isGoing(`${team}-pr-2`)).to.equal(true);
