@@ -465,9 +465,12 @@ describe('teams', function () {
       expect(await attempt().catch(({ message }) => message)).to.contain(
         'ValidatingAdmissionPolicy',
       );
-    const privileged = await kubectl('run x --image none --privileged -n shop-pr-1', {
-      kubeconfig: members.shop,
-    });
+    const privileged = await kubectl(
+      'run x --image none -n shop-pr-1 --overrides {"spec":{"hostPID":true}}',
+      {
+        kubeconfig: members.shop,
+      },
+    );
     expect(privileged.stderr).to.contain('violates PodSecurity "baseline');
 
     // Someone else who may make Namespaces still can, but cannot aim the server's Events at a team.
