@@ -37,6 +37,8 @@ export interface LeaseWriter {
   readonly terms: Terms;
   /** The Lease once it is renewed, or a new one. Throws if the Lease is not this writer's to renew. */
   next(beat: Beat): Promise<Lease> | Lease;
+  /** Throws the loss if the subject is gone. Asked after a 403, since rights may go with the subject. */
+  checkExists?(call: Call): Promise<void>;
 }
 
 /** Only a client's first write chooses the ttl. Afterwards, others who share the Lease may have. */

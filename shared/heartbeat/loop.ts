@@ -1,6 +1,7 @@
 // Renews a Lease for as long as there is something to renew it for. No fault of the API ends it:
 // only news that the subject is gone, or that the Lease is no longer ours.
 
+import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { Informer } from '../kube/informer.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -54,7 +55,13 @@ export class HeartbeatLoop {
       sentMs: first.sentMs,
       intervalMs: () => this.#intervalMs(),
       timeoutMs: ATTEMPT_TIMEOUT_MS,
-      renew: (call) => updateLease(leases, this.lease, (lease) => this.#renew(lease, call), call),
+      renew: (call) =>
+        updateLease(leases, this.lease, (lease) => this.#renew(lease, call), call).catch(
+          async (error: unknown) => {
+            if (hasStatus(error, 403)) await writer.checkExists?.(call);
+            throw error;
+          },
+        ),
       onError: options.onError,
     });
   }

@@ -1,11 +1,13 @@
 // A heartbeat from its start to its end. Every command, and the library, starts one here.
 
+import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { retry } from '../kube/retry.js';
 import type { Client } from '../store/client.js';
+import { LeaseError } from '../store/errors.js';
 import type { Written } from './beat.js';
-import { Exit, type ExitResult } from './exit.js';
+import { CLEAN_UP, Exit, type ExitResult } from './exit.js';
 import { HeartbeatLoop, type LoopOptions } from './loop.js';
 import type { Subject } from './subject.js';
 
@@ -63,7 +65,21 @@ export class HeartbeatSession {
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };
     await loop.keepAlive.stopped;
     const exit = new Exit(client, loop, { ...subject.terms, wasCutOff: loop.wasCutOff });
-    if (remove && !loop.keepAlive.lost.aborted) return subject.remove(exit);
-    return { departure: await exit.leave() };
+    try {
+      if (remove && !loop.keepAlive.lost.aborted) return await subject.remove(exit);
+      return { departure: await exit.leave() };
+    } catch (error) {
+      if (hasStatus(error, 403) && (await this.#isGone())) return { departure: 'gone' };
+      throw error;
+    }
+  }
+
+  async #isGone(): Promise<boolean> {
+    try {
+      await this.subject.checkExists?.(CLEAN_UP);
+      return false;
+    } catch (error) {
+      return error instanceof LeaseError;
+    }
   }
 }

@@ -21,6 +21,7 @@ import {
   recipe,
   sleep,
   startCommand,
+  startLease,
   startScript,
   startServer,
   succeed,
@@ -261,7 +262,10 @@ describe('teams', function () {
     });
     afterTest(() => daemon.stop());
 
-    await Promise.all(TEAMS.map((team, index) => usePreviews(team, withHelm(index))));
+    await Promise.all([
+      ...TEAMS.map((team, index) => usePreviews(team, withHelm(index))),
+      expectLossToBeNoticed(),
+    ]);
     await expectDeveloperToSee();
     await expectNoReach();
     await expectOnlyHarmlessChanges();
@@ -350,6 +354,31 @@ describe('teams', function () {
     expect((await start(recipe('team-why-gone'), forgotten)).stdout).to.match(
       /Reaped .*not renewed for 5s; its reason was: https:\/\/git.example\/3/,
     );
+  }
+
+  /** A member's rights go with its preview, so it is then refused, where others find no Lease. */
+  async function expectLossToBeNoticed() {
+    const options = { kubeconfig: members.shop };
+    const line = [
+      'heartbeat',
+      'namespace/shop-lost',
+      '--rm',
+      '--',
+      'sh',
+      '-c',
+      'echo ready; exec sleep 200',
+    ];
+    const heartbeat = startLease(line, options);
+    await heartbeat.waitFor('ready');
+    await asAdmin('delete rolebindings --all -n shop-lost');
+    await asAdmin('delete namespace shop-lost --wait=false');
+    for (const { code, stderr } of [
+      await heartbeat.exited,
+      await lease('renew namespace/shop-lost', options),
+    ]) {
+      expect(code, stderr).to.equal(76);
+      expect(stderr.trim()).to.match(/namespace shop-lost is gone.*$/);
+    }
   }
 
   async function expectDeveloperToSee() {

@@ -1,14 +1,17 @@
 import { toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { beat, type Beat } from '../../../shared/heartbeat/beat.js';
+import { hasStatus } from '../../../shared/kube/errors.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isShared } from '../../../shared/lease/guards.js';
 import { isKind } from '../../../shared/lease/kind.js';
+import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../../../shared/lease/state.js';
 import { checkNoRival, furtherSlotOf } from '../../../shared/lock/own-slots.js';
 import { renewedHold } from '../../../shared/lock/rules/hold.js';
 import { everHadSlots } from '../../../shared/lock/rules/slots.js';
 import { longestStepSeconds } from '../../../shared/lock/rules/steps.js';
+import type { Client } from '../../../shared/store/client.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
@@ -33,6 +36,15 @@ function checkIsOurs(seen: ObservedLease, holder: string, now: Now): void {
   if (isShared(lease) || holderOf(lease) === holder) return;
   const holding = describeHolding(seen, now);
   throw new Failure(EXIT.busy, `lease ${name} is ${holding}; you are ${quote(holder)}`);
+}
+
+/** The rights that were given inside a Namespace go with it, so a 403 may mean that it has gone. */
+async function checkNotGone(client: Client, name: string): Promise<void> {
+  const isGone = await client
+    .namespaces()
+    .find(name)
+    .then((found) => !found || found.metadata.deletionTimestamp, unlessForbidden);
+  if (isGone) throw new Failure(EXIT.lost, `namespace ${name} is gone`);
 }
 
 export const renew = defineCommand({
@@ -75,6 +87,9 @@ export const renew = defineCommand({
       const isElsewhere = !target.forPod && (!first || holderOf(first.lease) !== holder.name);
       const further = isElsewhere && (await furtherSlotOf(holder.name, leases, name, first?.lease));
       return beat(client, { terms, next }, { seen: further || first, call: {} });
+    }).catch(async (error: unknown) => {
+      if (hasStatus(error, 403) && name === NAMESPACE_LEASE) await checkNotGone(client, namespace);
+      throw error;
     });
     if (everHadSlots(lease)) await checkNoRival(client, terms, lease);
     if (isKind(lease, 'namespace')) {

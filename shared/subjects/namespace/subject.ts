@@ -90,11 +90,7 @@ export class NamespaceSubject implements Subject {
     const { uid = '' } = this.#namespace.metadata;
     const current = seen?.lease ?? newLease('namespace', namespace, name);
     // A Lease that is missing, or names another UID, raises the question whether the Namespace is gone.
-    if (last && namespaceUidOf(current) !== uid) {
-      const found = await this.client.namespaces().find(namespace, call);
-      const successor = found?.metadata.deletionTimestamp ? undefined : found?.metadata.uid;
-      if (successor !== uid) throw lossOf(`namespace ${namespace}`, successor);
-    }
+    if (last && namespaceUidOf(current) !== uid) await this.checkExists(call);
     checkAllowed(current, 'arm', force);
     if (![name, ''].includes(holderOf(current))) {
       throw new Refusal(
@@ -103,6 +99,13 @@ export class NamespaceSubject implements Subject {
     }
     const renewed = taken(current, { holder: name, ttlSeconds }, this.client.now().wallMs);
     return forNamespace(withLabels(renewed, this.terms.labels ?? {}), uid);
+  }
+
+  async checkExists(call: Call): Promise<void> {
+    const { name, uid } = this.#namespace.metadata;
+    const found = await this.client.namespaces().find(name, call);
+    const successor = found?.metadata.deletionTimestamp ? undefined : found?.metadata.uid;
+    if (successor !== uid) throw lossOf(`namespace ${name}`, successor);
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {
