@@ -6,7 +6,7 @@ import { Discovery, type DiscoveredType } from '../../shared/kube/discovery.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import type { Resource, Selection } from '../../shared/kube/resource.js';
 import { withoutTickets } from '../../shared/lock/rules/tickets.js';
-import { resourceOf } from '../../shared/subjects/owner/dependents.js';
+import { resourceOf } from '../../shared/subjects/objects/dependents.js';
 import { isLeaseType, isNamespaceType } from '../../shared/subjects/owner/rules/ownership.js';
 import { openCluster } from './cluster.js';
 import { flagsOf, resolve, type Command, type Completion, type Invocation } from './command.js';

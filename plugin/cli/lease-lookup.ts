@@ -11,7 +11,7 @@ import {
   readObject,
   titleOf,
   type ObjectScope,
-} from '../../shared/subjects/owner/dependents.js';
+} from '../../shared/subjects/objects/dependents.js';
 import { isDependent, isLeaseType } from '../../shared/subjects/owner/rules/ownership.js';
 import { mayBackItsPod } from '../../shared/subjects/pod/rules/stamp.js';
 import { openCluster, type Cluster } from './cluster.js';

@@ -5,12 +5,12 @@ import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
 import type { Lease } from '../../shared/lease/lease.js';
-import { Ancestry } from '../../shared/subjects/owner/ancestry.js';
 import {
   findDependents,
   titleOf,
   type ObjectScope,
-} from '../../shared/subjects/owner/dependents.js';
+} from '../../shared/subjects/objects/dependents.js';
+import { Ancestry } from '../../shared/subjects/owner/ancestry.js';
 import {
   dependentKindsOf,
   isLeaseType,

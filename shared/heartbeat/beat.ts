@@ -1,7 +1,9 @@
 // One write that says "alive". A heartbeat's first write, its renewals and `renew` are all this.
 
 import type { Call } from '../kube/http/transport.js';
+import { UNLISTED, withClaim, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
 import { durationMsOf } from '../lease/expiry.js';
+import { isUsedAsLock } from '../lease/kind.js';
 import { CLIENTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import type { ObservedLease } from '../lease/state.js';
@@ -60,6 +62,12 @@ function checkStored({ remove, clientId }: Terms, sent: Lease, stored: Lease): v
     throw alteredError('lease', stored, `without our ${CLIENTS_ANNOTATION}`);
 }
 
+/** A first write gives time, unless its client means to take that back with `--rm`. */
+function claimed(next: Lease, { remove }: Terms, last: Written | undefined): Lease {
+  if (!last) return remove || isUsedAsLock(next) ? next : withTimeGiven(next);
+  return next.metadata.uid === last.lease.metadata.uid ? next : withClaim(next, UNLISTED);
+}
+
 /** Writes on condition that the Lease is still as it was seen. */
 export async function beat(
   client: Client,
@@ -67,11 +75,15 @@ export async function beat(
   known: Omit<Beat, 'ttlSeconds'> & Pick<Terms, 'wasCutOff'>,
 ): Promise<Written> {
   const { terms } = writer;
-  const { seen, last, call, wasCutOff } = known;
+  const { last, call, wasCutOff } = known;
+  const seen = known.seen && {
+    ...known.seen,
+    lease: withCurrentClaims(known.seen.lease, client.now(), !last),
+  };
   const leases = client.leases(terms.namespace);
-  const next = await writer.next({ ...known, ttlSeconds: ttlOf(client, terms, known) });
+  const next = await writer.next({ ...known, seen, ttlSeconds: ttlOf(client, terms, known) });
   const now = client.now();
-  const sent = withTerms(next, { ...terms, wasCutOff }, now);
+  const sent = withTerms(claimed(next, terms, last), { ...terms, wasCutOff }, now);
   const created = sent.metadata.uid === undefined;
   const written = { sentMs: now.monotonicMs, created };
   // A dry run has not really deleted the Lease that this one replaces.

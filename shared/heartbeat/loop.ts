@@ -40,8 +40,6 @@ export class HeartbeatLoop {
   readonly keepAlive: KeepAlive;
   /** The last write that succeeded. Here `created` means that the loop had to make the Lease again. */
   #last: Written;
-  /** Until then, a client that was listed on an earlier Lease of this name may not be on this one. */
-  #relistingUntilMs = -Infinity;
 
   constructor(
     private readonly client: Client,
@@ -72,14 +70,7 @@ export class HeartbeatLoop {
   }
 
   set lease(lease: Lease) {
-    if (lease.metadata.uid !== this.lease.metadata.uid)
-      this.#relistingUntilMs = this.client.clock.monotonicMs() + durationMsOf(this.lease);
     this.#last = { ...this.#last, lease };
-  }
-
-  /** Whether the Lease was made anew less than a ttl ago, so that its list of clients may lack some. */
-  get wasReplaced(): boolean {
-    return this.client.clock.monotonicMs() < this.#relistingUntilMs;
   }
 
   /** Whether a renewal is well overdue. */
@@ -121,7 +112,6 @@ export class HeartbeatLoop {
     const { client, wasCutOff } = this;
     const seen = current && firstObserved(current, client.now());
     const written = await beat(client, this.writer, { seen, last: this.#last, call, wasCutOff });
-    this.lease = written.lease;
     this.#last = { ...written, sentMs: Math.max(this.#last.sentMs, written.sentMs) };
     this.options.onRenewed?.(this.lease);
   }

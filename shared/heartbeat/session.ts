@@ -64,7 +64,8 @@ export class HeartbeatSession {
     loop.keepAlive.stop();
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };
     await loop.keepAlive.stopped;
-    const exit = new Exit(client, loop, { ...subject.terms, wasCutOff: loop.wasCutOff });
+    const writer = { ...subject.terms, wasCutOff: loop.wasCutOff };
+    const exit = new Exit(client, loop, writer, this.first.lease);
     try {
       if (remove && !loop.keepAlive.lost.aborted) return await subject.remove(exit);
       return { departure: await exit.leave() };

@@ -18,8 +18,10 @@ export const KINDS_ANNOTATION = `${KEY_PREFIX}dependent-kinds`;
 export const DEPENDENTS_ANNOTATION = `${KEY_PREFIX}dependents`;
 /** On a Namespace that goes with its Lease: its own UID, so that a copy of it is not armed. */
 export const ARMED_LABEL = `${KEY_PREFIX}armed`;
-/** On a Namespace that is or was armed: its UID, and the version of its Lease that last armed it. */
+/** On a pod or a Namespace that is or was armed: see note.ts. */
 export const ARMED_BY_ANNOTATION = `${KEY_PREFIX}armed-by`;
+/** On a pod or a Namespace: the keep mark that --force overruled. On a Lease: the objects whose marks it did. */
+export const OVERRULED_ANNOTATION = `${KEY_PREFIX}overruled`;
 /** On a Namespace's Lease: the UID of that Namespace. */
 export const NAMESPACE_UID_LABEL = `${KEY_PREFIX}namespace-uid`;
 /** On a team's preview, and on its roles and bindings: the team's prefix, less the dash. */
@@ -45,6 +47,8 @@ export const EXCLUSIVE_ANNOTATION = `${KEY_PREFIX}exclusive`;
 export const CLIENTS_ANNOTATION = `${KEY_PREFIX}clients`;
 /** What that holds after the last of them has ended cleanly, until the next write. */
 export const NO_CLIENTS = '{}';
+/** Who else has a say in a heartbeat's `--rm`: see claims.ts. */
+export const CLAIMS_ANNOTATION = `${KEY_PREFIX}claims`;
 /** On the leader's Lease: see `ReaperReport`. */
 export const REPORT_ANNOTATION = `${KEY_PREFIX}report`;
 

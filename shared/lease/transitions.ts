@@ -3,6 +3,7 @@
 
 import { withAnnotation } from '../kube/objects.js';
 import { microTime } from '../time/now.js';
+import { withoutClients } from './claims.js';
 import { durationMsOf, isUntimed } from './expiry.js';
 import { isKind, isReleasedHeartbeat } from './kind.js';
 import {
@@ -58,7 +59,7 @@ export function taken(lease: Lease, lock: LockSpec, wallMs: number): Lease {
     leaseTransitions: isNew ? 0 : Math.min((lease.spec?.leaseTransitions ?? 0) + 1, MAX_INT32),
   };
   const untimed = isUntimed(lease) && { note: holdNote(spec), fields: freeFieldsOf(lease) };
-  return annotated({ ...lease, spec }, reason, untimed || undefined);
+  return annotated({ ...ended(lease), spec }, reason, untimed || undefined);
 }
 
 /**
@@ -74,6 +75,11 @@ function freeFieldsOf({ metadata, spec = {} }: Lease): string[] {
   return times.length > 0 || spec.holderIdentity === '' ? ['holderIdentity', ...times] : [];
 }
 
+/** A pod's heartbeats go on, whoever is named as its holder. */
+function ended(lease: Lease): Lease {
+  return isKind(lease, 'pod') ? lease : withoutClients(lease);
+}
+
 /** Replaces the annotations that belong to one hold. */
 function annotated(
   lease: Lease,
@@ -86,8 +92,6 @@ function annotated(
     [FREE_FIELDS_ANNOTATION]: untimed?.fields.join() || undefined,
     [EXCLUSIVE_ANNOTATION]: undefined,
     [STEPS_ANNOTATION]: undefined,
-    // A pod's heartbeats go on, whoever is named as its holder.
-    ...(!isKind(lease, 'pod') && { [CLIENTS_ANNOTATION]: undefined }),
   };
   return Object.entries(annotations).reduce((next, pair) => withAnnotation(next, ...pair), lease);
 }
@@ -110,7 +114,7 @@ export function released(lease: Lease, wallMs: number): Lease {
         acquireTime: lease.spec?.acquireTime ?? microTime(wallMs),
         renewTime: microTime(wallMs),
       };
-  return annotated({ ...lease, spec: { ...lease.spec, ...freed } });
+  return annotated({ ...ended(lease), spec: { ...lease.spec, ...freed } });
 }
 
 /** Whether `current` has the same UID, holder and acquire time as `ours`. */

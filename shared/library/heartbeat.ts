@@ -2,7 +2,7 @@ import { HeartbeatSession } from '../heartbeat/session.js';
 import { messageOf } from '../kube/errors.js';
 import { GC_LABEL } from '../lease/labels.js';
 import { openSubject, type Named } from '../subjects/index.js';
-import { objectScope } from '../subjects/owner/dependents.js';
+import { objectScope } from '../subjects/objects/dependents.js';
 import { ownerReferences } from '../subjects/owner/new-objects.js';
 import { checkTtlSeconds } from '../text/duration.js';
 import { InputError } from '../text/input-error.js';

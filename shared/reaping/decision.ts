@@ -118,12 +118,15 @@ function silenceOf(
   rules: ReapRules,
   now: Now,
 ): Silence {
-  if (standing.kind === 'armed' && lease) return expiryOf(lease, rules, now);
+  const { minMs = 0 } = standing;
+  if (standing.kind === 'armed' && lease) {
+    return expiryOf(minMs > lease.durationMs ? { ...lease, durationMs: minMs } : lease, rules, now);
+  }
   // Any Lease of this name that is being renewed is a heartbeat, stamped or not.
   const sinceMs = standing.kind === 'unleased' ? standing.sinceMs : Infinity;
   const heardMs = Math.max(sinceMs, lease?.observedAtMs ?? -Infinity);
   const durationMs = lease && Number.isFinite(lease.durationMs) ? lease.durationMs : 0;
-  const limitMs = Math.max(rules.missingLeaseGraceMs, durationMs);
+  const limitMs = Math.max(rules.missingLeaseGraceMs, durationMs, minMs);
   return { reason: 'missing-lease', limitMs, remainingMs: heardMs + limitMs - now.monotonicMs };
 }
 

@@ -7,7 +7,8 @@ import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
 import { namespaceUidOf } from '../subjects/namespace/rules/mark.js';
 import { isReapableOwner } from '../subjects/owner/rules/reaping.js';
-import { consentIn } from '../subjects/rules/consent.js';
+import { podConsentOf } from '../subjects/rules/consent.js';
+import { notedTtlSeconds } from '../subjects/rules/note.js';
 import type { LeaseClaims, PodRecord } from '../subjects/rules/reaping.js';
 import { digest } from '../text/digest.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
@@ -105,11 +106,15 @@ export function recordPod(
   monotonicMs: number,
 ): PodRecord {
   const { uid } = metadata;
-  const consent = consentIn(metadata.labels);
+  const consent = podConsentOf(metadata);
+  const notedMs = notedTtlSeconds(metadata) * 1000;
   const terminating = metadata.deletionTimestamp !== undefined;
   const same =
-    previous?.uid === uid && previous?.consent === consent && previous?.terminating === terminating;
-  return previous && same ? previous : { uid, consent, terminating, observedAtMs: monotonicMs };
+    previous?.uid === uid &&
+    previous?.consent === consent &&
+    previous?.notedMs === notedMs &&
+    previous.terminating === terminating;
+  return same ? previous : { uid, consent, notedMs, terminating, observedAtMs: monotonicMs };
 }
 
 /** Both times are the API server's, in whole seconds, so a tie proves nothing. */

@@ -1,5 +1,6 @@
 // The one place where a client chooses by the kind of subject.
 
+import { clientIdFor } from '../heartbeat/rules/clients.js';
 import type { Terms } from '../heartbeat/rules/terms.js';
 import type { Listener, Subject } from '../heartbeat/subject.js';
 import type { SubjectKind } from '../lease/kind.js';
@@ -36,7 +37,7 @@ export async function openSubject(
 ): Promise<Subject> {
   const ignore = (): undefined => undefined;
   const { continuous, signal, onWait = ignore, onWarning = ignore, ...asked } = request;
-  const clientId = continuous ? client.clock.randomHex(12) : undefined;
+  const clientId = continuous ? clientIdFor(client.clock.randomHex(12), asked.remove) : undefined;
   const terms = { ...asked, name: named.name, clientId };
   const listener = { onWait, onWarning };
   switch (named.kind) {

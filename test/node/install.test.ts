@@ -61,7 +61,7 @@ describe('the installed manifests', () => {
 
     await sleep(12_000);
     const { metadata } = await pods().get('web');
-    expect(metadata.labels).to.include({ 'kubectl-lease.io/reap': 'true' });
+    expect(metadata.labels).to.include({ 'kubectl-lease.io/reap': metadata.uid });
     expect(metadata).not.to.have.property('deletionTimestamp');
 
     await succeed(kubectl(['exec', 'web', '--', 'sh', '-c', 'kill -STOP $(pidof node)']));

@@ -10,7 +10,16 @@ export const ownerOf = (object): string | undefined => object?.metadata.ownerRef
 export const holderOf = (lease): string => lease?.spec.holderIdentity ?? '';
 export const ttlMsOf = (lease) => lease.spec.leaseDurationSeconds * 1000;
 export const ownsObjects = (lease) => labelOf(lease, 'owns-objects') === 'true';
-export const consents = (label: string | undefined) => label === 'true' || label === 'evict';
+/** By its label, or by its note if it had a label already. */
+export const isKept = (object) =>
+  labelOf(object, 'reap') === 'false' ||
+  annotationOf(object, 'armed-by') === `${object.metadata.uid} kept`;
+/** `inherited` is its Namespace's label, where that counts. */
+export const consents = (pod, inherited?: string) =>
+  !isKept(pod) && ['true', 'evict', pod.metadata.uid].includes(labelOf(pod, 'reap') ?? inherited);
+/** The ttl that it was last armed with. A shorter one on its Lease does not count. */
+export const notedMsOf = (object) =>
+  Number(annotationOf(object, 'armed-by')?.split(' ')[2] ?? 0) * 1000;
 
 export const NAMESPACE_LEASE = 'kubectl-lease-namespace';
 export const isTerminating = (object) => Boolean(object?.metadata.deletionTimestamp);

@@ -168,9 +168,14 @@ const PROGRAMS = [
     ['shared/subjects/member/subject.ts', ' || isUsedAsLock(lease)', ''],
   ),
   bug('a dry run that writes', ['shared/kube/resource.ts', /this\.client\.dryRun \?/g, 'false ?']),
+  bug('a --rm that takes back the time that another has given', [
+    'shared/lease/claims.ts',
+    'id.startsWith(GIVEN) && !known.has(id)',
+    'false',
+  ]),
   bug('a --rm that does not wait for the last one out', [
     'shared/heartbeat/exit.ts',
-    'otherLiveClients(lease, writer, now).size > 0',
+    'otherLiveClients(lease, this.writer, now).size > 0',
     'false',
   ]),
   bug(
@@ -224,9 +229,9 @@ const NAMESPACES = [
     ],
     ['shared/subjects/namespace/rules/mark.ts', "namespaceConsentIn(labels) === 'never'", 'false'],
     [
-      'shared/subjects/namespace/rules/mark.ts',
-      "consentIn(labels) !== 'none'",
-      "labels[REAP_LABEL] !== 'false'",
+      'shared/subjects/rules/consent.ts',
+      "consentIn(object.labels) === 'none'",
+      "object.labels?.[REAP_LABEL] === 'false'",
     ],
   ),
   bug('a plugin that arms a protected Namespace', [
@@ -287,6 +292,7 @@ const PROMISES = {
   'the last one out deletes': /last one out/,
   'a successful --once is not run again': /--once that gc deletes/,
   'a look changes nothing': /a dry run/,
+  'what a command has said holds': /another has given/,
   'keep wins': /a kept Namespace/,
   'a protected Namespace stays': /cluster's own|its own Namespace|a veto|a protected/,
   'no deletion without silence': /ignores its read/,

@@ -1,12 +1,11 @@
 // What to answer for a new Lease, given its Pod and Namespace. Pure.
 
 import type { Labels, Metadata } from '../../shared/kube/objects.js';
-import { backingOf } from '../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { howToConsent } from '../../shared/store/wording.js';
-import { mayBack, stamped } from '../../shared/subjects/pod/rules/stamp.js';
-import { consentIn, forbidsStamp } from '../../shared/subjects/rules/consent.js';
+import { mayStamp, stamped } from '../../shared/subjects/pod/rules/stamp.js';
+import { consentIn, podConsentOf } from '../../shared/subjects/rules/consent.js';
 import type { AdmissionOutcome } from '../metrics.js';
 import type { Answer, PatchOperation } from './review.js';
 
@@ -41,10 +40,10 @@ export function decide(
   stampLabels: Labels,
   isOurs = false,
 ): AdmissionDecision {
-  if (!pod.uid || forbidsStamp(namespace.labels) || !mayBack(backingOf(lease), pod)) return SKIPPED;
+  if (!pod.uid || !mayStamp(lease, pod, namespace.labels, isOurs)) return SKIPPED;
   const patch = patchBetween(lease.metadata, stamped(lease, pod.uid, stampLabels).metadata);
   // Somebody who wrote `reap=false` has already decided, and needs no advice.
-  const undecided = (consentIn(pod.labels) ?? consentIn(namespace.labels)) === undefined;
+  const undecided = (podConsentOf(pod) ?? consentIn(namespace.labels)) === undefined;
   const warnings = [
     undecided &&
       `this Lease backs a pod that will not be reaped when it expires; to allow that: ${howToConsent(namespace.name, pod.name)}`,

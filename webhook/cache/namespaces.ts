@@ -2,8 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject, Metadata } from '../../shared/kube/objects.js';
 import { ARMED_LABEL, POD_BACKED_LABEL, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Problem } from '../../shared/reaping/report.js';
-import { MultiInformer } from './multi-informer.js';
+import { trimmedMark } from '../../shared/subjects/rules/keep-marks.js';
+import { trimmedNote } from '../../shared/subjects/rules/note.js';
 import type { Runtime } from '../runtime.js';
+import { MultiInformer } from './multi-informer.js';
 
 /** A Role can allow getting its own Namespace, but not watching it. */
 const POLL_MS = 5000;
@@ -13,7 +15,8 @@ const KEYS = [REAP_LABEL, POD_BACKED_LABEL, ARMED_LABEL];
 function trimmed({ metadata }: KubeObject, previous: Metadata | undefined): Metadata {
   const { name, uid, deletionTimestamp } = metadata;
   const ours = Object.entries(metadata.labels ?? {}).filter(([key]) => KEYS.includes(key));
-  const next = { name, uid, deletionTimestamp, labels: Object.fromEntries(ours) };
+  const annotations = { ...trimmedNote(metadata), ...trimmedMark(metadata) };
+  const next = { name, uid, deletionTimestamp, labels: Object.fromEntries(ours), annotations };
   return previous && isDeepStrictEqual(previous, next) ? previous : next;
 }
 

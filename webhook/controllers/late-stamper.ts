@@ -1,11 +1,11 @@
 // Stamps the Leases that the webhook missed, where the pod has consented to being reaped.
 
 import { isConflict, messageOf } from '../../shared/kube/errors.js';
-import { backingOf, type Backing } from '../../shared/lease/kind.js';
+import { backingOf, isKind, type Backing } from '../../shared/lease/kind.js';
 import { renewedSinceCreation, type LeaseRecord } from '../../shared/reaping/records.js';
 import { fenceAllowsStamp } from '../../shared/subjects/pod/rules/fence.js';
 import { mayBackPod } from '../../shared/subjects/pod/rules/reaping.js';
-import { isExempt, mayBack, stamped } from '../../shared/subjects/pod/rules/stamp.js';
+import { isExempt, mayStamp, stamped } from '../../shared/subjects/pod/rules/stamp.js';
 import { combineConsent, consentOf, forbidsStamp } from '../../shared/subjects/rules/consent.js';
 import type { PodRecord } from '../../shared/subjects/rules/reaping.js';
 import type { Cache } from '../cache/cache.js';
@@ -94,11 +94,11 @@ export class LateStamper implements Reconciler {
     const pod = await client.pods(namespace).find(name, call);
     if (!pod?.metadata.uid || pod.metadata.deletionTimestamp) return false;
     const { labels } = (await client.namespaces().get(namespace, call)).metadata;
-    if (forbidsStamp(labels) || consentOf(pod.metadata.labels, labels) === 'none') return false;
+    if (forbidsStamp(labels) || consentOf(pod.metadata, labels) === 'none') return false;
     const lease = await client.leases(namespace).find(name, call);
     if (!lease || lease.metadata.uid !== leaseUid) return false;
-    const backing = backingOf(lease);
-    if (isStamped(backing) || !mayBack(backing, pod.metadata)) return false;
+    if (isStamped(backingOf(lease))) return false;
+    if (!mayStamp(lease, pod.metadata, labels, isKind(lease, 'member'))) return false;
     // An older Lease was the heartbeat of an earlier pod, and its silence says nothing of this one.
     if (!renewedSinceCreation(lease, pod)) return false;
     await client

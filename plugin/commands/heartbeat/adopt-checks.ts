@@ -2,21 +2,25 @@
 
 import { UnknownKind } from '../../../shared/kube/discovery.js';
 import { ConfigError, hasStatus, NetworkError } from '../../../shared/kube/errors.js';
+import { withMetadata, type Metadata } from '../../../shared/kube/objects.js';
 import { inParallel } from '../../../shared/kube/parallel.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { Refusal } from '../../../shared/store/errors.js';
+import {
+  resourceOf,
+  titleOf,
+  type Dependent,
+  type ObjectScope,
+} from '../../../shared/subjects/objects/dependents.js';
 import {
   checkPlace,
   type Adoption,
   type Verdict,
 } from '../../../shared/subjects/owner/adoption.js';
 import {
-  resourceOf,
-  titleOf,
-  type Dependent,
-  type ObjectScope,
-} from '../../../shared/subjects/owner/dependents.js';
-import { isNamespaceType } from '../../../shared/subjects/owner/rules/ownership.js';
+  isHeartbeatType,
+  isNamespaceType,
+} from '../../../shared/subjects/owner/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import type { Candidate } from './candidates.js';
 
@@ -74,12 +78,33 @@ async function check(
   local: boolean,
 ): Promise<Checked> {
   const declared = candidate.manifest?.metadata;
-  const object = local ? named : (live ?? named);
-  let verdict = await (local ? adoption.judge(named) : adoption.check(object, declared));
-  // A manifest gets the owner only if the object that it would be applied to may have it too.
-  if (local && live && verdict.kind !== 'dependent') verdict = await adoption.judge(live, declared);
+  const { object, verdict } = local
+    ? await checkManifest(adoption, named, live, declared)
+    : { object: live ?? named, verdict: await adoption.check(live ?? named, declared) };
   if (live && verdict.goes) adoption.expect(live);
   return { object, verdict };
+}
+
+/** A manifest gets the owner only if the object that it would be applied to may have it too. */
+async function checkManifest(
+  adoption: Adoption,
+  named: Dependent,
+  live: Dependent | undefined,
+  declared: Metadata | undefined,
+): Promise<Checked> {
+  const own = await adoption.judge(named);
+  if (!live || own.kind === 'dependent') return { object: named, verdict: own };
+  const verdict = await adoption.judge(live, declared);
+  const heartbeats = live.metadata.ownerReferences?.filter(isHeartbeatType) ?? [];
+  if (verdict.kind === 'release') return { object: live, verdict };
+  if (verdict.kind === 'adopt' && heartbeats.length === 0 && !adoption.force) {
+    const warning = `${titleOf(live)} was there before, so it is not adopted, and stays: --force adopts it`;
+    return { object: named, verdict: { kind: 'marked', goes: false, warning } };
+  }
+  // `kubectl apply` would drop the owner that another heartbeat's apply has set.
+  const owners = [...(named.metadata.ownerReferences ?? []), ...heartbeats];
+  const ownerReferences = [...new Map(owners.map((owner) => [owner.uid, owner])).values()];
+  return { object: withMetadata(named, { ownerReferences }), verdict };
 }
 
 /** An outcome for each candidate, in order. With `local` the objects need not exist. */

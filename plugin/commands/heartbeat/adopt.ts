@@ -1,5 +1,6 @@
 import { toggle, type Values } from '../../../shared/flags/flag.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
+import { hasRemovingClient } from '../../../shared/heartbeat/rules/clients.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
 import { isKind } from '../../../shared/lease/kind.js';
@@ -12,12 +13,13 @@ import {
   wasArmed,
 } from '../../../shared/subjects/namespace/rules/mark.js';
 import { overruledConsent, readNamespace } from '../../../shared/subjects/namespace/veto.js';
-import { Adoption } from '../../../shared/subjects/owner/adoption.js';
 import {
   objectScope,
   titleOf,
   type ObjectScope,
-} from '../../../shared/subjects/owner/dependents.js';
+} from '../../../shared/subjects/objects/dependents.js';
+import { disown } from '../../../shared/subjects/objects/marked.js';
+import { Adoption } from '../../../shared/subjects/owner/adoption.js';
 import { makeOwner, nameOf, readOwner } from '../../../shared/subjects/owner/lease.js';
 import { otherOwnersOf } from '../../../shared/subjects/owner/rules/adoption.js';
 import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
@@ -38,9 +40,11 @@ import { checkNotReplaced } from './variable.js';
 
 const FLAGS = {
   ...SOURCE_FLAGS,
-  local: toggle('Change no object: print the manifests with the owner added'),
+  local: toggle('Adopt nothing yet: print the manifests with the owner added'),
   partial: toggle('Pass over what cannot be adopted, with a warning, and adopt the rest'),
-  force: toggle('Adopt even an object that was kept, or is marked never to be deleted'),
+  force: toggle(
+    'Adopt even what was kept, is marked never to be deleted, or with --local was there before',
+  ),
   'dry-run': WRITE_FLAGS['dry-run'],
   output: { ...WRITE_FLAGS.output, describe: 'Print the objects: json|yaml|name' },
 };
@@ -111,9 +115,13 @@ async function adoptAll(
   if (exitCode !== EXIT.ok) return exitCode;
 
   const results = outcomes.map((one) => (one.status === 'fulfilled' ? one.value : undefined));
-  const taken = distinct(results).filter(({ verdict }) => verdict.kind !== 'marked');
-  const titles = taken.filter(isOwned).map(({ object }) => titleOf(object));
-  const lease = await makeOwner(client, nameOf(found), titles);
+  const all = distinct(results);
+  const taken = all.filter(({ verdict }) => !['marked', 'release'].includes(verdict.kind));
+  const owned = taken.filter(isOwned).map(({ object }) => object);
+  const record = { titles: owned.map(titleOf), overruled: adoption.overruledAmong(owned) };
+  const lease = await makeOwner(client, nameOf(found), record);
+  for (const { object, verdict } of all)
+    if (verdict.kind === 'release') await disown(scope, object, adoption.owner);
   if (!flags.local) {
     await changeEach(invocation, scope, taken, async (checked) =>
       isOwned(checked)
@@ -140,6 +148,7 @@ async function adoptAll(
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
   await announceDeletion(invocation, client, { namespace, lease, what });
+  if (hasRemovingClient(lease)) streams.note('A running "heartbeat --rm" may delete that sooner.');
   return EXIT.ok;
 }
 
@@ -192,7 +201,7 @@ export const adopt = defineCommand({
   name: 'adopt',
   usage: 'NAME|namespace/NAME KIND/NAME...|KIND -l SELECTOR|-f FILE|-k DIR',
   summary: 'Have objects deleted when a heartbeat stops',
-  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has an owner that stays. It passes over what Helm, Argo CD, Flux or a like tool was told never to delete. namespace/NAME makes a Namespace that has a heartbeat the owner of cluster-scoped objects, but never of a CRD, a PersistentVolume, a Node or a Namespace. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
+  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has an owner that stays. It passes over what Helm, Argo CD, Flux or a like tool was told never to delete, and with --local what was there before. An object that several heartbeats adopt goes with the last. namespace/NAME makes a Namespace that has a heartbeat the owner of cluster-scoped objects, but never of a CRD, a PersistentVolume, a Node or a Namespace. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
   examples: [
     ['Tie two objects to the heartbeat pr-42', 'kubectl lease adopt pr-42 deploy/web svc/web'],
     [

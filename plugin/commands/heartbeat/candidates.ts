@@ -8,7 +8,7 @@ import {
   resourceOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/subjects/owner/dependents.js';
+} from '../../../shared/subjects/objects/dependents.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import type { Invocation } from '../../cli/command.js';
 import { selector } from '../../cli/common-flags.js';

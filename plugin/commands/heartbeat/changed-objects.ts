@@ -4,7 +4,7 @@ import {
   titleOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/subjects/owner/dependents.js';
+} from '../../../shared/subjects/objects/dependents.js';
 import { dryRunSuffix, formatManifests, shown, type Printing } from '../../output/objects.js';
 
 export interface ObjectChange {

@@ -57,7 +57,8 @@ async function end(
   try {
     const { departure, notes = [] } = await session.end(remove);
     if (loop.keepAlive.lost.aborted || departure === 'gone' || client.dryRun) return;
-    if (departure === 'left') await announce(invocation, opened, session);
+    if (departure === 'given') streams.note(`${title} stays, since it was given time meanwhile.`);
+    if (departure === 'left' || departure === 'given') await announce(invocation, opened, session);
     else if (departure !== 'shared') streams.note(`${title} ${departure}`);
     else if (remove)
       streams.note(
@@ -77,7 +78,7 @@ export const heartbeat = defineCommand({
   usage: 'NAME|KIND/NAME [-- CMD...]',
   summary: 'Keep a Lease, an object or a Namespace alive until stopped',
   details:
-    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod, object or Namespace is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease, and --rm deletes only if no other is still running. A pause stops only the server, not --rm. For namespace/NAME, CMD gets KUBECTL_LEASE_NAMESPACE.',
+    'It does what "create" does, then renews until it gets a signal or CMD ends. It retries through outages of the API server, and never stops CMD for one. It exits 76 when the pod, object or Namespace is gone or replaced, when a Lease that owned objects is gone, when its --owner is gone, or when the Lease is released or has another holder. Several heartbeats may share a Lease, and --rm takes back only its own claim: another heartbeat that is still running, or time that was given since this one began, keeps it. A pause stops only the server, not --rm. For namespace/NAME, CMD gets KUBECTL_LEASE_NAMESPACE.',
   examples: [
     ['Keep pod web for as long as this runs', 'kubectl lease heartbeat pod/web'],
     [
@@ -116,7 +117,7 @@ export const heartbeat = defineCommand({
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
     const session = await Promise.race([
-      startSession(invocation, opened, { intervalMs: flags.interval, removes: flags.rm }),
+      startSession(invocation, opened, flags.interval),
       giveUpAfter(interruption),
     ]);
 

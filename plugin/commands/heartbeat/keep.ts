@@ -1,7 +1,5 @@
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
 import { kindOf } from '../../../shared/kube/discovery.js';
-import type { Metadata } from '../../../shared/kube/objects.js';
-import type { ResourceType } from '../../../shared/kube/resource.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { isKind } from '../../../shared/lease/kind.js';
 import type { Lease } from '../../../shared/lease/lease.js';
@@ -17,7 +15,7 @@ import {
   titleOf,
   type Dependent,
   type ObjectScope,
-} from '../../../shared/subjects/owner/dependents.js';
+} from '../../../shared/subjects/objects/dependents.js';
 import { Keeping } from '../../../shared/subjects/owner/keeping.js';
 import { whyNeverAdopted } from '../../../shared/subjects/owner/rules/adoption.js';
 import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
@@ -39,18 +37,10 @@ import { changeEach } from './changed-objects.js';
 
 type KeepInvocation = Invocation<Printing['flags']>;
 
-/** What follows the keeping of any objects. It throws if their namespace takes them all the same. */
-async function finish(
-  { streams }: KeepInvocation,
-  keeping: Keeping,
-  kept: readonly { readonly type: ResourceType; readonly metadata: Metadata }[],
-  /** Undefined for a cluster-scoped object. */
-  what: string | undefined,
-): Promise<void> {
-  const pods = kept.filter(({ type }) => kindOf(type) === 'pod');
-  const [warnings] = await Promise.all([keeping.warningsOfServices(pods), keeping.updateRecords()]);
-  for (const warning of warnings) streams.warn(warning);
-  if (what && kept.length > 0) await keeping.checkNamespaceStays(what);
+/** What follows the keeping of any objects. It throws if their namespace takes `what` all the same. */
+async function finish(keeping: Keeping, what: string | undefined): Promise<void> {
+  await keeping.updateRecords();
+  if (what) await keeping.checkNamespaceStays(what);
 }
 
 async function keepOne(invocation: KeepInvocation, reference: Reference): Promise<number> {
@@ -63,7 +53,7 @@ async function keepOne(invocation: KeepInvocation, reference: Reference): Promis
   await keeping.checkOwnersStay(object);
   await changeEach(invocation, scope, [object], async () => {
     const kept = await keeping.keep(object);
-    await finish(invocation, keeping, [kept], object.type.namespaced ? title : undefined);
+    await finish(keeping, object.type.namespaced ? title : undefined);
     return { object: kept, outcome: 'kept' };
   });
   return EXIT.ok;
@@ -113,7 +103,7 @@ async function keepDependents(
   });
   const [current] = await Promise.all([
     readOwnerObject(scope, referenceTo(lease)),
-    finish(invocation, keeping, kept, `what lease ${name} owned`).catch(note),
+    finish(keeping, kept.length > 0 ? `what lease ${name} owned` : undefined).catch(note),
   ]);
   // The search finds nothing that Kubernetes has already deleted.
   if (!current || current.metadata.deletionTimestamp) {
@@ -143,7 +133,7 @@ export const keep = defineCommand({
   usage: 'NAME|KIND/NAME',
   summary: 'Save a pod, another object, or all that a Lease owns',
   details:
-    "It labels the object kubectl-lease.io/reap=false, which also overrides its Namespace, and takes it from the Lease or the armed Namespace that owns it. A pod's own Lease is deleted. For NAME it does this to every object that the Lease owns, and the heartbeat goes on. Once it has succeeded, no heartbeat's end deletes them. It exits 76 if it came too late.",
+    "It marks the object as kept, which also overrides its Namespace, and takes it from the Lease or the armed Namespace that owns it. A pod's own Lease is deleted. For NAME it does this to every object that the Lease owns, and the heartbeat goes on. Once it has succeeded, no heartbeat's end deletes them. It exits 76 if it came too late.",
   examples: [
     ['Keep pod debug, whatever becomes of its heartbeat', 'kubectl lease keep pod/debug'],
     ['Keep a whole test environment, to look into a failure', 'kubectl lease keep pr-42'],
@@ -161,9 +151,8 @@ export const keep = defineCommand({
     const scope = objectScope(openCluster(invocation));
     const { client } = scope;
     const keeping = new Keeping(scope);
-    const { pod, lease } = await keepPod(scope, keeping, name, flags.force);
-    const { type } = client.pods(scope.namespace);
-    await finish(invocation, keeping, [{ ...pod, type }], `pod/${name}`);
+    const lease = await keepPod(scope, keeping, name, flags.force);
+    await finish(keeping, `pod/${name}`);
     if (!flags.output) streams.line(`pod/${name} kept${dryRunSuffix(client.dryRun)}`);
     else if (lease) streams.write(formatOne(flags.output, lease));
     return EXIT.ok;

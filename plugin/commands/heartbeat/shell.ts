@@ -1,6 +1,6 @@
 import { isatty } from 'node:tty';
 import { durationMs, toggle, ttlSeconds, type Values } from '../../../shared/flags/flag.js';
-import { deleteUnlessWanted } from '../../../shared/heartbeat/exit.js';
+import { deleteUnlessWanted, type Departure } from '../../../shared/heartbeat/exit.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import type { Pod } from '../../../shared/kube/kinds.js';
@@ -23,6 +23,13 @@ import { startSession } from './start.js';
 
 const BEST_SHELL = ['sh', '-c', 'if command -v bash >/dev/null; then exec bash; fi; exec sh'];
 const START_TIMEOUT_MS = 120_000;
+
+const FATES: Partial<Record<Departure, string>> = {
+  deleted: 'deleted',
+  kept: 'kept',
+  shared: 'stays, since another heartbeat is running on it',
+  given: 'stays, since it was given time meanwhile',
+};
 
 const FLAGS = {
   ...POD_FLAGS,
@@ -51,11 +58,12 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   const { client, namespace } = openCluster(invocation);
   const wanted = shellPod(namespace, `lease-shell-${systemClock.randomHex(8)}`, flags);
   namedServer(env);
-  const named = { kind: 'pod', name: wanted.metadata.name, reap: true } as const;
+  const named = { kind: 'pod', name: wanted.metadata.name, reap: true, isOurs: true } as const;
   const onWarning = (text: string): void => streams.warn(text);
   const subject = await openSubject(client, named, {
     namespace,
     continuous: true,
+    remove: true,
     ttlSeconds: flags.ttl,
     onWarning,
   });
@@ -70,7 +78,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   let session: HeartbeatSession | undefined;
   try {
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    session = await startSession(invocation, { client, named, subject }, { removes: true });
+    session = await startSession(invocation, { client, named, subject });
     return await session.during(async (lost) => {
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);
@@ -84,9 +92,9 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
         .exitCode;
     });
   } finally {
-    await session?.end().catch(() => undefined);
-    await deleteUnlessWanted(removablePod(client, pod)).then(
-      (outcome) => outcome !== 'gone' && streams.note(`pod/${name} ${outcome}`),
+    const ending = session?.end(true).then(({ departure }) => departure);
+    await (ending ?? deleteUnlessWanted(removablePod(client, pod))).then(
+      (departure) => void (FATES[departure] && streams.note(`pod/${name} ${FATES[departure]}`)),
       (error: unknown) => streams.warn(`pod ${name} is left to the reaper: ${messageOf(error)}`),
     );
   }

@@ -141,7 +141,7 @@ export async function announce(
 export async function startSession(
   invocation: Invocation,
   opened: Opened,
-  { intervalMs, removes }: { readonly intervalMs?: number; readonly removes?: boolean } = {},
+  intervalMs?: number,
 ): Promise<HeartbeatSession> {
   const { streams } = invocation;
   const { client, named, subject } = opened;
@@ -164,7 +164,7 @@ export async function startSession(
   warnIfTtlDiffers(streams, ttlSeconds, lease.spec?.leaseDurationSeconds);
   if (named.kind === 'member' && named.owner && !lease.metadata.ownerReferences?.length)
     streams.warn(`--owner is not set: lease ${name} is a lock, and must outlast its holder's work`);
-  await announce(invocation, opened, session, removes);
+  await announce(invocation, opened, session, subject.terms.remove);
   return session;
 }
 

@@ -10,7 +10,7 @@ import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
 import { askTime, confirmServerTime } from '../../../shared/store/server-time.js';
-import { objectScope, readObject } from '../../../shared/subjects/owner/dependents.js';
+import { objectScope, readObject } from '../../../shared/subjects/objects/dependents.js';
 import { getOrAdvise } from '../../cli/advice.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';

@@ -1,3 +1,4 @@
+import { hasRemovingClient } from '../../../shared/heartbeat/rules/clients.js';
 import type { Event } from '../../../shared/kube/kinds.js';
 import { liveAmong } from '../../../shared/lease/conditions.js';
 import { holderSkewMs } from '../../../shared/lease/expiry.js';
@@ -9,11 +10,11 @@ import { successesOf } from '../../../shared/lock/rules/once.js';
 import { slotsOf } from '../../../shared/lock/rules/slots.js';
 import { queueOf } from '../../../shared/lock/rules/tickets.js';
 import { describeHolding, describeSkew } from '../../../shared/store/wording.js';
-import type { Now } from '../../../shared/time/now.js';
 import { escapeText } from '../../../shared/text/escape.js';
+import type { Now } from '../../../shared/time/now.js';
 import { Table } from '../../output/table.js';
-import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
 import { titlesThatGo, type Owned } from '../../reaping/owner-tree.js';
+import { ageText, expiresText, NONE, renewedText, ttlText } from './lease-table.js';
 import { summaryOf, type Stake } from './summary.js';
 
 export interface Description {
@@ -104,7 +105,11 @@ function recentHolders({ seen }: Description, now: Now): string {
 
 export function summaryText(description: Description, now: Now): string {
   const { seen, stake, events } = description;
-  return summaryOf(seen, stake, events, now) + slotsSummary(description, now);
+  const sooner =
+    stake && hasRemovingClient(seen.lease)
+      ? '; a running "heartbeat --rm" may delete it sooner'
+      : '';
+  return summaryOf(seen, stake, events, now) + sooner + slotsSummary(description, now);
 }
 
 export function ownedIn({ stake }: Description): Owned | undefined {

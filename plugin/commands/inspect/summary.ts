@@ -7,7 +7,7 @@ import type { Lease } from '../../../shared/lease/lease.js';
 import type { ObservedLease } from '../../../shared/lease/state.js';
 import type { ReaperStatus } from '../../../shared/reaping/forecast.js';
 import { describeHolding, howToConsent } from '../../../shared/store/wording.js';
-import { consentIn } from '../../../shared/subjects/rules/consent.js';
+import { podConsentOf } from '../../../shared/subjects/rules/consent.js';
 import type { Now } from '../../../shared/time/now.js';
 import { describeSilence, explain, listTitles } from '../../reaping/explain.js';
 import { describeStaying, titlesThatGo, type Owned } from '../../reaping/owner-tree.js';
@@ -40,7 +40,7 @@ function podSummary(
   if (isReleasedHeartbeat(lease)) return `this Lease was released, and counts as none: ${sentence}`;
   if (spared === 'no Lease') return `${what} will not be reaped until its Lease is stamped`;
   if (spared !== 'no consent') return sentence;
-  const isUnknown = !status.namespaceLabels && consentIn(pod.metadata.labels) === undefined;
+  const isUnknown = !status.namespaceLabels && podConsentOf(pod.metadata) === undefined;
   const unless = isUnknown ? ', unless its Namespace consents' : '';
   return `${what} will not be reaped${unless}, though ${silence}; to consent: ${howToConsent(status.namespace, name)}`;
 }

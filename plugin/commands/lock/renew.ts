@@ -7,6 +7,7 @@ import { isKind } from '../../../shared/lease/kind.js';
 import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
 import type { Lease } from '../../../shared/lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../../../shared/lease/state.js';
+import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
 import { checkNoRival, furtherSlotOf } from '../../../shared/lock/own-slots.js';
 import { renewedHold } from '../../../shared/lock/rules/hold.js';
 import { everHadSlots } from '../../../shared/lock/rules/slots.js';
@@ -15,6 +16,7 @@ import type { Client } from '../../../shared/store/client.js';
 import { checkAllowed } from '../../../shared/store/errors.js';
 import { withLease } from '../../../shared/store/update.js';
 import { describeHolding } from '../../../shared/store/wording.js';
+import { checkMayShorten, noteRenewal } from '../../../shared/subjects/renewal.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { quote } from '../../../shared/text/input-error.js';
 import type { Now } from '../../../shared/time/now.js';
@@ -80,6 +82,8 @@ export const renew = defineCommand({
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
       checkAllowed(checkTarget(target, seen.lease), 'renew', flags.force);
       if (!target.forPod) checkIsOurs(seen, holder.name, client.now());
+      if ((ttlSeconds ?? Infinity) < (storedTtlSeconds(seen.lease) ?? 0))
+        await checkMayShorten(client, seen.lease);
       if (everHadSlots(seen.lease)) await checkNoRival(client, terms, seen.lease);
       return renewedHold(seen.lease, client.now().wallMs, ttlSeconds);
     };
@@ -92,11 +96,7 @@ export const renew = defineCommand({
       throw error;
     });
     if (everHadSlots(lease)) await checkNoRival(client, terms, lease);
-    if (isKind(lease, 'namespace')) {
-      const whole = await client.namespaces().get(namespace).catch(unlessForbidden);
-      if (whole?.metadata.deletionTimestamp)
-        throw new Failure(EXIT.lost, `namespace ${namespace} is already terminating`);
-    }
+    await noteRenewal(client, lease, flags.ttl);
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))
       streams.warn(

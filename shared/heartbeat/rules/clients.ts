@@ -26,6 +26,17 @@ export function hasListedClient(lease: Lease): boolean {
   return clientsOf(lease).size > 0;
 }
 
+const REMOVER = '-rm';
+
+/** The id of a client that means to remove its subject says so. */
+export function clientIdFor(random: string, removes: boolean | undefined): string {
+  return removes ? random + REMOVER : random;
+}
+
+export function hasRemovingClient(lease: Lease): boolean {
+  return [...clientsOf(lease).keys()].some((id) => id.endsWith(REMOVER));
+}
+
 export interface Writer {
   /** Undefined for a single write, which lists nobody. */
   readonly clientId?: string | undefined;

@@ -2,7 +2,7 @@
 // and to remove it is to delete the Lease. It becomes an owner once it adopts an object.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import { CLEAN_UP, type Departure, type Exit, type ExitResult } from '../../heartbeat/exit.js';
+import { CLEAN_UP, type Exit, type ExitResult } from '../../heartbeat/exit.js';
 import { lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import type { Subject } from '../../heartbeat/subject.js';
@@ -21,6 +21,7 @@ import type { Client } from '../../store/client.js';
 import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed } from '../../store/errors.js';
 import { quote } from '../../text/input-error.js';
+import { releaseMarked } from '../objects/marked.js';
 import { owning } from '../owner/rules/ownership.js';
 import { checkOtherSlots, endHold, isNeededAsLock, takeOver } from './lock.js';
 
@@ -83,19 +84,20 @@ export class MemberSubject implements Subject {
   }
 
   async remove(exit: Exit): Promise<ExitResult> {
-    const departure = await exit.leave((lease) => this.#dispose(lease));
-    if (departure !== 'deleted' || !isKind(exit.lease, 'owner')) return { departure };
-    return { departure, notes: await recordDeletion(this.client, exit.lease, 'heartbeat --rm') };
-  }
-
-  async #dispose(lease: Lease): Promise<Departure> {
     const leases = this.client.leases(this.terms.namespace);
-    if (!isOnlyHeartbeat(lease)) return endHold(leases, lease);
-    await leases.delete(lease, CLEAN_UP);
-    return 'deleted';
+    const notes: string[] = [];
+    const departure = await exit.dispose(async (lease) => {
+      if (!isOnlyHeartbeat(lease)) return endHold(leases, lease);
+      notes.push(...(await releaseMarked(this.client, lease)));
+      await leases.delete(lease, CLEAN_UP);
+      return 'deleted';
+    });
+    if (departure === 'deleted' && isKind(exit.lease, 'owner'))
+      notes.push(...(await recordDeletion(this.client, exit.lease, 'heartbeat --rm')));
+    return { departure, notes };
   }
 
-  async #first({ seen, ttlSeconds = DEFAULT_TTL_SECONDS, call }: Beat): Promise<Lease> {
+  async #first({ seen, ttlSeconds, call }: Beat): Promise<Lease> {
     const { client, terms, options } = this;
     const { namespace, name } = terms;
     const current = seen?.lease;
@@ -105,8 +107,11 @@ export class MemberSubject implements Subject {
     this.#isOffered = Boolean(terms.remove) && isOurs;
     const held = current && holderOf(current);
     const holder = options.holder ?? (held && held === options.lockHolder ? held : name);
-    if (seen && held !== holder && !isKind(seen.lease, 'pod'))
-      return takeOver(client, terms, seen, { holder, ttlSeconds }, call);
+    if (seen && held !== holder && !isKind(seen.lease, 'pod')) {
+      // The ttl that is stored was another hold's.
+      const spec = { holder, ttlSeconds: terms.ttlSeconds ?? DEFAULT_TTL_SECONDS };
+      return takeOver(client, terms, seen, spec, call);
+    }
     const lease = this.#renewedOrNew(current, holder, ttlSeconds);
     await checkOtherSlots(client, terms, lease, !current, call);
     return lease;

@@ -9,7 +9,6 @@ import { unlessForbidden } from '../../kube/retry.js';
 import { isAllowed, type Permission } from '../../kube/reviews.js';
 import { Wait } from '../../kube/wait.js';
 import {
-  ARMED_BY_ANNOTATION,
   ARMED_LABEL,
   DELETE_NAMESPACE_ROLE,
   LEADER_LEASE,
@@ -23,6 +22,8 @@ import { Refusal } from '../../store/errors.js';
 import type { Install } from '../../store/servers.js';
 import { retryConflicts } from '../../store/update.js';
 import { consentIn } from '../rules/consent.js';
+import { overruling } from '../rules/keep-marks.js';
+import { armedNote } from '../rules/note.js';
 import { isArmed, isKeptNamespace, namespaceUidOf, wasArmed, whyProtected } from './rules/mark.js';
 
 const POLL_MS = 500;
@@ -136,7 +137,10 @@ export function mark(client: Client, terms: Terms, lease: Lease): Promise<KubeOb
       [ARMED_LABEL]: uid,
       ...(consentIn(metadata.labels) === 'none' && { [REAP_LABEL]: null }),
     };
-    const annotations = { [ARMED_BY_ANNOTATION]: `${uid} ${lease.metadata.resourceVersion}` };
+    const annotations = {
+      ...armedNote(metadata, lease, terms.ttlSeconds),
+      ...overruling(metadata),
+    };
     const { resourceVersion } = metadata;
     return client
       .namespaces()

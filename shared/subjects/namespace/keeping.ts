@@ -1,19 +1,15 @@
 // Calling a Namespace's deletion off.
 
 import type { KubeObject } from '../../kube/objects.js';
-import {
-  ARMED_BY_ANNOTATION,
-  ARMED_LABEL,
-  DELETE_NAMESPACE_ROLE,
-  REAP_LABEL,
-} from '../../lease/labels.js';
+import { ARMED_LABEL, DELETE_NAMESPACE_ROLE, REAP_LABEL } from '../../lease/labels.js';
 import { Client } from '../../store/client.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
 import { alteredError } from '../../store/intact.js';
 import { retryConflicts } from '../../store/update.js';
 import { consentIn } from '../rules/consent.js';
+import { keptNote } from '../rules/note.js';
 import { ROLE_BINDING } from './arming.js';
-import { isArmed, keptNote, wasArmed } from './rules/mark.js';
+import { isArmed, wasArmed } from './rules/mark.js';
 
 /** It changes the Namespace itself, so no deletion that was judged earlier can succeed afterwards. */
 export async function keepNamespace(client: Client, name: string): Promise<KubeObject> {
@@ -32,7 +28,7 @@ export async function keepNamespace(client: Client, name: string): Promise<KubeO
       [ARMED_LABEL]: null,
       ...(consentIn(metadata.labels) !== 'none' && { [REAP_LABEL]: 'false' }),
     };
-    const annotations = { [ARMED_BY_ANNOTATION]: keptNote(metadata) };
+    const annotations = keptNote(metadata);
     const { resourceVersion } = metadata;
     return client.namespaces().patch(name, { metadata: { resourceVersion, labels, annotations } });
   });

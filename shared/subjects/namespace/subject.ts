@@ -20,6 +20,8 @@ import { checkAllowed, LeaseError, Refusal } from '../../store/errors.js';
 import { readInstall, type Install } from '../../store/servers.js';
 import { readTeams } from '../../store/teams.js';
 import { checkLabels } from '../../text/names.js';
+import { releaseMarked } from '../objects/marked.js';
+import { asSuccessor } from '../rules/note.js';
 import { bindServer, checkArmable, findSettled, mark } from './arming.js';
 import { ARMING, forNamespace, isArmed, isKeptNamespace, namespaceUidOf } from './rules/mark.js';
 import { admitTeam, previewLabels, teamFor } from './team.js';
@@ -98,7 +100,8 @@ export class NamespaceSubject implements Subject {
       );
     }
     const renewed = taken(current, { holder: name, ttlSeconds }, this.client.now().wallMs);
-    return forNamespace(withLabels(renewed, this.terms.labels ?? {}), uid);
+    const lease = forNamespace(withLabels(renewed, this.terms.labels ?? {}), uid);
+    return last ? lease : asSuccessor(lease, this.#namespace.metadata, force);
   }
 
   async checkExists(call: Call): Promise<void> {
@@ -150,8 +153,12 @@ export class NamespaceSubject implements Subject {
     const { client } = this;
     const object = { ...this.#namespace, apiVersion: 'v1', kind: 'Namespace' };
     const isKept = ({ metadata }: KubeObject): boolean => !isArmed(metadata);
-    const departure = await exit.delete({ resource: client.namespaces(), object, isKept });
-    if (departure !== 'deleted') return { departure };
-    return { departure, notes: await recordDeletion(client, exit.lease, 'heartbeat --rm', object) };
+    const notes: string[] = [];
+    const prepare = async (lease: Lease): Promise<unknown> =>
+      notes.push(...(await releaseMarked(client, lease)));
+    const departure = await exit.delete({ resource: client.namespaces(), object, isKept, prepare });
+    if (departure === 'deleted')
+      notes.push(...(await recordDeletion(client, exit.lease, 'heartbeat --rm', object)));
+    return { departure, notes };
   }
 }

@@ -3,20 +3,22 @@
 import { kindOf } from '../../kube/discovery.js';
 import type { KubeObject, Metadata, OwnerReference } from '../../kube/objects.js';
 import { coalesced } from '../../kube/parallel.js';
-import { REAP_LABEL } from '../../lease/labels.js';
+import type { Page } from '../../kube/resource.js';
+import { unlessForbidden } from '../../kube/retry.js';
 import type { Lease } from '../../lease/lease.js';
 import { Client } from '../../store/client.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
-import { Ancestry } from './ancestry.js';
 import {
   changeOwners,
   describeTopOwner,
-  isKept,
   readOwnerObject,
   titleOf,
   type Dependent,
   type ObjectScope,
-} from './dependents.js';
+} from '../objects/dependents.js';
+import { unkeepingPatch } from '../rules/consent.js';
+import { keepMarkOf } from '../rules/keep-marks.js';
+import { Ancestry } from './ancestry.js';
 import {
   decideAdoption,
   otherOwnersOf,
@@ -54,12 +56,13 @@ export class Adoption {
   readonly #going: Set<string>;
   readonly #lines: Ancestry;
   readonly #readOwner: () => Promise<KubeObject | undefined>;
+  #namespaces: Promise<Page<KubeObject> | undefined> | undefined;
 
   constructor(
     private readonly scope: ObjectScope,
     private readonly lease: Lease,
     /** Adopt even what was kept, or is marked never to be deleted. */
-    private readonly force: boolean,
+    readonly force: boolean,
   ) {
     this.owner = referenceTo(lease);
     this.#going = new Set([this.owner.uid]);
@@ -83,6 +86,11 @@ export class Adoption {
       const warning = `${title} is marked "${mark}", so it is not adopted, and stays: --force adopts it`;
       return { kind, goes: false, warning };
     }
+    if (kind === 'release') {
+      const warning = `${title} is now marked "${mark}", so it is taken from ${this.#title}, and stays: --force adopts it`;
+      return { kind, goes: false, warning };
+    }
+    if (kind === 'adopt' && !this.force) await this.#checkOwnsNoNamespace(object);
     const roots = kind === 'inside' ? [] : await this.#lines.rootsOf(object, this.#going);
     const stayer = roots.find(({ uid }) => !this.#going.has(uid));
     if (stayer && kind === 'dependent') {
@@ -94,10 +102,9 @@ export class Adoption {
       const warning = `${title} also belongs to ${kindOf(stayer)}/${stayer.name}, so it stays for as long as that does`;
       return { kind, goes: false, warning };
     }
-    const saver = kind === 'inside' ? `namespace/${this.scope.namespace}` : title;
     const warning =
       mark &&
-      `${title} is marked "${mark}", but goes with ${this.#title} all the same: "kubectl lease keep ${saver}" saves it`;
+      `${title} is marked "${mark}", but goes with ${this.#title} all the same: "kubectl lease keep namespace/${this.scope.namespace}" saves it`;
     return { kind, goes: true, warning };
   }
 
@@ -112,6 +119,11 @@ export class Adoption {
   /** The object is going to be adopted, so what it owns goes too. */
   expect({ metadata: { uid } }: Dependent): void {
     if (uid) this.#going.add(uid);
+  }
+
+  /** Of `objects`, the titles of those whose keep marks this adoption overrules. */
+  overruledAmong(objects: readonly Dependent[]): string[] {
+    return this.force ? objects.filter(({ metadata }) => keepMarkOf(metadata)).map(titleOf) : [];
   }
 
   /** The Lease must already be an owner, and list this kind. */
@@ -134,11 +146,22 @@ export class Adoption {
         throw new LeaseError('LOST', `${gone}, so ${titleOf(object)} was not adopted`);
       }
       const ownerReferences = [this.owner, ...otherOwnersOf(current.metadata, this.lease)];
-      return { ownerReferences, labels: isKept(current) ? { [REAP_LABEL]: null } : undefined };
+      return { ownerReferences, ...unkeepingPatch(current.metadata) };
     });
     if (!changed) throw new LeaseError('LOST', `${titleOf(object)} is gone, or was replaced`);
     if (changed.metadata.ownerReferences?.some(({ uid }) => uid === this.owner.uid)) return changed;
     throw refusal(object, 'the cluster drops the owner reference, as an admission policy can');
+  }
+
+  /** Kubernetes would delete that Namespace with the object. */
+  async #checkOwnsNoNamespace(object: Dependent): Promise<void> {
+    const { uid } = object.metadata;
+    if (object.type.namespaced || !uid) return;
+    this.#namespaces ??= this.scope.client.namespaces().list({}).catch(unlessForbidden);
+    const owned = (await this.#namespaces)?.items.find(({ metadata }) =>
+      metadata.ownerReferences?.some((owner) => owner.uid === uid),
+    );
+    if (owned) throw refusal(object, `it owns namespace ${owned.metadata.name}; --force adopts it`);
   }
 
   async #stands(): Promise<boolean> {

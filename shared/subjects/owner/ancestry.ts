@@ -2,7 +2,7 @@
 // every line of its owners ends there.
 
 import type { KubeObject, OwnerReference } from '../../kube/objects.js';
-import { readReferenced, type ObjectScope } from './dependents.js';
+import { readReferenced, type ObjectScope } from '../objects/dependents.js';
 import { isLeaseType } from './rules/ownership.js';
 
 /** It reads each owner once, so it is for one command, not for a loop. */

@@ -4,7 +4,7 @@ import type { KubeObject, OwnerReference } from '../../kube/objects.js';
 import { coalesced } from '../../kube/parallel.js';
 import { unlessForbidden } from '../../kube/retry.js';
 import { isKind } from '../../lease/kind.js';
-import { NAMESPACE_LEASE, REAP_LABEL } from '../../lease/labels.js';
+import { NAMESPACE_LEASE } from '../../lease/labels.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
 import { withLease } from '../../store/update.js';
 import { isArmed, wasArmed } from '../namespace/rules/mark.js';
@@ -16,15 +16,10 @@ import {
   titleOf,
   type Dependent,
   type ObjectScope,
-} from './dependents.js';
+} from '../objects/dependents.js';
+import { keepingPatch } from '../rules/consent.js';
 import { withoutDependents } from './rules/dependent-names.js';
 import { isLeaseType, isNamespaceType } from './rules/ownership.js';
-
-const SERVICE = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
-
-interface Service extends KubeObject {
-  readonly spec?: { readonly selector?: Readonly<Record<string, string>> };
-}
 
 /** A Lease or a Namespace that some of the objects name as their owner. */
 interface KnownOwner {
@@ -47,7 +42,7 @@ export class Keeping {
   constructor(private readonly scope: ObjectScope) {}
 
   /**
-   * Removes the owner reference, and labels the object so that no later `create` ties it again.
+   * Removes the owner reference, and marks the object so that no later `create` arms it again.
    * Kubernetes reads a dependent afresh once its owner is gone. So if the owner outlasts this change,
    * the object is safe.
    */
@@ -58,7 +53,7 @@ export class Keeping {
       const rest = current.metadata.ownerReferences?.filter(
         ({ uid }) => !removed.some(({ reference }) => reference.uid === uid),
       );
-      return { ownerReferences: rest?.length ? rest : null, labels: { [REAP_LABEL]: 'false' } };
+      return { ownerReferences: rest?.length ? rest : null, ...keepingPatch(current.metadata) };
     });
     const late = (why: string): LeaseError => new LeaseError('LOST', `${titleOf(object)} ${why}`);
     if (!kept) throw late('is gone, or was replaced');
@@ -124,22 +119,6 @@ export class Keeping {
     };
     const owners = [...this.#owners.values()].filter(({ freed }) => freed.length > 0);
     await Promise.allSettled(owners.map(update));
-  }
-
-  /** `kubectl expose` copies all of a pod's labels into a selector. It never rejects. */
-  async warningsOfServices(pods: readonly KubeObject[]): Promise<string[]> {
-    const { client, namespace } = this.scope;
-    if (pods.length === 0) return [];
-    const list = client.resource<Service>(SERVICE, namespace).list({});
-    return (await list.catch(() => ({ items: [] }))).items.flatMap(({ metadata, spec }) => {
-      const { [REAP_LABEL]: copied = 'false', ...rest } = spec?.selector ?? {};
-      const pod = pods.find(({ metadata: { labels } }) =>
-        Object.entries(rest).every(([key, value]) => labels?.[key] === value),
-      );
-      if (copied === 'false' || !pod) return [];
-      const patch = JSON.stringify({ spec: { selector: { [REAP_LABEL]: null } } });
-      return `service ${metadata.name} selects ${REAP_LABEL}=${copied}, so it no longer reaches pod ${pod.metadata.name}. To fix that: kubectl -n ${namespace} patch service ${metadata.name} -p '${patch}'`;
-    });
   }
 
   async #heartbeatsOf({ type, metadata }: Dependent): Promise<KnownOwner[]> {

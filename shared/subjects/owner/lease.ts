@@ -13,7 +13,7 @@ import { saveIntact } from '../../store/intact.js';
 import { withLease } from '../../store/update.js';
 import { describeExpiry } from '../../store/wording.js';
 import { isName } from '../../text/names.js';
-import { owning } from './rules/ownership.js';
+import { owning, withOverruled } from './rules/ownership.js';
 
 /** The Lease of one object, such as `deployment.apps.web`. No two objects share one. */
 export function leaseNameFor(type: DiscoveredType, name: string): string {
@@ -62,13 +62,20 @@ export function readOwner(client: Client, wanted: OwnerName): Promise<Lease> {
 export function makeOwner(
   client: Client,
   wanted: OwnerName,
-  titles: readonly string[],
+  {
+    titles,
+    overruled,
+  }: { readonly titles: readonly string[]; readonly overruled: readonly string[] },
   call?: Call,
 ): Promise<Lease> {
   const leases = client.leases(wanted.namespace);
   const attempt = (seen: ObservedLease | undefined): Promise<Lease> => {
     const lease = renewed(checkLive(client, wanted, seen), client.now().wallMs);
-    return saveIntact(leases, titles.length > 0 ? owning(lease, titles) : lease, call);
+    return saveIntact(
+      leases,
+      titles.length > 0 ? withOverruled(owning(lease, titles), overruled) : lease,
+      call,
+    );
   };
   return withLease(leases, wanted.name, attempt, call);
 }

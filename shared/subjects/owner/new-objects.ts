@@ -4,15 +4,16 @@ import type { HeartbeatLoop } from '../../heartbeat/loop.js';
 import { Discovery } from '../../kube/discovery.js';
 import type { Metadata, OwnerReference } from '../../kube/objects.js';
 import { coalesced } from '../../kube/parallel.js';
+import { unlessForbidden } from '../../kube/retry.js';
 import { isKind } from '../../lease/kind.js';
 import { Refusal } from '../../store/errors.js';
 import { InputError } from '../../text/input-error.js';
 import { readNamespace } from '../namespace/veto.js';
+import { resourceOf, titleOf, type Dependent, type ObjectScope } from '../objects/dependents.js';
 import { keepMarkOf } from '../rules/keep-marks.js';
 import { checkPlace } from './adoption.js';
-import { titleOf, type ObjectScope } from './dependents.js';
 import { makeOwner, nameOf } from './lease.js';
-import { isNamespaceType, isRecorded, referenceTo } from './rules/ownership.js';
+import { isHeartbeatType, isNamespaceType, isRecorded, referenceTo } from './rules/ownership.js';
 
 interface Manifest {
   readonly apiVersion?: string;
@@ -25,6 +26,21 @@ type Referrer = (
   options?: { readonly force?: boolean },
 ) => Promise<OwnerReference>;
 
+/** A program that applies its manifest would give the owner to an object that was there before. */
+async function checkIsNew(
+  scope: ObjectScope,
+  object: Dependent,
+  owner: OwnerReference,
+): Promise<void> {
+  const { type, metadata } = object;
+  if (!metadata.name || (type.namespaced && isNamespaceType(owner))) return;
+  const found = await resourceOf(scope, type).find(metadata.name).catch(unlessForbidden);
+  if (!found || found.metadata.ownerReferences?.some(isHeartbeatType)) return;
+  throw new Refusal(
+    `${titleOf(object)} exists, and no heartbeat owns it: leave it alone, or pass { force: true }`,
+  );
+}
+
 /** The Lease is made an owner, and records the object, before its reference is given out. */
 export function ownerReferences(
   scope: ObjectScope,
@@ -33,12 +49,16 @@ export function ownerReferences(
 ): Referrer {
   const { client, namespace } = scope;
   const unrecorded = new Set<string>();
+  const forced = new Set<string>();
   const record = coalesced(async () => {
     const titles = [...unrecorded];
+    const overruled = [...forced];
     unrecorded.clear();
-    if (isKind(loop.lease, 'owner', 'namespace') && isRecorded(loop.lease, titles)) return;
+    forced.clear();
+    const isOwner = isKind(loop.lease, 'owner', 'namespace');
+    if (isOwner && isRecorded(loop.lease, titles) && overruled.length === 0) return;
     await readNamespace(client, namespace);
-    loop.lease = await makeOwner(client, nameOf(loop.lease), titles, { signal });
+    loop.lease = await makeOwner(client, nameOf(loop.lease), { titles, overruled }, { signal });
   });
   return async (manifest, { force = false } = {}) => {
     if (!manifest.apiVersion || !manifest.kind)
@@ -52,13 +72,15 @@ export function ownerReferences(
       metadata: { ...manifest.metadata, name: manifest.metadata?.name ?? '' },
     };
     checkPlace(scope, object, isNamespaceType(referenceTo(loop.lease)));
-    const mark = force ? undefined : keepMarkOf(object.metadata);
-    if (mark) {
+    const mark = keepMarkOf(object.metadata);
+    if (mark && !force) {
       throw new Refusal(
         `${titleOf(object)} is marked "${mark}": create it with no owner, or pass { force: true }`,
       );
     }
+    if (!force) await checkIsNew(scope, object, referenceTo(loop.lease));
     signal.throwIfAborted();
+    if (mark) forced.add(titleOf(object));
     unrecorded.add(titleOf(object));
     await record();
     return referenceTo(loop.lease);

@@ -11,7 +11,6 @@ import type { Client } from '../../store/client.js';
 import { checkAllowed } from '../../store/errors.js';
 import { MemberSubject } from '../member/subject.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
-import { Adoption, checkPlace, type Verdict } from './adoption.js';
 import {
   isKept,
   objectScope,
@@ -20,9 +19,12 @@ import {
   titleOf,
   type Dependent,
   type ObjectScope,
-} from './dependents.js';
+} from '../objects/dependents.js';
+import { disown } from '../objects/marked.js';
+import { keepMarkOf } from '../rules/keep-marks.js';
+import { Adoption, checkPlace, type Verdict } from './adoption.js';
 import { leaseNameFor } from './lease.js';
-import { isDependent, owning } from './rules/ownership.js';
+import { isDependent, owning, withOverruled } from './rules/ownership.js';
 
 interface Findings {
   readonly scope: ObjectScope;
@@ -81,13 +83,16 @@ export class OwnerSubject extends MemberSubject {
     const { seen, last } = beat;
     if (seen && !last) checkAllowed(seen.lease, 'adopt', this.terms.force);
     // Only the first write records the object, which may be kept later.
-    return owning(await super.next(beat), this.#isAdopted && !last ? [this.title] : []);
+    const titles = this.#isAdopted && !last ? [this.title] : [];
+    const lease = owning(await super.next(beat), titles);
+    return keepMarkOf(this.findings.object.metadata) ? withOverruled(lease, titles) : lease;
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {
     const { scope, object, verdict, warnings } = this.findings;
     for (const text of warnings) if (text) this.listener.onWarning(text);
     const adoption = new Adoption(scope, lease, this.terms.force ?? false);
+    if (verdict.kind === 'release') await disown(scope, object, adoption.owner);
     const adopted = this.#isAdopted && !this.client.dryRun ? await adoption.adopt(object) : object;
     return verdict.goes ? adopted : undefined;
   }

@@ -1,63 +1,92 @@
-// What a client does to a pod: give or withdraw its consent.
+// What a client does to a pod once it has written its Lease: give its consent, and change its note.
 
+import { lossOf, lost } from '../../heartbeat/loop.js';
+import type { Terms } from '../../heartbeat/rules/terms.js';
 import { hasStatus } from '../../kube/errors.js';
-import type { KubeObject, Labels } from '../../kube/objects.js';
+import type { KubeObject, Labels, Metadata } from '../../kube/objects.js';
+import { unlessForbidden } from '../../kube/retry.js';
 import { REAP_LABEL } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 import type { Client } from '../../store/client.js';
 import { alteredError } from '../../store/intact.js';
 import { retryConflicts } from '../../store/update.js';
 import { howToConsent } from '../../store/wording.js';
-import { describeTopOwner, type ObjectScope } from '../owner/dependents.js';
-import { consentIn, givesConsent } from '../rules/consent.js';
-import { keepMarkOf } from '../rules/keep-marks.js';
+import { describeTopOwner, type ObjectScope } from '../objects/dependents.js';
+import { consentOf, givesConsent, isGiven, keptMarkOf, podConsentOf } from '../rules/consent.js';
+import { overruling, standingMarkOf } from '../rules/keep-marks.js';
+import { armedNote } from '../rules/note.js';
 
-/** Only the pod with this UID, and only if it has this resourceVersion, where one is given. */
-export async function setReapLabel(
-  client: Client,
-  { name, namespace, uid, resourceVersion }: KubeObject['metadata'],
-  value: 'true' | 'evict' | 'false',
-): Promise<KubeObject> {
-  const metadata = { uid, resourceVersion, labels: { [REAP_LABEL]: value } };
-  const pod = await client.pods(namespace).patch(name, { metadata });
-  if (pod.metadata.labels?.[REAP_LABEL] === value) return pod;
-  throw alteredError('pod', pod, `without ${REAP_LABEL}=${value}`);
+export interface PodArming {
+  /** Give the pod's consent. Without this, only its note is written. */
+  readonly reap: boolean;
+  /** Its label was set when it was made, before it had a UID. */
+  readonly isOurs?: boolean | undefined;
+  /** The labels of its Namespace. Undefined if they could not be read. */
+  readonly inherited: Labels | undefined;
 }
 
-/** Returns the pod once it consents, or else a warning. */
-export async function labelForReaping(
+function whyKept(pod: Metadata): string | undefined {
+  const kept = keptMarkOf(pod);
+  if (kept) return `pod ${pod.name} is kept (${kept}), and will not be reaped: --force relabels it`;
+  const mark = standingMarkOf(pod);
+  return mark && `pod ${pod.name} is marked "${mark}", and will not be reaped: --force labels it`;
+}
+
+/** For a caller who may not patch the pod. Undefined if it consents all the same. */
+function whyNotArmed(pod: Metadata, { inherited }: PodArming): string | undefined {
+  if (consentOf(pod, inherited) !== 'none') return undefined;
+  const consent = inherited
+    ? 'it has no consent to be reaped'
+    : 'its consent to be reaped is unknown';
+  return `you may not patch pod ${pod.name}, and ${consent}. To give it: ${howToConsent(pod.namespace ?? '', pod.name)}`;
+}
+
+/** The label names the pod's UID, so that a copy of the pod does not consent. */
+function armingPatch(
+  pod: Metadata,
+  lease: Lease,
+  terms: Terms,
+  { reap, isOurs }: PodArming,
+): object {
+  const { uid, resourceVersion } = pod;
+  const annotations = { ...armedNote(pod, lease, terms.ttlSeconds), ...overruling(pod) };
+  const isLabelled = reap && (isOurs === true || !givesConsent(pod.labels));
+  return {
+    uid,
+    resourceVersion,
+    annotations,
+    labels: isLabelled ? { [REAP_LABEL]: uid } : undefined,
+  };
+}
+
+/** Returns the pod as it now is, or a warning if it does not consent. Throws LOST if it has gone meanwhile. */
+export function armPod(
   client: Client,
   first: KubeObject,
-  inherited: Labels | undefined,
-  force = false,
+  lease: Lease,
+  terms: Terms,
+  arming: PodArming,
 ): Promise<KubeObject | string> {
-  const { name, namespace = '', uid } = first.metadata;
+  const { name, uid, deletionTimestamp } = first.metadata;
+  const pods = client.pods(terms.namespace);
   let known: KubeObject | undefined = first;
-  return retryConflicts(client.clock, async () => {
-    const { metadata } = known ?? (await client.pods(namespace).get(name));
+  const attempt = async (): Promise<KubeObject | string> => {
+    const { metadata } = known ?? (await pods.find(name)) ?? {};
     known = undefined;
-    if (metadata.uid !== uid) return `pod ${name} was replaced`;
-    if (givesConsent(metadata.labels)) return { metadata };
-    if (consentIn(metadata.labels) === 'none' && !force) {
-      return `pod ${name} is kept (${REAP_LABEL}=${metadata.labels?.[REAP_LABEL]}), and will not be reaped: --force relabels it`;
-    }
-    const mark = force ? undefined : keepMarkOf(metadata);
-    if (mark && !givesConsent(inherited))
-      return `pod ${name} is marked "${mark}", and will not be reaped: --force labels it`;
-    try {
-      // The pod's label overrides the Namespace's, so it must not turn an eviction into a deletion.
-      return await setReapLabel(
-        client,
-        metadata,
-        consentIn(inherited) === 'evict' ? 'evict' : 'true',
-      );
-    } catch (error) {
-      if (!hasStatus(error, 403)) throw error;
-      if (givesConsent(inherited) && consentIn(metadata.labels) === undefined) return { metadata };
-      const consent = inherited
-        ? 'it has no consent to be reaped'
-        : 'its consent to be reaped is unknown';
-      return `you may not patch pod ${name}, and ${consent}. To give it: ${howToConsent(namespace, name)}`;
-    }
+    if (!metadata || metadata.uid !== uid) throw lossOf(`pod ${name}`, metadata?.uid);
+    if (metadata.deletionTimestamp !== deletionTimestamp) throw lost(`pod ${name} is terminating`);
+    const kept = terms.force && arming.reap ? undefined : whyKept(metadata);
+    if (kept) return kept;
+    const patch = { metadata: armingPatch(metadata, lease, terms, arming) };
+    const pod = await pods.patch(name, patch).catch(unlessForbidden);
+    if (!pod) return whyNotArmed(metadata, arming) ?? { metadata };
+    if (!arming.reap || isGiven(podConsentOf(pod.metadata))) return pod;
+    throw alteredError('pod', pod, `without its label ${REAP_LABEL}`);
+  };
+  return retryConflicts(client.clock, attempt).catch(async (error: unknown) => {
+    // The API server reports a patch with the UID of an earlier pod as invalid.
+    const current = hasStatus(error, 404, 422) ? await pods.find(name) : first;
+    throw current?.metadata.uid === uid ? error : lossOf(`pod ${name}`, current?.metadata.uid);
   });
 }
 

@@ -18,14 +18,13 @@ import { renewedHold } from '../../lock/rules/hold.js';
 import type { Client } from '../../store/client.js';
 import { checkAllowed, Refusal } from '../../store/errors.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
-import { objectScope } from '../owner/dependents.js';
-import { labelForReaping, whyReplaced } from './arming.js';
+import { objectScope } from '../objects/dependents.js';
+import { asSuccessor } from '../rules/note.js';
+import { armPod, whyReplaced, type PodArming } from './arming.js';
 import { isKeptPod } from './rules/reaping.js';
 import { mayBack, stamped } from './rules/stamp.js';
 
-export interface PodOptions {
-  /** Give the pod's consent. */
-  readonly reap: boolean;
+export interface PodOptions extends Omit<PodArming, 'inherited'> {
   /** By default none. */
   readonly holder?: string | undefined;
 }
@@ -58,8 +57,6 @@ export class PodSubject implements Subject {
     options: PodOptions,
     listener: Listener,
   ): Promise<PodSubject> {
-    // Deleting a pod needs its UID, so find out now whether we may read it.
-    if (terms.remove) await client.pods(terms.namespace).get(terms.name);
     const namespace = options.reap
       ? await readNamespace(client, terms.namespace).catch(unlessForbidden)
       : undefined;
@@ -86,35 +83,38 @@ export class PodSubject implements Subject {
     checkAllowed(current ?? blankLease(namespace, name), 'beat', force);
     if (last) this.#stampedUid ??= backingOf(last.lease).podUid;
     // Read after the Lease, so that a Lease with another owner is an earlier pod's, not a later's.
-    else this.#pod = await client.pods(namespace).get(name, call).catch(unlessForbidden);
+    else this.#pod = await this.#read(call);
     if (last && !current) await this.#checkStillThere(last, call);
     if (current && this.#isAnotherPods(current)) {
       if (last) throw lossOf(`pod ${name}`, current.metadata.uid);
       await client.leases(namespace).delete(current, call);
       current = undefined;
     }
-    return this.#renewed(current ?? newLease('pod', namespace, name), ttlSeconds);
+    const lease = this.#renewed(current ?? newLease('pod', namespace, name), ttlSeconds);
+    return this.#pod && !last ? asSuccessor(lease, this.#pod.metadata, force) : lease;
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {
-    const { client, terms, namespace } = this;
-    const { name } = terms;
+    const { client, terms, namespace, options } = this;
     const warn = (text: string | undefined): undefined =>
-      void (text && this.listener.onWarning(text));
-    if (!this.options.reap) return undefined;
-    if (!this.#pod) {
-      if (backingOf(lease).podUid === undefined)
-        warn(`the Lease is not stamped: pod ${name} may not exist, or the webhook is not running`);
-      else if (!this.#wasWarned)
-        warn(`you may not read pod ${name}, so whether it consents to reaping is unknown`);
-      return undefined;
-    }
-    warn(await whyReplaced(objectScope({ client, namespace: terms.namespace }), this.#pod));
+      void (text && options.reap && this.listener.onWarning(text));
+    if (!this.#pod) return warn(this.#whyUnsure(lease));
+    const scope = objectScope({ client, namespace: terms.namespace });
+    if (options.reap) warn(await whyReplaced(scope, this.#pod));
     const inherited = namespace && (namespace.metadata.labels ?? {});
-    const labelled = await labelForReaping(client, this.#pod, inherited, terms.force);
-    if (typeof labelled === 'string') return warn(labelled);
+    const armed = await armPod(client, this.#pod, lease, terms, { ...options, inherited });
+    if (typeof armed === 'string') return warn(armed);
     warn(overruledConsent(namespace, this.title));
-    return labelled;
+    return options.reap ? armed : undefined;
+  }
+
+  /** For a caller who may not read the pod. */
+  #whyUnsure(lease: Lease): string | undefined {
+    const { name } = this.terms;
+    if (backingOf(lease).podUid === undefined)
+      return `the Lease is not stamped: pod ${name} may not exist, or the webhook is not running`;
+    if (this.#wasWarned) return undefined;
+    return `you may not read pod ${name}, so whether it consents to reaping is unknown`;
   }
 
   watch(loop: HeartbeatLoop): void {
@@ -125,6 +125,13 @@ export class PodSubject implements Subject {
   async remove(exit: Exit): Promise<ExitResult> {
     const pod = this.#pod && removablePod(this.client, this.#pod);
     return { departure: await (pod ? exit.delete(pod) : exit.leave()) };
+  }
+
+  /** Deleting a pod needs its UID, so a caller who means to must be able to read it. */
+  #read(call: Call): Promise<KubeObject | undefined> {
+    const { namespace, name, remove } = this.terms;
+    const read = this.client.pods(namespace).get(name, call);
+    return remove ? read : read.catch(unlessForbidden);
   }
 
   get #known(): Pick<Metadata, 'uid' | 'labels'> {

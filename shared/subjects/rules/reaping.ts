@@ -2,7 +2,7 @@
 
 import type { Metadata } from '../../kube/objects.js';
 import type { Backing, SubjectKind } from '../../lease/kind.js';
-import type { Consent } from './consent.js';
+import type { PodConsent } from './consent.js';
 
 /** Nothing is armed by a member. */
 export type ArmedKind = Exclude<SubjectKind, 'member'>;
@@ -21,8 +21,10 @@ export interface LeaseClaims {
 
 export interface PodRecord {
   readonly uid: string | undefined;
-  /** What the Pod's own label says. */
-  readonly consent: Consent | undefined;
+  /** What the pod itself says. */
+  readonly consent: PodConsent | undefined;
+  /** The ttl in its note. */
+  readonly notedMs?: number;
   readonly terminating: boolean;
   /** When this leader first saw it consent, or last saw its Lease disappear (monotonic). */
   observedAtMs: number;
@@ -46,10 +48,15 @@ export interface Spare {
 
 export type Standing =
   | Spare
-  /** It goes once its Lease has expired. */
-  | { readonly kind: 'armed'; readonly action: 'delete' | 'evict' }
+  /** It goes once its Lease has expired, and has been silent for at least `minMs`. */
+  | { readonly kind: 'armed'; readonly action: 'delete' | 'evict'; readonly minMs?: number }
   /** It consents, but has had no Lease of its own since this monotonic time. */
-  | { readonly kind: 'unleased'; readonly action: 'delete' | 'evict'; readonly sinceMs: number };
+  | {
+      readonly kind: 'unleased';
+      readonly action: 'delete' | 'evict';
+      readonly minMs?: number;
+      readonly sinceMs: number;
+    };
 
 export interface LeaseName {
   readonly namespace: string;

@@ -9,6 +9,7 @@ import {
   lease,
   leases,
   makePod,
+  makeObject,
   namespace,
   pods,
   projectPath,
@@ -63,7 +64,8 @@ describe('the library', () => {
     expect(refusal.message).to.contain('cluster-scoped');
     expect(reference).to.include({ kind: 'Lease', name: 'x', uid: metadata.uid });
     expect(metadata.labels).to.include({ 'kubectl-lease.io/owns-objects': 'true' });
-    expect(metadata.annotations['kubectl-lease.io/dependents']).to.contain('"secret/a","secret/b"');
+    const { names } = JSON.parse(metadata.annotations['kubectl-lease.io/dependents']);
+    expect(names).to.have.members(['secret/a', 'secret/b']);
     expect(await leases().find('x')).to.equal(undefined);
   });
 
@@ -201,11 +203,20 @@ describe('the library', () => {
           async () => (await leases().get('x')).spec?.renewTime !== first.spec?.renewTime,
         );
         expect((await pods().get('x')).metadata.labels).to.equal(undefined);
-        await pods().delete(pod);
+        await pods().delete({ metadata: { name: 'x' } });
         await aborted(signal);
       }),
     );
     expect(error).to.include({ code: 'LOST', message: 'pod x is gone' });
+  });
+
+  it('gives no owner reference for an object that was there before, unless forced', async () => {
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'old' } };
+    await makeObject(secret);
+    await keepHeartbeat(options(), async ({ ownerReference }) => {
+      expect((await failureOf(ownerReference(secret))).message).to.include('no heartbeat owns it');
+      expect(await ownerReference(secret, { force: true })).to.include({ kind: 'Lease' });
+    });
   });
 
   it('logs in with the client certificate of a KubeConfig that was built in code', async () => {

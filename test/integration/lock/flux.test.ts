@@ -87,7 +87,7 @@ describe('beside Flux', () => {
   it('names one field manager in the writes of the plugin and of the server', async () => {
     await makePod('web');
     await exits(0, 'create pod/web --ttl 1h');
-    expect(await reapLabelOf('web')).to.equal('true');
+    expect(await reapLabelOf('web')).to.equal('its UID');
     await leasedPod('dead', 1);
     const event = await until(async () => (await events())[0]);
     const written = await Promise.all([

@@ -57,6 +57,26 @@ describe('a Namespace as an owner', () => {
   });
   beforeEach(() => exits(0, `create namespace/${name()} --ttl 1h ${CI}`));
 
+  it('shares an object with another Namespace, and adopts none that owns a Namespace', async () => {
+    const other = `${name()}-2`;
+    await apply(role('shared'), role('tenant'));
+    for (const preview of [name(), other]) {
+      await exits(0, `create namespace/${preview} --ttl 1h ${CI}`);
+      await exits(0, `adopt namespace/${preview} ${title('shared')} ${CI}`);
+    }
+    await admin()
+      .namespaces()
+      .delete({ metadata: { name: name() } });
+    await until(async () => (await ownersOf('shared')).join() === other);
+    const { uid } = JSON.parse(
+      await cluster().kubectl(['get', title('tenant'), '-o', 'json']),
+    ).metadata;
+    const ownerReferences = [{ apiVersion, kind: 'ClusterRole', name: `${name()}-tenant`, uid }];
+    await apply(manifest('Namespace', `${name()}-owned`, {}, { ownerReferences }));
+    const { stderr } = await exits(1, `adopt namespace/${other} ${title('tenant')} ${CI}`);
+    expect(stderr).to.include(`it owns namespace ${name()}-owned`);
+  });
+
   it('takes its cluster-scoped objects with it, but for one that was kept', async () => {
     const inside = manifest('Secret', 'inside', {}, { namespace: name() });
     await apply(role('a'), role('b'), inside);

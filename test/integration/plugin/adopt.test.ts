@@ -103,11 +103,7 @@ describe('a Lease as an owner', () => {
         manifest('Secret', 'free'),
         manifest('Secret', 'kept', {}, { labels: { [REAP_LABEL]: 'false' } }),
       );
-      await Promise.all([
-        owningSecrets('rival', '1h', 'taken'),
-        succeed(lease('create env --ttl 1h')),
-        succeed(lease('acquire lock')),
-      ]);
+      await Promise.all([succeed(lease('create env --ttl 1h')), succeed(lease('acquire lock'))]);
       const pod = await until(async () => (await pods().list({})).items[0]);
       await makePod('bare');
       await succeed(lease('create pod/bare --no-reap'));
@@ -138,7 +134,6 @@ describe('a Lease as an owner', () => {
         ['env secret/free lease/lock', 1, 'a Lease may be a lock'],
         [`env secret/free ns/${namespace()}`, 1, 'it is cluster-scoped'],
         [`env secret/free pod/${pod.metadata.name}`, 1, 'it belongs to deployment.apps/web'],
-        ['env secret/free secret/taken', 1, 'it belongs to lease rival'],
         ['env secret/free secret/kept', 1, 'it is kept'],
         ['env secret/free secret/absent', 1, '"absent" not found'],
         ['env secret/free rolebinding/editors', 1, 'forbidden'],
@@ -149,7 +144,6 @@ describe('a Lease as an owner', () => {
           piped(manifest('Secret', 'far', {}, { namespace: other.namespace })),
         ],
         ['env -f - --local', 1, 'it is cluster-scoped', piped(manifest('Namespace', 'new'))],
-        ['env -f - --local', 1, 'it belongs to lease rival', piped(manifest('Secret', 'taken'))],
         [
           'env -f - --local',
           1,

@@ -96,7 +96,7 @@ describe('create', () => {
         { apiVersion: 'v1', kind: 'Pod', name: 'web', uid },
       ]);
       expect(spec).to.include({ leaseDurationSeconds: 60 }).and.not.have.property('holderIdentity');
-      expect(await reapLabelOf('web')).to.equal('true');
+      expect(await reapLabelOf('web')).to.equal('its UID');
       const writes = proxy.requests.filter(({ write }) => write);
       expect(writes.map(({ method }) => method)).to.eql(['POST', 'PATCH']);
     });
@@ -110,8 +110,7 @@ describe('create', () => {
     it("keeps a Namespace's respect for disruption budgets", async () => {
       await labelNamespace({ [REAP_LABEL]: 'evict' });
       await makePod('web');
-      await exits(0, 'create pod/web');
-      expect(await reapLabelOf('web')).to.equal('evict');
+      expect((await exits(0, 'create pod/web')).stderr).to.include('will be evicted');
     });
 
     it('relabels a kept pod only with --force', async () => {
@@ -119,7 +118,7 @@ describe('create', () => {
       expect((await exits(0, 'create pod/web')).stderr).to.include('pod web is kept');
       expect(await reapLabelOf('web')).to.equal('false');
       await exits(0, 'create pod/web --force');
-      expect(await reapLabelOf('web')).to.equal('true');
+      expect(await reapLabelOf('web')).to.equal('its UID');
     });
 
     it('replaces the Lease of an earlier pod of that name', async () => {

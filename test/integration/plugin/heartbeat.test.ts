@@ -23,9 +23,9 @@ import {
 import {
   asCarol,
   exits,
+  isNotedKept,
   leaseNames,
   makeLive,
-  reapLabelOf,
   renewals,
   snapshot,
 } from './scenery.js';
@@ -215,7 +215,7 @@ describe('heartbeat', () => {
       await renewals('web', 2);
       beating.kill();
       expect((await beating.exited).stderr).to.include('pod/web kept');
-      expect(await reapLabelOf('web')).to.equal('false');
+      expect(await isNotedKept('web')).to.equal(true);
     });
 
     it('works for a caller with no rights to pods, and still learns that the pod is gone', async () => {

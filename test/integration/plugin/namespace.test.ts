@@ -80,6 +80,36 @@ describe('namespace/NAME', () => {
     ]),
   );
 
+  it('stays for the time that it was given during a heartbeat --rm', async () => {
+    const beating = await startBeating('--rm');
+    expect((await exits(0, `create ${target()} --ttl 3d ${CI}`)).stderr).to.include('in 3d');
+    beating.kill();
+    expect((await beating.exited).stderr)
+      .to.include('stays')
+      .and.include('in 3d');
+    expect(await isGoing()).to.equal(false);
+  });
+
+  it('has its time shortened only by one who may arm it, and obeys a keep mark', async () => {
+    await exits(0, `create ${target()} --ttl 3d ${CI}`);
+    const { stderr } = await exits(1, `renew ${target()} --ttl 2s --force ${LABELLER}`);
+    expect(stderr).to.include('you may not shorten');
+    await admin()
+      .leases(name())
+      .patch(NAMESPACE_LEASE, { spec: { leaseDurationSeconds: 1 } });
+    const summary = async () => (await exits(0, `describe ${target()} ${CI}`)).stdout;
+    expect(await summary()).to.include('be deleted in 3d');
+    const mark = (value) =>
+      admin()
+        .namespaces()
+        .patch(name(), { metadata: { annotations: { 'helm.sh/resource-policy': value } } });
+    await mark('keep');
+    await exits(0, `renew ${target()} --ttl 1s --force ${CI}`);
+    expect(await summary()).to.include('it is kept');
+    await mark(null);
+    await until(isGoing);
+  });
+
   it('is made and armed, renewed, kept, and armed again only by force', async () => {
     const create = `create ${target()} --ttl 3d --label team=a --reason https://example.com/pull/42 ${CI}`;
     expect((await exits(0, `${create} --dry-run`)).stdout).to.equal(

@@ -18,6 +18,7 @@ import {
 import {
   age,
   exits,
+  isNotedKept,
   leaseNames,
   makeBackedPod,
   makeExpired,
@@ -54,7 +55,7 @@ describe('keep', () => {
     expect(await succeed(kubectl('lease keep pod/web', proxy))).to.equal('pod/web kept\n');
     const writes = proxy.requests.filter(({ write }) => write);
     expect(writes.map(({ method }) => method)).to.eql(['PATCH', 'DELETE']);
-    expect(await reapLabelOf('web')).to.equal('false');
+    expect(await isNotedKept('web')).to.equal(true);
     expect(await leaseNames()).to.eql([]);
     await exits(0, 'keep pod/web');
   });

@@ -90,8 +90,15 @@ export async function leaseNames() {
   return (await leases().list({})).items.map(({ metadata }) => metadata.name);
 }
 
+/** `its UID` stands for the pod's own. */
 export async function reapLabelOf(pod: string) {
-  return (await pods().get(pod)).metadata.labels?.[REAP_LABEL];
+  const { uid, labels } = (await pods().get(pod)).metadata;
+  return labels?.[REAP_LABEL] === uid ? 'its UID' : labels?.[REAP_LABEL];
+}
+
+export async function isNotedKept(pod: string) {
+  const { uid, annotations } = (await pods().get(pod)).metadata;
+  return annotations?.['kubectl-lease.io/armed-by'] === `${uid} kept`;
 }
 
 /** Changes whenever a Lease or a pod in the namespace does. */

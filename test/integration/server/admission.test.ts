@@ -91,7 +91,7 @@ describe('admission, through the API server', () => {
     expectUnstamped(await leases().get('operator'));
   });
 
-  it('stamps a held Lease that is in its own name, asks for it, or has a consenting pod', async () => {
+  it('stamps a held Lease only if it asks for that, or has a consenting pod', async () => {
     await Promise.all([makePod('own'), makePod('asks'), makePod('willing', { labels: REAP })]);
     const made = await Promise.all([
       makeLease('own', { holderIdentity: 'own' }),
@@ -99,7 +99,7 @@ describe('admission, through the API server', () => {
       makeLease('willing', { holderIdentity: 'client' }),
     ]);
     expect(made.map(({ metadata }) => metadata.ownerReferences?.[0].name)).to.deep.equal([
-      'own',
+      undefined,
       'asks',
       'willing',
     ]);

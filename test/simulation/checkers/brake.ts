@@ -88,7 +88,7 @@ export class Silences {
         .since(key, sinceMs)
         .every(({ object, atMs }) => atMs === this.world.nowMs || holds(object));
     const isOwner = (object) => object?.metadata.uid === uid && ownsObjects(object);
-    const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(labelOf(pod, 'reap'));
+    const isPod = (pod) => pod?.metadata.uid === ownerOf(lease) && consents(pod);
     const isItsNamespace = (home) =>
       home &&
       home.metadata.uid === labelOf(lease, 'namespace-uid') &&

@@ -66,7 +66,9 @@ export class DeletionChecker implements Checker {
       return;
     }
     const isPods =
-      lease.metadata.ownerReferences?.[0].kind === 'Pod' || labelOf(lease, 'pod-backed') === 'true';
+      lease.metadata.ownerReferences?.[0].kind === 'Pod' ||
+      labelOf(lease, 'pod-backed') === 'true' ||
+      labelOf(lease, 'kind') === 'pod';
     if (isServer) {
       world.count('Leases collected');
       if (labelOf(lease, 'gc') !== 'true') fail('no live Lease is collected', 'with no gc label');

@@ -8,6 +8,7 @@ import { LockChecker } from './locks.js';
 import { NamespaceChecker } from './namespaces.js';
 import { OnTimeChecker } from './on-time.js';
 import { OnceChecker } from './once.js';
+import { PromisedChecker } from './promised.js';
 import { ReapChecker } from './reaping.js';
 import { Renewers } from './renewers.js';
 import { ThrottlingChecker } from './throttling.js';
@@ -30,6 +31,7 @@ export function checkersFor(world: World) {
     onTime: new OnTimeChecker(world, history),
     apart: new ApartChecker(world),
     truthful: new TruthfulChecker(world, history),
+    promised: new PromisedChecker(world, history),
     conduct: new ConductChecker(world),
   };
 }

@@ -1,6 +1,6 @@
 // Once `keep` has succeeded, nothing deletes the object but somebody with kubectl.
 
-import { deletes, isTerminating, labelOf, ownerOf } from '../objects.js';
+import { deletes, isKept, isTerminating, ownerOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import type { Change, Checker } from './checker.js';
@@ -29,7 +29,7 @@ export class KeepChecker implements Checker {
         this.world.fail(PROMISE, name, `${key} was deleted, though keep had succeeded`);
     } else if (sender?.verb === 'keep') {
       this.#labelled.set(sender, (this.#labelled.get(sender) ?? new Set()).add(uid));
-    } else if (labelOf(after, 'reap') !== 'false' && (isByHand || sender?.flags.force)) {
+    } else if (!isKept(after) && (isByHand || sender?.flags.force)) {
       for (const uids of [this.#kept, ...this.#labelled.values()]) uids.delete(uid);
     }
   }

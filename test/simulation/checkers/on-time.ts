@@ -2,7 +2,7 @@
 // 30 s. A client that ends cleanly has not died, and nor has one that only set a timer.
 
 import { MAX_DRIFT, seconds } from '../faults.js';
-import { holderOf, ttlMsOf } from '../objects.js';
+import { holderOf, notedMsOf, ttlMsOf } from '../objects.js';
 import type { World } from '../world.js';
 import type { Checker } from './checker.js';
 import type { History } from './history.js';
@@ -41,7 +41,8 @@ export class OnTimeChecker implements Checker {
     this.#seenMs = new Map(targets.map(({ key }) => [key, this.#seenMs.get(key) ?? world.nowMs]));
     for (const { key, leaseKey, lease } of targets) {
       const renewedMs = history.lastRenewalMs(leaseKey);
-      const limitMs = ttlMsOf(lease) * (1 + MAX_DRIFT) + ALLOWED_MS;
+      const ttlMs = Math.max(ttlMsOf(lease), notedMsOf(world.server.objects.get(key)));
+      const limitMs = ttlMs * (1 + MAX_DRIFT) + ALLOWED_MS;
       if (world.nowMs <= renewedMs + limitMs) continue;
       const { name, namespace } = lease.metadata;
       if (world.nowMs > Math.max(this.#seenMs.get(key)!, this.pausedUntilMs(namespace)) + limitMs)

@@ -70,9 +70,7 @@ export class ReapChecker implements Checker {
     const limitMs = isOwn ? ttlMsOf(lease) : MISSING_LEASE_GRACE_MS;
     const reap = { name, namespace, uid, origin, limitMs, judgedMs };
     // A Namespace's consent reaches only the pods that have a Lease of their own.
-    this.#checkConsent(reap, (home) =>
-      consents(labelOf(pod, 'reap') ?? (isOwn ? home : undefined)),
-    );
+    this.#checkConsent(reap, (home) => consents(pod, isOwn ? home : undefined));
     // Of a Lease that is gone, only the heartbeats that the leader saw count.
     const renewal = past.findLast(
       ({ object, isRenewal }) => isRenewal && (lease || history.wasTold(origin.sender, object)),

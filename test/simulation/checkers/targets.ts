@@ -33,7 +33,7 @@ export function targetsIn({ server }: World): Target[] {
     }
     const pod = server.get('pods', name, namespace);
     const isOwn = pod && ownerOf(lease) === pod.metadata.uid;
-    const goes = isOwn && consents(labelOf(pod, 'reap') ?? labelOf(home, 'reap'));
+    const goes = isOwn && consents(pod, labelOf(home, 'reap'));
     return goes ? { key: `pods/${namespace}/${name}`, leaseKey, lease } : [];
   });
 }

@@ -80,7 +80,7 @@ export class PodTenant extends Tenant {
   protected isArmed(byNamespace: string | undefined) {
     // A Namespace's consent reaches only a pod that owns its Lease.
     const ownsLease = this.lease?.metadata.ownerReferences?.[0].uid === this.object.metadata.uid;
-    return consents(this.object.metadata.labels?.[REAP] ?? (ownsLease ? byNamespace : undefined));
+    return consents(this.object, ownsLease ? byNamespace : undefined);
   }
 
   override replace() {

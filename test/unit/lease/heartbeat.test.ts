@@ -52,7 +52,10 @@ describe('creating or renewing', () => {
   it("takes another holder's Lease only once it is free or proven expired", async () => {
     expect(await failure(written({ force: true }, sample(0)))).to.include({ code: 'BUSY' });
     for (const lease of [sample(-33), sample(0, { holderIdentity: '' })])
-      expect((await written({}, lease)).spec).to.include({ holderIdentity: 'web' });
+      expect((await written({}, lease)).spec).to.include({
+        holderIdentity: 'web',
+        leaseDurationSeconds: 60,
+      });
   });
 
   it("tells an earlier pod's Lease from somebody's lock", async () => {

@@ -71,7 +71,7 @@ describe('consent', () => {
     ['', 'true', 'none'],
   ]) {
     it(`is ${expected} when the pod says "${pod}" and its Namespace "${namespace}"`, () => {
-      expect(consentOf(reap(pod), reap(namespace))).to.equal(expected);
+      expect(consentOf({ labels: reap(pod) }, reap(namespace))).to.equal(expected);
     });
   }
 });

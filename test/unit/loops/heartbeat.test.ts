@@ -44,7 +44,7 @@ describe('a heartbeat, on virtual time', () => {
     const spec = { namespace: 'ns', name: 'web', ttlSeconds: 4, clientId: 'a' };
     const { lease, subject } = await clock.settle(createOrRenew(client, spec));
     link.fault = ({ method }) => method === 'PUT' && 'lose-reply';
-    const exit = new Exit(client, { lease, wasReplaced: false }, subject.terms);
+    const exit = new Exit(client, { lease }, subject.terms, lease);
     expect(await clock.settle(exit.leave())).to.equal('left');
     expect(clock.monotonicMs()).to.be.within(2000, 2500);
   });

@@ -85,6 +85,14 @@ export class Reaper implements Reconciler<ReapTarget> {
     // Nothing is awaited between this judgement, which ends with condition 3, and the request.
     const askedMs = fresh.asked.monotonicMs;
     const decision = targets.decide(target, fresh.asked, fresh);
+    // No watch shows the keep mark of a pod that has no label, so it would be read again and again.
+    if (
+      decision.kind === 'spare' &&
+      target.kind === 'pod' &&
+      decision.why === 'kept' &&
+      !cache.pods.get(target.key)
+    )
+      targets.settle(target, targets.episodeOf(target));
     if (decision.kind !== 'reap') return;
     if (fresh.hasServer)
       return void this.#post(target, EVENT_REASONS.refused, HAS_SERVER, 'server');

@@ -13,6 +13,7 @@ import {
   NAMESPACE_LEASE,
   NODE_LEASE_NAMESPACE,
   PAUSE_LEASE,
+  REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import { reasonOf } from '../../../../shared/lease/state.js';
@@ -28,7 +29,6 @@ import { askTime } from '../../../../shared/store/server-time.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
 import { isArmed, namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
 import { dependentNamesOf } from '../../../../shared/subjects/owner/rules/dependent-names.js';
-import { consentIn } from '../../../../shared/subjects/rules/consent.js';
 import type { SubjectRules } from '../../../../shared/subjects/rules/reaping.js';
 import { presumedFrom, withRights } from '../../../reaping/armed-namespace.js';
 import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
@@ -183,7 +183,7 @@ async function readEntries(
   }
   for (const object of pods) {
     const lease = leaseAt.get(keyOf(object));
-    if (!consentIn(object.metadata.labels) && !(lease && isKind(lease, 'pod'))) continue;
+    if (!object.metadata.labels?.[REAP_LABEL] && !(lease && isKind(lease, 'pod'))) continue;
     const goesWith = await trees.get(object.metadata.namespace)?.leaseOf(object);
     entries.push({ subject: { kind: 'pod', object, lease }, goesWith });
   }

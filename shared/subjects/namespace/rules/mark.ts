@@ -4,7 +4,6 @@
 import { withLabels, withMetadata, withoutLabel, type Metadata } from '../../../kube/objects.js';
 import { isKind } from '../../../lease/kind.js';
 import {
-  ARMED_BY_ANNOTATION,
   ARMED_LABEL,
   KIND_LABEL,
   NAMESPACE_LEASE,
@@ -15,7 +14,9 @@ import {
 import type { Lease } from '../../../lease/lease.js';
 import { holderOf } from '../../../lease/state.js';
 import { FIELD_MANAGER } from '../../../product.js';
-import { consentIn, namespaceConsentIn } from '../../rules/consent.js';
+import { keptMarkOf, namespaceConsentIn } from '../../rules/consent.js';
+import { standingMarkOf } from '../../rules/keep-marks.js';
+import { hasNote } from '../../rules/note.js';
 
 /** On a Namespace that we have made, until its UID is known. It lets anyone finish the arming. */
 export const ARMING = 'pending';
@@ -27,21 +28,14 @@ export function whyProtected({ name, labels }: Metadata, isServers: boolean): st
   return namespaceConsentIn(labels) === 'never' ? `it is labelled ${REAP_LABEL}=never` : undefined;
 }
 
-/** A label of `reap=false`, which `keep` sets, outweighs the mark. */
-export function isArmed({ uid, labels }: Metadata): boolean {
-  return uid !== undefined && labels?.[ARMED_LABEL] === uid && consentIn(labels) !== 'none';
-}
-
-/** What `keep` writes in the annotation. The label alone could be changed for the sake of the pods. */
-export function keptNote({ uid }: Metadata): string {
-  return `${uid} kept`;
-}
-
+/** By `keep`, by its label, or by a keep mark. */
 export function isKeptNamespace(metadata: Metadata): boolean {
-  return (
-    consentIn(metadata.labels) === 'none' ||
-    metadata.annotations?.[ARMED_BY_ANNOTATION] === keptNote(metadata)
-  );
+  return Boolean(keptMarkOf(metadata) ?? standingMarkOf(metadata));
+}
+
+export function isArmed(metadata: Metadata): boolean {
+  const { uid, labels } = metadata;
+  return uid !== undefined && labels?.[ARMED_LABEL] === uid && !isKeptNamespace(metadata);
 }
 
 /** Whether it may be armed without force, unless it has been kept since. A copy of one may not. */
@@ -51,7 +45,7 @@ export function wasArmed({ uid, labels, annotations, managedFields = [] }: Metad
     // This mark names no UID, so only its writer tells it from a copy's.
     (mark === ARMING && managedFields.some(({ manager }) => manager === FIELD_MANAGER)) ||
     mark === uid ||
-    Boolean(annotations?.[ARMED_BY_ANNOTATION]?.startsWith(`${uid} `))
+    hasNote({ uid, annotations })
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { NAMESPACE_LEASE } from '../../../lease/labels.js';
 import { namespaceConsentIn } from '../../rules/consent.js';
+import { notedTtlSeconds } from '../../rules/note.js';
 import { spare, type SubjectRules } from '../../rules/reaping.js';
 import { isArmed, isKeptNamespace, whyProtected } from './mark.js';
 
@@ -17,7 +18,7 @@ export const NAMESPACE_RULES: SubjectRules = {
     if (!isArmed(namespace)) return spare(isKeptNamespace(namespace) ? 'kept' : 'not armed');
     if (!lease || lease.namespaceUid !== namespace.uid || !Number.isFinite(lease.durationMs))
       return spare('no Lease');
-    return { kind: 'armed', action: 'delete' };
+    return { kind: 'armed', action: 'delete', minMs: notedTtlSeconds(namespace) * 1000 };
   },
   describeLease: ({ namespace }) => `the heartbeat of namespace ${namespace}`,
   describeExpiry: ({ namespace }, limit) =>

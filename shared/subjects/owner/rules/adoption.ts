@@ -1,11 +1,9 @@
 // Whether an object may be given to a heartbeat, as far as the object itself shows.
 
 import type { Metadata, OwnerReference } from '../../../kube/objects.js';
-import { REAP_LABEL } from '../../../lease/labels.js';
 import type { Lease } from '../../../lease/lease.js';
-import { consentIn } from '../../rules/consent.js';
-import { keepMarkOf } from '../../rules/keep-marks.js';
-import { isLeaseType, isNamespaceType, referenceTo } from './ownership.js';
+import { keptMarkOf } from '../../rules/consent.js';
+import { isHeartbeatType, isNamespaceType, markAgainst, referenceTo } from './ownership.js';
 
 /** Each of these holds, or stands for, far more than itself. */
 const NEVER_ADOPTED: Readonly<Record<string, string>> = {
@@ -34,7 +32,9 @@ export type AdoptionDecision =
   /** It is marked never to be deleted, so it is passed over. */
   | { readonly kind: 'marked'; readonly mark: string }
   /** It has the owner already. It goes only if each of its other owners does. */
-  | { readonly kind: 'adopted'; readonly mark: string | undefined }
+  | { readonly kind: 'adopted' }
+  /** It has the owner already, but has been marked since, and so is taken from it. */
+  | { readonly kind: 'release'; readonly mark: string }
   /** It is in the Namespace that the heartbeat is for, and needs no owner. */
   | { readonly kind: 'inside'; readonly mark: string | undefined }
   /** It has other owners alone. It is left to them. */
@@ -75,25 +75,31 @@ function refuse(why: string): AdoptionDecision {
   return { kind: 'refuse', why };
 }
 
-/** For an object that has other owners alone. */
+/** An object that several heartbeats adopt goes with the last of them. */
 function decideBesideOwners(
   others: readonly OwnerReference[],
   owner: OwnerReference,
 ): AdoptionDecision {
-  const rival = others.find((other) => isLeaseType(other) || isNamespaceType(other));
+  const rival = others.find(isHeartbeatType);
   if (!rival) return { kind: 'dependent' };
-  const isNamesake = rival.kind === owner.kind && rival.name === owner.name;
-  const title = `${rival.kind.toLowerCase()} ${rival.name}`;
-  return refuse(`it belongs to ${isNamesake ? 'an earlier ' : ''}${title}`);
+  const earlier = others.find(({ kind, name }) => kind === owner.kind && name === owner.name);
+  if (!earlier && others.every(isHeartbeatType)) return { kind: 'adopt' };
+  const { kind, name } = earlier ?? rival;
+  return refuse(`it belongs to ${earlier ? 'an earlier ' : ''}${kind.toLowerCase()} ${name}`);
 }
 
-/** What `keep` has put on it, as a label is written. */
-function keptLabelOf({ labels }: Metadata): string | undefined {
-  return consentIn(labels) === 'none' ? `${REAP_LABEL}=${labels?.[REAP_LABEL]}` : undefined;
+function markOf(
+  { kind, metadata, declared = {} }: AdoptionFacts,
+  lease: Lease,
+): string | undefined {
+  const title = `${kind}/${metadata.name}`;
+  return markAgainst(lease, title, metadata) ?? markAgainst(lease, title, declared);
 }
 
-function markOf({ metadata, declared = {} }: AdoptionFacts): string | undefined {
-  return keepMarkOf(metadata) ?? keepMarkOf(declared) ?? keptLabelOf(metadata);
+function decideForOwned(isKept: boolean, mark: string | undefined): AdoptionDecision {
+  if (mark) return { kind: 'release', mark };
+  // Only force comes this far with one that is kept.
+  return { kind: isKept ? 'adopt' : 'adopted' };
 }
 
 export function decideAdoption(
@@ -107,16 +113,17 @@ export function decideAdoption(
   const unreachable = whyOutOfReach(facts, namespace, isNamespaceType(owner));
   if (unreachable) return refuse(unreachable);
 
-  const kept = keptLabelOf(metadata);
-  const mark = force ? undefined : markOf(facts);
+  const kept = keptMarkOf(metadata);
+  const mark = force ? undefined : markOf(facts, lease);
   if (facts.namespaced && isNamespaceType(owner)) return { kind: 'inside', mark };
   if (metadata.deletionTimestamp) return refuse('it is being deleted');
   if (metadata.ownerReferences?.some(({ uid }) => uid === owner.uid))
-    return kept && force ? { kind: 'adopt' } : { kind: 'adopted', mark };
+    return decideForOwned(kept !== undefined, mark);
   if (mark && mark !== kept) return { kind: 'marked', mark };
   const others = otherOwnersOf(metadata, lease);
-  if (others.length > 0) return decideBesideOwners(others, owner);
+  const beside = others.length > 0 ? decideBesideOwners(others, owner) : undefined;
+  if (beside && beside.kind !== 'adopt') return beside;
   if (mark) return refuse(`it is kept (${mark}); --force adopts it`);
-  const shared = facts.namespaced || force ? undefined : whyShared(metadata, namespace);
+  const shared = facts.namespaced || force || beside ? undefined : whyShared(metadata, namespace);
   return shared ? refuse(`${shared}; --force adopts it`) : { kind: 'adopt' };
 }

@@ -1,10 +1,12 @@
 // A Lease as the owner of other objects, which Kubernetes deletes when the Lease goes. Pure.
 
 import {
+  jsonAnnotation,
   withAnnotation,
   withLabels,
   withoutLabel,
   type KubeObject,
+  type Metadata,
   type OwnerReference,
 } from '../../../kube/objects.js';
 import { isKind } from '../../../lease/kind.js';
@@ -12,12 +14,17 @@ import {
   DEPENDENTS_ANNOTATION,
   KIND_LABEL,
   KINDS_ANNOTATION,
+  OVERRULED_ANNOTATION,
   OWNER_LABEL,
   POD_BACKED_LABEL,
 } from '../../../lease/labels.js';
 import type { Lease } from '../../../lease/lease.js';
 import { namespaceUidOf } from '../../namespace/rules/mark.js';
+import { keptMarkOf } from '../../rules/consent.js';
+import { keepMarkOf } from '../../rules/keep-marks.js';
 import { withDependents } from './dependent-names.js';
+
+const MAX_OVERRULED = 200;
 
 /** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
 export function dependentKindsOf(lease: Lease): string[] {
@@ -47,6 +54,34 @@ export function owning(lease: Lease, titles: readonly string[]): Lease {
   // The reaper does not watch a Lease that opts out of stamping, and an owner is never stamped.
   const watched = withoutLabel(lease, POD_BACKED_LABEL);
   return recorded(withLabels(watched, { [KIND_LABEL]: 'owner', [OWNER_LABEL]: 'true' }), titles);
+}
+
+function overruledIn(lease: Lease): unknown[] {
+  const titles = jsonAnnotation(lease, OVERRULED_ANNOTATION);
+  return Array.isArray(titles) ? titles : [];
+}
+
+/** Records the objects that are adopted by force in spite of a keep mark. Beyond the limit, the oldest stay. */
+export function withOverruled(lease: Lease, titles: readonly string[]): Lease {
+  if (titles.length === 0) return lease;
+  const all = [...new Set([...overruledIn(lease), ...titles])].slice(-MAX_OVERRULED);
+  return withAnnotation(lease, OVERRULED_ANNOTATION, JSON.stringify(all));
+}
+
+/** What says that this Lease must not have the object deleted, if anything does. */
+export function markAgainst(
+  lease: Lease,
+  title: string,
+  object: Partial<Metadata>,
+): string | undefined {
+  return (
+    (overruledIn(lease).includes(title) ? undefined : keepMarkOf(object)) ?? keptMarkOf(object)
+  );
+}
+
+/** Whether it is of a kind that a heartbeat has as an owner. */
+export function isHeartbeatType(type: Pick<KubeObject, 'apiVersion' | 'kind'>): boolean {
+  return isLeaseType(type) || isNamespaceType(type);
 }
 
 /** The owner that makes an object go when this Lease expires. */

@@ -2,8 +2,7 @@
 
 import type { Metadata } from '../../../kube/objects.js';
 import { REAP_LABEL } from '../../../lease/labels.js';
-import { combineConsent, consentIn, namespaceConsentIn } from '../../rules/consent.js';
-import { keepMarkOf } from '../../rules/keep-marks.js';
+import { combineConsent, isGiven, namespaceConsentIn, podConsentOf } from '../../rules/consent.js';
 import {
   spare,
   type LeaseClaims,
@@ -17,15 +16,15 @@ const CONSENTING = { [REAP_LABEL]: 'true' };
 
 /** For `--rm`, which needs no consent, but obeys a refusal. */
 export function isKeptPod(pod: Metadata): boolean {
-  const consent = consentIn(pod.labels);
-  return consent ? consent === 'none' : keepMarkOf(pod) !== undefined;
+  const consent = podConsentOf(pod);
+  return consent === 'none' || consent === 'kept';
 }
 
 export function mayBackPod(
   { backing }: LeaseClaims,
   pod: Pick<PodRecord, 'uid' | 'consent'>,
 ): boolean {
-  const labels = (pod.consent ?? 'none') === 'none' ? undefined : CONSENTING;
+  const labels = isGiven(pod.consent) ? CONSENTING : undefined;
   return mayBack(backing, { uid: pod.uid, labels });
 }
 
@@ -47,13 +46,15 @@ export const POD_RULES: SubjectRules = {
     if (pod.terminating) return spare('terminating');
     const inherited = namespaceConsentIn(namespace?.labels);
     if (inherited === 'never') return spare('vetoed');
+    if (pod.consent === 'kept') return spare('kept');
     const action = combineConsent(pod.consent, inherited);
     if (action === 'none') return spare('no consent');
     const isStamped = lease?.backing.podUid !== undefined && mayBackPod(lease, pod);
-    if (isStamped && Number.isFinite(lease.durationMs)) return { kind: 'armed', action };
+    if (isStamped && Number.isFinite(lease.durationMs))
+      return { kind: 'armed', action, minMs: pod.notedMs };
     // A Namespace's consent reaches only the pods that have a Lease of their own.
     if (pod.consent === undefined) return spare('no Lease');
-    return { kind: 'unleased', action, sinceMs: pod.observedAtMs };
+    return { kind: 'unleased', action, minMs: pod.notedMs, sinceMs: pod.observedAtMs };
   },
   describeLease: ({ name }) => `the heartbeat of pod ${name}`,
   describeExpiry: ({ name }, limit) =>

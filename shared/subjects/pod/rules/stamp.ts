@@ -7,8 +7,9 @@ import {
   SYSTEM_NAMESPACES,
 } from '../../../lease/labels.js';
 import type { Lease } from '../../../lease/lease.js';
+import { holderOf } from '../../../lease/state.js';
 import { PRODUCT } from '../../../product.js';
-import { givesConsent } from '../../rules/consent.js';
+import { consentOf, forbidsStamp, isGiven, podConsentOf } from '../../rules/consent.js';
 
 /**
  * Whether a Lease may back the Pod of its name. Somebody's lock that merely shares the name may
@@ -18,7 +19,23 @@ export function mayBack(backing: Backing, pod: Pick<Metadata, 'uid' | 'labels'>)
   if (backing.excluded || (backing.podUid !== undefined && backing.podUid !== pod.uid))
     return false;
   if (backing.labelled) return true;
-  return !backing.released && (!backing.heldByOther || givesConsent(pod.labels));
+  return !backing.released && (!backing.heldByOther || isGiven(podConsentOf(pod)));
+}
+
+/**
+ * Whether the server may make it the pod's Lease, though nobody named the pod. One that is held in a
+ * name may only share the pod's, so somebody has to say so. For a member, the Namespace cannot.
+ */
+export function mayStamp(
+  lease: Lease,
+  pod: Metadata,
+  namespace: Labels | undefined,
+  isMember: boolean,
+): boolean {
+  const backing = backingOf(lease);
+  if (forbidsStamp(namespace) || !mayBack(backing, pod)) return false;
+  if (backing.labelled || backing.podUid !== undefined || !holderOf(lease)) return true;
+  return isMember ? isGiven(podConsentOf(pod)) : consentOf(pod, namespace) !== 'none';
 }
 
 /** Whether `pod/NAME` may mean this Lease, when the pod itself has not been read. */

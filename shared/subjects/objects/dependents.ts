@@ -9,8 +9,8 @@ import { unlessForbidden } from '../../kube/retry.js';
 import type { Lease } from '../../lease/lease.js';
 import { Client } from '../../store/client.js';
 import { retryConflicts } from '../../store/update.js';
-import { consentIn } from '../rules/consent.js';
-import { dependentKindsOf, isLeaseType, referenceTo } from './rules/ownership.js';
+import { dependentKindsOf, isLeaseType, referenceTo } from '../owner/rules/ownership.js';
+import { keptMarkOf } from '../rules/consent.js';
 
 export interface Dependent {
   readonly type: DiscoveredType;
@@ -46,7 +46,7 @@ export async function readObject(
 }
 
 export function isKept({ metadata }: Dependent): boolean {
-  return consentIn(metadata.labels) === 'none';
+  return keptMarkOf(metadata) !== undefined;
 }
 
 /** An owner as it is now, or undefined if it is gone or the caller may not see it. */

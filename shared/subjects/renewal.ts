@@ -1,0 +1,53 @@
+// What `renew` owes to a subject that is deleted itself, and not with its Lease: see rules/note.ts.
+
+import { lossOf, lost } from '../heartbeat/loop.js';
+import type { KubeObject } from '../kube/objects.js';
+import { Resource } from '../kube/resource.js';
+import { unlessForbidden } from '../kube/retry.js';
+import { isAllowed } from '../kube/reviews.js';
+import { backingOf, isKind } from '../lease/kind.js';
+import type { Lease } from '../lease/lease.js';
+import { Client } from '../store/client.js';
+import { Refusal } from '../store/errors.js';
+import { retryConflicts } from '../store/update.js';
+import { namespaceUidOf } from './namespace/rules/mark.js';
+import { armedNote, hasNote, isNotedKept } from './rules/note.js';
+
+function locate(client: Client, lease: Lease): [Resource<KubeObject>, string, string?] | undefined {
+  const { name, namespace = '' } = lease.metadata;
+  if (isKind(lease, 'namespace')) return [client.namespaces(), namespace, namespaceUidOf(lease)];
+  return isKind(lease, 'pod') ? [client.pods(namespace), name, backingOf(lease).podUid] : undefined;
+}
+
+/** Only one who may arm a Namespace may shorten its time. */
+export async function checkMayShorten(client: Client, lease: Lease): Promise<void> {
+  const { namespace: name = '' } = lease.metadata;
+  if (!isKind(lease, 'namespace')) return;
+  const may = (verb: string): Promise<boolean> =>
+    isAllowed(client, { verb, resource: 'namespaces', name, namespace: name });
+  if ((await Promise.all(['delete', 'patch'].map(may))).every(Boolean)) return;
+  throw new Refusal(
+    `you may not shorten the time of namespace ${name}: that needs the rights to patch and delete it`,
+  );
+}
+
+/** Call this after a renewal. Throws LOST if it came too late. A caller who may not patch changes nothing. */
+export async function noteRenewal(
+  client: Client,
+  lease: Lease,
+  askedSeconds: number | undefined,
+): Promise<void> {
+  const [resource, name = '', uid] = locate(client, lease) ?? [];
+  if (!resource || !uid) return;
+  const title = `${resource.type.kind.toLowerCase()} ${name}`;
+  await retryConflicts(client.clock, async () => {
+    const { metadata } = (await resource.find(name)) ?? {};
+    if (metadata?.uid !== uid) throw lossOf(title, metadata?.uid);
+    if (metadata.deletionTimestamp) throw lost(`${title} is already terminating`);
+    if (!hasNote(metadata) || isNotedKept(metadata)) return;
+    const annotations = armedNote(metadata, lease, askedSeconds);
+    await resource.patch(name, {
+      metadata: { resourceVersion: metadata.resourceVersion, annotations },
+    });
+  }).catch(unlessForbidden);
+}
