@@ -167,6 +167,17 @@ describe('the recipes for environments', function () {
       await Promise.all(['shop-e2e-7', 'passing', 'killed'].map(untilGone));
     });
 
+    it('fail a test in another language whose Namespace is deleted under it', async () => {
+      const program = `${recipe('heartbeat-from-python')}\nwith namespace("doomed"):\n    print("testing"); input()`;
+      const test = startCommand('python3', ['-uc', program], { kubeconfig: ci, input: null });
+      await test.waitFor('testing');
+      await asAdmin('delete namespace doomed --wait=false');
+      test.write('\n');
+      const { code, stderr } = await test.exited;
+      expect(code, stderr).to.equal(1);
+      expect(stderr).to.contain('doomed was lost');
+    });
+
     it('leave none of the manifests that a script adopted', async () => {
       const cwd = writeFiles(tempDirectory(), {
         'e2e.sh': `#!/bin/bash\n${recipe('adopt-local')}`,

@@ -1,7 +1,8 @@
 // The recipes for deploying with Helm, word for word, with each major version of Helm.
 
 import { execFileSync } from 'node:child_process';
-import { delimiter, dirname } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { load } from 'js-yaml';
 import { HELM_VERSIONS } from '../../scripts/control-plane/releases.js';
@@ -26,17 +27,43 @@ import {
   type Background,
 } from '../support/index.js';
 
+const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+
+/** The API server refuses its name, so it fails whenever it runs. */
+function failingHook(hook: string) {
+  const metadata = { name: 'Fails', annotations: { 'helm.sh/hook': hook } };
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata };
+}
+
 /** A project that deploys the release `web` into a namespace, as alice. */
 class Project {
   #jobs = 0;
+  job = recipe('helm-job');
+  release = 'web';
+  namespace: string;
+  user: 'alice' | 'admin' = 'alice';
+  env = {};
 
   constructor(
     private readonly helm: string,
-    private readonly place = sandbox(),
-  ) {}
+    place = sandbox(),
+  ) {
+    this.namespace = place.namespace;
+  }
 
-  /** Each version of the chart changes one ConfigMap, drops another, and adds a third. */
-  checkout(version: number) {
+  /** From now on it pushes a preview. environments.test.ts tries the rights that this needs. */
+  asPreview() {
+    this.job = recipe('preview-push');
+    this.release = this.namespace = `pr-${this.namespace}`;
+    this.user = 'admin';
+    this.env = { PREVIEW: this.namespace, PR_URL: 'https://git.example' };
+  }
+
+  /**
+   * Each version of the chart changes one ConfigMap, drops another, and adds a third. It cannot be
+   * rolled back or uninstalled, unless its hooks are skipped.
+   */
+  checkout(version: number, more?: object) {
     const configMap = (name: string) =>
       `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\ndata:\n  version: '${version}'\n`;
     return writeFiles(tempDirectory(), {
@@ -44,29 +71,34 @@ class Project {
       'chart/Chart.yaml': { apiVersion: 'v2', name: 'web', version: `${version}.0.0` },
       'chart/templates/a.yaml': configMap('web'),
       'chart/templates/b.yaml': configMap(`only-${version}`),
+      'chart/templates/c.yaml': failingHook('pre-rollback,pre-delete'),
+      ...(more && { 'chart/templates/d.yaml': more }),
     });
   }
 
-  start(script: string, { kubeconfig = this.place.kubeconfig, cwd = undefined, env = {} } = {}) {
+  #kubeconfig(server?: string) {
+    return cluster().writeKubeconfig({ user: this.user, namespace: this.namespace, server });
+  }
+
+  start(script: string, { kubeconfig = this.#kubeconfig(), cwd = undefined, env = {} } = {}) {
     const PATH = [dirname(this.helm), environment().PATH].join(delimiter);
     return startScript(script, {
       kubeconfig,
       cwd,
-      env: { PATH, CI_JOB_ID: `${++this.#jobs}`, ...env },
+      env: { PATH, CI_JOB_ID: `${++this.#jobs}`, ...this.env, ...env },
     });
   }
 
-  deploy(version: number, kubeconfig?: string) {
-    return this.start(recipe('helm-job'), { cwd: this.checkout(version), kubeconfig });
+  deploy(version: number, kubeconfig?: string, more?: object) {
+    return this.start(this.job, { cwd: this.checkout(version, more), kubeconfig });
   }
 
-  /** A way to the cluster on which Helm gets stuck after its first change, with its release pending. */
-  async trap() {
+  /** A way to the cluster on which Helm gets stuck after it has changed one of `plural`. */
+  async trap(plural = 'configmaps') {
     const proxy = await startProxy();
-    const rule = proxy.holdReply(({ write, path }) => write && path.includes('/configmaps'));
-    const { namespace } = this.place;
+    const rule = proxy.holdReply(({ write, path }) => write && path.includes(`/${plural}`));
     return {
-      kubeconfig: cluster().writeKubeconfig({ user: 'alice', namespace, server: proxy.url }),
+      kubeconfig: this.#kubeconfig(proxy.url),
       release: () => rule.release(),
       async untilCaught(job: Background) {
         await until(() => rule.caught.length > 0 || !job.running, { timeoutMs: 90_000 });
@@ -76,13 +108,14 @@ class Project {
   }
 
   async status() {
-    return JSON.parse(await succeed(this.start('helm status web -o json').exited)).info.status;
+    const json = await succeed(this.start(`helm status ${this.release} -o json`).exited);
+    return JSON.parse(json).info.status;
   }
 
-  /** Starts a deploy, and ends its whole process tree as the death of its machine would. */
-  async dieDuring(version: number, status: string) {
-    const trap = await this.trap();
-    const job = this.deploy(version, trap.kubeconfig);
+  /** Starts a job, and ends its whole process tree as the death of its machine would. */
+  async #die(status: string, plural: string, start: (kubeconfig: string) => Background) {
+    const trap = await this.trap(plural);
+    const job = start(trap.kubeconfig);
     await trap.untilCaught(job);
     const tree = treeOf(job.pid);
     for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of tree) process.kill(pid, signal);
@@ -90,12 +123,41 @@ class Project {
     expect(await this.status()).to.equal(status);
   }
 
+  dieAddingClaim(version: number, status: string) {
+    const metadata = { name: 'data' };
+    const claim = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata, spec: CLAIM };
+    return this.#die(status, 'persistentvolumeclaims', (kubeconfig) =>
+      this.deploy(version, kubeconfig, claim),
+    );
+  }
+
+  dieDuring(verb: string, status: string) {
+    return this.#die(status, 'configmaps', (kubeconfig) =>
+      this.start(`helm ${verb} ${this.release} --no-hooks`, { kubeconfig }),
+    );
+  }
+
+  async failInHook(version: number, hook: string) {
+    const { code } = await this.deploy(version, undefined, failingHook(hook)).exited;
+    expect([code, await this.status()]).to.eql([1, 'failed']);
+  }
+
+  #read(kind: string, name: string) {
+    const type = { apiVersion: 'v1', kind, plural: `${kind.toLowerCase()}s` };
+    return admin().resource(type, this.namespace).get(name);
+  }
+
   async expectToDeploy(version: number) {
     await succeed(this.deploy(version).exited);
     expect(await this.status()).to.equal('deployed');
-    const type = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
-    const { data } = await admin().resource(type, this.place.namespace).get('web');
-    expect(data).to.eql({ version: String(version) });
+    expect((await this.#read('ConfigMap', 'web')).data).to.eql({ version: String(version) });
+  }
+
+  async expectToKeepClaim(version: number) {
+    const { uid } = (await this.#read('PersistentVolumeClaim', 'data')).metadata;
+    await this.expectToDeploy(version);
+    const { metadata } = await this.#read('PersistentVolumeClaim', 'data');
+    expect([metadata.uid, metadata.deletionTimestamp]).to.eql([uid, undefined]);
   }
 }
 
@@ -119,14 +181,18 @@ interface Job {
   last: string;
 }
 
-function githubJob(id: string): Job {
-  const text = recipe('github-workflow').replace(/\$\{\{ github\.\w+ \}\}/g, id);
-  const { env, steps } = load(text).jobs.deploy;
+/** Every job of a matrix has these same variables. */
+async function githubJob(): Promise<Job> {
+  const { steps } = load(recipe('github-workflow')).jobs.deploy;
   // Those that check out, install and log in are the only ones with `uses` or `env`.
-  const ours = steps.filter((step) => !step.uses && !step.env);
+  const [naming, ...ours] = steps.filter((step) => !step.uses && !step.env);
   expect(ours.map((step) => step.if)).to.eql([undefined, undefined, undefined, 'always()']);
+  const GITHUB_ENV = join(tempDirectory(), 'env');
+  const env = { GITHUB_RUN_ID: '1', GITHUB_JOB: 'deploy', GITHUB_SHA: 'abc', GITHUB_ENV };
+  await succeed(startScript(naming.run, { env }).exited);
+  const [variable, value] = readFileSync(GITHUB_ENV, 'utf8').trim().split('=');
   const scripts = ours.map(({ run }) => run);
-  return { env: { ...env, GITHUB_SHA: id }, steps: scripts.slice(0, -1), last: scripts.at(-1) };
+  return { env: { ...env, [variable]: value }, steps: scripts.slice(0, -1), last: scripts.at(-1) };
 }
 
 function gitlabJob(id: string): Job {
@@ -160,27 +226,29 @@ describe('the recipes for Helm', function () {
     await Promise.all(plays);
   }
 
-  it('recover from a runner that died in an install, an upgrade, or the recovery from either', () =>
+  it('recover from a runner that died in any operation, and delete no claim that it made', () =>
     withEachHelm(
       async (project) => {
-        await project.dieDuring(1, 'pending-install');
-        await project.expectToDeploy(2);
-      },
-      async (project) => {
-        await project.dieDuring(1, 'pending-install');
-        await project.dieDuring(2, 'uninstalling');
-        await project.expectToDeploy(3);
+        await project.dieAddingClaim(1, 'pending-install');
+        await project.expectToKeepClaim(2);
+        await project.dieDuring('uninstall', 'uninstalling');
+        await project.expectToKeepClaim(3);
       },
       async (project) => {
         await project.expectToDeploy(1);
-        await project.dieDuring(2, 'pending-upgrade');
-        await project.expectToDeploy(3);
+        await project.failInHook(2, 'pre-upgrade');
+        await project.dieAddingClaim(3, 'pending-upgrade');
+        await project.expectToKeepClaim(4);
+        await project.dieDuring('rollback', 'pending-rollback');
+        await project.expectToKeepClaim(5);
+        await project.dieDuring('uninstall', 'uninstalling');
+        await project.expectToKeepClaim(6);
       },
       async (project) => {
-        await project.expectToDeploy(1);
-        await project.dieDuring(2, 'pending-upgrade');
-        await project.dieDuring(3, 'pending-rollback');
-        await project.expectToDeploy(4);
+        project.asPreview();
+        await project.failInHook(1, 'pre-install');
+        await project.dieAddingClaim(2, 'pending-upgrade');
+        await project.expectToKeepClaim(3);
       },
     ));
 
@@ -217,7 +285,7 @@ describe('the recipes for Helm', function () {
     it(`hold one lock through a ${system} job, whose last step also passes in a job that never got it`, async () => {
       const project = new Project(helms.at(-1));
       const cwd = project.checkout(1);
-      const [first, cancelled] = [jobOf('1'), jobOf('2')];
+      const [first, cancelled] = [await jobOf('1'), await jobOf('2')];
       const holder = async () => (await leases().get('deploy')).spec.holderIdentity;
       for (const step of first.steps) {
         await succeed(project.start(step, { cwd, env: first.env }).exited);
