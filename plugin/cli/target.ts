@@ -53,6 +53,11 @@ export function parseLockName(text?: string, key?: string): string {
   return name;
 }
 
+/** With a key, the lock whose freeze covers that key. */
+export function parseParent(text: string | undefined, key: string | undefined): string | undefined {
+  return key === undefined ? undefined : parseLockName(text);
+}
+
 export function parseReference(text: string): Reference {
   const [kind = '', name = '', ...rest] = text.split('/');
   const isName = name !== '' && !/^\.\.?$/.test(name) && name.length <= MAX_NAME_LENGTH;

@@ -5,7 +5,9 @@ import { quote } from '../text/input-error.js';
 import { parseTime, ROUNDING_MS } from '../time/now.js';
 import { isKind } from './kind.js';
 import {
+  EARLIER_ONCE_ANNOTATION,
   EXCLUSIVE_ANNOTATION,
+  KEY_OF_LABEL,
   LOCK_LABEL,
   ONCE_ANNOTATION,
   OWNER_LABEL,
@@ -18,8 +20,9 @@ import { holderOf } from './state.js';
 
 /** What others must find, to wait for us or to spare the Lease. The rest is only for showing. */
 const NEEDED_MARKS = [
-  ['labels', [LOCK_LABEL, TICKET_LABEL, OWNER_LABEL]],
-  ['annotations', [SLOTS_ANNOTATION, EXCLUSIVE_ANNOTATION, STEPS_ANNOTATION, ONCE_ANNOTATION]],
+  ['labels', [LOCK_LABEL, KEY_OF_LABEL, TICKET_LABEL, OWNER_LABEL]],
+  ['annotations', [SLOTS_ANNOTATION, EXCLUSIVE_ANNOTATION, STEPS_ANNOTATION]],
+  ['annotations', [ONCE_ANNOTATION, EARLIER_ONCE_ANNOTATION]],
 ] as const;
 
 /**

@@ -10,6 +10,10 @@ export const GC_LABEL = `${KEY_PREFIX}gc`;
 /** On tickets and extra slots: the lock that they belong to. */
 export const LOCK_LABEL = `${KEY_PREFIX}lock`;
 export const TICKET_LABEL = `${KEY_PREFIX}ticket`;
+/** On the ticket of a waiter that goes next. */
+export const NEXT_LABEL = `${KEY_PREFIX}next`;
+/** On each slot of a lock that has a key: the lock that was named with that key. */
+export const KEY_OF_LABEL = `${KEY_PREFIX}key-of`;
 /** On a Lease that owns other objects, so that deleting it deletes them. */
 export const OWNER_LABEL = `${KEY_PREFIX}owns-objects`;
 /** On such a Lease: the kinds of its dependents, with commas between. */
@@ -38,6 +42,9 @@ export const FREE_FIELDS_ANNOTATION = `${KEY_PREFIX}free-fields`;
 export const ARRIVAL_ANNOTATION = `${KEY_PREFIX}arrival`;
 export const KEY_ANNOTATION = `${KEY_PREFIX}key`;
 export const ONCE_ANNOTATION = `${KEY_PREFIX}once`;
+export const EARLIER_ONCE_ANNOTATION = `${KEY_PREFIX}once-earlier`;
+/** The processes under which a holder that has no name of its own acquired the lock. */
+export const JOB_ANNOTATION = `${KEY_PREFIX}job`;
 export const HISTORY_ANNOTATION = `${KEY_PREFIX}history`;
 export const STEPS_ANNOTATION = `${KEY_PREFIX}steps`;
 /** On a Lease of ours that was not made as a lock, once it has been taken as one. */

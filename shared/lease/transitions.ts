@@ -10,6 +10,7 @@ import {
   CLIENTS_ANNOTATION,
   EXCLUSIVE_ANNOTATION,
   FREE_FIELDS_ANNOTATION,
+  JOB_ANNOTATION,
   NO_CLIENTS,
   REASON_ANNOTATION,
   STEPS_ANNOTATION,
@@ -92,6 +93,7 @@ function annotated(
     [FREE_FIELDS_ANNOTATION]: untimed?.fields.join() || undefined,
     [EXCLUSIVE_ANNOTATION]: undefined,
     [STEPS_ANNOTATION]: undefined,
+    [JOB_ANNOTATION]: undefined,
   };
   return Object.entries(annotations).reduce((next, pair) => withAnnotation(next, ...pair), lease);
 }

@@ -19,6 +19,14 @@ export function holdIdOf(lease: Lease): string {
   return digestOf(lease.metadata.uid, holderOf(lease), lease.spec?.acquireTime);
 }
 
+export function asEnclosing(held: {
+  lease: Lease;
+  token: string;
+  ttlSeconds: number;
+}): EnclosingHold {
+  return { id: holdIdOf(held.lease), token: held.token, ttlSeconds: held.ttlSeconds };
+}
+
 /** The innermost first. */
 export function enclosingHolds(env: Environment): EnclosingHold[] {
   return [...(env[HOLDS_VARIABLE] ?? '').matchAll(/\b([0-9a-f]{16}):(\d+):(\d+)\b/g)].map(

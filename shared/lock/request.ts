@@ -10,7 +10,7 @@ import { checkText, MAX_NAME_LENGTH } from '../text/names.js';
 import type { Now } from '../time/now.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
 import { keyTextOf, stepTtlSeconds, type Claim, type Step } from './rules/hold.js';
-import { successesOf } from './rules/once.js';
+import { recordsSuccess } from './rules/once.js';
 import { MAX_SLOTS, slotName, slotsOf } from './rules/slots.js';
 import { MAX_STEPS, stepsOf } from './rules/steps.js';
 
@@ -46,9 +46,14 @@ export function checkMayUse(lease: Lease, { name, key, force }: LockRequest): vo
   );
 }
 
+/** The name in which the caller may hold locks from earlier commands, if it has one. */
+export function namedHolderOf({ reentrant, spec, asStep }: LockRequest): string | undefined {
+  return reentrant ? spec.holder : asStep?.holder;
+}
+
 /** Only the lock's `own` Lease counts: a further slot may once have been another lock. */
 export function hasSucceeded({ once, again }: LockRequest, own: Lease): boolean {
-  return once !== undefined && !again && successesOf(own).includes(once);
+  return once !== undefined && !again && recordsSuccess(own, once);
 }
 
 /** The slot whose hold the request would run under as a step, if there is one. */
@@ -86,7 +91,7 @@ export function stepIn(
 
 /** Refuses even if another slot may come free: if every holder waited for a second slot, they would deadlock. */
 export function checkNotEnclosed(
-  { name, enclosing }: LockRequest,
+  { enclosing }: LockRequest,
   slots: readonly ObservedLease[],
   now: Now,
 ): void {
@@ -94,7 +99,7 @@ export function checkNotEnclosed(
   if (!ancestor) return;
   throw new LeaseError(
     'BUSY',
-    `lock ${name} is held by the "run" that this command runs under, which cannot end first: use "run --reentrant" to work under its hold`,
+    `lock ${ancestor.lease.metadata.name} is held by the "run" or "withLock" that this runs under, which cannot end first: use "run --reentrant", or the option "reentrant", to work under its hold`,
     holderFields(ancestor.lease),
   );
 }

@@ -1,6 +1,7 @@
 // The phrases about Leases that the plugin, the library and the server share.
 
-import { REAP_LABEL } from '../lease/labels.js';
+import { isKind } from '../lease/kind.js';
+import { KEY_OF_LABEL, REAP_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import {
   holderOf,
@@ -9,7 +10,9 @@ import {
   statusOf,
   type ObservedLease,
 } from '../lease/state.js';
+import { keyTextOf } from '../lock/rules/hold.js';
 import { RUN_TTL_SECONDS } from '../lock/rules/schedule.js';
+import { isExclusive, lockLabelValue } from '../lock/rules/slots.js';
 import type { Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { escapeText } from '../text/escape.js';
@@ -52,9 +55,18 @@ export function describeWaiting(lock: string, waiting: Waiting | undefined, now:
       `: the ticket ${stuck.lease.metadata.name} was edited, and ${describeExpiry(statusOf(stuck, now).remainingMs)}. "kubectl lease delete --force" removes it`;
     return `lock ${lock} is next for ${ahead.length} earlier waiter(s)${advice ?? ''}`;
   }
+  if (isKind(blocker.lease, 'ticket')) {
+    const reason = reasonOf(blocker.lease);
+    return `lock ${lock} is about to be frozen by ${quote(holderOf(blocker.lease))}${reason ? ` (${escapeText(reason)})` : ''}`;
+  }
+  const { name, labels } = blocker.lease.metadata;
+  const key = labels?.[KEY_OF_LABEL] === lockLabelValue(lock) && keyTextOf(blocker.lease);
+  // The freeze that is in a key's way is another lock.
+  const named = isExclusive(blocker.lease) ? name : lock;
   const holders = listSome(others.map(({ lease }) => quote(holderOf(lease))));
-  const rest = holders && `; its other slots are held by ${holders}`;
-  const holding = `lock ${lock} is ${describeHolding(blocker, now)}`;
+  const rest = holders && `; its other ${key ? 'keys' : 'slots'} are held by ${holders}`;
+  const what = key ? `key ${quote(key)} of lock ${lock}` : `lock ${named}`;
+  const holding = `${what} is ${describeHolding(blocker, now)}`;
   if (statusOf(blocker, now).state === 'Live') return holding + rest;
   const waitMs = msUntilAvailable(blocker, now);
   return `${holding}; proving that takes a wait of ${formatWait(waitMs)}${rest}`;

@@ -15,6 +15,7 @@ const STAND_INS = {
   'shared/kube/config/context.ts': 'connection',
   'shared/kube/http/transport.ts': 'connection',
   'plugin/process/child.ts': 'child',
+  'plugin/process/process-table.ts': 'process-table',
   'plugin/process/interruption.ts': 'interruption',
 };
 

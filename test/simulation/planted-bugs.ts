@@ -39,9 +39,14 @@ const LOCKS = [
     'true',
   ]),
   bug('no second look for holders with another number of slots', [
-    'shared/lock/acquire.ts',
-    'await this.#hasRival(lease, call)',
+    'shared/lock/take.ts',
+    'this.#hasRival(lease, call)',
     'false',
+  ]),
+  bug('no second look at the other side of a freeze', [
+    'shared/lock/take.ts',
+    'this.freeze.refreshHolds(call)',
+    'undefined',
   ]),
   bug("a release of somebody else's lock", [
     'shared/lock/rules/hold.ts',
@@ -155,7 +160,7 @@ const PROGRAMS = [
   bug(
     'a step that revives an expired slot',
     ['shared/lock/rules/turn.ts', 'me.host && mayJoin(me, me.host, leases, now)', 'me.host'],
-    ['shared/lock/acquire.ts', 'await this.#hasRival(', '!step && await this.#hasRival('],
+    ['shared/lock/take.ts', 'await this.#mustYield(', '!step && await this.#mustYield('],
   ),
   bug(
     'a heartbeat that takes a lock past its other slots',
@@ -180,7 +185,7 @@ const PROGRAMS = [
   ]),
   bug(
     'a holder that goes by the ttl that it asked for',
-    ['shared/lock/acquire.ts', 'checkIntact(next, lease, this.options.minTtlSeconds);', ''],
+    ['shared/lock/take.ts', 'checkIntact(next, lease, this.options.minTtlSeconds);', ''],
     ['shared/lock/rules/schedule.ts', /function scheduleWithin.*/, '$& return schedule;'],
   ),
 ];

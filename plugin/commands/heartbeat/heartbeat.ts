@@ -21,7 +21,7 @@ import {
   startSession,
   type Opened,
 } from './start.js';
-import { heartbeatVariable } from './variable.js';
+import { heartbeatVariable, namespaceVariables } from './variable.js';
 
 const MIN_INTERVAL_MS = 100;
 
@@ -129,7 +129,7 @@ export const heartbeat = defineCommand({
           const variables = {
             ...env,
             ...(named.kind !== 'pod' && heartbeatVariable(session.first.lease)),
-            ...(named.kind === 'namespace' && { KUBECTL_LEASE_NAMESPACE: named.name }),
+            ...(named.kind === 'namespace' && namespaceVariables(named.name)),
           };
           const job = {
             argv: command,

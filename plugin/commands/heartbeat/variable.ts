@@ -10,6 +10,11 @@ export function heartbeatVariable(lease: Lease): Environment {
   return { [HEARTBEAT_VARIABLE]: `${keyOf(lease)}/${lease.metadata.uid}` };
 }
 
+/** A script cleans up in this namespace, so a `run` between it and its heartbeat must not change it. */
+export function namespaceVariables(namespace: string): Environment {
+  return { KUBECTL_LEASE_NAMESPACE: namespace, KUBECTL_LEASE_HEARTBEAT_NAMESPACE: namespace };
+}
+
 /** A script whose own Lease has gone must not hand its objects to another client's of that name. */
 export function checkNotReplaced(lease: Lease, env: Environment): void {
   const ours = env[HEARTBEAT_VARIABLE];

@@ -9,6 +9,7 @@ import {
   type ObservedLease,
 } from '../../../shared/lease/state.js';
 import { LockCache } from '../../../shared/lock/cache.js';
+import { FreezeCache } from '../../../shared/lock/freeze.js';
 import { withoutTickets } from '../../../shared/lock/rules/tickets.js';
 import type { LeaseInformer, Leases } from '../../../shared/store/client.js';
 import { confirmServerTime } from '../../../shared/store/server-time.js';
@@ -19,7 +20,13 @@ import { openCluster, type Cluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { key, maxSkew, selector } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { checkTarget, parseNamespace, parseTarget, type Target } from '../../cli/target.js';
+import {
+  checkTarget,
+  parseNamespace,
+  parseParent,
+  parseTarget,
+  type Target,
+} from '../../cli/target.js';
 import { qualifiedName } from '../../output/objects.js';
 import { changesOnly, retryWarnings } from '../../output/streams.js';
 
@@ -57,19 +64,22 @@ function situation(
   return `lease ${seen.lease.metadata.name} is ${describeHolding(seen, now)}`;
 }
 
-/** The Leases that a wait is about. A lock is free only when all of its slots are. */
+/** The Leases that a wait is about. A lock is free only when all of its slots are, and no freeze covers it. */
 function cacheFor(
   leases: Leases,
   target: Target | undefined,
-  flags: Values<typeof FLAGS>,
+  { args, flags }: WaitInvocation,
   wait: Wait,
 ): Watched {
   if (target && !target.forPod && (flags.for?.kind ?? 'free') === 'free') {
     const lock = new LockCache(leases, target.name, wait.handlers);
+    const side = { name: target.name, parent: parseParent(args[0], flags.key) };
+    const freeze = new FreezeCache(leases, side, wait.handlers);
     return {
-      refresh: (call) => lock.refreshAll(call),
-      values: () => lock.slots(),
-      run: (signal) => lock.watch(signal),
+      refresh: async (call) =>
+        void (await Promise.all([lock.refreshAll(call), freeze.refreshHolds(call)])),
+      values: () => [...lock.slots(), ...freeze.holds()],
+      run: (signal) => [lock, freeze].forEach((cache) => cache.watch(signal)),
     };
   }
   const selection = target
@@ -84,13 +94,14 @@ interface Watched extends Pick<LeaseInformer, 'refresh' | 'values'> {
 
 /** Returns the Leases that met the condition. */
 async function untilMet(
-  { flags, streams }: WaitInvocation,
+  invocation: WaitInvocation,
   { client, namespace }: Cluster,
   target: Target | undefined,
 ): Promise<ObservedLease[]> {
+  const { flags, streams } = invocation;
   const { for: condition = { kind: 'free' }, timeout: waitMs = Infinity } = flags;
   const wait = new Wait(client, { waitMs, onError: retryWarnings(streams) });
-  const cache = cacheFor(client.leases(namespace), target, flags, wait);
+  const cache = cacheFor(client.leases(namespace), target, invocation, wait);
   const noteWait = changesOnly(streams);
   let isWatching = false;
   let existed = false;
@@ -134,7 +145,7 @@ export const wait = defineCommand({
   usage: 'NAME|pod/NAME|namespace/NAME|-l SELECTOR',
   summary: 'Wait until a Lease is live, free, expired or deleted',
   details:
-    'A Lease is free when it is missing, has no holder, or is proven expired, and a lock with slots when they all are. With a selector, every Lease must meet the condition. live=N waits until at least N are live, or for 0 until none is. It takes no lock, so the state may change as soon as it returns.',
+    'A Lease is free when it is missing, has no holder, or is proven expired, and a lock with slots when they all are. A key is not free while its lock is frozen. With a selector, every Lease must meet the condition. live=N waits until at least N are live, or for 0 until none is. It takes no lock, so the state may change as soon as it returns.',
   examples: [
     [
       'Is a change freeze on? Exits 75 if so, and says whose',

@@ -17,11 +17,12 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
-import { parseLockName } from '../../cli/target.js';
+import { parseLockName, parseParent } from '../../cli/target.js';
 import { dryRunSuffix, printResult, qualifiedName } from '../../output/objects.js';
 import type { Streams } from '../../output/streams.js';
 import { Interruption } from '../../process/interruption.js';
 import { resolveHolder } from './holder.js';
+import { thisJob } from './job.js';
 import { lockLabels, takeLock, warnNotReleased } from './take.js';
 
 /** A caller who is told of a failure will not release the lock. */
@@ -44,11 +45,11 @@ export const acquireCommand = defineCommand({
   examples: [
     [
       'Hold a lock across the steps of a CI job',
-      'kubectl lease acquire deploy --holder "$RUN_ID" --ttl 30m --wait',
+      'kubectl lease acquire deploy --holder "$JOB_ID" --ttl 30m --wait',
     ],
     [
       'Hold one of three test databases, and print which: 0, 1 or 2',
-      'kubectl lease acquire db --slots 3 --holder "$RUN_ID" --wait -o slot',
+      'kubectl lease acquire db --slots 3 --holder "$JOB_ID" --wait -o slot',
     ],
     [
       'Freeze changes for two hours, once the running deploy has ended',
@@ -62,7 +63,9 @@ export const acquireCommand = defineCommand({
     ...HOLDER_FLAGS,
     reason,
     wait: toggle('Wait in the queue if it is held'),
-    next: toggle('Wait at the head of the queue, and then keep out the callers of every slot'),
+    next: toggle(
+      'Wait at the head of the queue, and then keep out the callers of every slot and key',
+    ),
     timeout: durationMs('Wait, but give up after this long'),
     label: lockLabels,
     force,
@@ -94,6 +97,8 @@ export const acquireCommand = defineCommand({
       name,
       slots,
       key: flags.key,
+      parent: parseParent(args[0], flags.key),
+      job: holder.explicit ? undefined : thisJob(),
       labels: flags.label,
       next: flags.next,
       enclosing: enclosingHolds(invocation.env),

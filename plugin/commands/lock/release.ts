@@ -20,7 +20,8 @@ import { force, HOLDER_FLAGS, key, WRITE_FLAGS } from '../../cli/common-flags.js
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
-import { resolveHolder } from './holder.js';
+import { resolveHolder, type Holder } from './holder.js';
+import { checkIsThisJob } from './job.js';
 
 const FLAGS = { key, ...HOLDER_FLAGS, force, ...WRITE_FLAGS };
 
@@ -40,17 +41,18 @@ function releaseSlot(
   invocation: ReleaseInvocation,
   leases: Leases,
   name: string,
-  holder: string,
+  caller: Holder,
   isFirst = true,
 ): Promise<void> {
   const { flags, streams } = invocation;
   const { client, namespace } = leases;
+  const holder = caller.name;
   let wrote = false;
   return withLease(leases, name, async (seen) => {
     const isOurs = seen !== undefined && holderOf(seen.lease) === holder;
     if (isFirst && !isOurs && !wrote) {
       const own = await furtherSlotOf(holder, leases, name, seen?.lease);
-      if (own) return releaseSlot(invocation, leases, own.lease.metadata.name, holder, false);
+      if (own) return releaseSlot(invocation, leases, own.lease.metadata.name, caller, false);
     }
     if (!seen)
       return streams.note(
@@ -67,6 +69,7 @@ function releaseSlot(
         `lock ${name} is ${describeHolding(seen, client.now())}; you are ${quote(holder)}${breakAdvice(invocation, seen.lease)}`,
       );
     }
+    checkIsThisJob(seen.lease, caller);
     checkAllowed(seen.lease, 'free', flags.force);
     const next = givenUp(seen.lease, { how: 'released' }, client.now().wallMs);
     const lease = await saveEnding(leases, next).catch((error: unknown) => {
@@ -83,8 +86,8 @@ export const release = defineCommand({
   usage: 'NAME',
   summary: 'Give up a lock that you hold',
   details:
-    'Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. A "run --reentrant" that still runs under the hold is stopped before the lock passes on. In a clean-up step, name the holder: all of one user\'s scripts on one host share the default one, and can release each other\'s lock.',
-  examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$RUN_ID"']],
+    'Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. A "run --reentrant" that still runs under the hold is stopped before the lock passes on. With the default holder, user@host, only the script or terminal that acquired the lock may release it, or renew it, for as long as that runs.',
+  examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$JOB_ID"']],
   flags: FLAGS,
   arity: [1, 1],
   completes: ['leases'],
@@ -93,7 +96,7 @@ export const release = defineCommand({
     const cluster = openCluster(invocation);
     const holder = await resolveHolder(invocation, cluster);
     const leases = cluster.client.leases(cluster.namespace);
-    await releaseSlot(invocation, leases, name, holder.name);
+    await releaseSlot(invocation, leases, name, holder);
     return EXIT.ok;
   },
 });

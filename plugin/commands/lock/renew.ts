@@ -29,6 +29,7 @@ import { printResult } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { warnIfTtlDiffers } from '../heartbeat/start.js';
 import { resolveHolder } from './holder.js';
+import { checkIsThisJob } from './job.js';
 
 function checkIsOurs(seen: ObservedLease, holder: string, now: Now): void {
   const { lease } = seen;
@@ -57,7 +58,7 @@ export const renew = defineCommand({
   details:
     "Only its holder may renew a lock. Anyone may renew a pod's Lease, or one that is held in its own name. KIND/NAME renews the Lease that owns the object, and so all that it owns. It exits 75 if another holds the Lease, and 76 if it is free or gone.",
   examples: [
-    ['Extend a lock between two CI steps', 'kubectl lease renew deploy --holder "$RUN_ID"'],
+    ['Extend a lock between two CI steps', 'kubectl lease renew deploy --holder "$JOB_ID"'],
     ['Give a pod one more hour', 'kubectl lease renew pod/debug --ttl 1h'],
   ],
   flags: {
@@ -82,6 +83,7 @@ export const renew = defineCommand({
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
       checkAllowed(checkTarget(target, seen.lease), 'renew', flags.force);
       if (!target.forPod) checkIsOurs(seen, holder.name, client.now());
+      checkIsThisJob(seen.lease, holder);
       if ((ttlSeconds ?? Infinity) < (storedTtlSeconds(seen.lease) ?? 0))
         await checkMayShorten(client, seen.lease);
       if (everHadSlots(seen.lease)) await checkNoRival(client, terms, seen.lease);

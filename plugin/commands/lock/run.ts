@@ -7,12 +7,13 @@ import {
   withDefault,
   type Values,
 } from '../../../shared/flags/flag.js';
+import type { Environment } from '../../../shared/kube/config/connection.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { Contended } from '../../../shared/lock/acquire.js';
 import {
+  asEnclosing,
   enclosingHolds,
   formatHolds,
-  holdIdOf,
   HOLDS_VARIABLE,
 } from '../../../shared/lock/enclosing.js';
 import { uniqueHolder } from '../../../shared/lock/identity.js';
@@ -24,6 +25,7 @@ import {
   scheduleFor,
   type Schedule,
 } from '../../../shared/lock/rules/schedule.js';
+import { slotsOf } from '../../../shared/lock/rules/slots.js';
 import { LockSession, type HeldLock } from '../../../shared/lock/session.js';
 import type { Client } from '../../../shared/store/client.js';
 import { LeaseError } from '../../../shared/store/errors.js';
@@ -33,7 +35,7 @@ import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
-import { parseLockName } from '../../cli/target.js';
+import { parseLockName, parseParent } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
 import { Child } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
@@ -98,6 +100,21 @@ function checkFlags({ flags }: RunInvocation, name: string, ttl: number): void {
     throw new InputError('give --no-wait or --timeout, not both');
 }
 
+/** What CMD is told. A lock hides neither the slot nor the Namespace that CMD was given further out. */
+function variablesFor(held: HeldLock, env: Environment): Environment {
+  const { name, namespace, slots, enclosing = [] } = held.request;
+  const hasSlots = slots !== undefined || slotsOf(held.lease) > 1;
+  const outerSlot = hasSlots ? undefined : env.KUBECTL_LEASE_SLOT;
+  return {
+    KUBECTL_LEASE_NAME: name,
+    KUBECTL_LEASE_LOCK_NAMESPACE: namespace,
+    KUBECTL_LEASE_NAMESPACE: env.KUBECTL_LEASE_HEARTBEAT_NAMESPACE ?? namespace,
+    KUBECTL_LEASE_TOKEN: held.token,
+    KUBECTL_LEASE_SLOT: outerSlot ?? String(held.slot),
+    [HOLDS_VARIABLE]: formatHolds([asEnclosing(held), ...enclosing]),
+  };
+}
+
 function runUnder(
   { flags, command, streams, env }: RunInvocation,
   client: Client,
@@ -105,8 +122,8 @@ function runUnder(
   child: Child,
   interruption: Interruption,
 ): Promise<number> {
-  const { request, token, ttlSeconds } = held;
-  const { name, namespace, enclosing = [] } = request;
+  const { ttlSeconds } = held;
+  const { name } = held.request;
   const session: LockSession = new LockSession(client, held, {
     schedule: scheduleFor(ttlSeconds, flags['kill-after']),
     interrupted: interruption.signal,
@@ -123,17 +140,7 @@ function runUnder(
     const { schedule } = session;
     const { exitCode, overdue } = await child.run({
       argv: command,
-      env: {
-        ...env,
-        KUBECTL_LEASE_NAME: name,
-        KUBECTL_LEASE_NAMESPACE: namespace,
-        KUBECTL_LEASE_TOKEN: token,
-        KUBECTL_LEASE_SLOT: String(held.slot),
-        [HOLDS_VARIABLE]: formatHolds([
-          { id: holdIdOf(held.lease), token, ttlSeconds },
-          ...enclosing,
-        ]),
-      },
+      env: { ...env, ...variablesFor(held, env) },
       graceMs: schedule.killAfterMs - schedule.stopAfterMs,
       deadline: deadlineFrom(held.sentMs, schedule),
       interruption,
@@ -166,6 +173,7 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
     },
     slots: flags.slots,
     key: flags.key,
+    parent: parseParent(args[0], flags.key),
     labels: flags.label,
     once: flags.once,
     again: flags.again,
@@ -203,7 +211,7 @@ export const run = defineCommand({
   usage: 'NAME -- CMD...',
   summary: 'Run a command under a lock',
   details:
-    "It waits its turn, runs CMD, releases the lock, and exits with CMD's code. If the lock cannot be renewed, or this process is killed or stopped, CMD and its children are dead before anyone else can take the lock. A lost lock exits 76. Without --reentrant, it exits 75 rather than wait for a run that it runs under. CMD gets KUBECTL_LEASE_TOKEN, KUBECTL_LEASE_NAME, KUBECTL_LEASE_NAMESPACE and KUBECTL_LEASE_SLOT.",
+    "It waits its turn, runs CMD, releases the lock, and exits with CMD's code. If the lock cannot be renewed, or this process is killed or stopped, CMD and its children are dead before anyone else can take the lock. A lost lock exits 76. Without --reentrant, it exits 75 rather than wait for a run that it runs under. CMD gets KUBECTL_LEASE_TOKEN, KUBECTL_LEASE_NAME and KUBECTL_LEASE_LOCK_NAMESPACE. KUBECTL_LEASE_SLOT is its slot in the innermost lock that has --slots, or 0. KUBECTL_LEASE_NAMESPACE is the Namespace of an enclosing heartbeat, or else the lock's.",
   examples: [
     [
       'Never let two deploys overlap',

@@ -3,6 +3,7 @@
 import { repeated } from '../../../shared/flags/flag.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { GC_LABEL } from '../../../shared/lease/labels.js';
+import { holdNote } from '../../../shared/lease/lease.js';
 import { holderOf } from '../../../shared/lease/state.js';
 import { acquire, type AcquireOptions } from '../../../shared/lock/acquire.js';
 import type { LockRequest } from '../../../shared/lock/request.js';
@@ -51,7 +52,7 @@ export async function takeLock(
       const { blocker, place } = waiting;
       const where = place === undefined ? '' : ` You are number ${place} in the queue.`;
       // Only the first in the queue keeps up with who holds the lock.
-      const holder = blocker && (place ?? 1) === 1 ? holderOf(blocker.lease) : '';
+      const holder = blocker && (place ?? 1) === 1 ? holdNote(blocker.lease.spec) : '';
       const full = `Waiting: ${describeWaiting(name, waiting, client.now())}.${where}`;
       noteWait(holder || !hasSpoken ? full : where.trim(), holder + where);
       if (!hasSpoken && blocker && holderOf(blocker.lease) === namedHolder)
@@ -59,6 +60,8 @@ export async function takeLock(
       hasSpoken = true;
     },
     onUnordered: (why) => streams.warn(`waiting unordered, with no place in the queue: ${why}`),
+    onKeysHidden: () =>
+      streams.warn(`you may not list Leases, so a command may still run under a key of ${name}`),
     onError: retryWarnings(streams),
   };
   return acquire(client, request, options).catch((error: unknown) => {

@@ -2,7 +2,13 @@
 
 import { withAnnotation, withLabels, withMetadata } from '../../kube/objects.js';
 import { isUsedAsLock } from '../../lease/kind.js';
-import { GC_LABEL, KEY_ANNOTATION, USED_AS_LOCK_ANNOTATION } from '../../lease/labels.js';
+import {
+  GC_LABEL,
+  JOB_ANNOTATION,
+  KEY_ANNOTATION,
+  KEY_OF_LABEL,
+  USED_AS_LOCK_ANNOTATION,
+} from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
 import {
@@ -18,7 +24,7 @@ import { withEnding, type Ending } from './history.js';
 import { withSuccess } from './once.js';
 import { isStopping, stopping } from './placeholders.js';
 import { MIN_RUN_TTL_SECONDS } from './schedule.js';
-import { asExclusive, asSlot } from './slots.js';
+import { asExclusive, asSlot, lockLabelValue } from './slots.js';
 import { coveringSteps, stepsOf, withSteps } from './steps.js';
 
 export interface Claim {
@@ -28,7 +34,11 @@ export interface Claim {
   readonly slots?: number | undefined;
   /** The text that `name` was made from. */
   readonly key?: string | undefined;
-  /** Wait at the head of the queue, and then keep out the callers of every slot. */
+  /** With a key: the lock that was named. A freeze of that lock covers this one. */
+  readonly parent?: string | undefined;
+  /** Tells this caller from others that have the same holder's name by default. */
+  readonly job?: string | undefined;
+  /** Wait at the head of the queue, and then keep out the callers of every slot and key. */
   readonly next?: boolean | undefined;
   /** Delete the lock's Leases afterwards, unless they are still needed. */
   readonly remove?: boolean | undefined;
@@ -82,6 +92,8 @@ export function claimed(
   if (hasOurName && !isReentry) lease = released(lease, wallMs);
   lease = coveringSteps(taken(lease, spec, wallMs));
   if (key !== undefined) lease = withAnnotation(lease, KEY_ANNOTATION, key);
+  if (claim.parent) lease = withLabels(lease, { [KEY_OF_LABEL]: lockLabelValue(claim.parent) });
+  if (claim.job) lease = withAnnotation(lease, JOB_ANNOTATION, claim.job);
   return claim.next ? asExclusive(lease) : lease;
 }
 

@@ -1,28 +1,56 @@
-// The values of `--once` whose run has succeeded.
+// The values of `--once` whose run has succeeded. Every renewal carries the record, so only the
+// latest values are kept as text, for people to read. The earlier ones take 8 bytes each.
 
+import { createHash } from 'node:crypto';
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
-import { ONCE_ANNOTATION } from '../../lease/labels.js';
+import { EARLIER_ONCE_ANNOTATION, ONCE_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 
-const MAX_VALUES = 10;
+const MAX_VALUES = 1000;
+const MAX_TEXTS = 10;
+/** 48 bits. Beside a full record, 1 new value in 280 billion is taken for an earlier one. */
+const DIGEST_LENGTH = 8;
+const DIGEST = new RegExp(`.{${DIGEST_LENGTH}}`, 'g');
 
-/** The latest first. What cannot be read counts as no success, so the work runs again. */
+function digestOf(value: string): string {
+  return createHash('sha256').update(value).digest('base64').slice(0, DIGEST_LENGTH);
+}
+
+/** The latest values, the very latest first. What cannot be read counts as no success. */
 export function successesOf(lease: Lease): string[] {
   const values = jsonAnnotation(lease, ONCE_ANNOTATION);
   return Array.isArray(values) ? values.filter((value) => typeof value === 'string') : [];
 }
 
+function earlierDigestsOf(lease: Lease): string[] {
+  return lease.metadata.annotations?.[EARLIER_ONCE_ANNOTATION]?.match(DIGEST) ?? [];
+}
+
+/** The list stays, even if it is empty, while there are digests: it keeps the Lease from `gc`. */
+function withRecord(lease: Lease, texts: readonly string[], digests: readonly string[]): Lease {
+  const list = texts.length + digests.length > 0 ? JSON.stringify(texts) : undefined;
+  const listed = withAnnotation(lease, ONCE_ANNOTATION, list);
+  return withAnnotation(listed, EARLIER_ONCE_ANNOTATION, digests.join('') || undefined);
+}
+
+export function recordsSuccess(lease: Lease, value: string): boolean {
+  return successesOf(lease).includes(value) || earlierDigestsOf(lease).includes(digestOf(value));
+}
+
 export function withSuccess(lease: Lease, value: string): Lease {
-  const earlier = successesOf(lease);
-  if (earlier.includes(value)) return lease;
-  const values = JSON.stringify([value, ...earlier].slice(0, MAX_VALUES));
-  return withAnnotation(lease, ONCE_ANNOTATION, values);
+  if (recordsSuccess(lease, value)) return lease;
+  const texts = [value, ...successesOf(lease)];
+  const digests = [...texts.splice(MAX_TEXTS).map(digestOf), ...earlierDigestsOf(lease)];
+  return withRecord(lease, texts, digests.slice(0, MAX_VALUES - texts.length));
 }
 
 /** Work that is run again and cut short has not succeeded, whatever became of it before. */
 export function withoutSuccess(lease: Lease, value: string | undefined): Lease {
-  const earlier = successesOf(lease);
-  const rest = earlier.filter((other) => other !== value);
-  if (rest.length === earlier.length) return lease;
-  return withAnnotation(lease, ONCE_ANNOTATION, rest.length > 0 ? JSON.stringify(rest) : undefined);
+  if (value === undefined || !recordsSuccess(lease, value)) return lease;
+  const digest = digestOf(value);
+  return withRecord(
+    lease,
+    successesOf(lease).filter((other) => other !== value),
+    earlierDigestsOf(lease).filter((other) => other !== digest),
+  );
 }

@@ -2,7 +2,13 @@
 
 import { withLabels } from '../../kube/objects.js';
 import { isKind, newLease } from '../../lease/kind.js';
-import { ARRIVAL_ANNOTATION, GC_LABEL, LOCK_LABEL, TICKET_LABEL } from '../../lease/labels.js';
+import {
+  ARRIVAL_ANNOTATION,
+  GC_LABEL,
+  LOCK_LABEL,
+  NEXT_LABEL,
+  TICKET_LABEL,
+} from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { statusOf, type ObservedLease } from '../../lease/state.js';
 import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
@@ -19,7 +25,7 @@ function ticketTtlSeconds(lockTtlSeconds: number): number {
 }
 
 export function newTicket(
-  lock: { readonly namespace: string; readonly name: string },
+  lock: { readonly namespace: string; readonly name: string; readonly next?: boolean | undefined },
   id: string,
   spec: LockSpec,
   wallMs: number,
@@ -29,6 +35,7 @@ export function newTicket(
     [LOCK_LABEL]: label,
     [TICKET_LABEL]: 'true',
     [GC_LABEL]: 'true',
+    ...(lock.next && { [NEXT_LABEL]: 'true' }),
   });
   return taken(blank, { ...spec, ttlSeconds: ticketTtlSeconds(spec.ttlSeconds) }, wallMs);
 }

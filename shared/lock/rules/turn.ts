@@ -18,13 +18,17 @@ export interface Contender {
   readonly exclusive?: boolean | undefined;
   /** The slot whose hold we would run under, as a step. */
   readonly host?: ObservedLease | undefined;
+  /** For a key, the freeze that covers it. For a freeze, the keys that are held. */
+  readonly opposed?: readonly ObservedLease[] | undefined;
+  /** For a key, the tickets of the freezes that wait. They keep out all but those who are in. */
+  readonly freezes?: readonly ObservedLease[] | undefined;
 }
 
 export interface Waiting {
   readonly kind: 'wait';
   /** The held Lease that will expire first, if one is in the way. */
   readonly blocker: ObservedLease | undefined;
-  /** The other slots that are in the way. */
+  /** The other slots, or keys, that are in the way. */
   readonly others: readonly ObservedLease[];
   /** The tickets of the waiters who came earlier, first come first. */
   readonly ahead: readonly ObservedLease[];
@@ -74,13 +78,14 @@ export function decideTurn(
   arrival: bigint | undefined,
   now: Now,
 ): Turn {
-  if (me.host && mayJoin(me, me.host, leases, now))
+  const remaining = (seen: ObservedLease | undefined): number =>
+    msUntilAvailable(seen, now, me.maxSkewMs);
+  const opposed = me.opposed?.filter((seen) => remaining(seen) > 0) ?? [];
+  if (me.host && mayJoin(me, me.host, leases, now) && opposed.length === 0)
     return { kind: 'join', slot: slotNumberOf(me.name, me.host.lease), host: me.host.lease };
 
   const byName = new Map(leases.map((seen) => [seen.lease.metadata.name, seen]));
   const slots = Array.from({ length: me.slots }, (_, slot) => byName.get(slotName(me.name, slot)));
-  const remaining = (seen: ObservedLease | undefined): number =>
-    msUntilAvailable(seen, now, me.maxSkewMs);
 
   const rivals = rivalsOf(me, leases, now);
   const rival = rivals.find(
@@ -89,17 +94,20 @@ export function decideTurn(
   if (rival && !me.exclusive) return { kind: 'mismatch', rival };
 
   const own = slots.findIndex((seen) => seen && holderOf(seen.lease) === me.holder);
-  if (me.reentrant && own >= 0 && rivals.length === 0) return { kind: 'take', slot: own };
+  const isClear = rivals.length + opposed.length === 0;
+  if (me.reentrant && own >= 0 && isClear) return { kind: 'take', slot: own };
 
   const ahead = queueOf(leases, now).filter(
     ({ lease }) => arrival === undefined || arrivalOf(lease) < arrival,
   );
+  const freezes = queueOf(me.freezes ?? [], now);
   const open = slots.findIndex((seen) => remaining(seen) <= 0);
-  const inTheWay = open < 0 ? slots.filter((seen) => seen !== undefined) : rivals;
+  const held = open < 0 ? slots.filter((seen) => seen !== undefined) : rivals;
+  const inTheWay = [opposed, held, freezes].find((some) => some.length > 0) ?? [];
   const [blocker, ...others] = inTheWay.toSorted((a, b) => remaining(a) - remaining(b));
   if (!blocker && ahead.length === 0) return { kind: 'take', slot: open };
 
-  const ticketsMs = ahead.map((seen) => statusOf(seen, now).remainingMs);
+  const ticketsMs = [...freezes, ...ahead].map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
   const place = arrival === undefined ? undefined : ahead.length + 1;
   return { kind: 'wait', blocker, others, ahead, place, forMs };

@@ -11,7 +11,7 @@ import {
 /** Prints the exported class of each call's error, and its holder and reason. */
 const program = (calls: string) => `
   const library = require(${JSON.stringify(projectPath('dist/library.cjs'))});
-  const { withLock, keepHeartbeat } = library;
+  const { withLock, electLeader, keepHeartbeat } = library;
   const classOf = (error) =>
     Object.keys(library).find((name) => library[name].prototype?.isPrototypeOf(error));
   (async () => {
@@ -35,6 +35,18 @@ describe("the library's errors", () => {
     expect(output).to.equal(
       'LeaseError,bob,why\nLeaseError,bob,why\nRefusal,,\nInputError,,\nApiError,,\n',
     );
+  });
+
+  it('include a wait for an enclosing call, but not for one beside it or one that has ended', async () => {
+    const script = program(`
+      () => withLock({ name: 'x', holder: 'me' }, () => withLock({ name: 'y' }, () => withLock({ name: 'x' }, () => 'ran'))),
+      () => withLock({ name: 'x', holder: 'me' }, () => electLeader({ name: 'x' }, () => 'led')),
+      () => electLeader({ name: 'x', holder: 'me' }, () => withLock({ name: 'x' }, () => 'ran')),
+      () => withLock({ name: 'x' }, (outer) => withLock({ name: 'x', reentrant: true }, ({ token }) => token === outer.token)),
+      () => Promise.all([1, 2].map((n) => withLock({ name: 'x' }, () => n))),
+      () => new Promise((resolve) => withLock({ name: 'x' }, () => void setTimeout(() => resolve(withLock({ name: 'x' }, () => 'later')))))`);
+    const output = await succeed(startCommand(process.execPath, ['-e', script]).exited);
+    expect(output).to.match(/^(LeaseError,me_\w+,\n){3}true\n\[ 1, 2 \]\nlater\n$/);
   });
 
   it('include a wait for an enclosing run, which "reentrant" avoids', async () => {

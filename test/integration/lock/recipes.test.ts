@@ -67,17 +67,25 @@ describe('the lock recipes', () => {
     });
   }
 
-  it('freeze every key, through a lock with slots that they share', async () => {
-    const deploy = (BRANCH) => shell(recipe('keyed-with-gate'), { BRANCH });
+  it('freeze every key, after the running deploys and before later ones', async () => {
+    const deploy = (BRANCH) => shell(recipe('keyed'), { BRANCH });
     const running = [deploy('a'), deploy('b')];
     await Promise.all(running.map((job) => job.waitFor('deploying')));
-    const freezing = shell(recipe('freeze-keys'));
-    await freezing.waitFor('Waiting');
-    for (const job of running) job.write('\n');
-    await succeed(freezing.exited);
+    const freezing = shell(recipe('freeze').replace('deploy', 'preview'));
+    await freezing.waitFor(/key "[ab]" of lock preview is held/);
     const late = deploy('c');
-    await late.waitFor('incident 4711');
-    expect(late.stdout).to.equal('');
+    await late.waitFor(/about to be frozen .*incident 4711/);
+    for (const job of running) {
+      expect(freezing.running).to.equal(true);
+      job.write('\n');
+      await succeed(job.exited);
+    }
+    await succeed(freezing.exited);
+    await late.waitFor(/lock preview is held .*incident 4711/);
+    const asked = await lease('wait preview --key d --for free --timeout 0');
+    expect([asked.code, late.stdout]).to.eql([75, '']);
+    await succeed(shell(recipe('lift-freeze').replace('deploy', 'preview')).exited);
+    await late.waitFor('deploying');
   });
 
   it('give each of several test runs an environment of its own', async () => {

@@ -220,6 +220,12 @@ describe('namespace/NAME', () => {
     expect((await metadata()).uid).to.not.equal(uid);
   });
 
+  it('is the one that a script is told, even under a lock in another namespace', async () => {
+    const told = 'printenv KUBECTL_LEASE_NAMESPACE KUBECTL_LEASE_LOCK_NAMESPACE';
+    const run = `heartbeat ${target()} --rm ${CI} -- kubectl lease run db -- ${told}`;
+    expect((await exits(0, run)).stdout).to.equal(`${name()}\n${namespace()}\n`);
+  });
+
   it('says what a terminating one waits for, and strips no finalizer', async () => {
     await exits(0, `create ${target()} --ttl 1h ${CI}`);
     const beating = await startBeating();

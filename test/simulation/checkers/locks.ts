@@ -1,7 +1,8 @@
 // No two work under one lock, and tokens grow: "What run promises", in docs/guarantees.md.
 //
 // CMD works under a `run`. Whoever else is told that it has a lock may count on it until its ttl
-// runs out, or until a command in the same holder's name gives it up or shortens it.
+// runs out, or until a command in the same holder's name gives it up or shortens it. A freeze also
+// excludes each key of its lock, unless the two are asked for in one holder's name.
 
 import { holderOf, labelOf, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
@@ -92,7 +93,9 @@ export class LockChecker implements Checker {
     if (process.verb === 'heartbeat') return this.#claim(process);
     const { tenure, slots } = this.#lastWrites.get(process)!;
     const slot = Number(env.KUBECTL_LEASE_SLOT);
-    if (!(slot < slots))
+    // A run without slots passes on the slot that it was told.
+    const outer = slots === 1 && !process.flags.slots && process.env.KUBECTL_LEASE_SLOT;
+    if (outer ? slot !== Number(outer) : !(slot < slots))
       world.fail('no overlap', process.subject, `there is no slot ${slot} of ${slots}`);
     // It has no watchdog, so nothing stops it while it is frozen, nor until its timers have fired.
     const isFrozen = () => process.verb === 'elector' && process.frozenUntilMs + 5 >= world.nowMs;
@@ -135,9 +138,14 @@ export class LockChecker implements Checker {
     const others = this.#holds.filter((one) => one.process.isWorking || one.lastsNow());
     this.#holds = [...others, hold];
     if (!counts(hold)) return;
-    const rival = others.find((other) => counts(other) && clash(hold, other));
+    const rival = others.find(
+      (other) =>
+        counts(other) && (clash(hold, other) || freezes(hold, other) || freezes(other, hold)),
+    );
     if (rival) {
-      const why = rival.tenure.end ? `whose hold was ${rival.tenure.end}` : 'in another slot';
+      const why = rival.tenure.end
+        ? `whose hold was ${rival.tenure.end}`
+        : `in ${rival.tenure.key}`;
       const how = process.flags.reentrant ? ', as a step,' : '';
       world.fail('no overlap', subject, `${name}${how} works beside ${rival.process.name}, ${why}`);
     }
@@ -164,6 +172,20 @@ function clash({ tenure: one, slots, shares }: Hold, other: Hold) {
   const { key, lock } = other.tenure;
   if (one === other.tenure) return !shares && !other.shares;
   return one.key === key || (one.lock === lock && other.slots !== slots);
+}
+
+function freezes({ process: freezer }: Hold, { process: keyed }: Hold) {
+  const isFreeze = freezer.verb === 'acquire' && freezer.flags.next && !freezer.flags.key;
+  const isItsKey = keyed.flags.key && keyed.args[0] === freezer.args[0];
+  if (!isFreeze || !isItsKey || keyed.namespace !== freezer.namespace) return false;
+  const name = namedHolderOf(freezer);
+  const mayReenter = keyed.verb === 'acquire' || keyed.flags.reentrant;
+  return !(mayReenter && name && name === namedHolderOf(keyed));
+}
+
+function namedHolderOf({ flags, env }: Process) {
+  const from = flags['holder-from'];
+  return from ? `${from.kind}/${from.name}` : (flags.holder ?? env.KUBECTL_LEASE_HOLDER);
 }
 
 /** Anyone may act for a Lease that is held in its own name. */

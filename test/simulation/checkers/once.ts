@@ -11,7 +11,7 @@ const recordsIn = (lease): string[] => JSON.parse(annotationOf(lease, 'once') ??
 /** The lock as the user named it, and the value. */
 const taskOf = ({ namespace, args, flags }: Process) => [namespace, args[0], flags.key, flags.once];
 
-/** Workloads use fewer values than the ten that a lock remembers. */
+/** Workloads use fewer values than the ten that a lock keeps as text. */
 export class OnceChecker implements Checker {
   /** The tasks for which a CMD has come to its own end, and exited 0. */
   readonly #done = new Set<string>();

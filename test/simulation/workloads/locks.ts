@@ -26,19 +26,23 @@ interface Run {
 
 class Contention {
   readonly slots: number;
-  readonly #uses: Record<'mixedSlots' | 'once' | 'steps' | 'rm', boolean>;
+  readonly #uses: Record<'mixedSlots' | 'once' | 'steps' | 'rm' | 'keys', boolean>;
   readonly #workMs: () => number;
 
   constructor(private readonly world: World) {
     this.slots = world.pick([1, 1, 2, 3]);
     const [mixedSlots, once, steps, rm] = [0.3, 0.4, 0.3, 0.3].map((share) => world.chance(share));
-    this.#uses = { mixedSlots, once, steps, rm };
+    this.#uses = { mixedSlots, once, steps, rm, keys: world.chance(0.3) };
     const [low, high] = world.pick([
       [10, 1000],
       [10, MAX_WORK_MS],
       [5000, MAX_WORK_MS],
     ]);
     this.#workMs = () => world.spread(low, high);
+  }
+
+  get usesKeys() {
+    return this.#uses.keys;
   }
 
   get clients() {
@@ -63,26 +67,28 @@ class Contention {
     const slots = this.#uses.mixedSlots && world.chance(0.6) ? world.pick([1, 2, 3]) : this.slots;
     const waiting = world.pick(['', '', '', ' --no-wait', ' --timeout 10s']);
     const ttl = world.pick(['5s', '5s', '8s --kill-after 4s', '15s']);
-    const flags = `--ttl ${ttl}${waiting}${this.#uses.rm ? ' --rm' : ''}`;
-    // Fewer values than the ten that a lock remembers.
+    const key = this.#uses.keys ? world.pick(['', ' --key a', ' --key a', ' --key b']) : '';
+    const flags = `--ttl ${ttl}${waiting}${this.#uses.rm ? ' --rm' : ''}${key}`;
+    // Fewer values than the ten that a lock keeps as text.
     const value = `v${Math.floor((6 * world.nowMs) / FAULTY_MS)}`;
     const once = this.#uses.once && slots === 1 && world.chance(0.5) ? value : undefined;
-    const onStart = (env) => this.#mayStep(slots, env);
+    const onStart = (env) => this.#mayStep(slots, env, key);
     this.run({ flags, slots, durationMs: this.#workMs(), once, onStart });
   }
 
   /** As over ssh, so the step outlives the command that started it. */
-  #mayStep(slots: number, env) {
+  #mayStep(slots: number, env, key = '') {
     const { world } = this;
     if (!this.#uses.steps || world.faults.haveStopped || world.chance(0.5)) return;
-    const flags = world.pick(['', '--ttl 5s', '--ttl 15s']);
+    const flags = (world.pick(['', '--ttl 5s', '--ttl 15s']) + key).trim();
     this.run({ flags, slots, durationMs: this.#workMs(), env });
   }
 
   /** A script that acquires, works for a while, and releases. */
   acquire() {
     const { world } = this;
-    const waiting = this.slots > 1 ? ' --next' : world.pick(['', ' --wait', ' --next']);
+    const waiting =
+      this.slots > 1 || this.#uses.keys ? ' --next' : world.pick(['', ' --wait', ' --next']);
     const onExit = (exitCode: number, { name }) => {
       if (exitCode !== 0) return;
       const env = { KUBECTL_LEASE_HOLDER: name };
@@ -126,7 +132,7 @@ export async function contendForLock(world: World) {
   const hasServer = world.chance(0.15);
   if (hasServer) deploy(world, 1);
   const arrivals = [() => contention.anyRun(), () => contention.anyRun()];
-  if (world.chance(0.3)) arrivals.push(() => contention.acquire());
+  if (world.chance(contention.usesKeys ? 0.8 : 0.3)) arrivals.push(() => contention.acquire());
   if (slots === 1 && world.chance(0.3)) arrivals.push(() => contention.stand());
   world.repeat(400, () => contention.clients.length < crowd && world.pick(arrivals)());
   const anySlot = () => world.pick([LOCK, `${LOCK}-slot-1`].slice(0, slots));

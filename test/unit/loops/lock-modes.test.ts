@@ -50,7 +50,7 @@ function setUp(seed?: number) {
     const release = () => clock.settle(releaseLock(client.leases('ns'), held.lease, parting));
     return { held, release, atMs: clock.monotonicMs() };
   }
-  const lock = () => server.get('leases', 'x');
+  const lock = (name = 'x') => server.get('leases', name);
   const names = () => [...server.objects.keys()].filter((key) => key.startsWith('leases/'));
   const outcomes = (runs) => clock.settle(Promise.all(runs.map(({ outcome }) => outcome)));
   const during = (forMs: number, fault, match = (request) => Boolean(request)) => {
@@ -128,11 +128,11 @@ describe('running once, on virtual time', () => {
     expect(first.warnings.join()).to.contain('"v1" may not be recorded');
   });
 
-  it('skips at once while another value runs, and keeps the last 10 values', async () => {
-    const { clock, run, lock } = setUp();
+  it('skips at once while another value runs, and remembers an 11th value', async () => {
+    const { clock, run } = setUp();
     for (let index = 0; index < 11; index++)
       await clock.settle(run('a', 0, { once: `v${index}` }).outcome);
-    expect(successesOf(lock())).to.have.length(10).and.not.include('v0');
+    expect(await clock.settle(run('a', 0, { once: 'v0' }).outcome)).to.equal('skipped');
     run('b', Infinity, { once: 'v11' });
     await clock.advance(500);
     expect(await clock.settle(run('c', 0, { once: 'v1', waitMs: 0 }).outcome)).to.equal('skipped');
@@ -367,4 +367,56 @@ describe('a caller who may not list, on virtual time', () => {
       expect(outcome).to.match(/in use with 2 slot/);
     });
   }
+});
+
+describe('a freeze and its keys, on virtual time', () => {
+  const keyed = (key: string, more = {}) => ({ name: `x-${key}`, key, parent: 'x', ...more });
+
+  it('never hold at once, however close together they start', async () => {
+    for (let leadMs = -130; leadMs <= 130; leadMs += 10) {
+      const { clock, run, outcomes } = setUp();
+      const starts = [() => run('a', 500, keyed('a')), () => run('f', 500, { next: true })];
+      const first = starts[Number(leadMs < 0)]();
+      await clock.advance(Math.abs(leadMs));
+      const second = starts[Number(leadMs >= 0)]();
+      expect(await outcomes([first, second])).to.eql(['ran', 'ran']);
+      const [early, late] = [first, second].sort((a, b) => a.startMs - b.startMs);
+      expect(late.startMs, `${leadMs} ms apart`).to.be.above(early.endMs);
+    }
+  });
+
+  it('end an expired hold of the other side, so that it cannot be renewed', async () => {
+    const { clock, take, lock } = setUp();
+    await clock.settle(take('a', keyed('a', { ttlSeconds: 5 })));
+    await clock.settle(take('b', keyed('b', { ttlSeconds: 5, remove: true })));
+    const freeze = await clock.settle(take('f', { next: true, ttlSeconds: 5 }));
+    expect(freeze.atMs).to.be.above(5000);
+    expect([lock('x-a').spec.holderIdentity, lock('x-b')]).to.eql(['', undefined]);
+    const key = await clock.settle(take('c', keyed('c')));
+    expect(key.atMs - freeze.atMs).to.be.above(4900);
+    expect(lock().spec.holderIdentity).to.equal('');
+  });
+
+  it('let a job that has a key go on to its steps and other keys while the freeze waits', async () => {
+    const { clock, run, outcomes } = setUp();
+    const job = run('job', 5000, keyed('a'));
+    await clock.advance(500);
+    const freeze = run('f', 0, { next: true });
+    await clock.advance(500);
+    const enclosing = under(job);
+    const inner = [
+      run('step', 0, keyed('a', { enclosing, asStep: {}, waitMs: 0 })),
+      run('other', 0, keyed('b', { enclosing, waitMs: 0 })),
+      run('stranger', 0, keyed('c', { waitMs: 0 })),
+      run('own freeze', 0, { next: true, enclosing }),
+    ];
+    expect(await outcomes([...inner, freeze])).to.eql(['ran', 'ran', 'BUSY', 'BUSY', 'ran']);
+  });
+
+  it("let the freeze's own holder take a key", async () => {
+    const { clock, run, take, outcomes } = setUp();
+    await clock.settle(take('me', { next: true }));
+    const as = (holder) => run(holder, 0, keyed(holder, { asStep: { holder }, waitMs: 0 }));
+    expect(await outcomes([as('me'), as('you')])).to.eql(['ran', 'BUSY']);
+  });
 });

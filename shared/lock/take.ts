@@ -1,0 +1,194 @@
+// Takes a lock. Exclusion rests on one thing: the write is conditional on the very version of the
+// Lease that was judged free or expired. It says nothing of what the holder does after its time
+// is up; `LockSession` keeps that deadline.
+
+import { hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
+import type { Call } from '../kube/http/transport.js';
+import { withAnnotation, withLabels } from '../kube/objects.js';
+import { SLOTS_ANNOTATION } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
+import { msUntilAvailable } from '../lease/state.js';
+import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
+import type { Client, Leases } from '../store/client.js';
+import { Refusal } from '../store/errors.js';
+import { checkIntact } from '../store/intact.js';
+import { formatSeconds } from '../text/duration.js';
+import { LockCache } from './cache.js';
+import { enclosingHoldOf } from './enclosing.js';
+import { FreezeCache } from './freeze.js';
+import { releaseLock } from './release.js';
+import { stepIn, type LockRequest } from './request.js';
+import { claimed, renewedByStep, type Step } from './rules/hold.js';
+import { withoutSuccess } from './rules/once.js';
+import { everHadSlots, slotName, slotsOf } from './rules/slots.js';
+import { rivalsOf, type Turn } from './rules/turn.js';
+import type { HeldLock } from './session.js';
+
+/** While waiting, a write that gets no answer is given up after this long, and made again. */
+const WRITE_TIMEOUT_MS = 5000;
+const MAX_SLOW_WRITES = 3;
+
+export interface TakeOptions {
+  readonly waitMs: number;
+  /** A write that took longer than this is made again, so that the holder starts with time left. */
+  readonly freshMs?: number | undefined;
+  /** The holder will keep renewing, so it can go by a ttl that the cluster has cut to this. */
+  readonly minTtlSeconds?: number | undefined;
+}
+
+/** Writes take so long that the holder would have no time to renew. */
+export class TooSlow extends Refusal {}
+
+export type Taken = Omit<HeldLock, 'leftQueue'>;
+
+/** The cluster may have stored a shorter one. */
+function ttlWithin(lease: Lease, { ttlSeconds }: { readonly ttlSeconds: number }): number {
+  return Math.min(ttlSeconds, storedTtlSeconds(lease) ?? Infinity);
+}
+
+/** The writes of one caller, however many it takes to get the lock. */
+export class Taker {
+  readonly #leases: Leases;
+  /** Our writes that were, or may have been, applied. */
+  readonly #written: { lease: Lease; readonly step: Step | undefined }[] = [];
+  #stepId: string | undefined;
+  /** We found no Lease to take. Other slots may have outlived it, however often we then write it. */
+  #wasMissing = false;
+  #slowWrites = 0;
+
+  constructor(
+    private readonly client: Client,
+    private readonly request: LockRequest,
+    private readonly options: TakeOptions,
+    private readonly cache: LockCache,
+    private readonly freeze: FreezeCache,
+  ) {
+    this.#leases = client.leases(request.namespace);
+  }
+
+  /** Whether a Lease in the holder's name is ours already. */
+  get isReentrant(): boolean {
+    const hasWritten = this.#written.some(({ lease, step }) => {
+      const seen = this.cache.get(lease.metadata.name);
+      return !step && seen && isSameAcquisition(seen.lease, lease);
+    });
+    return this.request.reentrant || hasWritten;
+  }
+
+  /**
+   * The one write that begins a hold, renews it for its holder, or lists a step in it.
+   * Undefined if the caller must look again.
+   */
+  async take(
+    { slot, host }: Extract<Turn, { slot: number }>,
+    call: Call,
+  ): Promise<Taken | undefined> {
+    const { request } = this;
+    const { clock, dryRun } = this.client;
+    if (!dryRun && !(await this.#endOpposed(call))) return undefined;
+    const current = this.cache.get(slotName(request.name, slot))?.lease;
+    if (!current) this.#wasMissing = true;
+    const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
+    const next = this.#nextVersion(host ?? current, slot, step);
+    const reentered = step !== undefined || this.#wasOursBefore(current, next);
+    // A hold that an earlier command took is not ours to give back.
+    const toUndo = dryRun || (reentered && !step) ? [] : this.#written;
+    const sentMs = clock.monotonicMs();
+    let lease: Lease;
+    try {
+      // No signal: a write that is cut short may be applied with nobody to undo it.
+      lease = await this.#leases.save(next, {
+        timeoutMs: this.options.waitMs > 0 ? WRITE_TIMEOUT_MS : undefined,
+      });
+    } catch (error) {
+      if (isUnknownOutcome(error)) toUndo.push({ lease: next, step });
+      if (!isConflict(error)) throw error;
+      // A Lease that is in the way without our label is not in the list.
+      if (slot > 0 && !current) await this.cache.addSlot(next.metadata.name, call);
+      return undefined;
+    }
+    toUndo.push({ lease, step });
+    checkIntact(next, lease, this.options.minTtlSeconds);
+    if (await this.#mustYield(lease, call)) return this.withdraw();
+    const token = this.#tokenOf(lease, host);
+    const ttlSeconds = ttlWithin(lease, step ?? request.spec);
+    return this.#ifFresh({ request, lease, slot, token, sentMs, reentered, step, ttlSeconds });
+  }
+
+  #wasOursBefore(current: Lease | undefined, next: Lease): boolean {
+    return current !== undefined && isSameAcquisition(current, next) && this.#written.length === 0;
+  }
+
+  #nextVersion(current: Lease | undefined, slot: number, step: Step | undefined): Lease {
+    const { request } = this;
+    const wallMs = this.client.clock.wallMs();
+    const hold =
+      step && current
+        ? renewedByStep(current, step, wallMs)
+        : claimed(current, request, slot, this.isReentrant, wallMs);
+    const begun = request.again ? withoutSuccess(hold, request.once) : hold;
+    return withLabels(begun, request.labels ?? {});
+  }
+
+  /** A step keeps the token of the command that it runs under, which a higher one would fence out. */
+  #tokenOf(lease: Lease, host: Lease | undefined): string {
+    const enclosing = host && enclosingHoldOf(host, this.request.enclosing);
+    return enclosing?.token ?? lease.metadata.resourceVersion ?? '';
+  }
+
+  #ifFresh(taken: Taken): Taken | undefined {
+    const { name, spec } = this.request;
+    const tookMs = this.client.clock.monotonicMs() - taken.sentMs;
+    if (tookMs <= (this.options.freshMs ?? Infinity)) return taken;
+    if (++this.#slowWrites < MAX_SLOW_WRITES) return undefined;
+    throw new TooSlow(
+      `the API server is too slow to keep lock ${name} with a ttl of ${formatSeconds(spec.ttlSeconds)}: a write took ${formatSeconds(tookMs / 1000)}`,
+    );
+  }
+
+  /** It is our turn, so each has expired. False if one has changed since it was judged. */
+  async #endOpposed(call: Call): Promise<boolean> {
+    const { client, freeze, request } = this;
+    try {
+      for (const seen of freeze.holds()) {
+        if (msUntilAvailable(seen, client.now(), request.maxSkewMs) > 0) return false;
+        await freeze.end(seen, call);
+      }
+      return true;
+    } catch (error) {
+      if (isConflict(error) || hasStatus(error, 404)) return false;
+      throw error;
+    }
+  }
+
+  /** Looks again after the write, at the Leases that it was not conditional on. */
+  async #mustYield(lease: Lease, call: Call): Promise<boolean> {
+    const [hasRival] = await Promise.all([
+      this.#hasRival(lease, call),
+      this.freeze.refreshHolds(call),
+    ]);
+    // The annotation tells later callers to look at the other slots too.
+    for (const ours of hasRival ? this.#written : [])
+      ours.lease = withAnnotation(ours.lease, SLOTS_ANNOTATION, `${slotsOf(ours.lease)}`);
+    return hasRival || (!this.client.dryRun && this.freeze.holds().length > 0);
+  }
+
+  /**
+   * Callers with different numbers of slots may write different Leases at the same moment. Each
+   * looks again after its write, so at least one of them sees the other.
+   */
+  async #hasRival(lease: Lease, call: Call): Promise<boolean> {
+    const mayHaveSlots = this.#wasMissing || everHadSlots(lease) || this.cache.slots().length > 1;
+    if (!mayHaveSlots) return false;
+    const slots = slotsOf(lease);
+    await this.cache.refreshAll(call, true);
+    return rivalsOf({ ...this.request, slots }, this.cache.slots(), this.client.now()).length > 0;
+  }
+
+  /** Gives back what we took and will not use. What cannot be given back expires. */
+  async withdraw(): Promise<undefined> {
+    await Promise.allSettled(
+      this.#written.splice(0).map(({ lease, step }) => releaseLock(this.#leases, lease, { step })),
+    );
+  }
+}
