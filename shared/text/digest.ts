@@ -8,3 +8,11 @@ export function digest(text: string): string {
     hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
   return `${text.length}#${hash >>> 0}`;
 }
+
+/** The 64-bit FNV-1a hash of the text's UTF-8. */
+export function hash64(text: string): bigint {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of new TextEncoder().encode(text))
+    hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  return hash;
+}

@@ -1,19 +1,18 @@
 // The values of `--once` whose run has succeeded. Every renewal carries the record, so only the
-// latest values are kept as text, for people to read. The earlier ones take 8 bytes each.
+// latest values are kept as text, for people to read. The earlier ones take 10 bytes each.
 
-import { createHash } from 'node:crypto';
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
 import { EARLIER_ONCE_ANNOTATION, ONCE_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 
 const MAX_VALUES = 1000;
 const MAX_TEXTS = 10;
-/** 48 bits. Beside a full record, 1 new value in 280 billion is taken for an earlier one. */
-const DIGEST_LENGTH = 8;
+/** Beside a full record, about 1 new value in 10^12 is taken for an earlier one. */
+const DIGEST_LENGTH = 10;
 const DIGEST = new RegExp(`.{${DIGEST_LENGTH}}`, 'g');
 
 function digestOf(value: string): string {
-  return createHash('sha256').update(value).digest('base64').slice(0, DIGEST_LENGTH);
+  return hash64(value).toString(36).padStart(DIGEST_LENGTH, '0').slice(-DIGEST_LENGTH);
 }
 
 /** The latest values, the very latest first. What cannot be read counts as no success. */

@@ -48,11 +48,7 @@ function withSlots(lease: Lease, slots: number): Lease {
 /** The lock's name as a label value. A long name is cut, and ends in its 64-bit FNV-1a hash. */
 export function lockLabelValue(lock: string): string {
   if (lock.length <= MAX_LABEL_LENGTH) return lock;
-  let hash = 0xcbf29ce484222325n;
-  for (const character of lock) {
-    hash = BigInt.asUintN(64, (hash ^ BigInt(character.charCodeAt(0))) * 0x100000001b3n);
-  }
-  return lock.slice(0, MAX_LABEL_LENGTH - 16) + hash.toString(16).padStart(16, '0');
+  return lock.slice(0, MAX_LABEL_LENGTH - 16) + hash64(lock).toString(16).padStart(16, '0');
 }
 
 /** Marks a Lease, or makes one, as slot `slot` of `slots`. */

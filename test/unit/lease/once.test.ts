@@ -7,11 +7,11 @@ const values = (count: number) => Array.from({ length: count }, (_, index) => `r
 const after = (texts: string[]) => texts.reduce(withSuccess, newLease('lock', 'ns', 'x'));
 
 describe('the record of --once', () => {
-  it('has the last 1,000 values, in under 9 kB', () => {
+  it('has the last 1,000 values, in under 11 kB', () => {
     const lease = after(values(1001));
     const forgotten = values(1002).filter((value) => !recordsSuccess(lease, value));
     expect(forgotten).to.eql(['release-0', 'release-1001']);
-    expect(JSON.stringify(lease.metadata.annotations).length).to.be.below(9000);
+    expect(JSON.stringify(lease.metadata.annotations).length).to.be.below(11_000);
   });
 
   it('forgets only the values that are run again, and keeps the Lease until none is left', () => {
