@@ -5,6 +5,7 @@ import type { Terms } from '../heartbeat/rules/terms.js';
 import type { Listener, Subject } from '../heartbeat/subject.js';
 import type { SubjectKind } from '../lease/kind.js';
 import type { Client } from '../store/client.js';
+import { inOwnSlot } from './member/lock.js';
 import { MemberSubject, type MemberOptions } from './member/subject.js';
 import { NamespaceSubject } from './namespace/subject.js';
 import { OwnerSubject } from './owner/subject.js';
@@ -42,7 +43,11 @@ export async function openSubject(
   const listener = { onWait, onWarning };
   switch (named.kind) {
     case 'member':
-      return new MemberSubject(client, terms, named);
+      return new MemberSubject(
+        client,
+        await inOwnSlot(client, terms, named.holder ?? named.lockHolder),
+        named,
+      );
     case 'pod':
       return PodSubject.open(client, terms, named, listener);
     case 'owner':

@@ -53,7 +53,7 @@ export const acquireCommand = defineCommand({
     ],
     [
       'Freeze changes for two hours, once the running deploy has ended',
-      'kubectl lease acquire deploy --next --ttl 2h --reason "incident 4711"',
+      'kubectl lease acquire deploy --next --holder freeze --ttl 2h --reason "incident 4711"',
     ],
   ],
   flags: {

@@ -172,8 +172,8 @@ export const breakLock = defineCommand({
       'kubectl lease break deploy --wait --reason "stuck since noon"',
     ],
     [
-      'Lift a change freeze, under which nothing runs',
-      'kubectl lease break deploy --now --reason "incident closed"',
+      'Free a lock whose holder is dead, and which never expires',
+      'kubectl lease break tfstate --now --reason "runner was deleted"',
     ],
   ],
   flags: FLAGS,

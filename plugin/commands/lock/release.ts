@@ -87,7 +87,10 @@ export const release = defineCommand({
   summary: 'Give up a lock that you hold',
   details:
     'Releasing a lock that is free or missing succeeds, and it exits 75 if another holds the lock. A "run --reentrant" that still runs under the hold is stopped before the lock passes on. With the default holder, user@host, only the script or terminal that acquired the lock may release it, or renew it, for as long as that runs.',
-  examples: [['The last step of a CI job', 'kubectl lease release deploy --holder "$JOB_ID"']],
+  examples: [
+    ['The last step of a CI job', 'kubectl lease release deploy --holder "$JOB_ID"'],
+    ['Lift a change freeze', 'kubectl lease release deploy --holder freeze'],
+  ],
   flags: FLAGS,
   arity: [1, 1],
   completes: ['leases'],

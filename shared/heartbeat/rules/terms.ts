@@ -13,6 +13,8 @@ export interface Terms extends Writer {
   /** Of the Lease. */
   readonly namespace: string;
   readonly name: string;
+  /** If the Lease is a further slot: the lock that the caller named. */
+  readonly lock?: string | undefined;
   /** By default what is stored. */
   readonly ttlSeconds?: number | undefined;
   /** The subject adds these, since it may have to overrule one. */

@@ -4,6 +4,7 @@
 import { jsonAnnotation, withAnnotation } from '../../kube/objects.js';
 import { EARLIER_ONCE_ANNOTATION, ONCE_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
+import { hash64 } from '../../text/digest.js';
 
 const MAX_VALUES = 1000;
 const MAX_TEXTS = 10;

@@ -7,6 +7,7 @@ import {
   TICKET_LABEL,
 } from '../../lease/labels.js';
 import { holdNote, type Lease } from '../../lease/lease.js';
+import { hash64 } from '../../text/digest.js';
 import { MAX_LABEL_LENGTH } from '../../text/names.js';
 
 export const MAX_SLOTS = 100;
@@ -14,6 +15,10 @@ export const MAX_SLOTS = 100;
 /** Slot 0 is the lock's own Lease, so that callers with any number of slots meet there. */
 export function slotName(lock: string, slot: number): string {
   return slot === 0 ? lock : `${lock}-slot-${slot}`;
+}
+
+export function lockNameOf({ metadata: { name, labels } }: Lease): string {
+  return labels?.[LOCK_LABEL] === undefined ? name : name.replace(/-slot-\d+$/, '');
 }
 
 export function slotNumberOf(lock: string, { metadata: { name } }: Lease): number {

@@ -8,10 +8,10 @@ import type { Lease } from '../../lease/lease.js';
 import { holderOf, type ObservedLease } from '../../lease/state.js';
 import { taken, type LockSpec } from '../../lease/transitions.js';
 import { acquire } from '../../lock/acquire.js';
-import { checkNoRival } from '../../lock/own-slots.js';
+import { checkNoRival, furtherSlotOf } from '../../lock/own-slots.js';
 import { removeIfUnused, saveEnding } from '../../lock/release.js';
 import { givenUp, renewedHold } from '../../lock/rules/hold.js';
-import { everHadSlots } from '../../lock/rules/slots.js';
+import { everHadSlots, lockNameOf } from '../../lock/rules/slots.js';
 import { stepsOf } from '../../lock/rules/steps.js';
 import type { Client, Leases } from '../../store/client.js';
 import { awaitExpiry } from '../../store/collect.js';
@@ -21,6 +21,20 @@ import { describeHolding, holderFields } from '../../store/wording.js';
 /** Others count on the Lease beyond its present hold. */
 export function isNeededAsLock(lease: Lease): boolean {
   return everHadSlots(lease) || stepsOf(lease).size > 0;
+}
+
+/** The terms for the further slot that `holder` has in the lock that was named, if it has one. */
+export async function inOwnSlot(
+  client: Client,
+  terms: Terms,
+  holder: string | undefined,
+): Promise<Terms> {
+  if (!holder) return terms;
+  const leases = client.leases(terms.namespace);
+  const first = await leases.find(terms.name);
+  if (first && holderOf(first) === holder) return terms;
+  const slot = (await furtherSlotOf(holder, leases, terms.name, first))?.lease;
+  return slot ? { ...terms, name: slot.metadata.name, lock: terms.name } : terms;
 }
 
 /** The Lease as it is once it has passed to `spec.holder`. Throws BUSY if its holder is still live. */
@@ -52,12 +66,13 @@ export async function checkOtherSlots(
   call: Call,
 ): Promise<void> {
   const mayHaveSlots = isNew ? holderOf(lease) !== terms.name : everHadSlots(lease);
-  if (mayHaveSlots) await checkNoRival(client, terms, lease, call);
+  if (mayHaveSlots)
+    await checkNoRival(client, { ...terms, name: terms.lock ?? terms.name }, lease, call);
 }
 
 /** Ends the hold as `release` does, and deletes the lock if nobody needs it. */
 export async function endHold(leases: Leases, lease: Lease): Promise<Departure> {
   const next = givenUp(lease, { how: 'released' }, leases.client.now().wallMs);
   await saveEnding(leases, next, CLEAN_UP);
-  return (await removeIfUnused(leases, lease.metadata.name)) ? 'deleted' : 'released';
+  return (await removeIfUnused(leases, lockNameOf(lease))) ? 'deleted' : 'released';
 }

@@ -47,6 +47,12 @@ describe('acquire --slots', () => {
     expect(await holders()).to.eql([undefined, '']);
   });
 
+  it("lets a heartbeat renew the job's slot, and give back only that", async () => {
+    for (const holder of ['a', 'b']) await exits(0, `acquire db --slots 2 --holder ${holder}`);
+    expect(await said('heartbeat db --holder b --rm -o name -- true')).to.match(/\/db-slot-1$/);
+    expect(await holders()).to.eql(['a', '']);
+  });
+
   it('does not revive a slot that expired while another took the whole lock', async () => {
     for (const holder of ['a', 'b']) await exits(0, `acquire db --slots 2 --holder ${holder}`);
     await exits(0, 'release db --holder a');

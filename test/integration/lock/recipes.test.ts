@@ -88,6 +88,12 @@ describe('the lock recipes', () => {
     await late.waitFor('deploying');
   });
 
+  it('leave a running deploy alone when a freeze that has gone is lifted', async () => {
+    const deploy = await startHolder('deploy');
+    expect((await shell(recipe('lift-freeze')).exited).code).to.equal(75);
+    await succeed(deploy.finish());
+  });
+
   it('give each of several test runs an environment of its own', async () => {
     const runs = [shell(recipe('slots')), shell(recipe('slots'))];
     const names = await Promise.all(runs.map(async (run) => (await run.waitFor(/test-\d/))[0]));
