@@ -6,74 +6,79 @@
 // limit on open files is raised to the hard one, and a terminal's settings are put back on exit.
 
 import type { StdioOptions } from 'node:child_process';
-import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
 const FIRST_EXTRA = 3;
 const EVENT_LOOP = /^anon_inode:\[(eventpoll|eventfd|io_uring)\]$/;
 
-interface Descriptor {
-  readonly fd: number;
-  /** A path, or a name such as `pipe:[4711]`. */
-  readonly target: string;
-  readonly readable: boolean;
-  readonly writable: boolean;
-}
+/** Linux has O_ACCMODE for it, which Node leaves out. */
+const ACCESS_MODE = 0o3;
 
-function describe(pid: number | 'self', fd: number): Descriptor | undefined {
+/** A path, or a name such as `pipe:[4711]`. Undefined if it is closed, or there is no /proc. */
+export function targetOf(fd: number, pid: number | 'self' = 'self'): string | undefined {
   try {
-    const link = `/proc/${pid}/fd/${fd}`;
-    const { mode } = lstatSync(link);
-    const readable = (mode & constants.S_IRUSR) !== 0;
-    const writable = (mode & constants.S_IWUSR) !== 0;
-    return { fd, target: readlinkSync(link), readable, writable };
+    return readlinkSync(`/proc/${pid}/fd/${fd}`);
   } catch {
-    // It has been closed, as a listing's own has, or there is no /proc.
     return undefined;
   }
 }
 
-export function describeOwn(fd: number): Descriptor | undefined {
-  return describe('self', fd);
-}
-
-function descriptorsOf(pid: number | 'self'): Descriptor[] {
+/** The flags of `open`, or 0 if /proc does not tell. */
+function flagsOf(fd: number): number {
   try {
-    return readdirSync(`/proc/${pid}/fd`).flatMap((name) => describe(pid, Number(name)) ?? []);
+    const info = readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8');
+    return parseInt(/^flags:\s*(\d+)/m.exec(info)?.[1] ?? '0', 8);
   } catch {
-    // There is no /proc, or the process is another user's.
-    return [];
+    return 0;
   }
 }
 
-function sortOwn(): Record<'nodes' | 'others', Descriptor[]> {
-  const ours = descriptorsOf('self');
-  const parents = new Set(descriptorsOf(process.ppid).map(({ target }) => target));
-  // Node holds both ends of its own pipes. We hold both of make's jobserver too, but so does make.
-  const isNodes = ({ target, writable }: Descriptor): boolean =>
-    EVENT_LOOP.test(target) ||
-    (target.startsWith('pipe:') &&
-      !parents.has(target) &&
-      ours.some((other) => other.target === target && other.writable !== writable));
-  const extra = ours.filter(({ fd }) => fd >= FIRST_EXTRA);
-  return { nodes: extra.filter(isNodes), others: extra.filter((entry) => !isNodes(entry)) };
+export function isWriteOnly(fd: number): boolean {
+  return (flagsOf(fd) & ACCESS_MODE) === constants.O_WRONLY;
+}
+
+/** The target of each descriptor of a process. */
+function targetsOf(pid: number | 'self'): Map<number, string> {
+  const targets = new Map<number, string>();
+  try {
+    for (const fd of readdirSync(`/proc/${pid}/fd`).map(Number)) {
+      const target = targetOf(fd, pid);
+      if (target !== undefined) targets.set(fd, target);
+    }
+  } catch {
+    // There is no /proc, or the process is another user's.
+  }
+  return targets;
+}
+
+/** Node holds both ends of its own pipes. We hold both of make's jobserver too, but so does make. */
+function nodesPipes(ours: ReadonlyMap<number, string>): number[] {
+  const parents = new Set(targetsOf(process.ppid).values());
+  const pipes = [...ours]
+    .filter(([, target]) => target.startsWith('pipe:') && !parents.has(target))
+    .map(([fd, target]) => ({ fd, target, writes: isWriteOnly(fd) }));
+  return pipes
+    .filter((end) =>
+      pipes.some(({ target, writes }) => target === end.target && writes !== end.writes),
+    )
+    .map(({ fd }) => fd);
 }
 
 /** Call it before this process opens anything. It finds none where there is no /proc. */
 export function inheritedDescriptors(): number[] {
-  return sortOwn().others.map(({ fd }) => fd);
-}
-
-function isNonBlocking(fd: number): boolean {
-  const flags = /^flags:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, 'latin1'))?.[1];
-  return (parseInt(flags ?? '0', 8) & constants.O_NONBLOCK) !== 0;
+  const ours = targetsOf('self');
+  const pipes = nodesPipes(ours);
+  return [...ours]
+    .filter(([fd, target]) => fd >= FIRST_EXTRA && !EVENT_LOOP.test(target) && !pipes.includes(fd))
+    .map(([fd]) => fd);
 }
 
 /** The reading ends of the pipes that wake Node's event loops. Its other pipe, a lock, blocks. */
 export function eventLoopPipes(): number[] {
-  return sortOwn()
-    .nodes.filter(({ target, readable }) => readable && target.startsWith('pipe:'))
-    .map(({ fd }) => fd)
-    .filter(isNonBlocking);
+  const { O_RDONLY, O_NONBLOCK } = constants;
+  return nodesPipes(targetsOf('self')).filter(
+    (fd) => (flagsOf(fd) & (ACCESS_MODE | O_NONBLOCK)) === (O_RDONLY | O_NONBLOCK),
+  );
 }
 
 /** Gives a child stdin, stdout, stderr and `inherited` under the same numbers. */

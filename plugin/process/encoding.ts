@@ -9,28 +9,27 @@ import { InputError, quote } from '../../shared/text/input-error.js';
 const REPLACEMENT = '\ufffd';
 
 /** Only Linux shows the bytes. Elsewhere a real U+FFFD cannot be told from a replaced byte. */
-function mangled(file: 'cmdline' | 'environ', decoded: readonly string[]): string[] {
+function mangled(file: 'cmdline' | 'environ', decoded: () => readonly string[]): string[] {
+  const path = `/proc/self/${file}`;
   try {
-    const entries = readFileSync(`/proc/self/${file}`, 'latin1').split('\0');
+    if (!readFileSync(path, 'utf8').includes(REPLACEMENT)) return [];
+    const entries = readFileSync(path, 'latin1').split('\0');
     const raw = entries.map((entry) => Buffer.from(entry, 'latin1'));
     return raw.filter((bytes) => !isUtf8(bytes)).map(String);
   } catch {
-    return decoded.filter((entry) => entry.includes(REPLACEMENT));
+    return decoded().filter((entry) => entry.includes(REPLACEMENT));
   }
 }
 
 export function checkArguments(args: readonly string[]): void {
-  if (!args.some((word) => word.includes(REPLACEMENT))) return;
-  const word = mangled('cmdline', args).find((entry) => args.includes(entry));
+  const word = mangled('cmdline', () => args).find((entry) => args.includes(entry));
   if (word !== undefined)
     throw new InputError(`${quote(word)} is not UTF-8, and cannot be passed on unchanged`);
 }
 
 /** Checks those whose names begin with `prefix`. The message leaves out the value, which may be secret. */
 export function checkVariables(env: Environment, prefix = ''): void {
-  const names = Object.keys(env).filter((name) => name.startsWith(prefix));
-  if (prefix && names.length === 0) return;
-  const entries = names.map((name) => `${name}=${env[name]}`);
+  const entries = (): string[] => Object.entries(env).map((pair) => pair.join('='));
   const entry = mangled('environ', entries).find((text) => text.startsWith(prefix));
   if (entry === undefined) return;
   throw new InputError(

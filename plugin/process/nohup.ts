@@ -5,8 +5,10 @@
 import { isatty } from 'node:tty';
 import type { Environment } from '../../shared/kube/config/connection.js';
 import { STDERR, STDOUT } from '../../shared/output.js';
-import { describeOwn } from './descriptors.js';
+import { isWriteOnly, targetOf } from './descriptors.js';
 import { ignoresHangups } from './process-table.js';
+
+const STDIN = 0;
 
 export function isUnderNohup(env: Environment): boolean {
   // `nohup` takes these off the terminal.
@@ -14,9 +16,8 @@ export function isUnderNohup(env: Environment): boolean {
   // bash and zsh say which program they started.
   if (/(^|\/)nohup$/.test(env._ ?? '')) return true;
   // GNU's replaces a terminal on stdin with a /dev/null that cannot be read.
-  const stdin = describeOwn(0);
-  if (stdin?.target === '/dev/null' && !stdin.readable) return true;
-  if (describeOwn(STDOUT)?.target.endsWith('/nohup.out')) return true;
+  if (targetOf(STDIN) === '/dev/null' && isWriteOnly(STDIN)) return true;
+  if (targetOf(STDOUT)?.endsWith('/nohup.out')) return true;
   // As in `nohup ./deploy.sh`.
   return ignoresHangups(process.ppid);
 }

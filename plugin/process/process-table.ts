@@ -93,7 +93,7 @@ export function checkProcessTable(): void {
     );
   let status: string;
   try {
-    status = readFileSync('/proc/self/status', 'latin1');
+    status = readFileSync('/proc/self/status', 'utf8');
   } catch (cause) {
     throw refusal('there is no /proc for this PID namespace', cause);
   }
@@ -110,7 +110,7 @@ export function runningProcesses(): ProcessEntry[] {
 /** Empty if it has just ended, or belongs to another user. */
 function readProc(pid: number, file: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${file}`, 'latin1');
+    return readFileSync(`/proc/${pid}/${file}`, 'utf8');
   } catch {
     return '';
   }
