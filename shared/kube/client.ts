@@ -8,7 +8,17 @@ import { Resource, type ResourceType } from './resource.js';
 import { RequestHistory, retry, type Attempt } from './retry.js';
 
 const POD = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
-const NAMESPACE = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces', metadataOnly: true };
+/**
+ * A Namespace cannot go while an APIService or a fail-closed webhook points at its deleted Service.
+ * If it owns that object, and is deleted in the background, each waits for the other for ever.
+ */
+const NAMESPACE: ResourceType = {
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  plural: 'namespaces',
+  metadataOnly: true,
+  propagationPolicy: 'Foreground',
+};
 const SECRET = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
 /** Core Events, because the built-in `edit` role may not create events.k8s.io ones. */
 const EVENT = { apiVersion: 'v1', kind: 'Event', plural: 'events' };

@@ -14,6 +14,8 @@ export interface ResourceType {
   readonly plural: string;
   /** Ask for the metadata alone, which is a small part of a Pod. */
   readonly metadataOnly?: boolean;
+  /** Have Kubernetes delete an object's dependents first, and not once the object has gone. */
+  readonly propagationPolicy?: 'Foreground';
 }
 
 export interface Selection {
@@ -184,6 +186,7 @@ export class Resource<T extends KubeObject> {
     return {
       preconditions: { uid, resourceVersion },
       gracePeriodSeconds: removal?.gracePeriodSeconds,
+      propagationPolicy: this.type.propagationPolicy,
       dryRun: this.client.dryRun ? ['All'] : undefined,
     };
   }

@@ -19,10 +19,9 @@ import {
   type ObjectScope,
 } from '../../../shared/subjects/objects/dependents.js';
 import { disown } from '../../../shared/subjects/objects/marked.js';
-import { Adoption } from '../../../shared/subjects/owner/adoption.js';
+import { Adoption, referenceForManifest } from '../../../shared/subjects/owner/adoption.js';
 import { makeOwner, nameOf, readOwner } from '../../../shared/subjects/owner/lease.js';
 import { otherOwnersOf } from '../../../shared/subjects/owner/rules/adoption.js';
-import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -56,12 +55,18 @@ function isOwned({ verdict: { kind } }: Checked): boolean {
 }
 
 /** What is not adopted comes out as it came in. */
-function asPrinted(manifest: KubeObject, checked: Checked | undefined, lease: Lease): KubeObject {
+async function asPrinted(
+  { client }: ObjectScope,
+  manifest: KubeObject,
+  checked: Checked | undefined,
+  lease: Lease,
+): Promise<KubeObject> {
   const { namespace } = lease.metadata;
   if (checked?.verdict.kind === 'inside') return withMetadata(manifest, { namespace });
   if (!checked || !isOwned(checked)) return manifest;
   const { type, metadata } = checked.object;
-  const ownerReferences = [referenceTo(lease), ...otherOwnersOf(metadata, lease)];
+  const owner = await referenceForManifest(client, checked.object, lease);
+  const ownerReferences = [owner, ...otherOwnersOf(metadata, lease)];
   return withMetadata(manifest, { ...(type.namespaced && { namespace }), ownerReferences });
 }
 
@@ -132,9 +137,9 @@ async function adoptAll(
     for (const checked of taken) streams.line(shownTitle(checked));
   } else {
     const printed = candidates.flatMap(({ manifest }, index) =>
-      manifest ? asPrinted(manifest, results[index], lease) : [],
+      manifest ? asPrinted(scope, manifest, results[index], lease) : [],
     );
-    streams.write(formatManifests(flags.output ?? 'yaml', printed));
+    streams.write(formatManifests(flags.output ?? 'yaml', await Promise.all(printed)));
   }
 
   const what = taken.filter((one) => isOwned(one) && one.verdict.goes).map(shownTitle);

@@ -1,10 +1,12 @@
 // Giving objects to a heartbeat: to its Lease, or to the Namespace that it keeps alive.
 
 import { kindOf } from '../../kube/discovery.js';
+import { hasStatus } from '../../kube/errors.js';
 import type { KubeObject, Metadata, OwnerReference } from '../../kube/objects.js';
 import { coalesced } from '../../kube/parallel.js';
 import type { Page } from '../../kube/resource.js';
 import { unlessForbidden } from '../../kube/retry.js';
+import { isAllowed } from '../../kube/reviews.js';
 import type { Lease } from '../../lease/lease.js';
 import { Client } from '../../store/client.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
@@ -26,7 +28,7 @@ import {
   type AdoptionDecision,
   type AdoptionFacts,
 } from './rules/adoption.js';
-import { isLeaseType, referenceTo } from './rules/ownership.js';
+import { isLeaseType, referenceFor, referenceTo } from './rules/ownership.js';
 
 export interface Verdict {
   readonly kind: Exclude<AdoptionDecision['kind'], 'refuse'>;
@@ -47,6 +49,23 @@ function refusal(object: Dependent, why: string): Refusal {
 export function checkPlace(scope: ObjectScope, object: Dependent, isForNamespace = false): void {
   const why = whyOutOfReach(factsOf(object), scope.namespace, isForNamespace);
   if (why) throw refusal(object, why);
+}
+
+/** For an object that somebody else will write. It blocks its owner only if no cluster would refuse that. */
+export async function referenceForManifest(
+  client: Client,
+  { type }: Dependent,
+  lease: Lease,
+): Promise<OwnerReference> {
+  const owner = referenceTo(lease);
+  const reference = referenceFor(kindOf(type), owner);
+  const right = {
+    verb: 'update',
+    resource: 'namespaces',
+    subresource: 'finalizers',
+    name: owner.name,
+  };
+  return reference.blockOwnerDeletion && (await isAllowed(client, right)) ? reference : owner;
 }
 
 /** One command's adoption of any number of objects by one heartbeat. */
@@ -135,17 +154,33 @@ export class Adoption {
     return `${this.owner.kind.toLowerCase()} ${this.owner.name}`;
   }
 
-  async #attach(scope: ObjectScope, object: Dependent): Promise<Dependent> {
+  /** Most clusters let anyone block an owner's deletion, whatever RBAC says, so only a try tells. */
+  #attach(scope: ObjectScope, object: Dependent): Promise<Dependent> {
+    const reference = referenceFor(kindOf(object.type), this.owner);
+    return this.#refer(scope, object, reference).catch((error: unknown) => {
+      if (!reference.blockOwnerDeletion || !hasStatus(error, 403)) throw error;
+      return this.#refer(scope, object, this.owner);
+    });
+  }
+
+  async #refer(
+    scope: ObjectScope,
+    object: Dependent,
+    reference: OwnerReference,
+  ): Promise<Dependent> {
     const changed = await changeOwners(scope, object, async (current) => {
       const { kind, warning } = await this.judge(current);
-      if (kind === 'adopted') return undefined;
-      if (kind !== 'adopt') throw new Refusal(warning ?? `${titleOf(object)} has a new owner`);
+      const present = current.metadata.ownerReferences?.find(({ uid }) => uid === reference.uid);
+      const mustBlock = reference.blockOwnerDeletion && !present?.blockOwnerDeletion;
+      if (kind === 'adopted' && !mustBlock) return undefined;
+      if (kind !== 'adopt' && kind !== 'adopted')
+        throw new Refusal(warning ?? `${titleOf(object)} has a new owner`);
       // Given an owner that is gone, the object would be deleted at once.
       if (!scope.client.dryRun && !(await this.#stands())) {
         const gone = `${this.#title} is gone, or was replaced`;
         throw new LeaseError('LOST', `${gone}, so ${titleOf(object)} was not adopted`);
       }
-      const ownerReferences = [this.owner, ...otherOwnersOf(current.metadata, this.lease)];
+      const ownerReferences = [reference, ...otherOwnersOf(current.metadata, this.lease)];
       return { ownerReferences, ...unkeepingPatch(current.metadata) };
     });
     if (!changed) throw new LeaseError('LOST', `${titleOf(object)} is gone, or was replaced`);

@@ -35,6 +35,15 @@ function isOurs(reference: OwnerReference, owner: KubeObject | undefined): boole
   return !owner || (isLeaseType(reference) ? isKind(owner, 'owner') : wasArmed(owner.metadata));
 }
 
+/**
+ * Only a deletion in the foreground begins on the dependents while their owner is still there. A
+ * Namespace outlasts the finalizer that shows it.
+ */
+function mayHaveBegunOnDependents(reference: OwnerReference, { metadata }: KubeObject): boolean {
+  if (isNamespaceType(reference)) return metadata.deletionTimestamp !== undefined;
+  return metadata.finalizers?.includes('foregroundDeletion') ?? false;
+}
+
 /** One command's keeping of any number of objects. */
 export class Keeping {
   readonly #owners = new Map<string, KnownOwner>();
@@ -65,8 +74,7 @@ export class Keeping {
     }
     for (const { reference, read, freed } of removed) {
       const owner = await read();
-      // Only a deletion in the foreground begins on the dependents while their owner is still there.
-      if (!owner || owner.metadata.finalizers?.includes('foregroundDeletion')) {
+      if (!owner || mayHaveBegunOnDependents(reference, owner)) {
         const title = `${reference.kind.toLowerCase()} ${reference.name}`;
         throw late(
           `may be deleted yet, because ${title} went first: see whether it is still there`,

@@ -11,7 +11,7 @@ import { InputError } from '../../text/input-error.js';
 import { readNamespace } from '../namespace/veto.js';
 import { resourceOf, titleOf, type Dependent, type ObjectScope } from '../objects/dependents.js';
 import { keepMarkOf } from '../rules/keep-marks.js';
-import { checkPlace } from './adoption.js';
+import { checkPlace, referenceForManifest } from './adoption.js';
 import { makeOwner, nameOf } from './lease.js';
 import { isHeartbeatType, isNamespaceType, isRecorded, referenceTo } from './rules/ownership.js';
 
@@ -83,6 +83,6 @@ export function ownerReferences(
     if (mark) forced.add(titleOf(object));
     unrecorded.add(titleOf(object));
     await record();
-    return referenceTo(loop.lease);
+    return referenceForManifest(client, object, loop.lease);
   };
 }

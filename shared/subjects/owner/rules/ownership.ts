@@ -25,6 +25,12 @@ import { keepMarkOf } from '../../rules/keep-marks.js';
 import { withDependents } from './dependent-names.js';
 
 const MAX_OVERRULED = 200;
+/** Once its Service has gone, one of these can keep Kubernetes from emptying a Namespace. */
+const SERVED_FROM_A_NAMESPACE = [
+  'apiservice.apiregistration.k8s.io',
+  'mutatingwebhookconfiguration.admissionregistration.k8s.io',
+  'validatingwebhookconfiguration.admissionregistration.k8s.io',
+];
 
 /** Where to look for dependents. Anyone who may write the Lease can change it: it is only a hint. */
 export function dependentKindsOf(lease: Lease): string[] {
@@ -90,6 +96,16 @@ export function referenceTo(lease: Lease): OwnerReference {
   if (!isKind(lease, 'namespace'))
     return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', name, uid };
   return { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: namespaceUidOf(lease) ?? '' };
+}
+
+/**
+ * The reference that an object of this kind should have. Kubernetes is sure to delete a dependent
+ * before its owner only if it blocks the owner. No other kind does, since its finalizers would then
+ * hold the Namespace up.
+ */
+export function referenceFor(kind: string, owner: OwnerReference): OwnerReference {
+  const mustGoFirst = isNamespaceType(owner) && SERVED_FROM_A_NAMESPACE.includes(kind);
+  return mustGoFirst ? { ...owner, blockOwnerDeletion: true } : owner;
 }
 
 export function isNamespaceType(type: Pick<KubeObject, 'apiVersion' | 'kind'>): boolean {
