@@ -146,6 +146,7 @@ describe('teams', function () {
         };
         return {
           cwd,
+          deletedByHand: 'validatingadmissionpolicy',
           install: () => apply(TEAMS),
           enable: () => lease('enable-teams'),
           removeBlog: () => apply(['shop']),
@@ -164,14 +165,18 @@ describe('teams', function () {
           },
           ...Object.fromEntries(TEAMS.map((team) => [`teams/${team}.yaml`, forTeam(team, file)])),
         });
-        afterTest(() => kubectl('delete -f teams --ignore-not-found', { cwd }));
         return {
           cwd,
           install: () =>
             startScript('kubectl apply -f teams; kubectl apply -k overlay', { cwd }).exited,
+          deletedByHand: 'validatingadmissionpolicybinding',
           enable: () => startScript(recipe('team-kustomize'), { cwd }).exited,
           removeBlog: () => kubectl('delete -f teams/blog.yaml', { cwd }),
-          uninstall: () => kubectl('delete -k overlay --ignore-not-found', { cwd }),
+          uninstall: () =>
+            startScript(
+              'kubectl delete -f teams --ignore-not-found; kubectl delete -k overlay --ignore-not-found',
+              { cwd },
+            ).exited,
         };
       },
     };
@@ -203,7 +208,7 @@ describe('teams', function () {
 
     for (const [index, [name, prepare]] of Object.entries(installers).entries()) {
       it(`with ${name}`, async () => {
-        const { cwd, install, enable, removeBlog, uninstall } = prepare();
+        const { cwd, deletedByHand, install, enable, removeBlog, uninstall } = prepare();
         afterTest(uninstall);
         const create = (team: string) =>
           lease(`create namespace/${team}-closed-${index} --ttl 1h`, { kubeconfig: members[team] });
@@ -223,6 +228,15 @@ describe('teams', function () {
         expect(await succeed(enable())).to.contain('Teams are enabled: blog-, shop-');
         await Promise.all(TEAMS.map((team) => succeed(create(team))));
         expect(await isAdminIn('blog', `blog-closed-${index}`)).to.equal(true);
+        const record = {
+          verb: 'get',
+          group: RBAC,
+          resource: 'clusterrolebindings',
+          name: 'kubectl-lease-team-blog',
+        };
+        await until(() =>
+          own.plane.allows('system:serviceaccount:platform:corp-kubectl-lease', record),
+        );
 
         await succeed(removeBlog());
         await until(async () => !(await hasRights('blog')));
@@ -230,16 +244,16 @@ describe('teams', function () {
         await succeed(create('shop'));
         expect(await stopAsking()).to.eql([403]);
 
-        for (const kind of ['validatingadmissionpolicy', 'validatingadmissionpolicybinding']) {
-          await asAdmin(`delete ${kind} corp-kubectl-lease-teams`);
-          await until(async () => !(await hasRights('shop')), { timeoutMs: 60_000 });
-          await succeed(install());
-          await succeed(lease('enable-teams'));
-          await until(() => hasRights('shop'));
-        }
+        await asAdmin(`delete ${deletedByHand} corp-kubectl-lease-teams`);
+        await until(async () => !(await hasRights('shop')), { timeoutMs: 60_000 });
+        const stopAskingAgain = keepAsking();
+        await succeed(install());
+        await succeed(lease('enable-teams'));
+        await until(() => hasRights('shop'));
 
         await succeed(uninstall());
         await until(async () => !(await hasRights('shop')));
+        expect(await stopAskingAgain()).to.eql([403]);
         await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
       });
     }
@@ -269,6 +283,10 @@ describe('teams', function () {
     await expectDeveloperToSee();
     await expectNoReach();
     await expectOnlyHarmlessChanges();
+
+    const file = readFileSync(projectPath('manifests/components/teams/team.yaml'), 'utf8');
+    await own.plane.kubectl(['apply', '-f', '-'], file.replace(/shop(?!-ci)/g, 'shop-eu'));
+    expect((await lease('enable-teams')).stderr).to.contain('shop- and shop-eu- overlap');
   });
 
   it("leave a chart with a ClusterRole to an account in no team, which has the docs' role for it", async () => {
