@@ -146,7 +146,7 @@ describe('teams', function () {
         };
         return {
           cwd,
-          deletedByHand: 'validatingadmissionpolicy',
+          mishaps: ['delete validatingadmissionpolicy corp-kubectl-lease-teams'],
           install: () => apply(TEAMS),
           enable: () => lease('enable-teams'),
           removeBlog: () => apply(['shop']),
@@ -169,7 +169,11 @@ describe('teams', function () {
           cwd,
           install: () =>
             startScript('kubectl apply -f teams; kubectl apply -k overlay', { cwd }).exited,
-          deletedByHand: 'validatingadmissionpolicybinding',
+          // The second is an uninstall that forgets the teams' own files.
+          mishaps: [
+            'delete validatingadmissionpolicybinding corp-kubectl-lease-teams',
+            'delete -k overlay',
+          ],
           enable: () => startScript(recipe('team-kustomize'), { cwd }).exited,
           removeBlog: () => kubectl('delete -f teams/blog.yaml', { cwd }),
           uninstall: () =>
@@ -208,7 +212,7 @@ describe('teams', function () {
 
     for (const [index, [name, prepare]] of Object.entries(installers).entries()) {
       it(`with ${name}`, async () => {
-        const { cwd, deletedByHand, install, enable, removeBlog, uninstall } = prepare();
+        const { cwd, mishaps, install, enable, removeBlog, uninstall } = prepare();
         afterTest(uninstall);
         const create = (team: string) =>
           lease(`create namespace/${team}-closed-${index} --ttl 1h`, { kubeconfig: members[team] });
@@ -244,13 +248,15 @@ describe('teams', function () {
         await succeed(create('shop'));
         expect(await stopAsking()).to.eql([403]);
 
-        await asAdmin(`delete ${deletedByHand} corp-kubectl-lease-teams`);
-        await until(async () => !(await hasRights('shop')), { timeoutMs: 60_000 });
-        const stopAskingAgain = keepAsking();
-        await succeed(install());
-        await succeed(lease('enable-teams'));
-        await until(() => hasRights('shop'));
+        for (const line of mishaps) {
+          await succeed(kubectl(line, { cwd }));
+          await until(async () => !(await hasRights('shop')), { timeoutMs: 60_000 });
+          await succeed(install());
+          await succeed(lease('enable-teams'));
+          await until(() => hasRights('shop'));
+        }
 
+        const stopAskingAgain = keepAsking();
         await succeed(uninstall());
         await until(async () => !(await hasRights('shop')));
         expect(await stopAskingAgain()).to.eql([403]);
@@ -259,54 +265,57 @@ describe('teams', function () {
     }
   });
 
-  it('each take previews and test runs from start to end, and reach nothing else', async () => {
-    await asAdmin('create namespace shop-prod');
-    await succeed(helm(`install kubectl-lease ${CHART} -n kubectl-lease --create-namespace`));
-    const values = { ...valuesOf(TEAMS), previewKeys: ['example.com/cost-centre'] };
-    const home = writeFiles(overlay({}), { 'teams.yaml': values });
-    const helms = await Promise.all(
-      HELM_VERSIONS.map(async (version) => dirname((await findHelm({ version })).helm)),
-    );
-    const withHelm = (index: number) => [helms[index], environment().PATH].join(delimiter);
-    const PATH = [dirname((await findHelm()).helm), environment().PATH].join(delimiter);
-    await succeed(startScript(recipe('team-helm'), { cwd: home, env: { PATH } }).exited);
-    const manifest = await succeed(helm('get manifest kubectl-lease -n kubectl-lease'));
-    const { daemon } = await startServer(own.plane, {
-      flags: flagsOf(loadAll(manifest).filter(Boolean)),
+  // This comes last, since it leaves its install behind.
+  describe('under a running server', () => {
+    it('each take previews and test runs from start to end, and reach nothing else', async () => {
+      await asAdmin('create namespace shop-prod');
+      await succeed(helm(`install kubectl-lease ${CHART} -n kubectl-lease --create-namespace`));
+      const values = { ...valuesOf(TEAMS), previewKeys: ['example.com/cost-centre'] };
+      const home = writeFiles(overlay({}), { 'teams.yaml': values });
+      const helms = await Promise.all(
+        HELM_VERSIONS.map(async (version) => dirname((await findHelm({ version })).helm)),
+      );
+      const withHelm = (index: number) => [helms[index], environment().PATH].join(delimiter);
+      const PATH = [dirname((await findHelm()).helm), environment().PATH].join(delimiter);
+      await succeed(startScript(recipe('team-helm'), { cwd: home, env: { PATH } }).exited);
+      const manifest = await succeed(helm('get manifest kubectl-lease -n kubectl-lease'));
+      const { daemon } = await startServer(own.plane, {
+        flags: flagsOf(loadAll(manifest).filter(Boolean)),
+      });
+      afterTest(() => daemon.stop());
+
+      await Promise.all([
+        ...TEAMS.map((team, index) => usePreviews(team, withHelm(index))),
+        expectLossToBeNoticed(),
+      ]);
+      await expectDeveloperToSee();
+      await expectNoReach();
+      await expectOnlyHarmlessChanges();
+
+      const file = readFileSync(projectPath('manifests/components/teams/team.yaml'), 'utf8');
+      await own.plane.kubectl(['apply', '-f', '-'], file.replace(/shop(?!-ci)/g, 'shop-eu'));
+      expect((await lease('enable-teams')).stderr).to.contain('shop- and shop-eu- overlap');
     });
-    afterTest(() => daemon.stop());
 
-    await Promise.all([
-      ...TEAMS.map((team, index) => usePreviews(team, withHelm(index))),
-      expectLossToBeNoticed(),
-    ]);
-    await expectDeveloperToSee();
-    await expectNoReach();
-    await expectOnlyHarmlessChanges();
-
-    const file = readFileSync(projectPath('manifests/components/teams/team.yaml'), 'utf8');
-    await own.plane.kubectl(['apply', '-f', '-'], file.replace(/shop(?!-ci)/g, 'shop-eu'));
-    expect((await lease('enable-teams')).stderr).to.contain('shop- and shop-eu- overlap');
-  });
-
-  it("leave a chart with a ClusterRole to an account in no team, which has the docs' role for it", async () => {
-    await own.plane.kubectl(['apply', '-f', '-'], recipe('cluster-chart-role'));
-    for (const role of ['admin', 'cluster-charts'])
-      await asAdmin(`create clusterrolebinding alice-${role} --clusterrole ${role} --user alice`);
-    await until(() => own.plane.allows('alice', { verb: 'create', resource: 'namespaces' }));
-    const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }];
-    const cwd = writeFiles(tempDirectory(), {
-      ...CHART_FILES,
-      'chart/templates/d.yaml': named('ClusterRole', { rules }),
+    it("leave a chart with a ClusterRole to an account in no team, which has the docs' role for it", async () => {
+      await own.plane.kubectl(['apply', '-f', '-'], recipe('cluster-chart-role'));
+      for (const role of ['admin', 'cluster-charts'])
+        await asAdmin(`create clusterrolebinding alice-${role} --clusterrole ${role} --user alice`);
+      await until(() => own.plane.allows('alice', { verb: 'create', resource: 'namespaces' }));
+      const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }];
+      const cwd = writeFiles(tempDirectory(), {
+        ...CHART_FILES,
+        'chart/templates/d.yaml': named('ClusterRole', { rules }),
+      });
+      const { helm: program } = await findHelm({ version: HELM_VERSIONS.at(-1) });
+      const PATH = [dirname(program), environment().PATH].join(delimiter);
+      const env = { PATH, PREVIEW: 'operator-1', PR_URL: 'https://git.example/1' };
+      const kubeconfig = own.plane.writeKubeconfig({ user: 'alice' });
+      for (const script of [recipe('preview-push'), UPGRADE_AND_WAIT])
+        await succeed(startScript(script, { cwd, env, kubeconfig }).exited);
+      const { metadata } = await ofKind(admin(), 'ClusterRole').get('web');
+      expect(metadata.ownerReferences.map(({ name }) => name)).to.eql(['operator-1']);
     });
-    const { helm: program } = await findHelm({ version: HELM_VERSIONS.at(-1) });
-    const PATH = [dirname(program), environment().PATH].join(delimiter);
-    const env = { PATH, PREVIEW: 'operator-1', PR_URL: 'https://git.example/1' };
-    const kubeconfig = own.plane.writeKubeconfig({ user: 'alice' });
-    for (const script of [recipe('preview-push'), UPGRADE_AND_WAIT])
-      await succeed(startScript(script, { cwd, env, kubeconfig }).exited);
-    const { metadata } = await ofKind(admin(), 'ClusterRole').get('web');
-    expect(metadata.ownerReferences.map(({ name }) => name)).to.eql(['operator-1']);
   });
 
   async function isGoing(name: string) {
