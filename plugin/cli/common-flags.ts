@@ -10,7 +10,14 @@ import {
   type Flag,
 } from '../../shared/flags/flag.js';
 import { GC_LABEL, POD_BACKED_LABEL } from '../../shared/lease/labels.js';
-import { checkLabels, checkSelector, checkText, parseLabels } from '../../shared/text/names.js';
+import {
+  checkAnnotations,
+  checkLabels,
+  checkSelector,
+  checkText,
+  parseAnnotations,
+  parseLabels,
+} from '../../shared/text/names.js';
 import { parseReference } from './target.js';
 
 const dryRun: Flag<boolean> = {
@@ -38,6 +45,11 @@ export const key = value('One lock for each text, such as a branch name', (given
 );
 export const label = repeated('A key=value label for the Lease; may be repeated', (texts) =>
   checkLabels(parseLabels(texts), [GC_LABEL, POD_BACKED_LABEL]),
+);
+
+export const annotation = repeated(
+  'A key=value annotation for the Lease; may be repeated',
+  (texts) => checkAnnotations(parseAnnotations(texts)),
 );
 
 export const HOLDER_FLAGS = {

@@ -1,5 +1,6 @@
 // One write that says "alive". A heartbeat's first write, its renewals and `renew` are all this.
 
+import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { UNLISTED, withClaim, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
 import { durationMsOf } from '../lease/expiry.js';
@@ -102,10 +103,20 @@ export async function beat(
   return { ...written, lease };
 }
 
-/** Reads the Lease, and creates or renews it. */
-export function firstBeat(client: Client, writer: LeaseWriter, call: Call = {}): Promise<Written> {
+/** Reads the Lease, and creates or renews it. `isMissing` saves the read, unless it proves wrong. */
+export async function firstBeat(
+  client: Client,
+  writer: LeaseWriter,
+  call: Call = {},
+  isMissing = false,
+): Promise<Written> {
   const { namespace, name } = writer.terms;
   const attempt = (seen: ObservedLease | undefined): Promise<Written> =>
     beat(client, writer, { seen, call });
-  return withLease(client.leases(namespace), name, attempt, call);
+  const made = isMissing && (await attempt(undefined).catch(unlessWorthReading));
+  return made || withLease(client.leases(namespace), name, attempt, call);
+}
+
+function unlessWorthReading(error: unknown): undefined {
+  if (!isConflict(error) && !isUnknownOutcome(error)) throw error;
 }

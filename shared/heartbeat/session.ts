@@ -4,6 +4,7 @@ import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { retry } from '../kube/retry.js';
+import { durationMsOf } from '../lease/expiry.js';
 import type { Client } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import type { Written } from './beat.js';
@@ -12,8 +13,12 @@ import { HeartbeatLoop, type LoopOptions } from './loop.js';
 import type { Subject } from './subject.js';
 
 const MAX_STARTS = 3;
+const MAX_REARM_INTERVAL_MS = 30_000;
 
-export interface StartOptions extends LoopOptions, Pick<Call, 'signal' | 'onWarning'> {}
+export interface StartOptions extends LoopOptions, Pick<Call, 'signal' | 'onWarning'> {
+  /** Ends a wait, but lets a write finish, so that it can be undone. By default `signal`. */
+  readonly interrupted?: AbortSignal | undefined;
+}
 
 export class HeartbeatSession {
   /** The subject, once it is set to be deleted when the Lease expires. */
@@ -35,13 +40,13 @@ export class HeartbeatSession {
     subject: Subject,
     options: StartOptions = {},
   ): Promise<HeartbeatSession> {
-    const { signal, onWarning } = options;
+    const { signal, onWarning, interrupted = signal } = options;
     const attempt = async (): Promise<HeartbeatSession> => {
-      const first = await subject.begin({ signal, onWarning });
+      const first = await subject.begin({ signal, onWarning }, interrupted);
       // The loop starts first: a request that arms may go unanswered for longer than the ttl.
       const session = new HeartbeatSession(client, subject, first, options);
       try {
-        session.armed = await subject.arm?.(first);
+        session.armed = await subject.arm?.(first, interrupted);
         return session;
       } catch (error) {
         await session.end().catch(() => undefined);
@@ -49,12 +54,18 @@ export class HeartbeatSession {
       }
     };
     const isFinal = (error: unknown): boolean => !subject.isRace?.(error);
-    return retry(client.clock, attempt, { signal, maxAttempts: MAX_STARTS, isFinal });
+    return retry(client.clock, attempt, { signal, maxAttempts: MAX_STARTS, isFinal }).catch(
+      async (error: unknown) => {
+        await subject.undo?.();
+        throw error;
+      },
+    );
   }
 
   /** Renews while `work` runs. If the subject or the Lease is lost, its signal aborts, and this throws. */
   during<T>(work: (lost: AbortSignal) => Promise<T> | T, signal?: AbortSignal): Promise<T> {
     this.subject.watch(this.loop);
+    if (this.armed && this.subject.rearm) void this.#keepArmed();
     return this.loop.keepAlive.during(work, signal);
   }
 
@@ -64,6 +75,7 @@ export class HeartbeatSession {
     loop.keepAlive.stop();
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };
     await loop.keepAlive.stopped;
+    if (!loop.keepAlive.lost.aborted) await this.#rearm();
     const writer = { ...subject.terms, wasCutOff: loop.wasCutOff };
     const exit = new Exit(client, loop, writer, this.first.lease);
     try {
@@ -73,6 +85,20 @@ export class HeartbeatSession {
       if (hasStatus(error, 403) && (await this.#isGone())) return { departure: 'gone' };
       throw error;
     }
+  }
+
+  async #keepArmed(): Promise<void> {
+    const { signal } = this.loop.keepAlive;
+    while (!signal.aborted) {
+      const intervalMs = Math.min(durationMsOf(this.loop.lease) / 3, MAX_REARM_INTERVAL_MS);
+      await this.client.clock.sleep(intervalMs, signal);
+      if (!signal.aborted) await this.#rearm();
+    }
+  }
+
+  /** After a failure, the next turn tries again. */
+  async #rearm(): Promise<void> {
+    if (this.armed) await this.subject.rearm?.(this.first.lease).catch(() => undefined);
   }
 
   async #isGone(): Promise<boolean> {

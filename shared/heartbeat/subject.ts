@@ -2,6 +2,7 @@
 
 import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
+import type { Lease } from '../lease/lease.js';
 import type { LeaseWriter, Written } from './beat.js';
 import type { Exit, ExitResult } from './exit.js';
 import type { HeartbeatLoop } from './loop.js';
@@ -10,15 +11,21 @@ import type { HeartbeatLoop } from './loop.js';
 export interface Subject extends LeaseWriter {
   /** As kubectl names it, such as `pod/web`. Absent if the Lease is all that there is. */
   readonly title?: string;
-  /** Makes the first write, with whatever has to come before it. */
-  begin(call: Call): Promise<Written>;
+  /** What its first write did, where that is more than to create or renew a Lease. */
+  readonly outcome?: 'created' | 'armed' | undefined;
+  /** Makes the first write, with whatever has to come before it. `interrupted` ends a wait, but no write. */
+  begin(call: Call, interrupted?: AbortSignal): Promise<Written>;
   /**
    * Sets the subject to be deleted when the Lease expires, and returns it if it now is. Call this
    * after writing the Lease. Otherwise an old, expired Lease could get the subject deleted.
    */
-  arm?(first: Written): Promise<KubeObject | undefined>;
+  arm?(first: Written, interrupted?: AbortSignal): Promise<KubeObject | undefined>;
   /** Whether a start that failed with this should be made again from `begin`. */
   isRace?(error: unknown): boolean;
+  /** After a start has failed for good, takes back what it made. It never rejects. */
+  undo?(): Promise<void>;
+  /** Arms again what was undone by accident, and never what was kept. */
+  rearm?(first: Lease): Promise<void>;
   /** Has the loop end when there is nothing left to keep alive. */
   watch(loop: HeartbeatLoop): void;
   /** Deletes the subject, if this client is the last one out. */

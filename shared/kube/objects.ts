@@ -43,6 +43,11 @@ export function withLabels<T extends KubeObject>(object: T, labels: Labels): T {
   return withMetadata(object, { labels: { ...object.metadata.labels, ...labels } });
 }
 
+export function withAnnotations<T extends KubeObject>(object: T, annotations: Labels): T {
+  if (Object.keys(annotations).length === 0) return object;
+  return withMetadata(object, { annotations: { ...object.metadata.annotations, ...annotations } });
+}
+
 /** Sets one annotation, or removes it when `value` is undefined. */
 export function withAnnotation<T extends KubeObject>(object: T, key: string, value?: string): T {
   const annotations = { ...object.metadata.annotations };

@@ -26,6 +26,8 @@ export const ARMED_LABEL = `${KEY_PREFIX}armed`;
 export const ARMED_BY_ANNOTATION = `${KEY_PREFIX}armed-by`;
 /** On a pod or a Namespace: the keep mark that --force overruled. On a Lease: the objects whose marks it did. */
 export const OVERRULED_ANNOTATION = `${KEY_PREFIX}overruled`;
+/** On a Namespace's Lease: `keep` was run. It outlasts a `kubectl replace` of the Namespace. */
+export const KEPT_ANNOTATION = `${KEY_PREFIX}kept`;
 /** On a Namespace's Lease: the UID of that Namespace. */
 export const NAMESPACE_UID_LABEL = `${KEY_PREFIX}namespace-uid`;
 /** On a team's preview, and on its roles and bindings: the team's prefix, less the dash. */

@@ -18,6 +18,7 @@ export interface LockRequest extends Claim {
   /** The holder was named on purpose, so a Lease in that name is already ours. */
   readonly reentrant?: boolean | undefined;
   readonly labels?: Labels | undefined;
+  readonly annotations?: Labels | undefined;
   readonly force?: boolean | undefined;
   readonly maxSkewMs?: number | undefined;
   /** The work is not needed once it has succeeded with this value. */

@@ -4,7 +4,7 @@
 
 import { hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { withAnnotation, withLabels } from '../kube/objects.js';
+import { withAnnotation, withAnnotations, withLabels } from '../kube/objects.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { msUntilAvailable } from '../lease/state.js';
@@ -127,7 +127,7 @@ export class Taker {
         ? renewedByStep(current, step, wallMs)
         : claimed(current, request, slot, this.isReentrant, wallMs);
     const begun = request.again ? withoutSuccess(hold, request.once) : hold;
-    return withLabels(begun, request.labels ?? {});
+    return withAnnotations(withLabels(begun, request.labels ?? {}), request.annotations ?? {});
   }
 
   /** A step keeps the token of the command that it runs under, which a higher one would fence out. */

@@ -7,7 +7,7 @@ import type { SubjectKind } from '../lease/kind.js';
 import type { Client } from '../store/client.js';
 import { inOwnSlot } from './member/lock.js';
 import { MemberSubject, type MemberOptions } from './member/subject.js';
-import { NamespaceSubject } from './namespace/subject.js';
+import { NamespaceSubject, type NamespaceOptions } from './namespace/subject.js';
 import { OwnerSubject } from './owner/subject.js';
 import { PodSubject, type PodOptions } from './pod/subject.js';
 
@@ -16,7 +16,7 @@ interface OptionsByKind {
   readonly pod: PodOptions;
   /** `type` is the object's kind, as the user wrote it. */
   readonly owner: { readonly type: string };
-  readonly namespace: object;
+  readonly namespace: NamespaceOptions;
 }
 
 /** A subject as the user names it. */
@@ -53,6 +53,11 @@ export async function openSubject(
     case 'owner':
       return OwnerSubject.open(client, terms, named.type, listener);
     case 'namespace':
-      return NamespaceSubject.open(client, terms, listener, signal);
+      return NamespaceSubject.open(
+        client,
+        terms,
+        { ...listener, timeoutMs: named.timeoutMs },
+        signal,
+      );
   }
 }

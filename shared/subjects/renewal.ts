@@ -1,12 +1,17 @@
-// What `renew` owes to a subject that is deleted itself, and not with its Lease: see rules/note.ts.
+// Giving a subject time. One that is deleted itself, and not with its Lease, has a note to keep up to
+// date: see rules/note.ts.
 
+import { firstBeat, type LeaseWriter } from '../heartbeat/beat.js';
+import { CLEAN_UP } from '../heartbeat/exit.js';
 import { lossOf, lost } from '../heartbeat/loop.js';
 import type { KubeObject } from '../kube/objects.js';
 import { Resource } from '../kube/resource.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { isAllowed } from '../kube/reviews.js';
+import { isSameHeartbeat } from '../lease/guards.js';
 import { backingOf, isKind } from '../lease/kind.js';
 import type { Lease } from '../lease/lease.js';
+import { renewedHold } from '../lock/rules/hold.js';
 import { Client } from '../store/client.js';
 import { Refusal } from '../store/errors.js';
 import { retryConflicts } from '../store/update.js';
@@ -50,4 +55,18 @@ export async function noteRenewal(
       metadata: { resourceVersion: metadata.resourceVersion, annotations },
     });
   }).catch(unlessForbidden);
+}
+
+/** Has the subject of a running heartbeat stay for at least this long from now, as `renew --ttl` would. */
+export async function giveTime(client: Client, ours: Lease, seconds: number): Promise<void> {
+  const { namespace = '', name } = ours.metadata;
+  const writer: LeaseWriter = {
+    terms: { namespace, name, ttlSeconds: seconds },
+    next({ seen, ttlSeconds }) {
+      if (!seen || !isSameHeartbeat(seen.lease, ours)) throw lost(`lease ${name} has ended`);
+      return renewedHold(seen.lease, client.now().wallMs, ttlSeconds);
+    },
+  };
+  const { lease } = await firstBeat(client, writer, CLEAN_UP);
+  await noteRenewal(client, lease, seconds);
 }

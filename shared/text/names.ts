@@ -67,16 +67,43 @@ export function checkLabels(labels: Labels, allowed: readonly string[] = []): La
   return labels;
 }
 
+function parsePair(what: string, text: string): [string, string] {
+  const equals = text.indexOf('=');
+  if (equals < 0) throw new InputError(`invalid ${what} ${quote(text)}: write it as key=value`);
+  return [text.slice(0, equals), text.slice(equals + 1)];
+}
+
 /** Reads `key=value` pairs, of which one argument may hold several, split by commas. */
 export function parseLabels(texts: readonly string[]): Labels {
   const pairs = texts.flatMap((text) => text.split(','));
-  return Object.fromEntries(
-    pairs.map((pair) => {
-      const equals = pair.indexOf('=');
-      if (equals < 0) throw new InputError(`invalid label ${quote(pair)}: write it as key=value`);
-      return [pair.slice(0, equals), pair.slice(equals + 1)];
-    }),
-  );
+  return Object.fromEntries(pairs.map((pair) => parsePair('label', pair)));
+}
+
+/** Half of what the API server allows an object, since ours come beside them. */
+const MAX_ANNOTATION_BYTES = 128 * 1024;
+
+/** Checks annotations that a user wants on a Lease or a Namespace. */
+export function checkAnnotations(annotations: Labels): Labels {
+  let bytes = 0;
+  for (const [key, value] of Object.entries(annotations)) {
+    if (!isLabelKey(key) || typeof value !== 'string')
+      throw new InputError(
+        `invalid annotation ${quote(key)}: its key is written as a label's is, and its value is text`,
+      );
+    if (key.startsWith(KEY_PREFIX))
+      throw new InputError(`the annotation ${quote(key)} is reserved, and cannot be set here`);
+    bytes += Buffer.byteLength(key + value);
+  }
+  if (bytes > MAX_ANNOTATION_BYTES)
+    throw new InputError(
+      `the annotations are longer than ${MAX_ANNOTATION_BYTES / 1024} KiB in all`,
+    );
+  return annotations;
+}
+
+/** Reads one `key=value` from each argument. A value may hold commas. */
+export function parseAnnotations(texts: readonly string[]): Labels {
+  return Object.fromEntries(texts.map((text) => parsePair('annotation', text)));
 }
 
 function isRequirement(text: string): boolean {

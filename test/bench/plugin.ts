@@ -297,6 +297,36 @@ const PARTS = {
     await server.daemon.stop();
   },
 
+  async namespace() {
+    const server = await install(plane);
+    const token = await armPreviews(plane, 0);
+    const { url } = await startLink(plane.server, ROUND_TRIP_MS);
+    const options = { kubeconfig: plane.writeKubeconfig({ user: 'bob', token, server: url }) };
+    const timeMs = async (program: string, args: string) => {
+      const startMs = performance.now();
+      await succeed(startCommand(program, args, options).exited);
+      return performance.now() - startMs;
+    };
+    const times: Record<string, number[]> = { new: [], repeated: [], peer: [] };
+    for (let round = 0; round < 2 * LARGE_RUNS; round++) {
+      for (const kind of ['new', 'repeated'])
+        times[kind].push(await timeMs(BINARY, `create namespace/ours-${round} --ttl 1d`));
+      times.peer.push(await timeMs('kubectl', `create namespace theirs-${round}`));
+    }
+    for (const kind of ['new', 'repeated']) {
+      const line = [BINARY, 'create', 'namespace/counted', '--ttl=1d', '-v=6'];
+      const inARow = await requestsInARow(line, options, ROUND_TRIP_MS);
+      const work = `\`create namespace/NAME\`, ${kind}, across a ${ROUND_TRIP_MS} ms link, ${inARow} requests in a row`;
+      compare(
+        `${work} (peer: \`kubectl create namespace\`)`,
+        median(times[kind]),
+        median(times.peer),
+        'ms',
+      );
+    }
+    await server.daemon.stop();
+  },
+
   async faults() {
     const version = await succeed(startCommand('etcdctl', 'version').exited);
     const tools: { name: string; tool: Tool }[] = [

@@ -16,7 +16,9 @@ export const isKept = (object) =>
   annotationOf(object, 'armed-by') === `${object.metadata.uid} kept`;
 /** `inherited` is its Namespace's label, where that counts. */
 export const consents = (pod, inherited?: string) =>
-  !isKept(pod) && ['true', 'evict', pod.metadata.uid].includes(labelOf(pod, 'reap') ?? inherited);
+  Boolean(pod) &&
+  !isKept(pod) &&
+  ['true', 'evict', pod.metadata.uid].includes(labelOf(pod, 'reap') ?? inherited);
 /** The ttl that it was last armed with. A shorter one on its Lease does not count. */
 export const notedMsOf = (object) =>
   Number(annotationOf(object, 'armed-by')?.split(' ')[2] ?? 0) * 1000;
@@ -27,6 +29,8 @@ export const isTerminating = (object) => Boolean(object?.metadata.deletionTimest
 export const isArmed = (namespace) =>
   labelOf(namespace, 'armed') === namespace.metadata.uid &&
   !['false', 'never'].includes(labelOf(namespace, 'reap')!);
+export const isHalfArmed = (namespace) =>
+  labelOf(namespace, 'armed') === 'pending' && !isKept(namespace);
 export const isProtected = (namespace) =>
   /^(default$|kube-|kubectl-lease$)/.test(namespace.metadata.name) ||
   labelOf(namespace, 'reap') === 'never';

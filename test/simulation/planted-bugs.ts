@@ -239,20 +239,25 @@ const NAMESPACES = [
       "object.labels?.[REAP_LABEL] === 'false'",
     ],
   ),
+  bug('a refused arming that leaves its Namespace', [
+    'shared/heartbeat/session.ts',
+    'await subject.undo?.();',
+    '',
+  ]),
   bug('a plugin that arms a protected Namespace', [
-    'shared/subjects/namespace/arming.ts',
+    'shared/subjects/namespace/survey.ts',
     'if (why) throw refuse(why);',
     '',
   ]),
   bug("a plugin that arms somebody else's Namespace without force", [
-    'shared/subjects/namespace/arming.ts',
+    'shared/subjects/namespace/survey.ts',
     '!force && !wasArmed(metadata)',
     'false',
   ]),
   bug(
     'a kept Namespace that is armed again without force',
     ['shared/subjects/namespace/arming.ts', '!terms.force || ', ''],
-    ['shared/subjects/namespace/arming.ts', '!force) return false;', 'false) return false;'],
+    ['shared/subjects/namespace/survey.ts', '!force) return false;', 'false) return false;'],
   ),
 ];
 
@@ -298,6 +303,7 @@ const PROMISES = {
   'a successful --once is not run again': /--once that gc deletes/,
   'a look changes nothing': /a dry run/,
   'what a command has said holds': /another has given/,
+  'arming is all or nothing': /a refused arming/,
   'keep wins': /a kept Namespace/,
   'a protected Namespace stays': /cluster's own|its own Namespace|a veto|a protected/,
   'no deletion without silence': /ignores its read/,

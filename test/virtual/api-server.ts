@@ -29,8 +29,8 @@ export class ModelApiServer {
   revision = 1;
   /** Told of each change. That of the garbage collector has no origin. */
   onCommit: ((change) => void) | undefined;
-  /** Mutating admission: it may change an object that is about to be stored. */
-  admit: ((object, plural: string, namespace: string) => void) | undefined;
+  /** Admission: it may change, or refuse, an object that is about to be stored. */
+  admit: ((object, plural: string, namespace: string, origin) => void) | undefined;
   collectorDelayMs = () => 10;
   /** Every change since the last compaction. */
   #log = [];
@@ -212,7 +212,7 @@ export class ModelApiServer {
     const { plural, namespace } = parsePath(path);
     const time = this.#time(origin);
     const object = JSON.parse(JSON.stringify(wanted));
-    this.admit?.(object, plural, namespace);
+    this.admit?.(object, plural, namespace, origin);
     const { metadata } = object;
     for (const key of ['labels', 'annotations', 'ownerReferences'])
       if (metadata[key] && Object.keys(metadata[key]).length === 0) metadata[key] = undefined;

@@ -1,6 +1,7 @@
 import { defineCommand } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
+import { Interruption } from '../../process/interruption.js';
 import { HEARTBEAT_FLAGS, openFromFlags, printStart, startSession } from './start.js';
 
 export const create = defineCommand({
@@ -23,9 +24,11 @@ export const create = defineCommand({
   completes: ['leases', 'pods', 'objects'],
   async run(invocation) {
     const opened = await openFromFlags(invocation);
-    const session = await startSession(invocation, opened);
+    // A signal must not leave it half armed.
+    const interruption = new Interruption();
+    const session = await startSession(invocation, opened, interruption);
     await session.end();
     printStart(invocation, opened, session);
-    return EXIT.ok;
+    return interruption.signal.aborted ? interruption.exitCode : EXIT.ok;
   },
 });

@@ -1,15 +1,15 @@
-import { durationMs, toggle } from '../../../shared/flags/flag.js';
-import { CLEAN_UP } from '../../../shared/heartbeat/exit.js';
+import { durationMs, toggle, ttlSeconds } from '../../../shared/flags/flag.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { DEFAULT_TTL_SECONDS } from '../../../shared/lease/labels.js';
 import { storedTtlSeconds } from '../../../shared/lease/transitions.js';
+import { giveTime } from '../../../shared/subjects/renewal.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
 import { WRITE_FLAGS } from '../../cli/common-flags.js';
-import { EXIT, Failure } from '../../cli/exit.js';
+import { EXIT } from '../../cli/exit.js';
 import { qualifiedName } from '../../output/objects.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
 import { Interruption } from '../../process/interruption.js';
@@ -28,18 +28,11 @@ const MIN_INTERVAL_MS = 100;
 async function checkInterval({ client, subject }: Opened, intervalMs: number): Promise<void> {
   const { namespace, name, ttlSeconds: asked } = subject.terms;
   const stored = asked ? undefined : await client.leases(namespace).find(name);
-  const ttlSeconds = asked ?? (stored && storedTtlSeconds(stored)) ?? DEFAULT_TTL_SECONDS;
-  if (intervalMs >= MIN_INTERVAL_MS && intervalMs < ttlSeconds * 1000) return;
+  const seconds = asked ?? (stored && storedTtlSeconds(stored)) ?? DEFAULT_TTL_SECONDS;
+  if (intervalMs >= MIN_INTERVAL_MS && intervalMs < seconds * 1000) return;
   throw new InputError(
-    `--interval must be at least ${formatSeconds(MIN_INTERVAL_MS / 1000)}, and less than the ttl (${formatSeconds(ttlSeconds)})`,
+    `--interval must be at least ${formatSeconds(MIN_INTERVAL_MS / 1000)}, and less than the ttl (${formatSeconds(seconds)})`,
   );
-}
-
-/** After a signal, a write that is under way may finish, so that --rm can undo it. */
-async function giveUpAfter(interruption: Interruption): Promise<never> {
-  await systemClock.sleep(Infinity, interruption.signal);
-  await systemClock.sleep(CLEAN_UP.timeoutMs);
-  throw new Failure(interruption.exitCode, 'interrupted while waiting for the API server');
 }
 
 /** Says what became of the subject, or when it goes. */
@@ -47,14 +40,21 @@ async function end(
   invocation: Invocation,
   opened: Opened,
   session: HeartbeatSession,
+  /** It is to stay this long, in place of being removed. */
+  staySeconds: number | undefined,
 ): Promise<void> {
   const { streams } = invocation;
   const { client, named, subject } = opened;
   const { loop } = session;
-  const { name, remove } = subject.terms;
+  const { name } = subject.terms;
+  const remove = subject.terms.remove && staySeconds === undefined;
   // An object goes with its Lease, so it is the Lease that is deleted.
   const title = (named.kind !== 'owner' && subject.title) || qualifiedName(name);
   try {
+    if (staySeconds && !loop.keepAlive.lost.aborted) {
+      await giveTime(client, loop.lease, staySeconds);
+      streams.note(`${title} stays for now, since the command failed.`);
+    }
     const { departure, notes = [] } = await session.end(remove);
     if (loop.keepAlive.lost.aborted || departure === 'gone' || client.dryRun) return;
     if (departure === 'given') streams.note(`${title} stays, since it was given time meanwhile.`);
@@ -68,7 +68,7 @@ async function end(
   } catch (error) {
     if (loop.keepAlive.lost.aborted) return;
     streams.warn(
-      `${remove ? '--rm' : 'the last renewal'} failed, so ${subject.title ?? name} is left to expire: ${messageOf(error)}`,
+      `${staySeconds ? '--keep-on-failure' : remove ? '--rm' : 'the last renewal'} failed, so ${subject.title ?? name} is left to expire: ${messageOf(error)}`,
     );
   }
 }
@@ -104,6 +104,10 @@ export const heartbeat = defineCommand({
     rm: toggle(
       'On exit delete the Lease and what it owns, or the pod or Namespace. A lock is released',
     ),
+    'keep-on-failure': ttlSeconds(
+      'With --rm: if CMD fails, have it stay for this long, and then go',
+      1,
+    ),
     ...WRITE_FLAGS,
   },
   arity: [1, 1],
@@ -111,15 +115,16 @@ export const heartbeat = defineCommand({
   runs: 'optionally',
   async run(invocation) {
     const { flags, command, streams, env } = invocation;
+    const staySeconds = flags['keep-on-failure'];
+    if (staySeconds && (!flags.rm || command.length === 0))
+      throw new InputError('--keep-on-failure needs --rm, and a command');
     const opened = await openFromFlags(invocation, { continuous: true, remove: flags.rm });
     const { client, named, subject } = opened;
     if (flags.interval !== undefined) await checkInterval(opened, flags.interval);
     const child = command.length > 0 && !client.dryRun ? new Child(streams, env) : undefined;
     const interruption = new Interruption();
-    const session = await Promise.race([
-      startSession(invocation, opened, flags.interval),
-      giveUpAfter(interruption),
-    ]);
+    const session = await startSession(invocation, opened, interruption, flags.interval);
+    let hasFailed = false;
 
     try {
       return await session.during(async (lost) => {
@@ -138,7 +143,10 @@ export const heartbeat = defineCommand({
             interruption,
             lost,
           };
-          return (await child.run(job)).exitCode;
+          hasFailed = true;
+          const { exitCode } = await child.run(job);
+          hasFailed = exitCode !== 0;
+          return exitCode;
         }
         streams.note(
           `Renewing ${named.kind === 'namespace' ? subject.title : qualifiedName(subject.terms.name)} until stopped.`,
@@ -149,7 +157,9 @@ export const heartbeat = defineCommand({
         return EXIT.ok;
       });
     } finally {
-      await end(invocation, opened, session);
+      // A job that was cancelled has not failed.
+      const stays = hasFailed && !interruption.signal.aborted;
+      await end(invocation, opened, session, stays ? staySeconds : undefined);
     }
   },
 });

@@ -78,7 +78,7 @@ async function runShell(invocation: Invocation<Values<typeof FLAGS>>): Promise<n
   let session: HeartbeatSession | undefined;
   try {
     streams.note(`pod/${name} created. It is deleted when you exit.`);
-    session = await startSession(invocation, { client, named, subject });
+    session = await startSession(invocation, { client, named, subject }, interruption);
     return await session.during(async (lost) => {
       const signal = AbortSignal.any([lost, interruption.signal]);
       await streams.flush(signal);

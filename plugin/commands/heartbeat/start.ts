@@ -1,6 +1,7 @@
 // Starting a heartbeat from the command line: what `create`, `heartbeat` and `shell` share.
 
-import { toggle, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
+import { durationMs, toggle, ttlSeconds, value, type Values } from '../../../shared/flags/flag.js';
+import { CLEAN_UP } from '../../../shared/heartbeat/exit.js';
 import { HeartbeatSession } from '../../../shared/heartbeat/session.js';
 import type { Subject } from '../../../shared/heartbeat/subject.js';
 import { findObject } from '../../../shared/kube/discovery.js';
@@ -12,9 +13,11 @@ import { Client } from '../../../shared/store/client.js';
 import { openSubject, type HeartbeatRequest, type Named } from '../../../shared/subjects/index.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
+import { systemClock } from '../../../shared/time/clock.js';
 import { openCluster, type Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
-import { holder, label, maxSkew, reason } from '../../cli/common-flags.js';
+import { annotation, holder, label, maxSkew, reason } from '../../cli/common-flags.js';
+import { Failure } from '../../cli/exit.js';
 import {
   namesAnObject,
   parseNamespace,
@@ -24,6 +27,7 @@ import {
 } from '../../cli/target.js';
 import { dryRunSuffix, printResult, type Printing } from '../../output/objects.js';
 import { faultOf, type Streams } from '../../output/streams.js';
+import { Interruption } from '../../process/interruption.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 
@@ -31,7 +35,14 @@ export const HEARTBEAT_FLAGS = {
   ttl: ttlSeconds('How long it lasts unless renewed (default: what is stored, or 60s)', 1),
   holder: { ...holder, describe: 'Who holds it (default: NAME, or nobody for a pod)' },
   reason,
-  label,
+  label: {
+    ...label,
+    describe: 'A key=value label for the Lease, and for a Namespace; may be repeated',
+  },
+  annotation: { ...annotation, describe: 'The same for an annotation' },
+  timeout: durationMs(
+    'How long to wait for a terminating Namespace (default 5m), or for a new one to be usable (default 30s)',
+  ),
   owner: value('Delete it with the object KIND/NAME, unless it has an owner', parseReference),
   'no-reap': toggle("Don't label the pod for reaping"),
   force: toggle(
@@ -64,7 +75,7 @@ function parseSubject({ flags, env, args: [text = ''] }: HeartbeatInvocation): N
   if (holder ?? flags.owner)
     throw new InputError("--holder and --owner cannot be set on an object's Lease");
   const namespace = parseNamespace(text);
-  if (namespace) return { kind: 'namespace', name: namespace };
+  if (namespace) return { kind: 'namespace', name: namespace, timeoutMs: flags.timeout };
   const { kind, name } = parseReference(text);
   return { kind: 'owner', type: kind, name };
 }
@@ -97,6 +108,7 @@ export async function openFromFlags(
     namespace,
     ttlSeconds: flags.ttl,
     labels: flags.label,
+    annotations: flags.annotation,
     reason: flags.reason,
     force: flags.force,
     maxSkewMs: flags['max-skew'],
@@ -137,18 +149,27 @@ export async function announce(
   });
 }
 
+/** After a signal, a write that is under way may finish, so that --rm can undo it. */
+async function giveUpAfter(interruption: Interruption): Promise<never> {
+  await systemClock.sleep(Infinity, interruption.signal);
+  await systemClock.sleep(CLEAN_UP.timeoutMs);
+  throw new Failure(interruption.exitCode, 'interrupted while waiting for the API server');
+}
+
 /** From then on it tells of each new fault in renewing, and of the recovery. */
 export async function startSession(
   invocation: Invocation,
   opened: Opened,
+  interruption: Interruption,
   intervalMs?: number,
 ): Promise<HeartbeatSession> {
   const { streams } = invocation;
   const { client, named, subject } = opened;
   const { name, ttlSeconds } = subject.terms;
   let failing: string | undefined;
-  const session = await HeartbeatSession.start(client, subject, {
+  const starting = HeartbeatSession.start(client, subject, {
     intervalMs,
+    interrupted: interruption.signal,
     onWarning: (text) => streams.warn(text),
     onError(error) {
       if (failing !== faultOf(error))
@@ -160,6 +181,12 @@ export async function startSession(
       failing = undefined;
     },
   });
+  const session = await Promise.race([starting, giveUpAfter(interruption)]).catch(
+    (error: unknown) => {
+      if (!interruption.signal.aborted || error !== interruption.signal.reason) throw error;
+      throw new Failure(interruption.exitCode, `interrupted while waiting for ${subject.title}`);
+    },
+  );
   const { lease } = session.first;
   warnIfTtlDiffers(streams, ttlSeconds, lease.spec?.leaseDurationSeconds);
   if (named.kind === 'member' && named.owner && !lease.metadata.ownerReferences?.length)
@@ -171,7 +198,7 @@ export async function startSession(
 export function printStart(printing: Printing, { named }: Opened, session: HeartbeatSession): void {
   const { flags, streams } = printing;
   const { lease, created } = session.first;
-  const outcome = created ? 'created' : 'renewed';
+  const outcome = session.subject.outcome ?? (created ? 'created' : 'renewed');
   if (named.kind !== 'namespace' || (flags.output && flags.output !== 'name'))
     return printResult(printing, lease, outcome);
   const suffix = flags.output ? '' : ` ${outcome}${dryRunSuffix(flags['dry-run'])}`;

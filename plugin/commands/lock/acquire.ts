@@ -15,7 +15,15 @@ import type { Client } from '../../../shared/store/client.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
-import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import {
+  annotation,
+  force,
+  HOLDER_FLAGS,
+  key,
+  maxSkew,
+  reason,
+  WRITE_FLAGS,
+} from '../../cli/common-flags.js';
 import { EXIT, Failure } from '../../cli/exit.js';
 import { parseLockName, parseParent } from '../../cli/target.js';
 import { dryRunSuffix, printResult, qualifiedName } from '../../output/objects.js';
@@ -68,6 +76,7 @@ export const acquireCommand = defineCommand({
     ),
     timeout: durationMs('Wait, but give up after this long'),
     label: lockLabels,
+    annotation,
     force,
     'max-skew': maxSkew,
     ...WRITE_FLAGS,
@@ -100,6 +109,7 @@ export const acquireCommand = defineCommand({
       parent: parseParent(args[0], flags.key),
       job: holder.explicit ? undefined : thisJob(),
       labels: flags.label,
+      annotations: flags.annotation,
       next: flags.next,
       enclosing: enclosingHolds(invocation.env),
       spec: {

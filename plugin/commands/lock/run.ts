@@ -33,7 +33,15 @@ import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError, quote } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
-import { force, HOLDER_FLAGS, key, maxSkew, reason, WRITE_FLAGS } from '../../cli/common-flags.js';
+import {
+  annotation,
+  force,
+  HOLDER_FLAGS,
+  key,
+  maxSkew,
+  reason,
+  WRITE_FLAGS,
+} from '../../cli/common-flags.js';
 import { EXIT } from '../../cli/exit.js';
 import { parseLockName, parseParent } from '../../cli/target.js';
 import { printResult } from '../../output/objects.js';
@@ -72,6 +80,7 @@ const FLAGS = {
   ...HOLDER_FLAGS,
   reason,
   label: lockLabels,
+  annotation,
   force,
   'max-skew': maxSkew,
   ...WRITE_FLAGS,
@@ -175,6 +184,7 @@ async function runLocked(invocation: RunInvocation): Promise<number> {
     key: flags.key,
     parent: parseParent(args[0], flags.key),
     labels: flags.label,
+    annotations: flags.annotation,
     once: flags.once,
     again: flags.again,
     remove: flags.rm,

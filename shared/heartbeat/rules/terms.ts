@@ -1,6 +1,6 @@
 // What a caller asks of a heartbeat, whatever it keeps alive. Pure.
 
-import { withAnnotation, type Labels } from '../../kube/objects.js';
+import { withAnnotations, type Labels } from '../../kube/objects.js';
 import { isShared } from '../../lease/guards.js';
 import { REASON_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
@@ -19,6 +19,7 @@ export interface Terms extends Writer {
   readonly ttlSeconds?: number | undefined;
   /** The subject adds these, since it may have to overrule one. */
   readonly labels?: Labels | undefined;
+  readonly annotations?: Labels | undefined;
   readonly reason?: string | undefined;
   /** The caller will delete the subject afterwards. */
   readonly remove?: boolean | undefined;
@@ -38,9 +39,9 @@ export function ttlFor(
   return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
 }
 
-/** Adds the caller's reason, and lists its client. */
+/** Adds the caller's annotations and reason, and lists its client. */
 export function withTerms(lease: Lease, terms: Terms, now: Now): Lease {
-  const { reason } = terms;
-  const explained = reason === undefined ? lease : withAnnotation(lease, REASON_ANNOTATION, reason);
-  return withClients(explained, terms, now);
+  const { annotations, reason } = terms;
+  const added = { ...annotations, ...(reason !== undefined && { [REASON_ANNOTATION]: reason }) };
+  return withClients(withAnnotations(lease, added), terms, now);
 }

@@ -2,34 +2,67 @@
 // the server delete it: see arming.ts. To remove it is to delete it.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import type { Exit, ExitResult } from '../../heartbeat/exit.js';
-import { lossOf, lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
+import { CLEAN_UP, Exit, type ExitResult } from '../../heartbeat/exit.js';
+import { HeartbeatLoop, lossOf, lost } from '../../heartbeat/loop.js';
 import { withTerms, type Terms } from '../../heartbeat/rules/terms.js';
 import type { Listener, Subject } from '../../heartbeat/subject.js';
 import { hasStatus, isUnknownOutcome } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import { withLabels, type KubeObject } from '../../kube/objects.js';
+import { withAnnotation, withLabels, type KubeObject } from '../../kube/objects.js';
 import { newLease } from '../../lease/kind.js';
-import { ARMED_LABEL, DEFAULT_TTL_SECONDS, NAMESPACE_LEASE } from '../../lease/labels.js';
+import {
+  ARMED_LABEL,
+  DEFAULT_TTL_SECONDS,
+  KEPT_ANNOTATION,
+  NAMESPACE_LEASE,
+} from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
 import { taken } from '../../lease/transitions.js';
-import type { Client } from '../../store/client.js';
+import { Client } from '../../store/client.js';
 import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed, LeaseError, Refusal } from '../../store/errors.js';
+import { alteredError } from '../../store/intact.js';
 import { readInstall, type Install } from '../../store/servers.js';
 import { readTeams } from '../../store/teams.js';
+import { messageOf } from '../../text/error-text.js';
 import { checkLabels } from '../../text/names.js';
 import { releaseMarked } from '../objects/marked.js';
-import { asSuccessor } from '../rules/note.js';
-import { bindServer, checkArmable, findSettled, mark } from './arming.js';
-import { ARMING, forNamespace, isArmed, isKeptNamespace, namespaceUidOf } from './rules/mark.js';
+import { asSuccessor, hasNote } from '../rules/note.js';
+import { bindServer, mark, unmake } from './arming.js';
+import {
+  ARMING,
+  forNamespace,
+  isArmed,
+  isHalfArmed,
+  isKeptNamespace,
+  namespaceUidOf,
+  wasArmed,
+} from './rules/mark.js';
+import {
+  awaitPods,
+  awaitRights,
+  checkArmable,
+  getsRightsLater,
+  survey,
+  type Patience,
+  type Survey,
+} from './survey.js';
 import { admitTeam, previewLabels, teamFor } from './team.js';
 
+export interface NamespaceOptions {
+  /** Bounds each wait: for one that is terminating, and for what comes with a new one. */
+  readonly timeoutMs?: number | undefined;
+}
+
 export class NamespaceSubject implements Subject {
+  outcome: 'created' | 'armed' | undefined;
   /** As `begin` found or made it. */
   #namespace: KubeObject;
-  #isNew = false;
+  /** Set once we may have made it. It has no UID while that is unknown. */
+  #made: { readonly uid?: string | undefined } | undefined;
+  /** A Lease that we made in a Namespace that was there. */
+  #newLease: Lease | undefined;
   /** False for one that is kept. */
   #mayArm = true;
 
@@ -40,7 +73,9 @@ export class NamespaceSubject implements Subject {
     private readonly install: Install | undefined,
     /** The teams that the caller is a member of. */
     private readonly memberships: readonly string[],
-    private readonly listener: Listener,
+    private readonly listener: Listener & NamespaceOptions,
+    /** It serves the first attempt. */
+    private surveyed: Survey | undefined,
   ) {
     this.#namespace = { metadata: { name: terms.namespace } };
   }
@@ -49,46 +84,46 @@ export class NamespaceSubject implements Subject {
   static async open(
     client: Client,
     asked: Terms,
-    listener: Listener,
+    listener: Listener & NamespaceOptions,
     signal?: AbortSignal,
   ): Promise<NamespaceSubject> {
     checkLabels(asked.labels ?? {});
-    const [install, memberships] = await Promise.all([
+    const [install, memberships, surveyed] = await Promise.all([
       readInstall(client),
       readTeams(client, 'use'),
+      // The long wait comes here, where a signal still ends the command at once.
+      survey(client, asked.name, { ...listener, signal }),
     ]);
-    // The long wait comes here, where a signal still ends the command at once.
-    await findSettled(client, asked.name, listener.onWait, signal);
     const terms = { ...asked, namespace: asked.name, name: NAMESPACE_LEASE };
-    return new NamespaceSubject(client, terms, install, memberships, listener);
+    return new NamespaceSubject(client, terms, install, memberships, listener, surveyed);
   }
 
   get title(): string {
     return `namespace/${this.terms.namespace}`;
   }
 
-  async begin(call: Call): Promise<Written> {
+  async begin(call: Call, signal?: AbortSignal): Promise<Written> {
     const { client, terms } = this;
-    const { namespace: name } = terms;
-    const found = await findSettled(client, name, this.listener.onWait, call.signal);
-    const team = await teamFor(client, this.memberships, name, found);
-    this.#mayArm = await checkArmable(client, terms, this.install, found, team !== undefined);
-    const labels = { ...(team && previewLabels(team)), ...terms.labels, [ARMED_LABEL]: ARMING };
-    this.#namespace = found ?? (await client.namespaces().save({ metadata: { name, labels } }));
-    this.#isNew = !found;
-    if (found || !client.dryRun) {
-      if (team) await admitTeam(client, team, name, call);
-      const first = await firstBeat(client, this, call);
-      return this.#mayArm ? { ...first, created: !found } : first;
+    const { found, team } = await this.#prepare({ ...this.listener, signal });
+    this.#namespace = found ?? (await this.#make(team));
+    const { metadata } = this.#namespace;
+    const isNew = !found || metadata.uid === this.#made?.uid;
+    const isFirst = this.#mayArm && (!wasArmed(metadata) || isKeptNamespace(metadata));
+    this.outcome = isNew ? 'created' : isFirst ? 'armed' : undefined;
+    if (!found && client.dryRun) {
+      // A dry run has made no Namespace to write in.
+      const lease = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });
+      const now = client.now();
+      return { lease: withTerms(lease, terms, now), sentMs: now.monotonicMs, created: true };
     }
-    // A dry run has made no Namespace to write in.
-    const lease = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });
-    const now = client.now();
-    return { lease: withTerms(lease, terms, now), sentMs: now.monotonicMs, created: true };
+    if (team) await admitTeam(client, team, terms.namespace, call);
+    const first = await firstBeat(client, this, call, !found);
+    if (first.created && !isArmed(metadata)) this.#newLease = first.lease;
+    return { ...first, created: isNew };
   }
 
   async next({ seen, last, ttlSeconds = DEFAULT_TTL_SECONDS, call }: Beat): Promise<Lease> {
-    const { namespace, name, force } = this.terms;
+    const { namespace, name, force, labels = {} } = this.terms;
     const { uid = '' } = this.#namespace.metadata;
     const current = seen?.lease ?? newLease('namespace', namespace, name);
     // A Lease that is missing, or names another UID, raises the question whether the Namespace is gone.
@@ -100,8 +135,10 @@ export class NamespaceSubject implements Subject {
       );
     }
     const renewed = taken(current, { holder: name, ttlSeconds }, this.client.now().wallMs);
-    const lease = forNamespace(withLabels(renewed, this.terms.labels ?? {}), uid);
-    return last ? lease : asSuccessor(lease, this.#namespace.metadata, force);
+    const lease = forNamespace(withLabels(renewed, labels), uid);
+    if (last) return lease;
+    const unkept = force ? withAnnotation(lease, KEPT_ANNOTATION) : lease;
+    return asSuccessor(unkept, this.#namespace.metadata, force);
   }
 
   async checkExists(call: Call): Promise<void> {
@@ -111,18 +148,24 @@ export class NamespaceSubject implements Subject {
     if (successor !== uid) throw lossOf(`namespace ${name}`, successor);
   }
 
-  async arm({ lease }: Written): Promise<KubeObject | undefined> {
+  async arm({ lease, created }: Written, signal?: AbortSignal): Promise<KubeObject | undefined> {
     const { client, terms, install, title } = this;
     const before = this.#namespace;
-    if (this.#isNew && client.dryRun) return before;
-    if (this.#mayArm && install) await bindServer(client, terms.namespace, install);
-    const after = this.#mayArm ? await mark(client, terms, lease) : before;
+    if (created && client.dryRun) return before;
+    const prepare = (current: KubeObject): Promise<unknown> =>
+      Promise.all([
+        install && bindServer(client, current, install, created && current === before),
+        isHalfArmed(current.metadata) &&
+          awaitPods(client, terms.namespace, { ...this.listener, signal }),
+      ]);
+    const after = this.#mayArm ? await mark(client, terms, lease, before, prepare) : before;
     if (after.metadata.uid !== before.metadata.uid || after.metadata.deletionTimestamp)
       throw lost(`namespace ${terms.namespace} was deleted while it was being armed`);
     if (isKeptNamespace(after.metadata)) {
       this.listener.onWarning(`${title} is kept, and will not be deleted: --force arms it again`);
       return undefined;
     }
+    if (!isArmed(after.metadata)) throw alteredError('namespace', after, `without ${ARMED_LABEL}`);
     if (isKeptNamespace(before.metadata))
       this.listener.onWarning(`${title} was kept, and --force has armed it again`);
     return after;
@@ -131,11 +174,45 @@ export class NamespaceSubject implements Subject {
   /** The Namespace was deleted, or made by another, while it was being armed. */
   isRace(error: unknown): boolean {
     return (
-      error instanceof LeaseError ||
+      (error instanceof LeaseError && error.code === 'LOST') ||
       hasStatus(error, 404, 409) ||
       isUnknownOutcome(error) ||
       (hasStatus(error, 403) && error.message.includes('being terminated'))
     );
+  }
+
+  async undo(): Promise<void> {
+    const { client } = this;
+    const { namespace: name } = this.terms;
+    try {
+      if (client.dryRun) return;
+      if (this.#made) return await unmake(client, name, this.#made.uid);
+      const found = this.#newLease && (await client.namespaces().find(name, CLEAN_UP));
+      if (!found || wasArmed(found.metadata)) return;
+      const metadata = { name: NAMESPACE_LEASE, uid: this.#newLease?.metadata.uid };
+      await client.leases(name).delete({ metadata }, CLEAN_UP);
+    } catch (error) {
+      const what = this.#made ? `namespace ${name}` : `lease ${name}/${NAMESPACE_LEASE}`;
+      this.listener.onWarning(`${what} may be left behind: ${messageOf(error)}`);
+    }
+  }
+
+  /** `kubectl replace` strips the mark and the note together. Whoever removes only the mark means it. */
+  async rearm(first: Lease): Promise<void> {
+    const { client, install } = this;
+    const terms = { ...this.terms, force: false };
+    const found = await client.namespaces().find(terms.namespace, CLEAN_UP);
+    if (!found || found.metadata.uid !== this.#namespace.metadata.uid) return;
+    const bind = async (current: KubeObject): Promise<void> =>
+      install && bindServer(client, current, install);
+    if (isArmed(found.metadata) && !found.metadata.deletionTimestamp) return bind(found);
+    if (hasNote(found.metadata)) return;
+    const lease = await client.leases(terms.namespace).find(NAMESPACE_LEASE, CLEAN_UP);
+    // A Lease that was made anew has lost any record of a `keep`.
+    const isOurs = lease && lease.metadata.uid === first.metadata.uid;
+    if (!isOurs || lease.metadata.annotations?.[KEPT_ANNOTATION]) return;
+    if (isArmed((await mark(client, terms, lease, found, bind)).metadata))
+      this.listener.onWarning(`${this.title} had lost its mark, and is armed again`);
   }
 
   /** The right to watch a Namespace cannot be given for one alone, but its Lease goes with it. */
@@ -160,5 +237,41 @@ export class NamespaceSubject implements Subject {
     if (departure === 'deleted')
       notes.push(...(await recordDeletion(client, exit.lease, 'heartbeat --rm', object)));
     return { departure, notes };
+  }
+
+  /** Checks that it may be armed. Where rights come only with the Namespace, that takes making it. */
+  async #prepare(
+    patience: Patience,
+  ): Promise<{ found: KubeObject | undefined; team: string | undefined }> {
+    const { client, terms, install } = this;
+    const { namespace: name } = terms;
+    const { surveyed } = this;
+    this.surveyed = undefined;
+    let seen = surveyed ?? (await survey(client, name, patience));
+    const team = await teamFor(client, this.memberships, name, seen.found);
+    if (!team && (await getsRightsLater(client, seen))) {
+      seen = { ...seen, isHidden: false, lacks: [] };
+      checkArmable(terms, seen, install, false);
+      if (!client.dryRun) seen = await awaitRights(client, name, patience, () => this.#make());
+    }
+    this.#mayArm = checkArmable(terms, seen, install, team !== undefined);
+    return { found: seen.found, team };
+  }
+
+  async #make(team?: string): Promise<KubeObject> {
+    const { namespace: name, annotations } = this.terms;
+    const labels = {
+      ...(team && previewLabels(team)),
+      ...this.terms.labels,
+      [ARMED_LABEL]: ARMING,
+    };
+    try {
+      const made = await this.client.namespaces().save({ metadata: { name, labels, annotations } });
+      this.#made = made.metadata;
+      return made;
+    } catch (error) {
+      if (isUnknownOutcome(error)) this.#made = {};
+      throw error;
+    }
   }
 }

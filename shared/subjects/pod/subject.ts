@@ -2,7 +2,7 @@
 // To remove it is to delete it, and Kubernetes then deletes the Lease.
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
-import type { Exit, ExitResult, Removable } from '../../heartbeat/exit.js';
+import { CLEAN_UP, type Exit, type ExitResult, type Removable } from '../../heartbeat/exit.js';
 import { lossOf, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import type { Listener, Subject } from '../../heartbeat/subject.js';
@@ -16,10 +16,11 @@ import { holderOf } from '../../lease/state.js';
 import { taken } from '../../lease/transitions.js';
 import { renewedHold } from '../../lock/rules/hold.js';
 import type { Client } from '../../store/client.js';
+import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed, Refusal } from '../../store/errors.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
 import { objectScope } from '../objects/dependents.js';
-import { asSuccessor } from '../rules/note.js';
+import { asSuccessor, hasNote } from '../rules/note.js';
 import { armPod, whyReplaced, type PodArming } from './arming.js';
 import { isKeptPod } from './rules/reaping.js';
 import { mayBack, stamped } from './rules/stamp.js';
@@ -40,6 +41,7 @@ export class PodSubject implements Subject {
   /** For such a caller: the pod's UID, as the webhook's stamp gave it. */
   #stampedUid: string | undefined;
   #wasWarned = false;
+  #wasNoted = false;
 
   private constructor(
     private readonly client: Client,
@@ -104,6 +106,7 @@ export class PodSubject implements Subject {
     const inherited = namespace && (namespace.metadata.labels ?? {});
     const armed = await armPod(client, this.#pod, lease, terms, { ...options, inherited });
     if (typeof armed === 'string') return warn(armed);
+    this.#wasNoted = hasNote(armed.metadata);
     warn(overruledConsent(namespace, this.title));
     return options.reap ? armed : undefined;
   }
@@ -122,9 +125,25 @@ export class PodSubject implements Subject {
     if (this.#pod) loop.endWith(this.client.pods(namespace), this.#pod, `pod ${name}`);
   }
 
+  /** `kubectl replace` strips the label and the note together. `keep` deletes the Lease. */
+  async rearm(first: Lease): Promise<void> {
+    const { client, terms, options } = this;
+    if (!this.#wasNoted) return;
+    const pod = await client.pods(terms.namespace).find(terms.name, CLEAN_UP);
+    if (!pod || pod.metadata.uid !== this.#known.uid || hasNote(pod.metadata)) return;
+    const lease = await client.leases(terms.namespace).find(terms.name, CLEAN_UP);
+    if (!lease || lease.metadata.uid !== first.metadata.uid) return;
+    await armPod(client, pod, lease, { ...terms, force: false }, { ...options, inherited: {} });
+  }
+
   async remove(exit: Exit): Promise<ExitResult> {
-    const pod = this.#pod && removablePod(this.client, this.#pod);
-    return { departure: await (pod ? exit.delete(pod) : exit.leave()) };
+    const { client } = this;
+    if (!this.#pod) return { departure: await exit.leave() };
+    const departure = await exit.delete(removablePod(client, this.#pod));
+    if (departure !== 'deleted') return { departure };
+    const command = this.options.isOurs ? 'shell' : 'heartbeat --rm';
+    const about = { ...this.#pod, apiVersion: 'v1', kind: 'Pod' };
+    return { departure, notes: await recordDeletion(client, exit.lease, command, about) };
   }
 
   /** Deleting a pod needs its UID, so a caller who means to must be able to read it. */

@@ -1,7 +1,7 @@
 // What a command, or the server's collector, may delete. reaping.ts has the reaper.
 
 import { seconds } from '../faults.js';
-import { deletes, labelOf, ownsObjects, ttlMsOf } from '../objects.js';
+import { deletes, isHalfArmed, labelOf, ownsObjects, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import { atLeast, type Change, type Checker } from './checker.js';
@@ -28,7 +28,9 @@ export class DeletionChecker implements Checker {
     if (other) fail('the last one out deletes', `which ${other.name} was still renewing`);
     if (plural === 'leases') return this.#checkLease(key, before, sender, fail);
     const isNamed = sender.args[0] === `${plural.slice(0, -1)}/${before.metadata.name}`;
-    if (!sender.isServer && !(isNamed && removesOnExit(sender))) fail(UNASKED, 'without --rm');
+    // namespaces.ts checks that one which is half armed is this command's own.
+    const isAsked = removesOnExit(sender) || (plural === 'namespaces' && isHalfArmed(before));
+    if (!sender.isServer && !(isNamed && isAsked)) fail(UNASKED, 'without --rm');
   }
 
   /** Another heartbeat on its Lease that is well, and was there before `leaver` had finished. */

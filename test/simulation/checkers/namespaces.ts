@@ -1,13 +1,22 @@
 // Which Namespaces may be armed, or deleted, by anyone. reaping.ts says when the server may.
 
 import { NAMESPACE_ROLE, SERVER_ACCOUNT } from '../install.js';
-import { deletes, isArmed, isProtected, labelOf } from '../objects.js';
+import { deletes, isArmed, isHalfArmed, isProtected, isTerminating, labelOf } from '../objects.js';
+import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import type { Change, Checker } from './checker.js';
+
+/** A command takes back a Namespace that it made, or may have made, and that nobody has armed or kept. */
+function undoes(sender: Process, namespace, made: { uid: string } | undefined) {
+  const isOwn = made?.uid === namespace.metadata.uid || sender.troubledUntilMs >= sender.startMs;
+  return isOwn && isHalfArmed(namespace) && !sender.isServer;
+}
 
 export class NamespaceChecker implements Checker {
   /** The UIDs of those that a command made, or that have been armed before. */
   readonly #offered = new Set<string>();
+  /** By each command that has made a Namespace, that Namespace's metadata. */
+  readonly #made = new WeakMap<Process, { name: string; uid: string }>();
 
   constructor(private readonly world: World) {}
 
@@ -22,14 +31,28 @@ export class NamespaceChecker implements Checker {
     if (sender && deletes(change)) {
       this.world.count('Namespaces deleted');
       if (isProtected(before)) fail('a protected Namespace stays', `deleted ${name}`);
-      if (!isArmed(before)) fail('only an armed Namespace goes', `deleted ${name}`);
+      if (!isArmed(before) && !undoes(sender, before, this.#made.get(sender)))
+        fail('only an armed Namespace goes', `deleted ${name}`);
     } else if (sender && before && isArmed(after) && !isArmed(before)) {
       this.world.count('Namespaces armed');
       if (isProtected(before)) fail('a protected Namespace stays', `armed ${name}`);
       if (!this.#offered.has(uid) && !sender.flags.force)
         fail('only an armed Namespace goes', `armed ${name}, which existed, without --force`);
     }
+    if (sender && !before) this.#made.set(sender, after.metadata);
     if ((sender && !before) || labelOf(after, 'armed') === uid) this.#offered.add(uid);
+  }
+
+  /** A command that met no fault but a refusal leaves no Namespace that it has only begun to arm. */
+  onExit(process: Process, exitCode: number) {
+    const made = this.#made.get(process);
+    const isWell = Math.max(process.troubledUntilMs, process.throttledMs) < process.startMs;
+    if (!made || !isWell || exitCode === 0) return;
+    this.world.count('armings refused');
+    const left = this.world.server.get('namespaces', made.name, '');
+    if (left?.metadata.uid !== made.uid || isTerminating(left) || labelOf(left, 'reap')) return;
+    if (labelOf(left, 'armed') === 'pending')
+      this.world.fail('arming is all or nothing', made.name, `${process.name} left ${made.name}`);
   }
 
   #checkBinding({ metadata, subjects, roleRef }, who: string) {

@@ -1,7 +1,8 @@
 // Drawn programs whose names are those of Namespaces, while others copy, restore, veto and forge them.
 
+import { ApiError } from '../../../shared/kube/errors.js';
 import { install, NAMESPACE_ROLE, RBAC } from '../install.js';
-import { isTerminating, NAMESPACE_LEASE, REAP } from '../objects.js';
+import { isTerminating, labelOf, NAMESPACE_LEASE, REAP } from '../objects.js';
 import { deploy } from '../server.js';
 import type { World } from '../world.js';
 import { Programs } from './programs.js';
@@ -89,6 +90,25 @@ class Meddler {
   }
 }
 
+/** The writes with which a Namespace is armed, once it has been made. */
+const STEPS = [
+  (object, plural: string) =>
+    plural === 'leases' && object.metadata.name === NAMESPACE_LEASE && !object.metadata.uid,
+  (_, plural: string) => plural === 'rolebindings',
+  (object, plural: string) =>
+    plural === 'namespaces' && labelOf(object, 'armed') === (object.metadata.uid ?? NaN),
+];
+
+/** A policy refuses each step of the commands in turn, and then none. */
+function refuseSteps(world: World) {
+  let turn = 0;
+  world.repeat(4000, () => turn++);
+  world.server.admit = (object, plural, _, { sender }) => {
+    if (sender && STEPS[turn % (STEPS.length + 1)]?.(object, plural))
+      throw new ApiError(422, 'denied by a policy', plural);
+  };
+}
+
 export function namespacePrograms(world: World) {
   install(world, { hasAllRights: world.chance(0.6) });
   // Commands are few here, so the reaper must be free to act.
@@ -98,6 +118,7 @@ export function namespacePrograms(world: World) {
   const names = [...NAMES, ...(world.chance(0.6) ? world.some(PROTECTED, 0.3) : [])];
   for (const name of names) world.kubectl('POST', `${RBAC}/clusterroles`, { metadata: { name } });
   deploy(world, 1);
+  if (world.chance(0.25)) refuseSteps(world);
   const acts = world.some<(name: string) => void>(
     [
       (name) => meddler.make(name),

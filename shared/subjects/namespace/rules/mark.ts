@@ -38,6 +38,13 @@ export function isArmed(metadata: Metadata): boolean {
   return uid !== undefined && labels?.[ARMED_LABEL] === uid && !isKeptNamespace(metadata);
 }
 
+/** We have made it, and nobody has finished arming it, or kept it. */
+export function isHalfArmed(metadata: Metadata): boolean {
+  return (
+    metadata.labels?.[ARMED_LABEL] === ARMING && wasArmed(metadata) && !isKeptNamespace(metadata)
+  );
+}
+
 /** Whether it may be armed without force, unless it has been kept since. A copy of one may not. */
 export function wasArmed({ uid, labels, annotations, managedFields = [] }: Metadata): boolean {
   const mark = labels?.[ARMED_LABEL];
