@@ -10,7 +10,7 @@
 
 import { constants, openSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { codeOf } from '../../shared/text/error-text.js';
+import { getSystemErrorName } from 'node:util';
 import { eventLoopPipes } from './descriptors.js';
 
 function listen(path: string, look: () => void): void {
@@ -19,16 +19,18 @@ function listen(path: string, look: () => void): void {
     writable: false,
     onread: { buffer: Buffer.alloc(0), callback: () => true },
   };
-  new Socket(options).unref().on('error', (error) => {
-    if (codeOf(error) !== 'ENOBUFS') return;
+  const socket = new Socket(options).unref();
+  // Node would close the socket for that error. It goes on listening instead.
+  socket.destroy = (): Socket => {
     look();
-    // By then libuv has emptied the pipe, and has not polled it again.
-    setImmediate(listen, path, look);
-  });
+    return socket;
+  };
 }
 
 /** Calls `look` whenever a signal has come, before any child is reaped. Only on Linux. */
 export function beforeReaping(look: () => void): void {
+  // Node builds its table of errors at the first one, and the lock's next holder would wait for that.
+  getSystemErrorName(-1);
   try {
     for (const fd of eventLoopPipes()) listen(`/proc/self/fd/${fd}`, look);
   } catch {

@@ -1,10 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { chmodSync, writeFileSync } from 'node:fs';
 import { uptime } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import {
   afterTest,
+  environment,
   isAlive,
   lease,
   leases,
@@ -87,8 +88,13 @@ describe('on Linux', () => {
           'job.sh',
           line(`${process.execPath} ${asOnMac()} run x -- sh ${command}`),
         );
+        // However slow this machine is, every process seems to have started in the same second.
+        const ps = fileOf('ps', `#!/bin/sh\n/bin/ps "$@" | sed -E 's/(:[0-9]{2}){2} /:00:00 /'`);
+        chmodSync(ps, 0o755);
+        const env = { PATH: `${dirname(ps)}:${environment().PATH}` };
         const job = startCommand('script', ['-qec', `bash ${script}`, '/dev/null'], {
           input: null,
+          env,
         });
         const [child] = await pidsOf(job);
         await job.waitFor(`left running: ${child}\r`);
