@@ -1,4 +1,5 @@
-# Every authenticated user may find the server, and read its state and the cluster's pause.
+# Every authenticated user may find the server, and read its state, which names nobody.
+# components/status-groups narrows that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -30,7 +31,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [kubectl-lease-reaper, kubectl-lease-pause-all]
+    resourceNames: [kubectl-lease-reaper]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

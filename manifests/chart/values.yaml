@@ -29,8 +29,10 @@ admissionPolicy:
   # without a webhook has no policy, since it has nothing cluster-wide.
   enabled: true
 
-# Let every authenticated user read the reaper's state and the cluster's pause. Without it, bind the
-# roles whose names end in -status yourself.
+# The groups that may find the server and read its state, which names no tenant and no user. GKE may
+# refuse a binding to system:authenticated, which there means any Google account.
+statusGroups: ['system:authenticated']
+# false binds no group. Then bind the roles whose names end in -status yourself.
 publicStatus: true
 
 # Teams that may make Namespaces of their own, called previews. They have no rights until an admin has

@@ -132,6 +132,7 @@ export function unknownsIn({
     state === 'unknown' && 'a reaper is running',
     server?.pause === 'unknown' && 'the whole cluster is paused',
     pause === 'unknown' && 'this namespace is paused',
+    server?.isUnmatched === true && 'the brake is engaged in this namespace',
   ].filter((text) => text !== false);
 }
 

@@ -2,6 +2,7 @@
 
 import type { Lease } from '../../shared/lease/lease.js';
 import { holderOf, reasonOf } from '../../shared/lease/state.js';
+import { isAnonymous } from '../../shared/reaping/anonymity.js';
 import { applying, brakedUntilMs } from '../../shared/reaping/brake.js';
 import {
   engagementsOf,
@@ -9,6 +10,7 @@ import {
   waitsOf,
   type ObservedServer,
 } from '../../shared/reaping/forecast.js';
+import type { Pause } from '../../shared/reaping/pause.js';
 import { formatWait } from '../../shared/text/duration.js';
 import { quote } from '../../shared/text/input-error.js';
 import type { Now } from '../../shared/time/now.js';
@@ -22,7 +24,8 @@ interface InForce {
 }
 
 export interface Restraints {
-  readonly pauses: (InForce & { readonly by: string; readonly reason: string | undefined })[];
+  /** Who paused the cluster, and why, is only for those who may read that Lease. */
+  readonly pauses: (InForce & { readonly by?: string; readonly reason?: string | undefined })[];
   /** The brake's engagements. */
   readonly holds: (InForce & { readonly silent: number; readonly countingDown: boolean })[];
   /** Where the reaper is waiting to see whether the brake will engage. */
@@ -42,11 +45,13 @@ export function restraintsOn(
   // Beside other servers, what one says of every namespace is true only of its own.
   const scopesOf = ({ namespaces }: ObservedServer): readonly (string | undefined)[] =>
     (servers.length > 1 && namespaces) || [undefined];
-  const pauseOf = (lease: Lease, namespace: string | undefined): Restraints['pauses'][number] => ({
+  const pauseOf = (
+    lease: Lease | Pause,
+    namespace: string | undefined,
+  ): Restraints['pauses'][number] => ({
     namespace,
     endsInSeconds: secondsTo(pauseFrom([lease], now).untilMs),
-    by: holderOf(lease),
-    reason: reasonOf(lease),
+    ...('metadata' in lease && { by: holderOf(lease), reason: reasonOf(lease) }),
   });
   const pauses = [
     ...ownPauses.map((lease) => pauseOf(lease, lease.metadata.namespace)),
@@ -85,13 +90,17 @@ export function restraintsOn(
 
 export function describeRestraints({ pauses, holds, waits }: Restraints): string[] {
   const where = ({ namespace }: InForce): string =>
-    namespace ? `in namespace ${namespace}` : 'in every namespace';
+    isAnonymous(namespace)
+      ? 'in a namespace that you cannot see'
+      : namespace
+        ? `in namespace ${namespace}`
+        : 'in every namespace';
   const left = ({ endsInSeconds }: InForce): string =>
     endsInSeconds === Infinity ? 'ever' : `another ${formatWait(endsInSeconds * 1000)}`;
   return [
     ...pauses.map(
       (pause) =>
-        `paused ${where(pause)} for ${left(pause)}, by ${quote(pause.by)}${pause.reason ? ` (${pause.reason})` : ''}`,
+        `paused ${where(pause)} for ${left(pause)}${pause.by === undefined ? '' : `, by ${quote(pause.by)}`}${pause.reason ? ` (${pause.reason})` : ''}`,
     ),
     ...holds.map(
       (hold) =>

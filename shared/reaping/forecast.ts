@@ -17,15 +17,18 @@ import {
 } from './decision.js';
 import { combinePauses, recordPause, type Pause } from './pause.js';
 import { cadenceOf, recordLease, recordPod, type LeaseRecord } from './records.js';
-import { shifted, type ReaperReport } from './report.js';
+import { pauseFromReport, shifted, type ReaperReport } from './report.js';
 
 const DEFAULT_RULES = {
   maxSkewMs: DEFAULT_MAX_SKEW_MS,
   missingLeaseGraceMs: DEFAULT_MISSING_LEASE_GRACE_MS,
 };
 
-/** The Lease of a pause. Undefined if there is none, and `unknown` if it could not be read. */
-export type PauseLease = Lease | undefined | 'unknown';
+/**
+ * The Lease of a pause, or its times in the leader's report for a caller who may not read that.
+ * Undefined if there is none, and `unknown` if neither could be read.
+ */
+export type PauseLease = Lease | Pause | undefined | 'unknown';
 
 /** A server, as the Leases in its namespace show it. */
 export interface ObservedServer {
@@ -36,6 +39,8 @@ export interface ObservedServer {
   readonly report?: ReaperReport | undefined;
   /** Absent unless it is confined: those of its namespaces that it is known to cover. */
   readonly namespaces?: readonly string[] | undefined;
+  /** The caller may not read the Namespace in question, so cannot tell what the report says of it. */
+  readonly isUnmatched?: boolean;
   /** The cluster's pause. */
   readonly pause: PauseLease;
 }
@@ -114,6 +119,7 @@ function asWatched(lease: Lease, now: Now): LeaseRecord {
 export function pauseFrom(leases: readonly PauseLease[], now: Now): Pause {
   const [own, all] = leases.map((lease) => {
     if (typeof lease !== 'object') return undefined;
+    if ('untilMs' in lease) return pauseFromReport(lease, now.monotonicMs - clusterTimeMs(now));
     const pause = recordPause(lease, undefined, estimated(now), DEFAULT_MAX_SKEW_MS);
     // A leader that has been watching counts from the write, whatever its writer's clock said.
     const { state, remainingMs } = statusOf(firstObserved(lease, now), now);

@@ -1,10 +1,12 @@
-// What the leader writes about itself on its Lease, for the plugin and for the next leader.
+// What the leader writes about itself on its Lease, for the plugin and for the next leader. Anyone may
+// read it, so it holds states and times, and no tenant's name, user or reason: see anonymity.ts.
 
 import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
 import type { Engagement, Wait } from './brake.js';
+import type { Pause } from './pause.js';
 
 export interface WebhookNames {
   readonly configuration: string;
@@ -16,7 +18,7 @@ export interface WebhookNames {
 export interface ReaperReport {
   /** The holder that wrote it. The next leader replaces it at once. */
   readonly leader: string;
-  /** Whom the API server takes the server for. */
+  /** The server's service account, or NO_ACCOUNT. */
   readonly user?: string | undefined;
   /** Absent unless the server is confined. */
   readonly namespaces?: readonly string[] | undefined;
@@ -29,11 +31,16 @@ export interface ReaperReport {
   readonly fenced?: boolean | undefined;
   /** Why it cannot do its work. */
   readonly problems: readonly Problem[];
+  /** The cluster's pause, whose own Lease is not public. Absent if the leader cannot read that. */
+  readonly pause?: Pause | undefined;
   /** The brake's engagements. Their times are the API server's. */
   readonly holds: readonly Engagement[];
   /** The brake's waits. Absent if there is none. Their times are the API server's. */
   readonly doubts?: readonly Wait[] | undefined;
 }
+
+/** In place of the name of a person whose login the server runs with. */
+export const NO_ACCOUNT = 'a user';
 
 /** How the one problem begins that stops nothing but the reaping of pods. */
 export const MAY_NOT_DELETE_PODS = 'it may not delete pods';
@@ -41,7 +48,10 @@ export const MAY_NOT_DELETE_PODS = 'it may not delete pods';
 export interface Problem {
   /** Absent if it affects them all. */
   readonly namespace?: string | undefined;
+  /** It names no namespace. */
   readonly text: string;
+  /** For the log alone. */
+  readonly cause?: string;
 }
 
 /** A type's name, a list of one shape, or an object. A key that ends in `?` may be missing. */
@@ -58,6 +68,7 @@ const REPORT: Shape = {
   'gcSelector?': 'string',
   'fenced?': 'boolean',
   problems: [{ ...SCOPED, text: 'string' }],
+  'pause?': { untilMs: 'number', resumedMs: 'number' },
   holds: [
     {
       ...SCOPED,
@@ -101,4 +112,20 @@ export function shifted(engagement: Engagement, byMs: number): Engagement {
   const move = (ms: number): number => Math.round(ms + byMs);
   const { onsetMs, sinceMs, untilMs } = engagement;
   return { ...engagement, onsetMs: move(onsetMs), sinceMs: move(sinceMs), untilMs: move(untilMs) };
+}
+
+/** JSON has no Infinity. */
+const NEVER_MS = Number.MAX_SAFE_INTEGER;
+
+/** `byMs` takes its times from our monotonic clock to the API server's. */
+export function pauseForReport({ untilMs, resumedMs }: Pause, byMs: number): Pause {
+  const move = (ms: number): number => Math.min(Math.max(Math.round(ms + byMs), 0), NEVER_MS);
+  return { untilMs: move(untilMs), resumedMs: move(resumedMs) };
+}
+
+/** `byMs` takes its times from the API server's clock to our monotonic one. */
+export function pauseFromReport({ untilMs, resumedMs }: Pause, byMs: number): Pause {
+  const move = (ms: number): number =>
+    ms === 0 ? -Infinity : ms === NEVER_MS ? Infinity : ms + byMs;
+  return { untilMs: move(untilMs), resumedMs: move(resumedMs) };
 }

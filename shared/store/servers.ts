@@ -25,10 +25,12 @@ import {
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, statusOf } from '../lease/state.js';
 import { KEY_PREFIX, PRODUCT } from '../product.js';
+import { isAnonymous } from '../reaping/anonymity.js';
 import type { ObservedServer, ReaperStatus } from '../reaping/forecast.js';
 import { isDryRunLeader, reportOf, type ReaperReport } from '../reaping/report.js';
 import { isName, isNamespace } from '../text/names.js';
 import type { Client } from './client.js';
+import { readNames } from './report-names.js';
 import { confirmServerTime } from './server-time.js';
 
 /** Each takes a request to confirm. */
@@ -90,7 +92,7 @@ export interface ServerSearch {
 }
 
 export function accountIn(
-  report: ReaperReport | undefined,
+  report: Pick<ReaperReport, 'user'> | undefined,
 ): { namespace: string; name: string } | undefined {
   const [, namespace, name] = /^system:serviceaccount:(.+):(.+)$/.exec(report?.user ?? '') ?? [];
   return namespace && name ? { namespace, name } : undefined;
@@ -109,6 +111,7 @@ export function servesOnlyItself({ namespace, namespaces }: ObservedServer): boo
 async function observeServer(
   client: Client,
   namespace: string,
+  wanted: string | undefined,
   call: Call | undefined,
   listed?: Lease,
 ): Promise<ObservedServer> {
@@ -123,7 +126,16 @@ async function observeServer(
   const isLive = statusOf(seen, client.now()).state === 'Live';
   const state = !isLive ? 'absent' : isDryRunLeader(leader) ? 'dry run' : 'running';
   const report = reportOf(leader);
-  return { namespace, state, leader, report, namespaces: report?.namespaces, pause };
+  const known = pause === 'unknown' ? (report?.pause ?? pause) : pause;
+  const server = {
+    namespace,
+    state,
+    leader,
+    report,
+    namespaces: report?.namespaces,
+    pause: known,
+  } as const;
+  return readNames(client, server, wanted, call);
 }
 
 /**
@@ -142,7 +154,7 @@ async function confirmByRights(
   const may = (namespace?: string): Promise<boolean> =>
     isAllowed(client, { ...need, namespace }, account, call);
   if (!server.namespaces) return (await may()) ? server : undefined;
-  const claimed = server.namespaces;
+  const claimed = server.namespaces.filter((name) => !isAnonymous(name));
   const first = claimed.filter((name) => name === wanted || name === server.namespace);
   // For one namespace, one more is enough to show that it serves others than itself.
   const most = wanted === undefined ? MAX_CONFIRMED_NAMESPACES : 3;
@@ -169,7 +181,7 @@ async function findOthers(
   );
   const verdicts = leaders.map(async (leader) => {
     const { namespace = '' } = leader.metadata;
-    const claimed = await observeServer(client, namespace, call, leader);
+    const claimed = await observeServer(client, namespace, wanted, call, leader);
     const webhookNamespaces = await pointedAt;
     const server = webhookNamespaces?.includes(namespace)
       ? claimed
@@ -177,8 +189,8 @@ async function findOthers(
     // A server that runs outside the cluster has no service account to ask about.
     const isUncheckable =
       !webhookNamespaces || (claimed.report?.user && !accountIn(claimed.report));
-    const isUnsettled = server === 'unknown' || (!server && isUncheckable);
-    const matters = claimed.state !== 'absent' && covers(claimed, wanted);
+    const isUnsettled = server === 'unknown' || (!server && (isUncheckable || claimed.isUnmatched));
+    const matters = claimed.state !== 'absent' && (covers(claimed, wanted) || claimed.isUnmatched);
     return { namespace, server: isUnsettled ? undefined : server, isOpen: isUnsettled && matters };
   });
   const all = await Promise.all(verdicts);
@@ -200,7 +212,7 @@ export async function findServers(
   call?: Call,
 ): Promise<ServerSearch> {
   const observe = (namespace: string): Promise<ObservedServer | undefined> =>
-    observeServer(client, namespace, call).catch(() => undefined);
+    observeServer(client, namespace, wanted, call).catch(() => undefined);
   // The install most often names the usual namespace, so that is read without waiting for it.
   const [usual, install] = await Promise.all([
     observe(named ?? PRODUCT),
@@ -239,5 +251,11 @@ export function reaperFor(
   namespace: string | undefined,
 ): Pick<ReaperStatus, 'state' | 'server'> {
   const [server] = serversFor(search, namespace);
-  return { state: server?.state ?? (search.isComplete ? 'absent' : 'unknown'), server };
+  const mayCover = search.servers.some(
+    ({ state, isUnmatched }) => state !== 'absent' && isUnmatched,
+  );
+  return {
+    state: server?.state ?? (search.isComplete && !mayCover ? 'absent' : 'unknown'),
+    server,
+  };
 }

@@ -7,7 +7,10 @@ import { load } from 'js-yaml';
 import { projectPath, run, succeed, tempDirectory } from '../support/index.js';
 
 const { spec } = load(
-  readFileSync(projectPath('manifests/chart/alerts/prometheus-rule.yaml'), 'utf8'),
+  readFileSync(projectPath('manifests/chart/alerts/prometheus-rule.yaml'), 'utf8').replaceAll(
+    '$(INSTALL_NAMESPACE)',
+    'ours',
+  ),
 );
 const DAY = 24 * 60;
 
@@ -51,6 +54,7 @@ const FAULTS = [
   ['ReapingPaused', { 'reaping_paused{pod="a"}': steady(2) }, DAY - 1, DAY],
   ['DryRun', { 'dry_run{pod="b"}': steady(1) }, DAY - 1, DAY],
   ['NoLeader', { 'leader{pod="a"}': steady(0) }, 4, 5],
+  ['NoLeader', { 'leader{pod="a"}': 'stale', 'leader{pod="b"}': 'stale' }, 4, 5],
   ['ReapingHeld', { 'reaping_held{pod="a"}': steady(1) }, 14, 15],
   ['ReapingHeld', { reaping_holds_total: rising(1) }, 15, 16],
   ['ReapsFailing', { 'reap_failures_total{cause="error"}': rising(1) }, 15, 16],
@@ -60,19 +64,25 @@ const FAULTS = [
   ['CertificateExpiring', { certificate_expiry_timestamp_seconds: steady(86400) }, 59, 60],
 ];
 
-/** Has promtool check that exactly these alerts fire at each of these minutes. */
-async function expectFiring(changes, moments: [minute: number, alerts: string[]][]) {
+const seriesOf = (namespace: string, changes) =>
+  Object.entries({ ...HEALTHY, ...changes }).map(([name, values]) => {
+    const [metric, labels = '}'] = name.split('{');
+    return { series: `kubectl_lease_${metric}{namespace="${namespace}",${labels}`, values };
+  });
+
+/** Has promtool check that exactly these alerts fire at each of these minutes, beside another install. */
+async function expectFiring(changes, moments: [minute: number, alerts: string[]][], theirs = {}) {
   const cwd = tempDirectory();
   const test = {
     interval: '1m',
-    input_series: Object.entries({ ...HEALTHY, ...changes }).map(([name, values]) => ({
-      series: `kubectl_lease_${name}`,
-      values,
-    })),
+    input_series: [...seriesOf('ours', changes), ...seriesOf('theirs', theirs)],
     promql_expr_test: moments.map(([minute, alerts]) => ({
-      expr: 'count by (alertname) (ALERTS{alertstate="firing"})',
+      expr: 'count by (alertname, namespace) (ALERTS{alertstate="firing"})',
       eval_time: `${minute}m`,
-      exp_samples: alerts.map((name) => ({ labels: `{alertname="${name}"}`, value: 1 })),
+      exp_samples: alerts.map((name) => ({
+        labels: `{alertname="${name}",namespace="ours"}`,
+        value: 1,
+      })),
     })),
   };
   writeFileSync(join(cwd, 'rules.json'), JSON.stringify(spec));
@@ -88,6 +98,15 @@ describe('the alert rules', () => {
 
   it('stay quiet with no webhook, and so no certificate', () =>
     expectFiring({ certificate_expiry_timestamp_seconds: steady(0) }, [[120, []]]));
+
+  it("stay quiet for another install's faults", () =>
+    expectFiring(
+      {},
+      [[DAY + 60, []]],
+      Object.assign({}, ...FAULTS.map(([, changes]) => changes), {
+        'brake_engaged{pod="a"}': steady(1),
+      }),
+    ));
 
   for (const [name, changes, quietMinute, firingMinute] of FAULTS) {
     it(`fire ${name} alone, after ${firingMinute} minutes, on ${Object.keys(changes)}`, () =>

@@ -1,6 +1,6 @@
 // Measures the built server on a real control plane, and prints the table that
-// docs/benchmarks.md holds. That page describes the method. `-- pods`, `-- turns` or
-// `-- namespaces` runs one part.
+// docs/benchmarks.md holds. That page describes the method. `-- pods`, `-- turns`,
+// `-- namespaces` or `-- policies` runs one part.
 
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus, loadavg, totalmem } from 'node:os';
@@ -27,6 +27,7 @@ import { systemClock } from '../../shared/time/clock.js';
 import { logsOf, metric, untilLogged } from '../integration/server/replicas.js';
 import { sleep } from '../support/index.js';
 import { runParts } from './parts.js';
+import { timeRenewals } from './policies.js';
 
 const [SMALL, LARGE] = [1000, 10_000];
 const RENEWALS_PER_SECOND = 300;
@@ -430,11 +431,25 @@ async function manyNamespaces(server: Replica) {
   ]);
 }
 
+async function policies() {
+  const { withMs, withoutMs } = await timeRenewals(plane);
+  const ratio = percentile(withMs, 50) / percentile(withoutMs, 50);
+  printRows([
+    [
+      `Another program's renewal with and without the policies, p50 of ${withMs.length}`,
+      `${fixed(percentile(withMs, 50), 2)}, ${fixed(percentile(withoutMs, 50), 2)} ms (${fixed(ratio, 2)}×)`,
+      '≤ 1.10×',
+      verdict(ratio <= 1.1),
+    ],
+  ]);
+}
+
 try {
   await runParts({
     pods: onPlane(manyPods),
     turns: onPlane(turns),
     namespaces: onPlane(manyNamespaces),
+    policies: onPlane(policies),
   });
 } finally {
   scratch.remove();

@@ -41,7 +41,9 @@ describe('the installed manifests', () => {
   });
 
   it('pass every check of doctor', async () => {
-    expect(await until(() => succeed(kubectl('lease doctor')))).to.match(/webhook/i);
+    expect(await until(() => succeed(kubectl('lease doctor'))))
+      .to.match(/webhook/i)
+      .and.match(/^OK +fence/m);
   });
 
   it('keep a pod that heartbeats for itself, and reap it when the heartbeat hangs', async () => {

@@ -59,6 +59,7 @@ describe('the Helm chart, in a namespace that is not its own', function () {
     await untilStamping(cluster());
     expect(await doctor())
       .to.match(/^OK +certificate/m)
+      .and.match(/^OK +fence/m)
       .and.match(/^OK +reaper/m);
     await runPod('web', { image: BUSYBOX_IMAGE });
     await succeed(lease('create pod/web --ttl 2s'));

@@ -63,11 +63,18 @@ export class MultiInformer<T extends KubeObject, V> {
     return [...this.#parts.values()].every(({ informer }) => informer.isSynced);
   }
 
+  /** Whether every part has been read, or has failed to be. */
+  isSettled(): boolean {
+    return [...this.#parts.values()].every(
+      (part) => part.informer.isSynced || part.lastError !== undefined,
+    );
+  }
+
   *problems(): Generator<Problem> {
     for (const [namespace, part] of this.#parts) {
       if (part.informer.isSynced) part.lastError = undefined;
       if (part.lastError === undefined) continue;
-      yield { namespace, text: `it cannot read ${part.plural}: ${messageOf(part.lastError)}` };
+      yield { namespace, text: `it cannot read ${part.plural}`, cause: messageOf(part.lastError) };
     }
   }
 

@@ -39,11 +39,15 @@ export class Namespaces {
     return this.informer.in(name)?.get(`/${name}`);
   }
 
+  all(): Metadata[] {
+    return [...this.informer.keys()].flatMap((key) => this.get(key.slice(1)) ?? []);
+  }
+
   *problems(): Generator<Problem> {
     yield* this.informer.problems();
     for (const namespace of this.runtime.options.namespaces ?? []) {
       if (this.informer.isSynced(namespace) && !this.get(namespace)) {
-        yield { namespace, text: `namespace ${namespace} does not exist` };
+        yield { namespace, text: 'one of its namespaces does not exist' };
       }
     }
   }

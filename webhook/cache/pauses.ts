@@ -47,6 +47,15 @@ export class Pauses {
     return combinePauses(this.#pauses.get(namespace), this.#pauses.get(undefined));
   }
 
+  /** The cluster's own. Undefined while it cannot be read. */
+  ofCluster(): Pause | undefined {
+    return this.#all.isSynced(undefined) ? this.in(undefined) : undefined;
+  }
+
+  isSettled(): boolean {
+    return this.#all.isSettled();
+  }
+
   countInForce(): number {
     const nowMs = this.leader.client.clock.monotonicMs();
     return [...this.#pauses.values()].filter(({ untilMs }) => untilMs > nowMs).length;
@@ -64,7 +73,7 @@ export class Pauses {
 
   /** A namespace's Leases that cannot be read are the cache's to report. */
   *problems(): Generator<Problem> {
-    for (const { text } of this.#all.problems()) yield { text };
+    for (const problem of this.#all.problems()) yield { ...problem, namespace: undefined };
   }
 
   async run(): Promise<void> {

@@ -8,6 +8,8 @@ import { isSameAcquisition } from '../../shared/lease/transitions.js';
 import { runElection, type ElectorOptions } from '../../shared/lock/elector.js';
 import { scheduleFor } from '../../shared/lock/rules/schedule.js';
 import type { LockSession } from '../../shared/lock/session.js';
+import { isAnonymous, withNames } from '../../shared/reaping/anonymity.js';
+import type { Engagement } from '../../shared/reaping/brake.js';
 import { reportOf, withReport, type ReaperReport } from '../../shared/reaping/report.js';
 import { LeaseError } from '../../shared/store/errors.js';
 import { withLease } from '../../shared/store/update.js';
@@ -19,6 +21,9 @@ import { displaceDryRuns } from './real-install.js';
 import { runControllers } from './run.js';
 
 const REQUEST = { timeoutMs: 5000, once: true };
+/** A confined server that was given a namespace which it may not read never has them all. */
+const MAX_NAMESPACES_WAIT_MS = 30_000;
+const NAMESPACES_POLL_MS = 50;
 
 /** Judges everything as a leader would, with no election and no write, until `signal` aborts. */
 export function runAsObserver(
@@ -40,12 +45,29 @@ export function runAsObserver(
   return runControllers(observer, namespaces);
 }
 
+/** The last leader's report gives namespaces by UID, so a replica that has just started waits for those. */
+async function inheritEngagements(
+  { client }: Runtime,
+  namespaces: Namespaces,
+  report: ReaperReport | undefined,
+  signal: AbortSignal,
+): Promise<Engagement[]> {
+  const endMs = client.clock.monotonicMs() + MAX_NAMESPACES_WAIT_MS;
+  for (;;) {
+    const holds = report ? withNames(report, namespaces.all()).holds : [];
+    const named = holds.filter(({ namespace }) => !isAnonymous(namespace));
+    const isKnown = named.length === holds.length || namespaces.informer.isSynced(undefined);
+    if (isKnown || signal.aborted || client.clock.monotonicMs() > endMs) return named;
+    await client.clock.sleep(NAMESPACES_POLL_MS, signal);
+  }
+}
+
 function contextFor(
   runtime: Runtime,
   session: LockSession,
   writes: OwnWrites,
   signal: AbortSignal,
-): LeaderContext {
+): Omit<LeaderContext, 'inheritedEngagements'> {
   const leases = runtime.client.leases(runtime.options.namespace);
   const ours = session.held.lease;
   const call = { ...REQUEST, signal };
@@ -59,7 +81,6 @@ function contextFor(
     signal,
     call,
     isObserver: false,
-    inheritedEngagements: reportOf(ours)?.holds ?? [],
     publish: (report) =>
       withLease(leases, LEADER_LEASE, (seen) => save(seen, { leader, ...report }), call),
     proveWritable: () => session.renewNow(),
@@ -115,7 +136,14 @@ export async function campaign(
     log.info('became the leader');
     metrics.sample(metrics.leader, () => 1, signal);
     metrics.sample(metrics.unproven, () => Number(writes.isBroken()), signal);
-    await runControllers(contextFor(runtime, session, writes, signal), namespaces);
+    const context = contextFor(runtime, session, writes, signal);
+    const inheritedEngagements = await inheritEngagements(
+      runtime,
+      namespaces,
+      reportOf(session.held.lease),
+      signal,
+    );
+    await runControllers({ ...context, inheritedEngagements }, namespaces);
     if (!session.isLost) log.info('handed over the leadership');
   });
   await Promise.all([election, options.dryRun || displaceDryRuns(runtime, request.spec, stop)]);

@@ -61,9 +61,13 @@ spec:
       expression: namespaceObject.metadata.?labels[?'kubectl-lease.io/reap'].orValue('')
     - name: namespaceConsents
       expression: variables.namespaceSays in ['true', 'evict']
-    # No label value has a space, so 'no label' is nobody's.
     - name: objectSays
-      expression: variables.labels[?'kubectl-lease.io/reap'].orValue('no label')
+      expression: variables.labels[?'kubectl-lease.io/reap'].orValue('')
+    # A UID that is not the object's own was copied from another pod, and counts as no label.
+    - name: objectIsSilent
+      expression: |-
+        !('kubectl-lease.io/reap' in variables.labels) ||
+        variables.objectSays.matches('^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')
     - name: isKept
       expression: |-
         variables.old.metadata.?annotations[?'kubectl-lease.io/armed-by'].orValue('') ==
@@ -94,7 +98,6 @@ spec:
             hook.clientConfig.all(field,
               field == 'caBundle' || new.clientConfig[?field] == old.clientConfig[?field]))))
 
-    # A UID that is not the pod's own was copied from another pod, and counts as no label.
     - message: the server may delete only a pod that consents to it, by the label kubectl-lease.io/reap
       reason: Forbidden
       expression: |-
@@ -102,9 +105,7 @@ spec:
         variables.namespaceSays != 'never' && !variables.isKept && (
           variables.objectSays == variables.old.metadata.uid
             ? variables.namespaceSays != 'evict'
-            : variables.objectSays == 'true' ||
-              variables.namespaceSays == 'true' &&
-              variables.objectSays.matches('^(no label|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$'))
+            : variables.objectSays == 'true' || variables.objectIsSilent && variables.namespaceSays == 'true')
 
     # This is an eviction. It does not show a policy its pod, so only the Namespace can consent.
     - message: the server may evict only in a Namespace labelled kubectl-lease.io/reap=evict or true
@@ -116,7 +117,7 @@ spec:
       expression: |-
         variables.action != 'DELETE namespaces' ||
         variables.labels[?'kubectl-lease.io/armed'].orValue('') == variables.old.metadata.uid &&
-        variables.objectSays in ['no label', 'true', 'evict'] && !variables.isKept &&
+        (variables.objectIsSilent || variables.objectSays in ['true', 'evict']) && !variables.isKept &&
         request.name != 'default' && !request.name.startsWith('kube-')
 
     # Kubernetes would fill a Secret of another type with any account's token, and Helm would take one
@@ -181,6 +182,8 @@ spec:
       expression: |-
         !variables.isStamping ||
         !(request.namespace in ['kube-system', 'kube-node-lease']) &&
+        namespaceObject.metadata.?labels[?'kubectl-lease.io/pod-backed'].orValue('') != 'false' &&
+        variables.namespaceSays != 'never' &&
         request.name != 'kubectl-lease-namespace' &&
         variables.labels[?'kubectl-lease.io/pod-backed'].orValue('') != 'false' &&
         variables.labels[?'kubectl-lease.io/owns-objects'].orValue('') != 'true' && (

@@ -9,7 +9,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [kubectl-lease-reaper, kubectl-lease-pause-all]
+    resourceNames: [kubectl-lease-reaper]
     verbs: [get]
 {{- $roles := dict "Role" "kubectl-lease-status" }}
 
@@ -24,7 +24,9 @@ rules:
     verbs: [get]
 {{- end }}
 
-{{- if include "kubectl-lease.isOn" .Values.publicStatus }}
+{{- /* `helm upgrade --reuse-values` leaves a newer value unset. */}}
+{{- $groups := kindIs "slice" .Values.statusGroups | ternary .Values.statusGroups (list "system:authenticated") }}
+{{- if and $groups (include "kubectl-lease.isOn" .Values.publicStatus) }}
 {{- range $kind, $name := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -35,8 +37,10 @@ roleRef:
   kind: {{ $kind }}
   name: {{ $name }}
 subjects:
+  {{- range $groups }}
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
-    name: system:authenticated
+    name: {{ quote . }}
+  {{- end }}
 {{- end }}
 {{- end }}

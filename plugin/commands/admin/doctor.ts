@@ -10,6 +10,7 @@ import { paint } from '../../output/table.js';
 import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../reaping/server-flag.js';
 import { checkCertificate } from './checks/certificate.js';
 import { checkClock, checkVersion } from './checks/cluster.js';
+import { checkFence } from './checks/fence.js';
 import { fail, type Caller, type Finding } from './checks/finding.js';
 import { checkInstall, locate } from './checks/install.js';
 import { checkNamespaceRole } from './checks/namespaces.js';
@@ -74,6 +75,7 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
   yield* started.concat(
     start({
       "server's permissions": checkServerPermissions(checkup),
+      fence: checkFence(checkup),
       ...(webhook &&
         isInstalled && {
           certificate: configuration.then((found) => checkCertificate(checkup, webhook, found)),
@@ -91,7 +93,7 @@ export const doctor = defineCommand({
   usage: '',
   summary: 'Check the install, and say how to fix it',
   details:
-    "It checks your permissions and the server's, the certificate, the webhook (by a dry run), the reaper's leader, the role for deleting an armed Namespace, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
+    "It checks your permissions and the server's, the admission policy that fences the server and the webhook (both by dry runs), the certificate, the reaper's leader, the role for deleting an armed Namespace, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
   examples: [['Check the install, and your rights in namespace ci', 'kubectl lease doctor -n ci']],
   flags: { output: choice('The format', ['json', 'yaml'], 'o'), ...SERVER_FLAGS },
   arity: [0, 0],

@@ -39,6 +39,8 @@ export interface Call {
   /** Send it exactly once, because the decision behind it goes stale. */
   readonly once?: boolean;
   readonly onWarning?: (text: string) => void;
+  /** The user to impersonate. It is for a caller who does not impersonate one already. */
+  readonly asUser?: string;
 }
 
 export interface Request extends Call {
@@ -169,6 +171,7 @@ export class Transport {
 
   #headers(request: Request, credentials: Credentials, body?: Buffer): Credentials['headers'] {
     return {
+      ...(request.asUser && { 'Impersonate-User': request.asUser }),
       ...credentials.headers,
       'User-Agent': `${PRODUCT}/${VERSION}`,
       Accept: request.accept ?? 'application/json',

@@ -103,6 +103,19 @@ describe('the chart', () => {
     expect(find(objects, 'ClusterRole', 'kubectl-lease-delete-namespace')).to.equal(undefined);
   });
 
+  it('binds the groups that it is given, and leaves the policy out if told so', async () => {
+    const objects = await template(
+      'corp',
+      'platform',
+      'statusGroups={a,b:c},admissionPolicy.enabled=false',
+    );
+    const groups = objects.flatMap(({ subjects = [] }) =>
+      subjects.filter(({ kind }) => kind === 'Group'),
+    );
+    expect(groups.map(({ name }) => name)).to.eql(['a', 'b:c', 'a', 'b:c']);
+    expect(objects.filter(({ kind }) => kind.startsWith('ValidatingAdmission'))).to.eql([]);
+  });
+
   it('works as a subchart, with the values that a platform team gives every chart', async () => {
     const digest = `sha256:${'0'.repeat(64)}`;
     const affinity = {
@@ -192,6 +205,7 @@ describe('the chart', () => {
     ['corp --set hostNetwork=true', /10250 is the kubelet's/],
     ['corp --set-json image.tag=1.10', /image.tag/],
     ['corp --set image.digest=latest', /image.digest/],
+    ['corp --set extraArgs={--gc-selector=a=$(B)}', /policy cannot follow "a=\$\(B\)"/],
     ['1corp', /must start with a letter/],
   ]) {
     it(`refuses ${args}`, async () => {

@@ -260,6 +260,14 @@ describe('the fence', () => {
     });
   }
 
+  it('lets it stamp nothing in a Namespace that has opted out, or has a veto', async () => {
+    for (const marks of [{ 'pod-backed': 'false' }, { reap: 'never' }]) {
+      await enterSandbox({ labels: ours(marks) });
+      await makeLease('web');
+      await expectTable([['web', 'refused', editing(server.leases(namespace()), 'web', stamp)]]);
+    }
+  });
+
   it("keeps it from the control plane's Leases, and from a tenant's that has the name of its own", async () => {
     const take = ({ spec }) => (spec.holderIdentity = 'server');
     const name = namespace();

@@ -85,7 +85,7 @@ describe('the manifests', () => {
       .and.not.match(/^pods/m);
   });
 
-  it("let a user with no role find the server, and read its state and the cluster's pause", async () => {
+  it('let a user with no role find the server, and read its state, but not who paused it', async () => {
     const role = await succeed(kubectl('get clusterrole kubectl-lease-delete-namespace -o json'));
     expect(JSON.parse(role).metadata.annotations).to.include({
       'kubectl-lease.io/server-namespace': 'kubectl-lease',
@@ -93,7 +93,7 @@ describe('the manifests', () => {
     });
     const may = async (what) => (await kubectl(`auth can-i ${what} -n kubectl-lease`)).code === 0;
     expect(await may('get leases/kubectl-lease-reaper')).to.equal(true);
-    expect(await may('get leases/kubectl-lease-pause-all')).to.equal(true);
+    expect(await may('get leases/kubectl-lease-pause-all')).to.equal(false);
     expect(await may('update leases/kubectl-lease-pause-all')).to.equal(false);
     expect(await may('get leases/other')).to.equal(false);
   });
@@ -107,6 +107,20 @@ describe('the manifests', () => {
       'kubectl-lease.io/server-namespace': 'shared',
       'kubectl-lease.io/server-account': find(objects, 'ServiceAccount').metadata.name,
     });
+  });
+
+  it('show the state to other groups than every user, and alert for their own namespace, by components', async () => {
+    const components = ['status-groups', 'alerts'].map((name) => `manifests/components/${name}`);
+    const names = { namespace: 'shared', namePrefix: 'corp-' };
+    const objects = await kustomize(
+      overlay({ ...names, resources: ['manifests/base'], components }),
+    );
+    const groups = objects.flatMap(({ subjects = [] }) =>
+      subjects.filter(({ kind }) => kind === 'Group'),
+    );
+    expect(groups.map(({ name }) => name)).to.eql(Array(2).fill('system:serviceaccounts'));
+    for (const { expr } of find(objects, 'PrometheusRule').spec.groups[0].rules)
+      expect(expr).to.include('{namespace="shared"').and.not.include('$(');
   });
 
   it('give the server no right to delete a Namespace', async () => {

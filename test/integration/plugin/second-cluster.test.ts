@@ -37,7 +37,15 @@ describe('doctor, on a healthy install', () => {
 
   it('passes every check', async () => {
     const report = await succeed(kubectl('lease doctor'));
-    for (const subject of ['cluster', 'clock', 'install', 'certificate', 'webhook', 'reaper']) {
+    for (const subject of [
+      'cluster',
+      'clock',
+      'install',
+      'fence',
+      'certificate',
+      'webhook',
+      'reaper',
+    ]) {
       expect(report).to.include(`OK    ${subject}: `);
     }
     expect((await leases().list({})).items).to.eql([]);
@@ -57,7 +65,7 @@ describe('doctor, on a healthy install', () => {
       round.release();
     }
     expect((await done).match(/(?<=^\w+ +)\w[^:]*/gm)?.join()).to.equal(
-      "cluster,clock,your permissions,install,server's permissions,certificate,webhook,reaper,consent,namespaces",
+      "cluster,clock,your permissions,install,server's permissions,fence,certificate,webhook,reaper,consent,namespaces",
     );
     expect(rounds).to.be.within(2, 8);
     expect(proxy.requests.filter(({ path }) => /webhookconfig/.test(path))).to.have.length(1);

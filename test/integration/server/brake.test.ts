@@ -34,6 +34,10 @@ describe('the brake', function () {
     await until(async () => (await metric(leader, 'brake_engaged')) === fleets.length, PATIENCE);
     const holds = async () => JSON.parse(await succeed(lease('reaper status -A -o json'))).holds;
     await until(async () => (await holds()).length === fleets.length, PATIENCE);
+    const published = JSON.stringify(
+      await admin().leases('kubectl-lease').get('kubectl-lease-reaper'),
+    );
+    for (const { namespace } of fleets) expect(published).not.to.include(namespace);
     await leader.daemon.kill();
     await until(async () => (await metric(next, 'brake_engaged')) === fleets.length, PATIENCE);
     // The new leader's own wait, of one ttl, must not be what saves them.

@@ -7,6 +7,7 @@ import {
   PAUSE_ALL_LEASE,
 } from '../../../shared/lease/labels.js';
 import { holderOf } from '../../../shared/lease/state.js';
+import { reportOf, withReport } from '../../../shared/reaping/report.js';
 import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
@@ -27,7 +28,7 @@ import { exits } from '../plugin/scenery.js';
 import { confine } from './confined.js';
 import { Fleet } from './fleet.js';
 import { untilLogged, useReplicas } from './replicas.js';
-import { leasedPod, untilReaped, useEmptyNamespace } from './scene.js';
+import { keepRenewing, leasedPod, untilReaped, useEmptyNamespace } from './scene.js';
 
 const ADMIN = '--context admin';
 const said = async (args: string) => (await exits(0, args)).stdout;
@@ -121,26 +122,43 @@ describe('what a user can see of the reaper', function () {
         '-p',
         JSON.stringify(patch),
       ]);
-      const may = () => kubectl(`auth can-i get leases/${PAUSE_ALL_LEASE} -n ${PRODUCT}`);
-      await until(
-        async () => ((await may()).code === 0) === resourceNames.includes(PAUSE_ALL_LEASE),
-      );
+      const may = () => kubectl(`auth can-i get leases/${LEADER_LEASE} -n ${PRODUCT}`);
+      await until(async () => ((await may()).code === 0) === resourceNames.includes(LEADER_LEASE));
     };
-    afterTest(() => set([LEADER_LEASE, PAUSE_ALL_LEASE]));
+    afterTest(() => set([LEADER_LEASE]));
     await set([...names, 'none']);
   }
 
-  it("is the cluster's pause, or else that this cannot be seen", async () => {
-    await launchLeader();
-    await said(`reaper pause -A --for 1h ${ADMIN}`);
+  const publicText = () =>
+    succeed(kubectl(`get lease ${LEADER_LEASE} -n ${PRODUCT} -o json --show-managed-fields`));
+
+  it("is the cluster's pause, without who or why, or else that this cannot be seen", async () => {
+    const server = await launchLeader();
+    await said(`reaper pause -A --for 1h --reason breach ${ADMIN}`);
     afterTest(async () =>
       admin()
         .leases(PRODUCT)
         .delete({ metadata: { name: PAUSE_ALL_LEASE } }),
     );
     await leasedPod('web', 60);
-    expect((await status()).state).to.equal('paused');
-    await letUsersGet(LEADER_LEASE);
+    const pause = await until(async () => (await status()).pauses[0]);
+    expect(pause).to.have.all.keys('endsInSeconds');
+    expect(pause.endsInSeconds).to.be.within(3540, 3605);
+    expect(await summary('pod/web')).to.include('reaping is paused for another');
+    expect((await status(ADMIN)).pauses[0]).to.include({ by: 'admin', reason: 'breach' });
+    expect(await publicText()).not.to.match(/admin|breach/);
+
+    // A leader that cannot read the pause says nothing of it.
+    const leader = await admin().leases(PRODUCT).get(LEADER_LEASE);
+    await server.daemon.kill();
+    afterTest(() =>
+      admin()
+        .leases(PRODUCT)
+        .delete({ metadata: { name: LEADER_LEASE } }),
+    );
+    const { annotations } = withReport(leader, { ...reportOf(leader), pause: undefined }).metadata;
+    await admin().leases(PRODUCT).patch(LEADER_LEASE, { metadata: { annotations } });
+    keepRenewing(LEADER_LEASE, 0, {}, admin().leases(PRODUCT));
     const [found, sentence, created, report] = await Promise.all([
       status(),
       summary('pod/web'),
@@ -189,6 +207,9 @@ describe('what a user can see of the reaper', function () {
     expect(items[0]).to.include({ certain: false, inSeconds: waits[0].endsInSeconds });
     expect(items[2]).to.include({ certain: true, why: 'unless renewed' });
     expect(await fleet.podNames()).to.have.length(5);
+    expect(await publicText())
+      .to.include('doubts')
+      .and.not.include(fleet.namespace);
   });
 
   it('is the server that the install names, and any other that a webhook points at', async () => {

@@ -85,7 +85,7 @@ describe('a server in another namespace, with only Roles and no webhook', functi
     await leasedPod('web', 1);
     await enterSandbox({ user: 'admin' });
     await leasedPod('web', 1);
-    const { grant, launch } = await confine(own.plane, [namespace()]);
+    const { home, grant, launch } = await confine(own.plane, [namespace()]);
     await grant(readable.namespace, READING);
     const server = await launch(`--namespaces=typo,${readable.namespace}`);
     await untilReaped('web');
@@ -96,8 +96,17 @@ describe('a server in another namespace, with only Roles and no webhook', functi
       summary(`pod/web -n ${readable.namespace} --context alice`),
     ]);
     expect(report).to.match(
-      /^FAIL {2}reaper: .*cannot read leases: .*"typo".*may not delete pods/m,
+      new RegExp(
+        `^FAIL  reaper: .*cannot read leases.*may not delete pods in namespace ${readable.namespace}`,
+        'm',
+      ),
     );
+    expect(JSON.stringify(logsOf(server, 'the reaper cannot work'))).to.match(
+      /cannot read leases: .*typo/,
+    );
+    const { annotations } = (await admin().leases(home).get(LEADER_LEASE)).metadata;
+    for (const name of ['typo', readable.namespace, namespace()])
+      expect(JSON.stringify(annotations)).not.to.include(name);
     expect(description).to.include('but the reaper cannot work: it may not delete pods');
     expect(alices).to.match(/request to delete it was refused: .*cannot delete resource "pods"/);
     expect(logsOf(server, 'the reaper cannot work')).to.have.length(

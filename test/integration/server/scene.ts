@@ -40,9 +40,13 @@ export async function leasedPod(name: string, ttlSeconds: number, labels: Labels
 }
 
 /** Renews twice a second until the test ends, or the returned function is called. */
-export function keepRenewing(name: string, clockOffsetSeconds = 0, metadata: object = {}) {
+export function keepRenewing(
+  name: string,
+  clockOffsetSeconds = 0,
+  metadata: object = {},
+  resource = leases(),
+) {
   const stop = new AbortController();
-  const resource = leases();
   const loop = (async () => {
     while (!stop.signal.aborted) {
       const spec = { renewTime: microTime(clockOffsetSeconds) };

@@ -632,7 +632,8 @@ describe('the wait to see whether the brake will engage, on virtual time', () =>
     await pass(28);
     expect([left(dead), await waiting(), events()]).to.eql([1, 1, ['ReapWaiting']]);
     const [wait] = report().doubts!;
-    expect([wait.namespace, wait.untilMs - wait.sinceMs]).to.eql(['ns', 29_000]);
+    expect(wait.namespace).to.match(/^uid:[-\da-f]{36}$/);
+    expect(wait.untilMs - wait.sinceMs).to.equal(29_000);
     await pass(27);
     expect([left(dead), await waiting(), await engagements()]).to.eql([0, 0, 0]);
     expect(report().doubts).to.equal(undefined);

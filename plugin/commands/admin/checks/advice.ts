@@ -37,6 +37,11 @@ export async function howToReapply(
   return change ? `${change.flag}, and then ${apply}` : apply;
 }
 
+/** The name of another object of a kustomize install. An overlay may add a prefix or a suffix. */
+export function siblingName(account: string, ending: string): string {
+  return account.replace(new RegExp(`${PRODUCT}(?!.*${PRODUCT})`), `$&-${ending}`);
+}
+
 /** The option of `kubectl create rolebinding` that names the role for the plugin's users. */
 export async function userRoleOption(checkup: Checkup): Promise<string> {
   const sample = await sampleOf(checkup);
@@ -46,8 +51,7 @@ export async function userRoleOption(checkup: Checkup): Promise<string> {
     if (!confinedTo) return `--clusterrole ${name}-user`;
     if (confinedTo.includes(checkup.namespace)) return `--role ${name}-user`;
   } else if (sample && name.includes(PRODUCT)) {
-    // An overlay may add a prefix or a suffix.
-    return `--clusterrole ${name.replace(new RegExp(`${PRODUCT}(?!.*${PRODUCT})`), '$&-user')}`;
+    return `--clusterrole ${siblingName(name, 'user')}`;
   }
   return '--clusterrole edit';
 }

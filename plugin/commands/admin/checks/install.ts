@@ -4,6 +4,7 @@ import { hasStatus } from '../../../../shared/kube/errors.js';
 import type { WebhookConfiguration } from '../../../../shared/kube/kinds.js';
 import { CERTIFICATE_SECRET } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
+import { listNamespaces } from '../../../../shared/reaping/anonymity.js';
 import {
   accountIn,
   findInstallRole,
@@ -61,7 +62,7 @@ export async function checkInstall(
   pending: Promise<WebhookConfiguration | undefined>,
 ): Promise<Finding> {
   const { serverNamespace, server, report, webhook } = checkup;
-  const only = report?.namespaces ? `, works only in ${report.namespaces.join(', ')},` : '';
+  const only = report?.namespaces ? `, works only in ${listNamespaces(report.namespaces)},` : '';
   const where = `the server is in namespace ${serverNamespace}${only}`;
   if (!webhook) return ok(`${where} and has no webhook`);
   const configuration = await pending.catch((error: unknown) => {

@@ -1,6 +1,7 @@
 import { isAllowed, type Permission } from '../../../../shared/kube/reviews.js';
 import { LEADER_LEASE } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
+import { isAnonymous } from '../../../../shared/reaping/anonymity.js';
 import { accountIn } from '../../../../shared/store/servers.js';
 import { howToReapply, userRoleOption } from './advice.js';
 import { fail, ok, type Caller, type Checkup, type Finding } from './finding.js';
@@ -83,10 +84,12 @@ export async function checkServerPermissions(checkup: Checkup): Promise<Finding>
       grade: 'skip',
       text: `the server runs as ${report.user}, which is no service account`,
     };
-  const scopes = (report?.namespaces ?? [undefined]).map(async (namespace) => {
-    const lacking = await missing(checkup, reapingNeeds(namespace), account);
-    return lacking && namespace ? `${lacking} in namespace ${namespace}` : lacking;
-  });
+  const scopes = (report?.namespaces?.filter((name) => !isAnonymous(name)) ?? [undefined]).map(
+    async (namespace) => {
+      const lacking = await missing(checkup, reapingNeeds(namespace), account);
+      return lacking && namespace ? `${lacking} in namespace ${namespace}` : lacking;
+    },
+  );
   const all = await Promise.all([...scopes, missing(checkup, ownNeeds(checkup), account)]);
   const lacking = all.filter(Boolean).join('; ');
   if (!lacking) return ok("the server's service account has what it needs");

@@ -8,6 +8,7 @@ import {
 import { blankLease, type Lease } from '../../../../shared/lease/lease.js';
 import { holderOf } from '../../../../shared/lease/state.js';
 import { PRODUCT } from '../../../../shared/product.js';
+import { isAnonymous } from '../../../../shared/reaping/anonymity.js';
 import { isDryRunLeader, reportOf } from '../../../../shared/reaping/report.js';
 import { Client } from '../../../../shared/store/client.js';
 import { isExempt } from '../../../../shared/subjects/pod/rules/stamp.js';
@@ -34,7 +35,10 @@ async function probe(client: Client, namespace: string): Promise<string | undefi
 
 export async function checkWebhook(checkup: Checkup): Promise<Finding> {
   const { client, serverNamespace, report } = checkup;
-  const served = report?.namespaces ?? [checkup.namespace, 'default'];
+  const served = report?.namespaces?.filter((name) => !isAnonymous(name)) ?? [
+    checkup.namespace,
+    'default',
+  ];
   const namespace = [checkup.namespace, ...served].find(
     (name) => served.includes(name) && !isExempt(name, serverNamespace),
   );
@@ -67,11 +71,13 @@ export async function checkWebhook(checkup: Checkup): Promise<Finding> {
 async function checkWorking(checkup: Checkup, leader: Lease): Promise<Finding> {
   const { client, namespace, server } = checkup;
   const text = `${quote(holderOf(leader))} leads`;
-  const problems = reportOf(leader)?.problems.map((problem) => problem.text) ?? [];
+  const problems = [
+    ...new Set((server?.report ?? reportOf(leader))?.problems.map((problem) => problem.text)),
+  ];
   if (problems.length > 0) {
     return fail(
       `${text}, but ${problems.join('; ')}`,
-      `correct the namespaces that it is given, or restore its roles: ${await howToReapply(checkup)}`,
+      `its log says where and why: ${inspectServer(checkup)}; correct the namespaces that it is given, or restore its roles: ${await howToReapply(checkup)}`,
     );
   }
   if (isDryRunLeader(leader)) {

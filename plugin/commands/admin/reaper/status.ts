@@ -1,5 +1,6 @@
 import { choice } from '../../../../shared/flags/flag.js';
 import { PAUSE_LEASE } from '../../../../shared/lease/labels.js';
+import { listNamespaces } from '../../../../shared/reaping/anonymity.js';
 import type { ReaperStatus } from '../../../../shared/reaping/forecast.js';
 import {
   findServers,
@@ -81,7 +82,7 @@ function print(streams: Streams, status: Status, isWide: boolean): void {
   const { state, serverNamespace, namespaces, problems, unknown, unconfirmed, items } = status;
   const notes = [
     serverNamespace &&
-      `the server is in namespace ${serverNamespace}${namespaces ? `, and works only in ${namespaces.join(', ')}` : ''}`,
+      `the server is in namespace ${serverNamespace}${namespaces ? `, and works only in ${listNamespaces(namespaces)}` : ''}`,
     unknown.length > 0 &&
       `you cannot see ${unknown.join(', or ')}; the rows assume that nothing unseen is in the way`,
     ...describeRestraints(status),

@@ -1,0 +1,3 @@
+varReference:
+  - kind: PrometheusRule
+    path: spec/groups/rules/expr
