@@ -68,7 +68,8 @@ describe('doctor, on a healthy install', () => {
       "cluster,clock,your permissions,install,server's permissions,fence,certificate,webhook,reaper,consent,namespaces",
     );
     expect(rounds).to.be.within(2, 8);
-    expect(proxy.requests.filter(({ path }) => /webhookconfig/.test(path))).to.have.length(1);
+    const reads = proxy.requests.filter(({ method }) => method === 'GET');
+    expect(reads.filter(({ path }) => /webhookconfig/.test(path))).to.have.length(1);
   });
 
   it('skips what an editor may not see, and still tries the webhook', async () => {
@@ -82,7 +83,7 @@ describe('doctor, on a healthy install', () => {
 
   it('only warns when the webhook misses one dry run', async () => {
     const proxy = await startProxy({ user: 'admin' });
-    const isProbe = ({ query }: Seen) => query.has('dryRun');
+    const isProbe = ({ query, path }: Seen) => query.has('dryRun') && path.includes(namespace());
     proxy.answer(isProbe, 201, { body: { metadata: { name: PROBE_LEASE } } }).times(1);
     expect((await exits(0, 'doctor', proxy)).stdout).to.include('WARN  webhook: it answered only');
   });
