@@ -178,9 +178,9 @@ describe('the recipes for environments', function () {
       expect(stderr).to.contain('doomed was lost');
     });
 
-    it('leave none of the manifests that a script adopted', async () => {
+    it('leave none of the manifests that a script adopted, and then applied plainly', async () => {
       const cwd = writeFiles(tempDirectory(), {
-        'e2e.sh': `#!/bin/bash\n${recipe('adopt-local')}`,
+        'e2e.sh': `#!/bin/bash\n${recipe('adopt-local')}kubectl apply -f manifests`,
         'manifests/a.yaml': { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a' } },
       });
       expect(await succeed(lease('heartbeat pr-42 --rm -- ./e2e.sh', { cwd }))).to.contain(
@@ -310,6 +310,27 @@ describe('the recipes for environments', function () {
       for (const name of namespaces()) expect(await isGoing(name), name).to.equal(false);
       await expectPassingRunToLeaveNothing();
       await Promise.all(namespaces().map(untilGone));
+    });
+
+    it('remove a Helm release whose install failed from a shared namespace', async () => {
+      const cwd = checkoutWithChart(
+        object('v1', 'ConfigMap', NAME),
+        object('v1', 'ConfigMap', `${NAME}-hook`, {}, { 'helm.sh/hook': 'pre-install' }),
+        object('v1', 'ConfigMap', 'Refused', {}, { 'helm.sh/hook': 'post-install' }),
+      );
+      const left = async () =>
+        (await succeed(kubectl('get configmaps,leases,secrets -o name'))).match(/.*web-.*/g) ?? [];
+      await Promise.all(
+        helms.map(async (helm, index) => {
+          const env = { ...withHelm(helm), RELEASE: `web-${index}` };
+          const { code, stderr } = await startScript(recipe('shared-release'), { cwd, env }).exited;
+          expect(code, stderr).to.equal(1);
+        }),
+      );
+      // Each has two ConfigMaps, a record and a Lease.
+      expect(await left()).to.have.length(8);
+      for (const index of helms.keys()) await succeed(lease(`renew web-${index} --ttl 2s --force`));
+      await until(async () => (await left()).length === 0, PATIENTLY);
     });
 
     it('remove a Helm release from a shared namespace, and leave what is shared or marked to keep', async () => {

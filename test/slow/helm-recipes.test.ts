@@ -1,6 +1,5 @@
 // The recipes for deploying with Helm, word for word, with each major version of Helm.
 
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
@@ -13,6 +12,7 @@ import {
   cluster,
   createSandbox,
   environment,
+  killTree,
   lease,
   leases,
   recipe,
@@ -117,8 +117,7 @@ class Project {
     const trap = await this.trap(plural);
     const job = start(trap.kubeconfig);
     await trap.untilCaught(job);
-    const tree = treeOf(job.pid);
-    for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of tree) process.kill(pid, signal);
+    killTree(job.pid);
     await job.exited;
     expect(await this.status()).to.equal(status);
   }
@@ -159,18 +158,6 @@ class Project {
     const { metadata } = await this.#read('PersistentVolumeClaim', 'data');
     expect([metadata.uid, metadata.deletionTimestamp]).to.eql([uid, undefined]);
   }
-}
-
-function treeOf(root: number): number[] {
-  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' });
-  const rows = table
-    .trim()
-    .split('\n')
-    .map((row) => row.trim().split(/ +/).map(Number));
-  const tree = [root];
-  for (const parent of tree)
-    tree.push(...rows.filter((row) => row[1] === parent).map(([pid]) => pid));
-  return tree;
 }
 
 interface Job {

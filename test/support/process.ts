@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { isolatedEnvironment } from '../../scripts/control-plane/environment.js';
@@ -109,6 +109,25 @@ export async function succeed(pending: Promise<Result>) {
   const { code, stdout, stderr } = await pending;
   if (code !== 0) throw new Error(`exited with ${code}:\n${stdout}${stderr}`);
   return stdout;
+}
+
+function treeOf(root: number): number[] {
+  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' });
+  const rows = table
+    .trim()
+    .split('\n')
+    .map((row) => row.trim().split(/ +/).map(Number));
+  const tree = [root];
+  for (const parent of tree)
+    tree.push(...rows.filter((row) => row[1] === parent).map(([pid]) => pid));
+  return tree;
+}
+
+/** Ends a process and all its descendants at once, as the death of their machine would. */
+export function killTree(root: number) {
+  const tree = treeOf(root);
+  for (const signal of ['SIGSTOP', 'SIGKILL'])
+    for (const pid of tree) if (isAlive(pid)) process.kill(pid, signal);
 }
 
 /** A zombie counts as dead: in a container, nothing may ever reap it. */

@@ -32,9 +32,11 @@ import { formatManifests } from '../../output/objects.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 import { checkAll, isUnadoptable, type Checked } from './adopt-checks.js';
+import { WriteAdoption } from './adopt-writes.js';
 import { findCandidates, readSource, SOURCE_FLAGS, type Candidate } from './candidates.js';
 import { changeEach } from './changed-objects.js';
 import { MANIFEST_LIMIT } from './manifests.js';
+import { runRelayed } from './relayed-command.js';
 import { checkNotReplaced } from './variable.js';
 
 const FLAGS = {
@@ -112,7 +114,7 @@ async function adoptAll(
   place: KubeObject,
 ): Promise<number> {
   const { flags, streams } = invocation;
-  const { client, namespace } = scope;
+  const { client } = scope;
   const adoption = new Adoption(scope, found, flags.force);
   const candidates = await finding;
   const outcomes = await checkAll(scope, adoption, candidates, flags.local);
@@ -144,17 +146,44 @@ async function adoptAll(
 
   const what = taken.filter((one) => isOwned(one) && one.verdict.goes).map(shownTitle);
   if (candidates.length === 0) streams.note('No objects match, so none was adopted.');
-  if (what.length === 0) return EXIT.ok;
-  if (isKind(lease, 'namespace') && !isArmed(place.metadata)) {
-    streams.note(`namespace/${namespace} is kept, so what it owns stays until it is deleted.`);
-    return EXIT.ok;
-  }
+  await announce(invocation, scope, lease, place, what);
+  return EXIT.ok;
+}
+
+/** Runs CMD, and adopts what it makes. Returns its exit code. */
+async function adoptWrites(
+  invocation: AdoptInvocation,
+  scope: ObjectScope,
+  found: Lease,
+  place: KubeObject,
+): Promise<number> {
+  const { streams } = invocation;
+  const lease = await makeOwner(scope.client, nameOf(found), { titles: [], overruled: [] });
+  const writes = new WriteAdoption(scope, lease, (text) => streams.warn(text));
+  const exitCode = await runRelayed(invocation, scope, (request) => writes.amend(request));
+  if (exitCode === EXIT.ok)
+    await announce(invocation, scope, writes.lease, place, [...writes.going]);
+  return exitCode;
+}
+
+async function announce(
+  invocation: AdoptInvocation,
+  { client, namespace }: ObjectScope,
+  lease: Lease,
+  place: KubeObject,
+  what: string[],
+): Promise<void> {
+  const { streams } = invocation;
+  if (what.length === 0) return;
+  if (isKind(lease, 'namespace') && !isArmed(place.metadata))
+    return streams.note(
+      `namespace/${namespace} is kept, so what it owns stays until it is deleted.`,
+    );
   if (isKind(lease, 'namespace')) what.unshift(`namespace/${namespace}`);
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
   await announceDeletion(invocation, client, { namespace, lease, what });
   if (hasRemovingClient(lease)) streams.note('A running "heartbeat --rm" may delete that sooner.');
-  return EXIT.ok;
 }
 
 function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
@@ -167,29 +196,39 @@ function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
   );
 }
 
-async function runAdopt(invocation: AdoptInvocation): Promise<number> {
-  const { args, flags, env } = invocation;
-  const whole = parseNamespace(args[0]);
-  const target =
-    whole === undefined ? parseTarget(args[0]) : { name: NAMESPACE_LEASE, forPod: false };
-  if (target.forPod)
-    throw new InputError("a pod's Lease cannot own objects: give a NAME without pod/");
+function checkUsage({ args, flags, command }: AdoptInvocation): void {
+  if (command.length > 0) {
+    if (args.length > 1) throw new InputError('give either objects or CMD, and not both');
+    const names = Object.keys(FLAGS) as (keyof typeof FLAGS)[];
+    const given = names.find((name) => [flags[name]].flat().some(Boolean));
+    if (given) throw new InputError(`--${given} cannot be used with CMD`);
+  }
   if (flags.local && args.length > 1) throw new InputError('--local needs -f or -k');
   if (flags.local && flags['dry-run']) {
     throw new InputError(
       '--local cannot be a dry run: what it prints is only safe once the Lease is labelled',
     );
   }
+}
+
+async function runAdopt(invocation: AdoptInvocation): Promise<number> {
+  const { args, command, env } = invocation;
+  const whole = parseNamespace(args[0]);
+  const target =
+    whole === undefined ? parseTarget(args[0]) : { name: NAMESPACE_LEASE, forPod: false };
+  if (target.forPod)
+    throw new InputError("a pod's Lease cannot own objects: give a NAME without pod/");
+  checkUsage(invocation);
   namedServer(env);
-  const source = await readSource(invocation);
+  const source = command.length > 0 ? undefined : await readSource(invocation);
 
   const { client, namespace: usual } = openCluster(invocation);
   const namespace = whole ?? usual;
   const isForNamespace = whole !== undefined;
   const scope = objectScope({ client, namespace });
-  const finding = findCandidates(scope, source);
+  const finding = source && findCandidates(scope, source);
   // What is wrong with the Lease is told first.
-  finding.catch(() => undefined);
+  finding?.catch(() => undefined);
   const owner = readOwner(client, { namespace, name: target.name, isForNamespace });
   const [found, place] = await Promise.allSettled([owner, readNamespace(client, namespace)]);
   if (isForNamespace && place.status === 'fulfilled')
@@ -198,30 +237,33 @@ async function runAdopt(invocation: AdoptInvocation): Promise<number> {
   checkNotReplaced(found.value, env);
   if (place.status === 'rejected') throw place.reason;
   return whileRenewing(client, found.value, () =>
-    adoptAll(invocation, scope, finding, found.value, place.value),
+    finding
+      ? adoptAll(invocation, scope, finding, found.value, place.value)
+      : adoptWrites(invocation, scope, found.value, place.value),
   );
 }
 
 export const adopt = defineCommand({
   name: 'adopt',
-  usage: 'NAME|namespace/NAME KIND/NAME...|KIND -l SELECTOR|-f FILE|-k DIR',
+  usage: 'NAME|namespace/NAME KIND/NAME...|KIND -l SELECTOR|-f FILE|-k DIR|-- CMD...',
   summary: 'Have objects deleted when a heartbeat stops',
-  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has an owner that stays. It passes over what Helm, Argo CD, Flux or a like tool was told never to delete, and with --local what was there before. An object that several heartbeats adopt goes with the last. namespace/NAME makes a Namespace that has a heartbeat the owner of cluster-scoped objects, but never of a CRD, a PersistentVolume, a Node or a Namespace. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
+  details: `It renews the live Lease NAME and makes it the owner of the objects, so that Kubernetes deletes them with it: when it expires, or when "heartbeat --rm" ends. It checks every object before it changes any, and refuses one that is cluster-scoped, is in another namespace or has an owner that stays. It passes over what Helm, Argo CD, Flux or a like tool was told never to delete, and with --local what was there before. An object that several heartbeats adopt goes with the last. namespace/NAME makes a Namespace that has a heartbeat the owner of cluster-scoped objects, but never of a CRD, a PersistentVolume, a Node or a Namespace. With CMD it adopts each object as CMD makes it, passes over with a warning what cannot be adopted or was there before, and exits as CMD does. For that it gives CMD a KUBECONFIG that leads through this process, with the Lease's namespace as the default. CMD must use that one, and cannot exec, attach or port-forward. It exits 76 if the Lease is missing, expired or replaced. Apply what --local prints at once, to the same cluster: an object whose owner is not there is deleted. The manifests may take ${MANIFEST_LIMIT} in all.`,
   examples: [
     ['Tie two objects to the heartbeat pr-42', 'kubectl lease adopt pr-42 deploy/web svc/web'],
     [
       'Create objects that are tied from the start',
       'kubectl lease adopt pr-42 -f env.yaml --local -o yaml | kubectl apply -f -',
     ],
-    ["Tie a Helm release's own records", 'kubectl lease adopt pr-42 secret -l owner=helm,name=web'],
+    ['Tie what has a label', 'kubectl lease adopt pr-42 deploy,svc -l app=web'],
     [
       "Have a chart's ClusterRoles go with its Namespace",
-      'helm get manifest web -n pr-42 | kubectl lease adopt namespace/pr-42 -f - --partial',
+      'kubectl lease adopt namespace/pr-42 -- helm upgrade --install web ./chart',
     ],
   ],
   flags: FLAGS,
   arity: [1, Infinity],
   completes: ['leases'],
   completesRest: ['pods', 'objects'],
+  runs: 'optionally',
   run: runAdopt,
 });
