@@ -47,7 +47,7 @@ const NETWORK = {
   ],
 };
 
-const containerdConfig = (directory: string) => `version = 2
+const configForContainerd1 = (directory: string) => `version = 2
 
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "${BUSYBOX_IMAGE}"
@@ -65,9 +65,42 @@ const containerdConfig = (directory: string) => `version = 2
   conf_dir = "${directory}/network"
 `;
 
+/**
+ * containerd 2 splits the CRI plugin in two. It converts the older format, but not every release
+ * carries the snapshotter and the sandbox image over. The key for the CNI plugins' directory also
+ * changes between releases, so machine.sh links them into the default one.
+ */
+const configForContainerd2 = (directory: string) => `version = 3
+
+[plugins."io.containerd.cri.v1.images"]
+  snapshotter = "native"
+
+[plugins."io.containerd.cri.v1.images".pinned_images]
+  sandbox = "${BUSYBOX_IMAGE}"
+
+[plugins."io.containerd.cri.v1.runtime"]
+  # A user namespace allows none of these.
+  disable_apparmor = true
+  disable_hugetlb_controller = true
+  restrict_oom_score_adj = true
+
+[plugins."io.containerd.cri.v1.runtime".cni]
+  conf_dir = "${directory}/network"
+`;
+
+/** containerd prints its name, its Go package, its version with or without a "v", and a commit. */
+function containerdMajor(): number {
+  const line = execFileSync('containerd', ['--version'], { encoding: 'utf8' });
+  const major = /\sv?(\d+)\.\d+/.exec(line)?.[1];
+  if (!major) throw new Error(`containerd --version names no version: ${line}`);
+  return Number(major);
+}
+
 /** `directory` holds images/. The kubelet starts once a kubeconfig appears beside that. */
 export async function bootMachine(directory: string, kubeletPath: string) {
   const file = (name: string) => join(directory, name);
+  const major = containerdMajor();
+  const containerdConfig = major === 1 ? configForContainerd1 : configForContainerd2;
   mkdirSync(file('network'));
   writeFileSync(file('network/pods.conflist'), JSON.stringify(NETWORK));
   writeFileSync(file('kubelet.json'), JSON.stringify(KUBELET));
@@ -81,7 +114,14 @@ export async function bootMachine(directory: string, kubeletPath: string) {
   mkdirSync(cgroup);
   execFileSync('chown', ['-R', `${FIRST_ID}:${FIRST_ID}`, directory, cgroup]);
 
-  const env = { PATH: process.env.PATH, HOME: directory, CGROUP: cgroup, API_ADDRESS };
+  const env = {
+    PATH: process.env.PATH,
+    HOME: directory,
+    CGROUP: cgroup,
+    API_ADDRESS,
+    CONTAINERD_MAJOR: String(major),
+    CNI_PLUGINS: cniDirectory(),
+  };
   const daemon = new Daemon(file('machine.sh'), ['join-cgroup'], file('machine.log'), env);
   const proc = `/proc/${daemon.pid}`;
   await daemon.until(
