@@ -16,6 +16,8 @@ import {
   useNamespace,
 } from '../support/index.js';
 
+const NOT_SOURCE = /^(\.git|dist|node_modules|.*\.tgz)$/;
+
 const DEPENDENT = `
 import { acquireLock, electLeader, keepHeartbeat, withLock } from 'kubectl-lease';
 
@@ -49,9 +51,8 @@ describe('the npm package', function () {
 
   before('commit a copy of the sources, and install it as the README says', async () => {
     source = scratchDirectory('source');
-    const listing = await sh(projectPath(), 'git', 'ls-files', '-zco', '--exclude-standard');
-    for (const file of listing.split('\0')) {
-      if (file && existsSync(projectPath(file))) cpSync(projectPath(file), join(source.path, file));
+    for (const name of readdirSync(projectPath()).filter((entry) => !NOT_SOURCE.test(entry))) {
+      cpSync(projectPath(name), join(source.path, name), { recursive: true });
     }
     const settings = ['user.name=test', 'user.email=test@localhost', 'commit.gpgsign=false'];
     await sh(source.path, 'git', 'init');
@@ -97,6 +98,7 @@ describe('the npm package', function () {
       '-g',
       '--prefix',
       prefix,
+      '--allow-git=all',
       `git+file://${source.path}`,
     );
     await expectWorkingPlugin(prefix);
