@@ -33,6 +33,7 @@ const object = (apiVersion: string, kind: string, name: string, rest = {}, annot
 });
 
 const CHART = [
+  object('v1', 'Namespace', NAME),
   object(RBAC, 'ClusterRole', `${NAME}-pre`, {}, { 'helm.sh/hook': 'pre-install,pre-upgrade' }),
   object(RBAC, 'ClusterRole', `${NAME}-post`, {}, { 'helm.sh/hook': 'post-install,post-upgrade' }),
   object(RBAC, 'ClusterRole', `${NAME}-plain`),
