@@ -63,9 +63,12 @@ function checkStored({ remove, clientId }: Terms, sent: Lease, stored: Lease): v
     throw alteredError('lease', stored, `without our ${CLIENTS_ANNOTATION}`);
 }
 
-/** A first write gives time, unless its client means to take that back with `--rm`. */
-function claimed(next: Lease, { remove }: Terms, last: Written | undefined): Lease {
-  if (!last) return remove || isUsedAsLock(next) ? next : withTimeGiven(next);
+function claimed(
+  next: Lease,
+  { remove, givesTime = !remove }: Terms,
+  last: Written | undefined,
+): Lease {
+  if (!last) return givesTime && !isUsedAsLock(next) ? withTimeGiven(next) : next;
   return next.metadata.uid === last.lease.metadata.uid ? next : withClaim(next, UNLISTED);
 }
 

@@ -24,7 +24,7 @@ export const DEPENDENTS_ANNOTATION = `${KEY_PREFIX}dependents`;
 export const ARMED_LABEL = `${KEY_PREFIX}armed`;
 /** On a pod or a Namespace that is or was armed: see note.ts. */
 export const ARMED_BY_ANNOTATION = `${KEY_PREFIX}armed-by`;
-/** On a pod or a Namespace: the keep mark that --force overruled. On a Lease: the objects whose marks it did. */
+/** The keep marks that --force overruled: a pod's or a Namespace's own, or on a Lease those of its objects. */
 export const OVERRULED_ANNOTATION = `${KEY_PREFIX}overruled`;
 /** On a Namespace's Lease: `keep` was run. It outlasts a `kubectl replace` of the Namespace. */
 export const KEPT_ANNOTATION = `${KEY_PREFIX}kept`;

@@ -61,6 +61,8 @@ function termsIn(options: HeartbeatOptions): Omit<HeartbeatRequest, 'namespace'>
   }
   return {
     remove,
+    // It tells nobody a time, and whether it removes may be decided only as it stops.
+    givesTime: false,
     ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),
     labels: checkLabels(labels, [GC_LABEL]),
     annotations: checkAnnotations(annotations),

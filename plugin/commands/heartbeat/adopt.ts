@@ -128,7 +128,7 @@ async function adoptAll(
   const record = { titles: owned.map(titleOf), overruled: adoption.overruledAmong(owned) };
   const lease = await makeOwner(client, nameOf(found), record);
   for (const { object, verdict } of all)
-    if (verdict.kind === 'release') await disown(scope, object, adoption.owner);
+    if (verdict.kind === 'release') await disown(scope, object);
   if (!flags.local) {
     await changeEach(invocation, scope, taken, async (checked) =>
       isOwned(checked)

@@ -20,6 +20,7 @@ import { Keeping } from '../../../shared/subjects/owner/keeping.js';
 import { whyNeverAdopted } from '../../../shared/subjects/owner/rules/adoption.js';
 import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
 import { keepPod } from '../../../shared/subjects/pod/keeping.js';
+import { messageOf } from '../../../shared/text/error-text.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -91,7 +92,7 @@ async function keepDependents(
   const { dependents, unread } = await findDependents(scope, [lease], true);
   const objects = dependents.get(lease.metadata.uid) ?? [];
   const faults = [...unread].map(
-    ([kind, why]) => new Error(`no ${kind} was kept: ${why}`) as unknown,
+    ([kind, why]) => new Error(`no ${kind} was kept: ${messageOf(why)}`) as unknown,
   );
   const keeping = new Keeping(scope);
   const kept: Dependent[] = [];

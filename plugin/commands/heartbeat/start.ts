@@ -11,6 +11,7 @@ import { isKind } from '../../../shared/lease/kind.js';
 import { POD_BACKED_LABEL } from '../../../shared/lease/labels.js';
 import { Client } from '../../../shared/store/client.js';
 import { openSubject, type HeartbeatRequest, type Named } from '../../../shared/subjects/index.js';
+import { releaseMarked } from '../../../shared/subjects/objects/marked.js';
 import { formatSeconds } from '../../../shared/text/duration.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { systemClock } from '../../../shared/time/clock.js';
@@ -131,14 +132,21 @@ export function warnIfTtlDiffers(
   );
 }
 
-/** Says what the session has set to be deleted, and when it goes. */
+/** Says what the session has set to be deleted, and when it goes. What is marked to stay is freed first. */
 export async function announce(
   invocation: Invocation,
   { client, named, subject }: Opened,
-  { armed, loop }: HeartbeatSession,
+  { armed, loop, first }: HeartbeatSession,
   removes?: boolean,
 ): Promise<void> {
   const { title, terms } = subject;
+  // A Lease that we have just made has adopted nothing but what we have just checked.
+  if (!first.created || loop.lease !== first.lease) {
+    const notes = await releaseMarked(client, loop.lease).catch((error: unknown) => [
+      `Warning: the keep marks of what it owns are unchecked: ${messageOf(error)}`,
+    ]);
+    for (const line of notes) invocation.streams.note(line);
+  }
   if (title ? !armed : !isKind(loop.lease, 'owner')) return;
   await announceDeletion(invocation, client, {
     namespace: terms.namespace,

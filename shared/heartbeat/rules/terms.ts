@@ -23,6 +23,8 @@ export interface Terms extends Writer {
   readonly reason?: string | undefined;
   /** The caller will delete the subject afterwards. */
   readonly remove?: boolean | undefined;
+  /** The caller says how long the subject will stay, so another's `--rm` must heed that. By default unless `remove`. */
+  readonly givesTime?: boolean | undefined;
   readonly force?: boolean | undefined;
 }
 

@@ -65,6 +65,8 @@ export class NamespaceSubject implements Subject {
   #newLease: Lease | undefined;
   /** False for one that is kept. */
   #mayArm = true;
+  /** Since it was last seen armed, it has been seen kept, or with its mark taken off. */
+  #isCalledOff = false;
 
   private constructor(
     private readonly client: Client,
@@ -205,8 +207,10 @@ export class NamespaceSubject implements Subject {
     if (!found || found.metadata.uid !== this.#namespace.metadata.uid) return;
     const bind = async (current: KubeObject): Promise<void> =>
       install && bindServer(client, current, install);
-    if (isArmed(found.metadata) && !found.metadata.deletionTimestamp) return bind(found);
-    if (hasNote(found.metadata)) return;
+    const { metadata } = found;
+    if (hasNote(metadata) || isKeptNamespace(metadata)) this.#isCalledOff = !isArmed(metadata);
+    if (isArmed(metadata) && !metadata.deletionTimestamp) return bind(found);
+    if (this.#isCalledOff) return;
     const lease = await client.leases(terms.namespace).find(NAMESPACE_LEASE, CLEAN_UP);
     // A Lease that was made anew has lost any record of a `keep`.
     const isOurs = lease && lease.metadata.uid === first.metadata.uid;

@@ -1,7 +1,7 @@
 // Objects of any kind, and their owners: reading them, changing those, and finding an owner's objects.
 
 import { Discovery, kindOf, type DiscoveredType } from '../../kube/discovery.js';
-import { hasStatus, messageOf } from '../../kube/errors.js';
+import { hasStatus } from '../../kube/errors.js';
 import type { KubeObject, Metadata, OwnerReference } from '../../kube/objects.js';
 import { inParallel } from '../../kube/parallel.js';
 import type { Resource } from '../../kube/resource.js';
@@ -114,7 +114,7 @@ export interface Search {
   /** By the UID of the Lease that they go with. */
   readonly dependents: ReadonlyMap<string | undefined, readonly Dependent[]>;
   /** The kinds that the Leases name and that could not be listed, each with the cause. */
-  readonly unread: ReadonlyMap<string, string>;
+  readonly unread: ReadonlyMap<string, unknown>;
 }
 
 /** Looks among the kinds that the Leases name, or if `thorough`, among all that the caller may list. */
@@ -128,7 +128,9 @@ export async function findDependents(
   const byOwner = new Map(
     leases.map((lease) => [referenceTo(lease).uid, dependents.get(lease.metadata.uid)]),
   );
-  const unread = new Map([...named].map((kind) => [kind, 'the server does not list that kind']));
+  const unread = new Map<string, unknown>(
+    [...named].map((kind) => [kind, 'the server does not list that kind']),
+  );
   const types = (await scope.discovery.all()).filter(
     (type) =>
       type.verbs.includes('patch') &&
@@ -146,7 +148,7 @@ export async function findDependents(
       unread.delete(kindOf(type));
     } catch (error) {
       if (!hasStatus(error, 403, 404, 405) && !named.has(kindOf(type))) throw error;
-      if (named.has(kindOf(type))) unread.set(kindOf(type), messageOf(error));
+      if (named.has(kindOf(type))) unread.set(kindOf(type), error);
     }
   });
   for (const list of dependents.values()) list.sort((a, b) => titleOf(a).localeCompare(titleOf(b)));

@@ -19,7 +19,6 @@ import {
   type ObjectScope,
 } from '../objects/dependents.js';
 import { unkeepingPatch } from '../rules/consent.js';
-import { keepMarkOf } from '../rules/keep-marks.js';
 import { Ancestry } from './ancestry.js';
 import {
   decideAdoption,
@@ -28,7 +27,7 @@ import {
   type AdoptionDecision,
   type AdoptionFacts,
 } from './rules/adoption.js';
-import { isLeaseType, referenceFor, referenceTo } from './rules/ownership.js';
+import { isLeaseType, overrulings, referenceFor, referenceTo } from './rules/ownership.js';
 
 export interface Verdict {
   readonly kind: Exclude<AdoptionDecision['kind'], 'refuse'>;
@@ -106,7 +105,7 @@ export class Adoption {
       return { kind, goes: false, warning };
     }
     if (kind === 'release') {
-      const warning = `${title} is now marked "${mark}", so it is taken from ${this.#title}, and stays: --force adopts it`;
+      const warning = `${title} is now marked "${mark}", so no heartbeat owns it any longer, and it stays: --force adopts it`;
       return { kind, goes: false, warning };
     }
     if (kind === 'adopt' && !this.force) await this.#checkOwnsNoNamespace(object);
@@ -140,9 +139,9 @@ export class Adoption {
     if (uid) this.#going.add(uid);
   }
 
-  /** Of `objects`, the titles of those whose keep marks this adoption overrules. */
+  /** The keep marks of `objects` that this adoption overrules. */
   overruledAmong(objects: readonly Dependent[]): string[] {
-    return this.force ? objects.filter(({ metadata }) => keepMarkOf(metadata)).map(titleOf) : [];
+    return this.force ? objects.flatMap((one) => overrulings(titleOf(one), one.metadata)) : [];
   }
 
   /** The Lease must already be an owner, and list this kind. */

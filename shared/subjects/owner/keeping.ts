@@ -3,11 +3,10 @@
 import type { KubeObject, OwnerReference } from '../../kube/objects.js';
 import { coalesced } from '../../kube/parallel.js';
 import { unlessForbidden } from '../../kube/retry.js';
-import { isKind } from '../../lease/kind.js';
 import { NAMESPACE_LEASE } from '../../lease/labels.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
 import { withLease } from '../../store/update.js';
-import { isArmed, wasArmed } from '../namespace/rules/mark.js';
+import { isArmed } from '../namespace/rules/mark.js';
 import {
   changeOwners,
   isKept,
@@ -17,6 +16,7 @@ import {
   type Dependent,
   type ObjectScope,
 } from '../objects/dependents.js';
+import { isHeartbeatOwner } from '../objects/marked.js';
 import { keepingPatch } from '../rules/consent.js';
 import { withoutDependents } from './rules/dependent-names.js';
 import { isLeaseType, isNamespaceType } from './rules/ownership.js';
@@ -29,10 +29,6 @@ interface KnownOwner {
   readonly isOurs: Promise<boolean>;
   /** The objects that have been taken from it. */
   readonly freed: string[];
-}
-
-function isOurs(reference: OwnerReference, owner: KubeObject | undefined): boolean {
-  return !owner || (isLeaseType(reference) ? isKind(owner, 'owner') : wasArmed(owner.metadata));
 }
 
 /**
@@ -146,7 +142,7 @@ export class Keeping {
       owner = {
         reference,
         read,
-        isOurs: read().then((found) => isOurs(reference, found)),
+        isOurs: read().then((found) => isHeartbeatOwner(reference, found)),
         freed: [],
       };
       this.#owners.set(reference.uid, owner);

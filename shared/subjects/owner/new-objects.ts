@@ -10,10 +10,16 @@ import { Refusal } from '../../store/errors.js';
 import { InputError } from '../../text/input-error.js';
 import { readNamespace } from '../namespace/veto.js';
 import { resourceOf, titleOf, type Dependent, type ObjectScope } from '../objects/dependents.js';
-import { keepMarkOf } from '../rules/keep-marks.js';
+import { keepMarksOf } from '../rules/keep-marks.js';
 import { checkPlace, referenceForManifest } from './adoption.js';
 import { makeOwner, nameOf } from './lease.js';
-import { isHeartbeatType, isNamespaceType, isRecorded, referenceTo } from './rules/ownership.js';
+import {
+  isHeartbeatType,
+  isNamespaceType,
+  isRecorded,
+  overrulings,
+  referenceTo,
+} from './rules/ownership.js';
 
 interface Manifest {
   readonly apiVersion?: string;
@@ -72,7 +78,7 @@ export function ownerReferences(
       metadata: { ...manifest.metadata, name: manifest.metadata?.name ?? '' },
     };
     checkPlace(scope, object, isNamespaceType(referenceTo(loop.lease)));
-    const mark = keepMarkOf(object.metadata);
+    const [mark] = keepMarksOf(object.metadata);
     if (mark && !force) {
       throw new Refusal(
         `${titleOf(object)} is marked "${mark}": create it with no owner, or pass { force: true }`,
@@ -80,7 +86,7 @@ export function ownerReferences(
     }
     if (!force) await checkIsNew(scope, object, referenceTo(loop.lease));
     signal.throwIfAborted();
-    if (mark) forced.add(titleOf(object));
+    for (const overruled of overrulings(titleOf(object), object.metadata)) forced.add(overruled);
     unrecorded.add(titleOf(object));
     await record();
     return referenceForManifest(client, object, loop.lease);

@@ -21,10 +21,9 @@ import {
   type ObjectScope,
 } from '../objects/dependents.js';
 import { disown } from '../objects/marked.js';
-import { keepMarkOf } from '../rules/keep-marks.js';
 import { Adoption, checkPlace, type Verdict } from './adoption.js';
 import { leaseNameFor } from './lease.js';
-import { isDependent, owning, withOverruled } from './rules/ownership.js';
+import { isDependent, overrulings, owning, withOverruled } from './rules/ownership.js';
 
 interface Findings {
   readonly scope: ObjectScope;
@@ -85,14 +84,17 @@ export class OwnerSubject extends MemberSubject {
     // Only the first write records the object, which may be kept later.
     const titles = this.#isAdopted && !last ? [this.title] : [];
     const lease = owning(await super.next(beat), titles);
-    return keepMarkOf(this.findings.object.metadata) ? withOverruled(lease, titles) : lease;
+    return withOverruled(
+      lease,
+      titles.flatMap((title) => overrulings(title, this.findings.object.metadata)),
+    );
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {
     const { scope, object, verdict, warnings } = this.findings;
     for (const text of warnings) if (text) this.listener.onWarning(text);
     const adoption = new Adoption(scope, lease, this.terms.force ?? false);
-    if (verdict.kind === 'release') await disown(scope, object, adoption.owner);
+    if (verdict.kind === 'release') await disown(scope, object);
     const adopted = this.#isAdopted && !this.client.dryRun ? await adoption.adopt(object) : object;
     return verdict.goes ? adopted : undefined;
   }

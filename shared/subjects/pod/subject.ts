@@ -20,6 +20,7 @@ import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed, Refusal } from '../../store/errors.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
 import { objectScope } from '../objects/dependents.js';
+import { isGiven, podConsentOf } from '../rules/consent.js';
 import { asSuccessor, hasNote } from '../rules/note.js';
 import { armPod, whyReplaced, type PodArming } from './arming.js';
 import { isKeptPod } from './rules/reaping.js';
@@ -41,6 +42,8 @@ export class PodSubject implements Subject {
   /** For such a caller: the pod's UID, as the webhook's stamp gave it. */
   #stampedUid: string | undefined;
   #wasWarned = false;
+  /** It had our note and its consent when it was last seen with either, so a pod with neither has lost them. */
+  #mayRearm = false;
   #wasNoted = false;
 
   private constructor(
@@ -106,7 +109,7 @@ export class PodSubject implements Subject {
     const inherited = namespace && (namespace.metadata.labels ?? {});
     const armed = await armPod(client, this.#pod, lease, terms, { ...options, inherited });
     if (typeof armed === 'string') return warn(armed);
-    this.#wasNoted = hasNote(armed.metadata);
+    this.#wasNoted = this.#mayRearm = hasNote(armed.metadata);
     warn(overruledConsent(namespace, this.title));
     return options.reap ? armed : undefined;
   }
@@ -130,7 +133,10 @@ export class PodSubject implements Subject {
     const { client, terms, options } = this;
     if (!this.#wasNoted) return;
     const pod = await client.pods(terms.namespace).find(terms.name, CLEAN_UP);
-    if (!pod || pod.metadata.uid !== this.#known.uid || hasNote(pod.metadata)) return;
+    if (!pod || pod.metadata.uid !== this.#known.uid) return;
+    const consent = podConsentOf(pod.metadata);
+    if (hasNote(pod.metadata) || consent) this.#mayRearm = isGiven(consent);
+    if (hasNote(pod.metadata) || !this.#mayRearm) return;
     const lease = await client.leases(terms.namespace).find(terms.name, CLEAN_UP);
     if (!lease || lease.metadata.uid !== first.metadata.uid) return;
     await armPod(client, pod, lease, { ...terms, force: false }, { ...options, inherited: {} });

@@ -33,11 +33,11 @@ export function keepingPatch(object: Labelled): object {
   return { labels: { [REAP_LABEL]: 'false' }, annotations: { [ARMED_BY_ANNOTATION]: null } };
 }
 
+/** A label that `keep` had left goes too, or it would be consent again. */
 export function unkeepingPatch(object: Labelled): object {
-  return {
-    ...(consentIn(object.labels) === 'none' && { labels: { [REAP_LABEL]: null } }),
-    ...(isNotedKept(object) && { annotations: { [ARMED_BY_ANNOTATION]: null } }),
-  };
+  if (!keptMarkOf(object)) return {};
+  const annotations = isNotedKept(object) ? { [ARMED_BY_ANNOTATION]: null } : undefined;
+  return { labels: { [REAP_LABEL]: null }, annotations };
 }
 
 /** `armed`: by the plugin, whose label names the pod's UID. `kept`: by its note, or by a keep mark. */

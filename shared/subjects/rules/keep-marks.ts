@@ -23,26 +23,26 @@ const MARKS: Readonly<Record<string, RegExp>> = {
   'resources.gardener.cloud/keep-object': GO_TRUE,
 };
 
-/** Such as `helm.sh/resource-policy: keep`. Flux takes its mark as a label too. */
-export function keepMarkOf({ annotations, labels }: Partial<Metadata>): string | undefined {
-  for (const [key, pattern] of Object.entries(MARKS)) {
+/** Each as `helm.sh/resource-policy: keep`. Flux takes its marks as labels too. */
+export function keepMarksOf({ annotations, labels }: Partial<Metadata>): string[] {
+  return Object.entries(MARKS).flatMap(([key, pattern]) => {
+    if (annotations?.[key] === undefined && labels?.[key] === undefined) return [];
     const entries = [annotations?.[key], labels?.[key]].join().split(',');
     const entry = entries.map((text) => text.trim()).find((text) => pattern.test(text));
-    if (entry) return `${key}: ${entry}`;
-  }
-  return undefined;
+    return entry ? `${key}: ${entry}` : [];
+  });
 }
 
-/** Its mark, unless it was armed by force while it had that. */
+/** A mark that it did not have when it was armed by force. */
 export function standingMarkOf(object: Partial<Metadata>): string | undefined {
-  const mark = keepMarkOf(object);
-  return mark === object.annotations?.[OVERRULED_ANNOTATION] ? undefined : mark;
+  const overruled = object.annotations?.[OVERRULED_ANNOTATION]?.split(',') ?? [];
+  return keepMarksOf(object).find((mark) => !overruled.includes(mark));
 }
 
 /** The annotation that arming by force adds. */
 export function overruling(object: Partial<Metadata>): Labels {
-  const mark = keepMarkOf(object);
-  return mark ? { [OVERRULED_ANNOTATION]: mark } : {};
+  const marks = keepMarksOf(object);
+  return marks.length > 0 ? { [OVERRULED_ANNOTATION]: marks.join() } : {};
 }
 
 /** The one annotation that `standingMarkOf` needs, however large the others are. */

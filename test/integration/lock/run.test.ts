@@ -35,7 +35,10 @@ describe('run', () => {
     expect(result).to.include({ code: 7, stdout: 'out\n', stderr: '' });
     const { spec, metadata } = await leases().get('deploy');
     expect(spec).to.include({ holderIdentity: '', leaseDurationSeconds: 1, leaseTransitions: 0 });
-    expect(metadata.labels).to.deep.equal({ 'kubectl-lease.io/pod-backed': 'false' });
+    expect(metadata.labels).to.deep.equal({
+      'kubectl-lease.io/kind': 'lock',
+      'kubectl-lease.io/pod-backed': 'false',
+    });
     expect(metadata.annotations).to.have.all.keys('kubectl-lease.io/history');
   });
 

@@ -250,7 +250,10 @@ describe('arming', () => {
     );
     expect(await thrown.catch(({ message }) => message)).to.equal('no');
     await (await startHeartbeat({ ...options, name: 'failed' })).stop({ failed: true });
-    await (await startHeartbeat({ pod: true, name: 'logged-out' })).stop({ remove: true });
+    const session = { pod: true, name: 'logged-out' };
+    const first = await startHeartbeat(session);
+    await (await startHeartbeat(session)).stop({ remove: true });
+    await first.stop({ remove: true });
     await (await startHeartbeat({ ...options, name: 'shut-down' })).stop({ remove: false });
     expect(await names('pods')).to.eql(['pod/failed', 'pod/shut-down', 'pod/threw']);
     const { metadata, spec } = await leases().get('threw');

@@ -19,7 +19,7 @@ import {
   useNamespace,
 } from '../../support/index.js';
 import { create, manifest, names, ownersOf, read, stream, untilOnly } from './environments.js';
-import { exits, writeAsOther } from './scenery.js';
+import { exits, reapLabelOf, writeAsOther } from './scenery.js';
 
 const KEEP = 'helm.sh/resource-policy=keep';
 
@@ -207,5 +207,20 @@ describe('what somebody still wants', () => {
     expect(await ownersOf('secret/again')).to.eql([]);
     expect(await stop(beating)).to.include('secret/later is marked');
     await untilOnly('secrets', 'secret/again', 'secret/later');
+  });
+
+  it('is a shared object that was marked later, and a kept pod that is then adopted', async () => {
+    await Promise.all([makePod('web'), create(manifest('Secret', 'shared'))]);
+    await exits(0, 'create pod/web');
+    await exits(0, 'keep pod/web');
+    for (const name of ['a', 'b']) {
+      await exits(0, `create ${name} --ttl 3d`);
+      await exits(0, `adopt ${name} secret/shared`);
+    }
+    await exits(0, 'adopt a pod/web --force');
+    expect(await reapLabelOf('web')).to.equal(undefined);
+    await succeed(kubectl(`annotate secret shared ${KEEP}`));
+    expect((await exits(0, 'create a --ttl 3d')).stderr).to.include('secret/shared is marked');
+    expect(await ownersOf('secret/shared')).to.eql([]);
   });
 });

@@ -1,11 +1,20 @@
 import { expect } from 'chai';
-import { decideAdoption } from '../../../shared/subjects/owner/rules/adoption.js';
-import { keepMarkOf } from '../../../shared/subjects/rules/keep-marks.js';
-import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
-import { referenceTo } from '../../../shared/subjects/owner/rules/ownership.js';
 import { withMetadata } from '../../../shared/kube/objects.js';
 import { NAMESPACE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
+import { forNamespace } from '../../../shared/subjects/namespace/rules/mark.js';
+import { decideAdoption } from '../../../shared/subjects/owner/rules/adoption.js';
+import {
+  markAgainst,
+  overrulings,
+  referenceTo,
+  withOverruled,
+} from '../../../shared/subjects/owner/rules/ownership.js';
+import {
+  keepMarksOf,
+  overruling,
+  standingMarkOf,
+} from '../../../shared/subjects/rules/keep-marks.js';
 
 const LEASE = withMetadata(blankLease('ns', 'env'), { uid: 'lease' });
 const WHOLE = forNamespace(
@@ -110,9 +119,20 @@ describe("other tools' marks", () => {
   ];
   for (const [key, keeps, other] of cases) {
     it(`include ${key} as "${keeps}", and not as "${other}"`, () => {
-      expect(keepMarkOf({ annotations: { [key]: keeps } })).to.contain(key);
-      expect(keepMarkOf({ labels: { [key]: keeps } })).to.contain(key);
-      expect(keepMarkOf({ annotations: { [key]: other } })).to.equal(undefined);
+      expect(keepMarksOf({ annotations: { [key]: keeps } }).join()).to.contain(key);
+      expect(keepMarksOf({ labels: { [key]: keeps } }).join()).to.contain(key);
+      expect(keepMarksOf({ annotations: { [key]: other } })).to.eql([]);
     });
   }
+
+  it('are overruled one by one, so that a later mark still counts', () => {
+    const later = { 'kluctl.io/skip-delete': 'true' };
+    const forced = { ...MARKED.annotations, ...overruling(MARKED) };
+    expect(standingMarkOf({ annotations: forced })).to.equal(undefined);
+    expect(standingMarkOf({ annotations: { ...forced, ...later } })).to.contain('kluctl');
+    const lease = withOverruled(LEASE, overrulings('secret/x', MARKED));
+    expect(markAgainst(lease, 'secret/x', MARKED)).to.equal(undefined);
+    const both = { annotations: { ...MARKED.annotations, ...later } };
+    expect(markAgainst(lease, 'secret/x', both)).to.contain('kluctl');
+  });
 });

@@ -33,7 +33,7 @@ export type AdoptionDecision =
   | { readonly kind: 'marked'; readonly mark: string }
   /** It has the owner already. It goes only if each of its other owners does. */
   | { readonly kind: 'adopted' }
-  /** It has the owner already, but has been marked since, and so is taken from it. */
+  /** It was marked after a heartbeat adopted it, and so is taken from them all. */
   | { readonly kind: 'release'; readonly mark: string }
   /** It is in the Namespace that the heartbeat is for, and needs no owner. */
   | { readonly kind: 'inside'; readonly mark: string | undefined }
@@ -96,6 +96,10 @@ function markOf(
   return markAgainst(lease, title, metadata) ?? markAgainst(lease, title, declared);
 }
 
+function decideForMarked(owners: readonly OwnerReference[], mark: string): AdoptionDecision {
+  return { kind: owners.some(isHeartbeatType) ? 'release' : 'marked', mark };
+}
+
 function decideForOwned(isKept: boolean, mark: string | undefined): AdoptionDecision {
   if (mark) return { kind: 'release', mark };
   // Only force comes this far with one that is kept.
@@ -119,8 +123,8 @@ export function decideAdoption(
   if (metadata.deletionTimestamp) return refuse('it is being deleted');
   if (metadata.ownerReferences?.some(({ uid }) => uid === owner.uid))
     return decideForOwned(kept !== undefined, mark);
-  if (mark && mark !== kept) return { kind: 'marked', mark };
   const others = otherOwnersOf(metadata, lease);
+  if (mark && mark !== kept) return decideForMarked(others, mark);
   const beside = others.length > 0 ? decideBesideOwners(others, owner) : undefined;
   if (beside && beside.kind !== 'adopt') return beside;
   if (mark) return refuse(`it is kept (${mark}); --force adopts it`);

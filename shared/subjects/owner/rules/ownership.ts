@@ -21,7 +21,7 @@ import {
 import type { Lease } from '../../../lease/lease.js';
 import { namespaceUidOf } from '../../namespace/rules/mark.js';
 import { keptMarkOf } from '../../rules/consent.js';
-import { keepMarkOf } from '../../rules/keep-marks.js';
+import { keepMarksOf } from '../../rules/keep-marks.js';
 import { withDependents } from './dependent-names.js';
 
 const MAX_OVERRULED = 200;
@@ -67,10 +67,15 @@ function overruledIn(lease: Lease): unknown[] {
   return Array.isArray(titles) ? titles : [];
 }
 
-/** Records the objects that are adopted by force in spite of a keep mark. Beyond the limit, the oldest stay. */
-export function withOverruled(lease: Lease, titles: readonly string[]): Lease {
-  if (titles.length === 0) return lease;
-  const all = [...new Set([...overruledIn(lease), ...titles])].slice(-MAX_OVERRULED);
+/** What `withOverruled` records for an object that is adopted by force. */
+export function overrulings(title: string, object: Partial<Metadata>): string[] {
+  return keepMarksOf(object).map((mark) => `${title} ${mark}`);
+}
+
+/** Records the keep marks that adoption by force has overruled. Beyond the limit, the oldest count again. */
+export function withOverruled(lease: Lease, marks: readonly string[]): Lease {
+  if (marks.length === 0) return lease;
+  const all = [...new Set([...overruledIn(lease), ...marks])].slice(-MAX_OVERRULED);
   return withAnnotation(lease, OVERRULED_ANNOTATION, JSON.stringify(all));
 }
 
@@ -80,9 +85,9 @@ export function markAgainst(
   title: string,
   object: Partial<Metadata>,
 ): string | undefined {
-  return (
-    (overruledIn(lease).includes(title) ? undefined : keepMarkOf(object)) ?? keptMarkOf(object)
-  );
+  const overruled = overruledIn(lease);
+  const mark = keepMarksOf(object).find((one) => !overruled.includes(`${title} ${one}`));
+  return mark ?? keptMarkOf(object);
 }
 
 /** Whether it is of a kind that a heartbeat has as an owner. */
