@@ -67,7 +67,7 @@ export interface Engagement {
 }
 
 /** Something that has expired in this namespace waits to see whether the brake will engage. */
-export interface Wait {
+export interface BrakeWait {
   readonly namespace: string;
   readonly sinceMs: number;
   /** The latest that the wait can end. */

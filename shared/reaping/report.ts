@@ -5,7 +5,7 @@ import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
-import type { Engagement, Wait } from './brake.js';
+import type { Engagement, BrakeWait } from './brake.js';
 import type { Pause } from './pause.js';
 
 export interface WebhookNames {
@@ -36,7 +36,7 @@ export interface ReaperReport {
   /** The brake's engagements. Their times are the API server's. */
   readonly holds: readonly Engagement[];
   /** The brake's waits. Absent if there is none. Their times are the API server's. */
-  readonly doubts?: readonly Wait[] | undefined;
+  readonly doubts?: readonly BrakeWait[] | undefined;
 }
 
 /** In place of the name of a person whose login the server runs with. */

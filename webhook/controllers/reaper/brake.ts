@@ -17,7 +17,7 @@ import {
   ranOutMs,
   type BrakeState,
   type Engagement,
-  type Wait,
+  type BrakeWait,
 } from '../../../shared/reaping/brake.js';
 import {
   expiresAtMs,
@@ -46,7 +46,7 @@ export class Brake {
   /** The last of each scope. One that has ended stays until all have renewed or gone. */
   readonly #engagements = new Map<Scope, Engagement>();
   /** By id, the targets that are due. A wait is over once a later count has let its target go. */
-  readonly #waits = new Map<string, Wait & { isOver?: boolean }>();
+  readonly #waits = new Map<string, BrakeWait & { isOver?: boolean }>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
   readonly #offsetMs: number;
   #countedMs = -Infinity;
@@ -124,8 +124,8 @@ export class Brake {
   }
 
   /** The wait of each namespace that ends last, on the API server's clock. */
-  waits(): Wait[] {
-    const last = new Map<string, Wait>();
+  waits(): BrakeWait[] {
+    const last = new Map<string, BrakeWait>();
     for (const { isOver, ...wait } of this.#waits.values()) {
       if (!isOver && wait.untilMs > (last.get(wait.namespace)?.untilMs ?? this.#nowMs()))
         last.set(wait.namespace, wait);
@@ -219,7 +219,7 @@ export class Brake {
   }
 
   /** `atMs` is the time of the count. A brake that is yet to engage keeps a target beyond its wait. */
-  #isOver(wait: Wait, stateOf: (scope: Scope) => BrakeState, atMs: number): boolean {
+  #isOver(wait: BrakeWait, stateOf: (scope: Scope) => BrakeState, atMs: number): boolean {
     if (atMs < wait.sinceMs) return false;
     return [wait.namespace, CLUSTER].every((scope) => {
       const state = stateOf(scope);
