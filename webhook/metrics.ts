@@ -6,6 +6,17 @@ export type AdmissionOutcome = (typeof OUTCOMES)[number];
 const PREFIX = 'kubectl_lease_';
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];
 
+/** Of each gauge that names tenants' objects. */
+export const MAX_SERIES = 1000;
+const SUBJECT = ['namespace', 'kind', 'name'];
+
+/** One series of a gauge that has labels. */
+export interface Sample {
+  readonly gauge: Gauge;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly value: number;
+}
+
 export class Metrics {
   readonly registry = new Registry();
 
@@ -38,6 +49,19 @@ export class Metrics {
     'reaper_problems',
     'What the leader cannot read, or may not delete.',
   );
+  readonly expiry = this.#gauge(
+    'expiry_timestamp_seconds',
+    'When a subject goes, unless it is renewed.',
+    ...SUBJECT,
+  );
+  readonly ttl = this.#gauge('ttl_seconds', 'The silence after which a subject goes.', ...SUBJECT);
+  readonly stuck = this.#gauge(
+    'namespace_stuck',
+    '1 for each thing that keeps a Namespace that was armed from going.',
+    'namespace',
+    'cause',
+    'name',
+  );
   readonly reaps = this.#counter('reaps', 'Pods reaped.', 'reason', 'action');
   readonly reapFailures = this.#counter('reap_failures', 'Reaps that did not succeed.', 'cause');
   readonly reapLag = this.#histogram('reap_lag', 'Time from a deadline to its delete request.');
@@ -47,6 +71,7 @@ export class Metrics {
   readonly apiRequests = this.#counter('api_requests', 'Answered API requests.', 'method');
 
   readonly #samplers = new Map<Gauge, () => number>();
+  readonly #listers = new Set<() => readonly Sample[]>();
 
   // prom-client's default set would wake the process every 10 ms to time the event loop.
   readonly #cpu = new Counter({
@@ -73,7 +98,17 @@ export class Metrics {
     signal.addEventListener('abort', () => this.#samplers.set(gauge, () => 0));
   }
 
+  /** Takes series from `read` at each scrape until `signal` aborts. */
+  sampleSeries(read: () => readonly Sample[], signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#listers.add(read);
+    signal.addEventListener('abort', () => this.#listers.delete(read));
+  }
+
   scrape(): Promise<string> {
+    for (const gauge of [this.expiry, this.ttl, this.stuck]) gauge.reset();
+    for (const read of this.#listers)
+      for (const { gauge, labels, value } of read()) gauge.set(labels, value);
     for (const [gauge, read] of this.#samplers) gauge.set(read());
     const { user, system } = process.cpuUsage();
     this.#cpu.reset();
@@ -91,8 +126,8 @@ export class Metrics {
     return new Counter({ name: `${PREFIX}${name}_total`, help, labelNames, registers });
   }
 
-  #gauge(name: string, help: string): Gauge {
-    return new Gauge({ name: PREFIX + name, help, registers: [this.registry] });
+  #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
+    return new Gauge({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
   }
 
   #histogram(name: string, help: string): Histogram {

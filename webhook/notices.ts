@@ -19,6 +19,8 @@ export interface Notice {
   readonly message: string;
   /** Two notices with the same object, reason and episode are one Event, whichever leader writes it. */
   readonly episode: string;
+  /** It is not written again when the API server has dropped it. */
+  readonly isOnce?: boolean;
 }
 
 async function write(leader: LeaderContext, notice: Notice): Promise<void> {
@@ -43,7 +45,7 @@ export function recordNow(leader: LeaderContext, notice: Notice): Promise<void> 
   return write(leader, notice).catch((error: unknown) => warn(leader, notice, error));
 }
 
-/** For why something stays. A pause or the brake can give thousands of these at once, so they have their own queue. */
+/** For what goes soon, and for why something stays. A pause or the brake can give thousands of these at once, so they have their own queue. */
 export class Notices implements Reconciler {
   readonly queue: WorkQueue;
   /** The latest for each key. */
@@ -74,7 +76,8 @@ export class Notices implements Reconciler {
     const entry = this.#notices.get(key);
     if (!entry) return;
     await write(this.leader, entry.notice);
-    entry.dueMs = this.leader.client.clock.monotonicMs() + REWRITE_MS;
+    const afterMs = entry.notice.isOnce ? Infinity : REWRITE_MS;
+    entry.dueMs = this.leader.client.clock.monotonicMs() + afterMs;
   }
 
   onError(key: string, error: unknown): void {

@@ -11,9 +11,9 @@ import { parserFor } from '../shared/flags/parser.js';
 import type { Labels } from '../shared/kube/objects.js';
 import { DEFAULT_MAX_SKEW_MS } from '../shared/lease/expiry.js';
 import { CERTIFICATE_SECRET, DEFAULT_MISSING_LEASE_GRACE_MS } from '../shared/lease/labels.js';
-import type { WebhookNames } from '../shared/reaping/report.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from '../shared/lock/rules/schedule.js';
 import { PRODUCT, VERSION } from '../shared/product.js';
+import type { WebhookNames } from '../shared/reaping/report.js';
 import { parseDurationMs } from '../shared/text/duration.js';
 import { InputError, quote } from '../shared/text/input-error.js';
 import {
@@ -42,6 +42,8 @@ export interface Options {
   readonly stampLabels: Labels;
   readonly maxSkewMs: number;
   readonly missingLeaseGraceMs: number;
+  /** A subject with a shorter ttl gets no warning, and no gauge. */
+  readonly minWarningTtlMs: number;
   /** The longest that the brake stays engaged. 0 turns it off. */
   readonly brakeMs: number;
   /** The admin gave that time, so it runs even while no heartbeat at all gets through. */
@@ -118,6 +120,10 @@ const FLAGS = {
     `${DEFAULT_MISSING_LEASE_GRACE_MS / 60_000}m`,
     seconds('Time that a labelled pod may go without a Lease', 1),
   ),
+  'min-warning-ttl': withDefault(
+    '1h',
+    seconds('Shortest ttl that gets a warning before it ends', 1),
+  ),
   'mass-expiry-hold': seconds('Hard limit on the brake, in place of its 15m; 0 turns it off', 0),
   'grace-period': seconds("Time for a reaped pod to stop, in place of the pod's own", 0),
   'gc-selector': value('Also collect expired Leases that match this label selector', checkSelector),
@@ -167,6 +173,7 @@ export function parseOptions(args: readonly string[]): Options | undefined {
     stampLabels: flags['stamp-label'],
     maxSkewMs: flags['max-skew'],
     missingLeaseGraceMs: flags['missing-lease-grace'] * 1000,
+    minWarningTtlMs: flags['min-warning-ttl'] * 1000,
     brakeMs: (flags['mass-expiry-hold'] ?? DEFAULT_BRAKE_SECONDS) * 1000,
     isBrakeLimitHard: flags['mass-expiry-hold'] !== undefined,
     gracePeriodSeconds: flags['grace-period'],

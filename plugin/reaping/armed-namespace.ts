@@ -2,13 +2,19 @@
 
 import type { Call } from '../../shared/kube/http/transport.js';
 import type { RoleBinding } from '../../shared/kube/kinds.js';
-import type { KubeObject } from '../../shared/kube/objects.js';
+import { keyOf, type KubeObject, type Metadata } from '../../shared/kube/objects.js';
 import { inParallel } from '../../shared/kube/parallel.js';
 import { byName, type Resource } from '../../shared/kube/resource.js';
 import { isAllowed } from '../../shared/kube/reviews.js';
-import { ARMED_LABEL, DELETE_NAMESPACE_ROLE } from '../../shared/lease/labels.js';
+import {
+  ARMED_LABEL,
+  DELETE_NAMESPACE_ROLE,
+  LEADER_LEASE,
+  NAMESPACE_LEASE,
+} from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import type { ArmedNamespace, ServerRight } from '../../shared/reaping/forecast.js';
+import { hasBeenArmed } from '../../shared/reaping/holdups.js';
 import type { Client } from '../../shared/store/client.js';
 import {
   accountIn,
@@ -27,6 +33,20 @@ export function presumedFrom(lease: Lease): KubeObject {
   };
 }
 
+/** Those that have been armed, or have the Lease of one that has. */
+export function armedAmong(
+  namespaces: readonly KubeObject[],
+  leases: readonly Lease[],
+): Omit<ArmedNamespace, 'right'>[] {
+  const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
+  return namespaces.flatMap((object) => {
+    const { metadata } = object;
+    const lease = leaseAt.get(`${metadata.name}/${NAMESPACE_LEASE}`);
+    const isServers = leaseAt.has(`${metadata.name}/${LEADER_LEASE}`);
+    return lease || hasBeenArmed(metadata) ? { kind: 'namespace', object, lease, isServers } : [];
+  });
+}
+
 /** Finds out, for each that is armed, whether the server may delete it. It never rejects. */
 export async function withRights(
   client: Client,
@@ -34,7 +54,8 @@ export async function withRights(
   found: readonly Omit<ArmedNamespace, 'right'>[],
   call?: Call,
 ): Promise<ArmedNamespace[]> {
-  const count = found.filter(({ object }) => isArmed(object.metadata)).length;
+  const mayGo = (metadata: Metadata): boolean => isArmed(metadata) && !metadata.deletionTimestamp;
+  const count = found.filter(({ object }) => mayGo(object.metadata)).length;
   const bindings = (namespace?: string): Resource<RoleBinding> =>
     client.resource(ROLE_BINDING, namespace);
   const [install, list] = await Promise.all([
@@ -72,6 +93,6 @@ export async function withRights(
   };
   return inParallel(client.clock, found, async (one) => {
     const { metadata } = one.object;
-    return { ...one, right: isArmed(metadata) ? await rightIn(metadata.name) : 'unknown' };
+    return { ...one, right: mayGo(metadata) ? await rightIn(metadata.name) : 'unknown' };
   });
 }

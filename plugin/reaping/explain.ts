@@ -2,7 +2,7 @@
 
 import type { Event } from '../../shared/kube/kinds.js';
 import { timingOf } from '../../shared/lease/expiry.js';
-import { DELETE_NAMESPACE_ROLE, EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
+import { EVENT_REASONS, REAP_LABEL } from '../../shared/lease/labels.js';
 import type { Lease } from '../../shared/lease/lease.js';
 import { firstObserved, statusOf } from '../../shared/lease/state.js';
 import { SUBJECT_RULES } from '../../shared/reaping/decision.js';
@@ -22,13 +22,13 @@ import { fenceAllowsEviction } from '../../shared/subjects/pod/rules/fence.js';
 import { formatDuration, formatWait } from '../../shared/text/duration.js';
 import { listSome } from '../../shared/text/listing.js';
 import { clusterTimeMs, parseTime, type Now } from '../../shared/time/now.js';
+import { describeHoldups, holdupsOf } from './holdups.js';
 
 const MAX_NAMED = 3;
 const DRY_RUN = 'the reaper is in a dry run';
 const ONLY_RM = 'only --rm will delete it';
 
-const SPARED: Record<Spared['why'], string> = {
-  terminating: 'it is terminating',
+const SPARED: Record<Exclude<Spared['why'], 'terminating'>, string> = {
   vetoed: `its namespace is labelled ${REAP_LABEL}=never`,
   'no consent': 'it does not consent',
   'no Lease': 'it has no Lease of its own',
@@ -79,7 +79,7 @@ function obstacleToNamespace(
 ): string | undefined {
   if (server?.namespaces) return 'the reaper is confined, and deletes no Namespace';
   return right === 'denied' || right === 'unbound'
-    ? `no RoleBinding ${DELETE_NAMESPACE_ROLE} in it lets a reaper delete it`
+    ? describeHoldups([{ cause: 'no-rolebinding' }])
     : undefined;
 }
 
@@ -190,9 +190,17 @@ export function describeSilence({ kind, lease }: Reapable, now: Now): string {
   return `${SUBJECT_RULES[kind].describeLease({ namespace, name })} ${expiry}`;
 }
 
-function explainSpared({ why: spared }: Spared, status: ReaperStatus, what: string): Explanation {
-  const why = SPARED[spared];
-  const fate = spared === 'terminating' ? 'is terminating' : `will not be reaped: ${why}`;
+function explainSpared(
+  subject: Reapable,
+  { why: spared }: Spared,
+  status: ReaperStatus,
+  what: string,
+): Explanation {
+  const holdups = subject.kind === 'namespace' ? holdupsOf({ ...subject, right: 'unknown' }) : [];
+  const stuck = describeHoldups(holdups);
+  const terminating = `is terminating${stuck && `: ${stuck}`}`;
+  const why = spared === 'terminating' ? `it ${terminating}` : stuck || SPARED[spared];
+  const fate = spared === 'terminating' ? terminating : `will not be reaped: ${why}`;
   // The Namespace may give the consent that the pod's own labels do not.
   const isCertain = spared !== 'no consent' || status.namespaceLabels !== undefined;
   return { action: 'none', inMs: undefined, spared, isCertain, why, sentence: `${what} ${fate}` };
@@ -259,7 +267,8 @@ function explainAlone(
   telling: Telling,
 ): Explanation {
   const forecast = forecastOf(subject, status, now);
-  if (forecast.kind === 'spare') return explainSpared(forecast, status, telling.what ?? 'it');
+  if (forecast.kind === 'spare')
+    return explainSpared(subject, forecast, status, telling.what ?? 'it');
   const obstacle = obstacleTo(subject, forecast, status);
   if (obstacle) return explainStopped(subject, forecast, obstacle, status, now);
   return explainDue(subject, forecast, status, now, telling);

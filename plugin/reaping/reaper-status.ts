@@ -21,7 +21,7 @@ export async function readReaperStatus(
     findServers(client, namedServer(env), namespace, call),
     leases.find(PAUSE_LEASE, call).catch(() => 'unknown' as const),
     client
-      .namespaces()
+      .wholeNamespaces()
       .get(namespace, call)
       .catch(() => undefined),
     leases.find(NAMESPACE_LEASE, call).catch(() => undefined),

@@ -2,7 +2,7 @@ import type { Clock } from '../time/clock.js';
 import type { Now } from '../time/now.js';
 import { hasStatus, isUnknownOutcome, NetworkError, UnsentError } from './errors.js';
 import type { Request, Transport } from './http/transport.js';
-import type { Event, Pod, Secret, WebhookConfiguration } from './kinds.js';
+import type { Event, Namespace, Pod, Secret, WebhookConfiguration } from './kinds.js';
 import type { KubeObject } from './objects.js';
 import { Resource, type ResourceType } from './resource.js';
 import { RequestHistory, retry, type Attempt } from './retry.js';
@@ -121,6 +121,10 @@ export class KubeClient {
 
   namespaces(): Resource<KubeObject> {
     return this.resource(NAMESPACE, undefined);
+  }
+
+  wholeNamespaces(): Resource<Namespace> {
+    return this.resource({ ...NAMESPACE, metadataOnly: false }, undefined);
   }
 
   secrets(namespace: string): Resource<Secret> {

@@ -84,6 +84,7 @@ export const EVENT_REASONS = {
   deleted: 'Deleted',
   reaped: 'Reaped',
   collected: 'Collected',
+  soon: 'ReapSoon',
   dryRun: 'ReapDryRun',
   held: 'ReapHeld',
   waiting: 'ReapWaiting',

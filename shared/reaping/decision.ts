@@ -46,7 +46,7 @@ export interface ReapFacts extends Surroundings, Safeguards {
   readonly lease: LeaseRecord | undefined;
 }
 
-interface Silence {
+export interface Silence {
   readonly reason: 'expired' | 'missing-lease';
   /** How long a silence it takes. */
   readonly limitMs: number;
@@ -90,6 +90,17 @@ export function decideReap(
   if (wait.remainingMs > 0) return wait;
 
   return { ...silence, kind: 'reap', action, remainingMs: Math.max(remainingMs, wait.remainingMs) };
+}
+
+/** When it will have been silent for long enough, whatever may delay it then. Undefined if it is spared. */
+export function silenceFor(
+  kind: ArmedKind,
+  facts: Omit<ReapFacts, keyof Safeguards>,
+  rules: ReapRules,
+  now: Now,
+): Silence | undefined {
+  const standing = SUBJECT_RULES[kind].standingIn(facts);
+  return standing.kind === 'spare' ? undefined : silenceOf(standing, facts.lease, rules, now);
 }
 
 /** For anything that has been silent for its `limitMs`. It may go once `remainingMs` is 0 or less. */

@@ -3,6 +3,7 @@
 import type { KubeObject } from '../kube/objects.js';
 import { timingOf, type Observation } from '../lease/expiry.js';
 import { backingOf, type Backing } from '../lease/kind.js';
+import { KEPT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { newestWriteTimeMs } from '../lease/writers.js';
 import { namespaceUidOf } from '../subjects/namespace/rules/mark.js';
@@ -45,6 +46,10 @@ function boundedBackingOf(lease: Lease): Backing {
   return { ...backing, podUid: backing.podUid && digest(backing.podUid) };
 }
 
+function isSameBacking(a: Backing, b: Backing): boolean {
+  return a.podUid === b.podUid && a.labelled === b.labelled && a.excluded === b.excluded;
+}
+
 /**
  * Returns `previous` itself if nothing that matters has changed. `isEvent`: no version came between
  * that one and this.
@@ -61,13 +66,13 @@ export function recordLease(
   const backing = boundedBackingOf(lease);
   const isOwner = isReapableOwner(lease);
   const namespaceUid = lease.metadata.deletionTimestamp ? undefined : namespaceUidOf(lease);
+  const saysKept = lease.metadata.annotations?.[KEPT_ANNOTATION] !== undefined;
   if (
     previous?.fingerprint === fingerprint &&
     previous.isOwner === isOwner &&
     previous.namespaceUid === namespaceUid &&
-    previous.backing.podUid === backing.podUid &&
-    previous.backing.labelled === backing.labelled &&
-    previous.backing.excluded === backing.excluded
+    previous.saysKept === saysKept &&
+    isSameBacking(previous.backing, backing)
   ) {
     return previous;
   }
@@ -82,6 +87,7 @@ export function recordLease(
     backing,
     isOwner,
     namespaceUid,
+    saysKept,
     fingerprint,
     durationMs,
     renewMs,

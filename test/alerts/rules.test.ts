@@ -18,6 +18,9 @@ const DAY = 24 * 60;
 const steady = (value: number) => `${value}+0x${2 * DAY}`;
 const rising = (step: number) => `0+${step}x${2 * DAY}`;
 
+const PREVIEW = '{exported_namespace="pr-7",kind="Namespace",name="pr-7"}';
+const stuck = (cause: string) => `namespace_stuck{exported_namespace="pr-7",cause="${cause}"}`;
+
 /** A working leader and its standby, with a certificate that lasts a year. */
 const HEALTHY = {
   'leader{pod="a"}': steady(1),
@@ -44,6 +47,12 @@ const HEALTHY = {
   'admissions_total{outcome="error"}': steady(3),
   'admissions_total{outcome="stamped"}': rising(100),
   certificate_expiry_timestamp_seconds: steady(365 * 86400),
+  // A heartbeat that always has a third of its hour left.
+  [`expiry_timestamp_seconds${PREVIEW}`]: `1200+60x${2 * DAY}`,
+  [`ttl_seconds${PREVIEW}`]: steady(3600),
+  // An ordinary deletion, and an arming that is under way.
+  [stuck('content')]: '1 1 stale',
+  [stuck('half-armed')]: '1 stale',
 };
 
 /** The alert, what differs from health, the last minute of quiet, and the first of firing. */
@@ -51,6 +60,14 @@ const FAULTS = [
   ['BrakeEngaged', { 'brake_engaged{pod="a"}': '0 2 0 2 2' }, 3, 4],
   ['ReaperImpaired', { 'reaper_problems{pod="a"}': steady(1) }, 4, 5],
   ['ReapsRefused', { 'pods_refused{pod="a"}': steady(3) }, 14, 15],
+  ['ExpiringSoon', { [`expiry_timestamp_seconds${PREVIEW}`]: steady(3600) }, 48, 49],
+  ...['api', 'finalizer'].map((cause) => ['NamespaceStuck', { [stuck(cause)]: steady(1) }, 14, 15]),
+  ...['half-armed', 'no-lease', 'no-mark', 'no-rolebinding'].map((cause) => [
+    'NamespaceWillNeverGo',
+    { [stuck(cause)]: steady(1) },
+    14,
+    15,
+  ]),
   ['ReapingPaused', { 'reaping_paused{pod="a"}': steady(2) }, DAY - 1, DAY],
   ['DryRun', { 'dry_run{pod="b"}': steady(1) }, DAY - 1, DAY],
   ['NoLeader', { 'leader{pod="a"}': steady(0) }, 4, 5],

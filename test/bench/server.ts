@@ -40,6 +40,8 @@ const MiB = 2 ** 20;
 const [CROWD, BYSTANDERS, MAX_DELAY_MS] = [600, 10, 2000];
 const [NAMESPACE_COUNTS, NAMESPACE_TTL_SECONDS] = [[200, 2000], 60];
 
+const WARNED_TTL_SECONDS = 600;
+
 const fixed = (value: number, digits = 0) => value.toFixed(digits);
 const verdict = (met: boolean) => (met ? 'met' : '**missed**');
 const printRows = (rows: string[][]) =>
@@ -115,7 +117,7 @@ let client: Client;
 let fleet: Lease[];
 
 /** Gives one part a new control plane, with a server that leads. */
-const onPlane = (part: (server: Replica) => Promise<void>) => async () => {
+const onPlane = (part: (server: Replica) => Promise<void>, flags?: string[]) => async () => {
   const load = loadavg()[0];
   progress('starting a control plane');
   writeFileSync(auditFile, '');
@@ -125,7 +127,7 @@ const onPlane = (part: (server: Replica) => Promise<void>) => async () => {
   });
   [client, fleet] = [plane.client, []];
   try {
-    const server = await install(plane);
+    const server = await install(plane, { flags });
     await until(() => client.leases(PRODUCT).find(LEADER_LEASE));
     await part(server);
     const { gitVersion } = await client.json<{ gitVersion: string }>({
@@ -387,6 +389,21 @@ async function turns(server: Replica) {
   ]);
 }
 
+/** Each gets its one ReapSoon. The ttl leaves time to write every Event, at 20 a second. */
+async function measureWarnings(server: Replica) {
+  const startMs = Date.now();
+  await inParallel(range(0, fleet.length), (i) => renew(i, WARNED_TTL_SECONDS));
+  const theirs = () =>
+    requestsBetween(startMs).filter(({ name, namespace = name }) => namespace?.startsWith('pr-'));
+  const timeoutMs = WARNED_TTL_SECONDS * 1000;
+  await until(() => theirs().length >= fleet.length, { intervalMs: 2000, timeoutMs });
+  const gauges = (await metric(server, 'ttl_seconds')) / WARNED_TTL_SECONDS;
+  const requests = theirs().length;
+  const { items } = await client.events(undefined).list({ fieldSelector: 'reason=ReapSoon' });
+  const warned = new Set(items.map(({ metadata }) => metadata.namespace)).size;
+  return { requests, warned, gauges, rssMiB: await peakRssMiB(server) };
+}
+
 async function manyNamespaces(server: Replica) {
   const results = [];
   for (const count of NAMESPACE_COUNTS) {
@@ -402,6 +419,8 @@ async function manyNamespaces(server: Replica) {
     });
     results.push(await measureHealthy(server, count, NAMESPACE_TTL_SECONDS));
   }
+  progress('leaving them silent until each has had its warning');
+  const warnings = await measureWarnings(server);
   // It has no right to delete this one, but its attempt shows that it had them in its care.
   await renew(0, 1);
   await untilLogged(server, 'a request to remove a namespace was refused, and will be tried again');
@@ -427,7 +446,18 @@ async function manyNamespaces(server: Replica) {
       `${RENEWALS_PER_SECOND}`,
       verdict(Math.min(few.rate, many.rate) >= 0.98 * RENEWALS_PER_SECOND),
     ],
-    [`Peak RSS, ${fleet.length} Namespaces`, `${fixed(many.rssMiB)} MiB`, 'none', ''],
+    [
+      'Requests about them in a silence that is a fifth short of the ttl',
+      `${warnings.requests}, for ${warnings.warned} ReapSoon; ${warnings.gauges} gauges`,
+      'one each',
+      verdict(warnings.requests === fleet.length && warnings.warned === fleet.length),
+    ],
+    [
+      `Peak RSS, ${fleet.length} Namespaces`,
+      `${fixed(warnings.rssMiB)} MiB`,
+      '≤ 128 MiB',
+      verdict(warnings.rssMiB <= 128),
+    ],
   ]);
 }
 
@@ -448,7 +478,7 @@ try {
   await runParts({
     pods: onPlane(manyPods),
     turns: onPlane(turns),
-    namespaces: onPlane(manyNamespaces),
+    namespaces: onPlane(manyNamespaces, [`--min-warning-ttl=${WARNED_TTL_SECONDS}s`]),
     policies: onPlane(policies),
   });
 } finally {

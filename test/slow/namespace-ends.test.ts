@@ -13,7 +13,9 @@ import {
   until,
   useNamespace,
   useOwnPlane,
+  lease,
 } from '../support/index.js';
+import { ARMED_LABEL } from '../../shared/lease/labels.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
 /** Kubernetes takes at least 5 s to empty a Namespace. */
@@ -72,7 +74,7 @@ function account(name: string, ...more: string[]) {
   ];
 }
 
-describe('a Namespace that has adopted an APIService and a fail-closed webhook', function () {
+describe('a Namespace, with an APIService and a fail-closed webhook among what it owns,', function () {
   this.timeout(180_000);
   const own = useOwnPlane({ install: true });
   useNamespace();
@@ -130,5 +132,99 @@ describe('a Namespace that has adopted an APIService and a fail-closed webhook',
     await Promise.all(['expired', 'removed', 'closed'].map(untilGone));
     expect(await asAdmin('get apiservices -o name')).not.to.contain('example.com');
     expect(await asAdmin('get validatingwebhookconfigurations -o name')).to.match(/^\S+\/kept\n?$/);
+  });
+
+  it('is named by describe, reaper status, doctor and a metric when it is stuck, or will never go', async () => {
+    const ci = as('ci');
+    const armed = [
+      'healthy',
+      'kept',
+      'kept-replaced',
+      'unleased',
+      'stripped',
+      'unbound',
+      'finalized',
+    ];
+    await Promise.all([
+      push('plain'),
+      ...armed.map((name) => exits(0, `create namespace/${name} --ttl 1h ${ci}`)),
+    ]);
+    const held = { namespace: 'finalized', finalizers: ['example.com/slow'] };
+    // As a `create` leaves it that is killed after making it.
+    const pending = { name: 'halfway', labels: { [ARMED_LABEL]: 'pending' } };
+    await Promise.all([
+      admin().namespaces().save({ metadata: pending }),
+      exits(0, `keep namespace/kept ${ci}`),
+      exits(0, `keep namespace/kept-replaced ${ci}`).then(() =>
+        asAdmin('replace -f -', stream(manifest('Namespace', 'kept-replaced'))),
+      ),
+      asAdmin('delete leases --all -n unleased'),
+      asAdmin('replace -f -', stream(manifest('Namespace', 'stripped'))),
+      asAdmin('delete rolebindings --all -n unbound'),
+      asAdmin('apply -f -', stream(manifest('ConfigMap', 'x', {}, held))),
+    ]);
+    await asAdmin('delete namespace plain finalized --wait=false');
+    await exits(0, `renew namespace/unbound --ttl 1s --force ${ci}`);
+
+    const api = 'v1.plain.example.com';
+    const rows = [
+      ['finalized', 'finalizer', 'example.com/slow', 'the finalizer example.com/slow'],
+      ['finalized', 'api', api, `the APIService ${api}, which is unavailable`],
+      ['halfway', 'half-armed', '', 'its arming has not been finished'],
+      ['plain', 'api', api, `the APIService ${api}, which is unavailable`],
+      ['plain', 'webhook', 'guard.example.com', 'the webhook guard.example.com'],
+      ['stripped', 'no-mark', '', `lost its label ${ARMED_LABEL}`],
+      ['unbound', 'no-rolebinding', '', 'no RoleBinding kubectl-lease-delete-namespace'],
+      ['unleased', 'no-lease', '', 'no Lease of its own'],
+    ];
+    const series = async () =>
+      (await (await fetch(`${own.server.metricsUrl}/metrics`)).text()).match(
+        /(?<=^kubectl_lease_namespace_stuck)\{.*/gm,
+      ) ?? [];
+    const expected = rows.map(
+      ([namespace, cause, name]) => `{namespace="${namespace}",cause="${cause}",name="${name}"} 1`,
+    );
+    await until(async () => {
+      const found = await series();
+      return expected.every((one) => found.includes(one));
+    }, PATIENTLY).finally(async () => expect(await series()).to.have.members(expected));
+
+    const names = [...new Set(rows.map(([name]) => name))];
+    const [doctor, status, ...descriptions] = await Promise.all([
+      exits(1, 'doctor --context admin -o json'),
+      exits(0, 'reaper status -A --context admin -o json'),
+      ...names.map((name) => lease(`describe namespace/${name} ${ci}`)),
+    ]);
+    const finding = JSON.parse(doctor.stdout).checks.find(
+      ({ name }) => name === 'stuck namespaces',
+    );
+    const { items } = JSON.parse(status.stdout);
+    for (const [name, cause, , words] of rows) {
+      const { stdout, stderr } = descriptions[names.indexOf(name)];
+      expect(stdout + stderr, name).to.contain(words);
+      expect(finding.message).to.match(new RegExp(`namespace ${name} [^;]*${words}`));
+      const row = items.find((one) => one.name === name);
+      expect(row.why).to.contain(words);
+      expect(row.holdups.map((one) => one.cause)).to.contain(cause);
+    }
+    expect(finding.status).to.equal('fail');
+    expect(finding.message).not.to.match(/healthy|kept/);
+    expect(finding.fix)
+      .to.contain(`"kubectl delete apiservice ${api}"`)
+      .and.contain('--cascade=foreground');
+
+    await asAdmin(
+      'patch configmap x -n finalized --type merge -p {"metadata":{"finalizers":null}}',
+    );
+
+    // The remedies work as they are written.
+    const remedies = finding.fix.match(/(?<=")kubectl (delete apiservice|lease create) [^"]*/g);
+    expect(remedies).to.have.length(5);
+    const kubeconfig = own.plane.writeKubeconfig();
+    await Promise.all(remedies.map((line) => succeed(startScript(line, { kubeconfig }).exited)));
+    await until(
+      async () => (await series()).every((one) => /"(plain|finalized)"/.test(one)),
+      PATIENTLY,
+    );
   });
 });

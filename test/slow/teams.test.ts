@@ -279,14 +279,15 @@ describe('teams', function () {
       const PATH = [dirname((await findHelm()).helm), environment().PATH].join(delimiter);
       await succeed(startScript(recipe('team-helm'), { cwd: home, env: { PATH } }).exited);
       const manifest = await succeed(helm('get manifest kubectl-lease -n kubectl-lease'));
-      const { daemon } = await startServer(own.plane, {
-        flags: flagsOf(loadAll(manifest).filter(Boolean)),
+      const { daemon, metricsUrl } = await startServer(own.plane, {
+        flags: [...flagsOf(loadAll(manifest).filter(Boolean)), '--min-warning-ttl=5s'],
       });
       afterTest(() => daemon.stop());
 
       await Promise.all([
         ...TEAMS.map((team, index) => usePreviews(team, withHelm(index))),
         expectLossToBeNoticed(),
+        expectDeveloperToFollow(metricsUrl),
       ]);
       await expectDeveloperToSee();
       await expectNoReach();
@@ -406,6 +407,62 @@ describe('teams', function () {
       expect(code, stderr).to.equal(76);
       expect(stderr.trim()).to.match(/namespace shop-lost is gone.*$/);
     }
+  }
+
+  /** When does my preview go, is it about to, why did it go, and which pull request was it? */
+  async function expectDeveloperToFollow(metricsUrl: string) {
+    const PATIENTLY = { timeoutMs: 120_000, intervalMs: 500 };
+    const url = 'https://git.example/9';
+    const preview = 'namespace/shop-pr-9';
+    const asMember = (line: string) => succeed(lease(line, { kubeconfig: members.shop }));
+    async function ask(line = `describe ${preview}`) {
+      const { stdout, stderr } = await lease(`${line} -n shop-ci --as dana --as-group shop-devs`);
+      return stdout + stderr;
+    }
+    const hasEvent = (namespace: string, reason: string) => async () => {
+      const fieldSelector = `reason=${reason}`;
+      const { items } = await admin().events(namespace).list({ fieldSelector });
+      return items.some(({ message }) => message.includes('shop-pr-9'));
+    };
+
+    await asMember(`create ${preview} --ttl 3d --reason ${url}`);
+    // It says "may", since `edit` cannot read the RoleBinding that lets the server delete it.
+    expect(await ask())
+      .to.match(/^namespace shop-pr-9 may be deleted in (3d|2d23h\d+m) unless renewed/)
+      .and.contain(url)
+      .and.not.contain('ReapSoon');
+
+    // The pause and the finalizer each hold a stage for as long as the developer takes to look.
+    const maps = admin().resource(
+      { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' },
+      'shop-pr-9',
+    );
+    await maps.save({ metadata: { name: 'x', finalizers: ['example.com/slow'] } });
+    await asMember('reaper pause --for 1h -n shop-pr-9');
+    await asMember(`renew ${preview} --ttl 10s --force`);
+    await until(hasEvent('shop-pr-9', 'ReapSoon'), PATIENTLY);
+    expect(await ask()).to.match(
+      /ReapSoon .* Namespace shop-pr-9, with all that is in it, is due to be deleted at 20/,
+    );
+    expect(await (await fetch(`${metricsUrl}/metrics`)).text()).to.contain(
+      'kubectl_lease_expiry_timestamp_seconds{namespace="shop-pr-9",kind="Namespace",name="shop-pr-9"} ',
+    );
+
+    await asMember('reaper resume -n shop-pr-9');
+    await until(
+      async () =>
+        JSON.stringify(await admin().wholeNamespaces().get('shop-pr-9')).includes(
+          'example.com/slow',
+        ),
+      PATIENTLY,
+    );
+    for (const answer of await Promise.all([ask(), ask('reaper status -A')]))
+      expect(answer).to.match(/shop-pr-9 .*is terminating: .*the finalizer example.com\/slow/);
+    await maps.mergePatch('x', { metadata: { finalizers: null } });
+    await until(hasEvent('shop-ci', 'Reaped'), PATIENTLY);
+    expect(await ask()).to.match(
+      new RegExp(`Reaped .*not renewed for 10s; its reason was: ${url}`),
+    );
   }
 
   async function expectDeveloperToSee() {

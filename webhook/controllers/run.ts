@@ -9,9 +9,11 @@ import { WorkQueue } from '../work-queue.js';
 import { Collector } from './collector.js';
 import { LateStamper } from './late-stamper.js';
 import { Brake } from './reaper/brake.js';
+import { sampleExpiries } from './reaper/expiries.js';
 import { Reaper } from './reaper/reaper.js';
 import { Targets } from './reaper/targets.js';
 import { Reporter } from './reporter.js';
+import { StuckNamespaces } from './stuck-namespaces.js';
 
 const STAMPS_PER_SECOND = 20;
 
@@ -38,6 +40,7 @@ export async function runControllers(leader: LeaderContext, namespaces: Namespac
   const stamps = new WorkQueue(stamper, STAMPS_PER_SECOND, client.clock, signal);
   const selectors = [`${GC_LABEL}=true`, options.gcSelector].filter((text) => text !== undefined);
   const collectors = selectors.map((selector) => new Collector(leader, cache, selector));
+  const stuck = new StuckNamespaces(leader, cache, reaper);
   const reporter = new Reporter(leader, brake, cache);
 
   const isArmedPod = (key: string): boolean => targets.isArmed({ kind: 'pod', key });
@@ -47,6 +50,8 @@ export async function runControllers(leader: LeaderContext, namespaces: Namespac
   metrics.sample(metrics.brakeWaiting, () => brake.waits().length, signal);
   metrics.sample(metrics.paused, () => cache.pauses.countInForce(), signal);
   metrics.sample(metrics.problems, () => reporter.problems().length, signal);
-  const parts = [cache, brake, reaper.queue, reaper.notices.queue, stamps, reporter];
+  metrics.sampleSeries(() => sampleExpiries(leader, cache, targets), signal);
+  metrics.sampleSeries(() => stuck.sample(), signal);
+  const parts = [cache, brake, reaper.queue, reaper.notices.queue, stamps, stuck, reporter];
   await Promise.all([...parts, ...collectors].map((part) => part.run()));
 }

@@ -33,6 +33,30 @@ spec:
           annotations:
             summary: The API server refuses to remove a pod, a Lease or a Namespace.
             description: '"kubectl lease reaper status -A" gives the reason, such as a disruption budget.'
+        # In these three, Prometheus has renamed the subject's own label `namespace` to `exported_namespace`.
+        - alert: KubectlLeaseExpiringSoon
+          expr: max by (namespace, exported_namespace, kind, name) (kubectl_lease_expiry_timestamp_seconds{namespace="$(INSTALL_NAMESPACE)"} - time() < kubectl_lease_ttl_seconds{namespace="$(INSTALL_NAMESPACE)"} / 5)
+          labels:
+            severity: info
+          annotations:
+            summary: '{{ $labels.kind }} {{ $labels.name }} goes soon, unless it is renewed.'
+            description: '"kubectl lease reaper status -n {{ $labels.exported_namespace }}" says when. "kubectl lease renew" gives it more time, and "kubectl lease keep" saves it.'
+        - alert: KubectlLeaseNamespaceStuck
+          expr: max by (namespace, exported_namespace, cause, name) (kubectl_lease_namespace_stuck{namespace="$(INSTALL_NAMESPACE)", cause=~"api|webhook|finalizer|content|unknown"})
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: 'Namespace {{ $labels.exported_namespace }} is stuck terminating: {{ $labels.cause }} {{ $labels.name }}'
+            description: '"kubectl lease doctor" gives the remedy. An API that is unavailable holds up every Namespace.'
+        - alert: KubectlLeaseNamespaceWillNeverGo
+          expr: max by (namespace, exported_namespace, cause) (kubectl_lease_namespace_stuck{namespace="$(INSTALL_NAMESPACE)", cause!~"api|webhook|finalizer|content|unknown"})
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: 'Namespace {{ $labels.exported_namespace }} was armed, and will never go: {{ $labels.cause }}'
+            description: '"kubectl lease doctor" says how to arm it again, or to keep it.'
         - alert: KubectlLeaseReapingPaused
           expr: max by (namespace) (kubectl_lease_reaping_paused{namespace="$(INSTALL_NAMESPACE)"}) > 0
           for: 24h

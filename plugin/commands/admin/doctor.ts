@@ -16,6 +16,7 @@ import { checkInstall, locate } from './checks/install.js';
 import { checkNamespaceRole } from './checks/namespaces.js';
 import { checkServerPermissions, checkYourPermissions } from './checks/permissions.js';
 import { checkConsent, checkLeader, checkWebhook } from './checks/server.js';
+import { checkStuckNamespaces } from './checks/stuck.js';
 
 const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red', skip: 'grey' } as const;
 
@@ -60,6 +61,8 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
   });
   const checkup = await located;
   const { client, webhook, report } = checkup;
+  // A Namespace can be stuck with no server, after --rm.
+  const stuck = start({ 'stuck namespaces': checkStuckNamespaces(checkup) });
   const configuration = Promise.resolve(
     webhook && client.webhookConfigurations().find(webhook.configuration),
   );
@@ -71,7 +74,7 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
     started.push(['other servers', Promise.resolve({ grade: 'warn', text, fix })]);
   }
   const isInstalled = (await install).grade !== 'fail';
-  if (!isInstalled && !report && !checkup.role) return yield* started;
+  if (!isInstalled && !report && !checkup.role) return yield* started.concat(stuck);
   yield* started.concat(
     start({
       "server's permissions": checkServerPermissions(checkup),
@@ -85,6 +88,7 @@ async function* examine(caller: Caller, named: string | undefined): AsyncGenerat
       consent: checkConsent(checkup),
       namespaces: checkNamespaceRole(checkup),
     }),
+    stuck,
   );
 }
 
@@ -93,7 +97,7 @@ export const doctor = defineCommand({
   usage: '',
   summary: 'Check the install, and say how to fix it',
   details:
-    "It checks your permissions and the server's, the admission policy that fences the server and the webhook (both by dry runs), the certificate, the reaper's leader, the role for deleting an armed Namespace, and this machine's clock. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
+    "It checks your permissions and the server's, the admission policy that fences the server and the webhook (both by dry runs), the certificate, the reaper's leader, the role for deleting an armed Namespace, and this machine's clock. It names each Namespace that was armed, and is stuck terminating or will never go. It changes nothing. A check that you may not make is skipped. It exits 1 if any check fails.",
   examples: [['Check the install, and your rights in namespace ci', 'kubectl lease doctor -n ci']],
   flags: { output: choice('The format', ['json', 'yaml'], 'o'), ...SERVER_FLAGS },
   arity: [0, 0],

@@ -3,6 +3,7 @@
 import { Discovery, kindOf } from '../../../shared/kube/discovery.js';
 import type { ApiError } from '../../../shared/kube/errors.js';
 import type { Event } from '../../../shared/kube/kinds.js';
+import type { KubeObject } from '../../../shared/kube/objects.js';
 import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { EVENT_REASONS } from '../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../shared/product.js';
@@ -11,6 +12,7 @@ import { leaseNameFor } from '../../../shared/subjects/owner/lease.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
+import { describeStuck, holdupsOf, remedyFor } from '../../reaping/holdups.js';
 import { eventsInOrder, section, timeOfEvent } from './description.js';
 import { ageText } from './lease-table.js';
 
@@ -73,20 +75,32 @@ async function readDeletions(
 /** What has become of the Namespace. `hidden`: the caller may read neither it nor the Lease. */
 type Place = 'present' | 'terminating' | 'gone' | 'hidden';
 
-async function readPlace(client: Client, namespace: string, notFound: ApiError): Promise<Place> {
-  const found = await client
-    .namespaces()
-    .find(namespace)
-    .then((object) => object ?? ('gone' as const), unlessForbidden);
+function placeOf(found: KubeObject | 'gone' | undefined, notFound: ApiError): Place {
   if (found === 'gone') return found;
   if (!found) return notFound.status === 403 ? 'hidden' : 'present';
   return found.metadata.deletionTimestamp ? 'terminating' : 'present';
+}
+
+/** Why a Namespace whose Lease could not be read does not go. */
+function whyStuck(found: KubeObject | 'gone' | undefined, notFound: ApiError): string | undefined {
+  if (typeof found !== 'object') return undefined;
+  const subject = {
+    kind: 'namespace',
+    object: found,
+    lease: undefined,
+    isServers: false,
+    right: 'unknown',
+  } as const;
+  // A Lease that is forbidden may still be there.
+  const isGuess = notFound.status === 403 && holdupsOf(subject)[0]?.cause === 'no-lease';
+  return isGuess ? undefined : describeStuck(subject);
 }
 
 /** How to say that it is not there: in the error, and above the Events. */
 function wordsFor(
   place: Place,
   whole: string | undefined,
+  stuck: string | undefined,
   notFound: ApiError,
 ): { absence: string; state: string } {
   if (place === 'hidden') {
@@ -94,9 +108,14 @@ function wordsFor(
     return { absence: notFound.message, state };
   }
   if (!whole) return { absence: notFound.message, state: 'gone' };
-  if (place === 'terminating')
-    return { absence: `namespace ${whole} is terminating`, state: 'terminating' };
+  if (stuck) return { absence: stuck, state: 'terminating' };
   return { absence: `namespace ${whole} does not exist`, state: 'gone' };
+}
+
+function errorForPresent(name: string, stuck: string | undefined, notFound: ApiError): Error {
+  if (stuck) return new Error(`${stuck}; ${remedyFor(name, { cause: 'no-lease' })}`);
+  if (notFound.status === 403) return notFound;
+  return new Error(`namespace ${name} has no Lease, so the reaper leaves it alone`);
 }
 
 /** Prints the Events, and returns the error to end with. With -o, stdout stays empty. */
@@ -109,18 +128,21 @@ export async function explainAbsence(
   const { client } = cluster;
   const whole = flags.key === undefined ? parseNamespace(args[0]) : undefined;
   const namespace = whole ?? cluster.namespace;
-  const [sought, place] = await Promise.all([
+  const [sought, found] = await Promise.all([
     whole
       ? { title: `namespace/${whole}`, objects: [] }
       : soughtIn(client, args[0] ?? '', flags.key),
-    readPlace(client, namespace, notFound),
+    client
+      .wholeNamespaces()
+      .find(namespace)
+      .then((object) => object ?? ('gone' as const), unlessForbidden),
   ]);
   if (!sought) return notFound;
+  const place = placeOf(found, notFound);
   const isPlaceGone = place !== 'present';
-  if (notFound.status === 403 && !isPlaceGone) return notFound;
-  if (whole && !isPlaceGone)
-    return new Error(`namespace ${whole} has no Lease, so the reaper leaves it alone`);
-  const { absence, state } = wordsFor(place, whole, notFound);
+  const stuck = whyStuck(found, notFound);
+  if (whole && !isPlaceGone) return errorForPresent(whole, stuck, notFound);
+  const { absence, state } = wordsFor(place, whole, stuck, notFound);
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
   // The Events in a Namespace go with it. Those about it are kept in `default`, or its team's namespace.
   const outside =

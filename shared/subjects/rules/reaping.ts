@@ -17,6 +17,8 @@ export interface LeaseClaims {
   readonly isOwner: boolean;
   /** The UID of the Namespace whose heartbeat it is. */
   readonly namespaceUid: string | undefined;
+  /** `keep` was run on that Namespace. It saves nothing, and only explains a missing mark. */
+  readonly saysKept?: boolean;
 }
 
 export interface PodRecord {

@@ -65,7 +65,7 @@ describe('doctor, on a healthy install', () => {
       round.release();
     }
     expect((await done).match(/(?<=^\w+ +)\w[^:]*/gm)?.join()).to.equal(
-      "cluster,clock,your permissions,install,server's permissions,fence,certificate,webhook,reaper,consent,namespaces",
+      "cluster,clock,your permissions,install,server's permissions,fence,certificate,webhook,reaper,consent,namespaces,stuck namespaces",
     );
     expect(rounds).to.be.within(2, 8);
     const reads = proxy.requests.filter(({ method }) => method === 'GET');

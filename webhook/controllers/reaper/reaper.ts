@@ -17,9 +17,17 @@ import { splitKey, type LeaderContext } from '../../leader-context.js';
 import { Notices, recordNow, type Notice } from '../../notices.js';
 import { WorkQueue, type Reconciler } from '../../work-queue.js';
 import { TICK_MS, type Brake } from './brake.js';
+import { msUntilWarning } from './expiries.js';
 import { locateTarget, remove } from './removal.js';
 import { idOf, type FreshFacts, type ReapTarget, type Targets } from './targets.js';
-import { DELAYS, describeCause, describeRefusal, HAS_SERVER, logFieldsOf } from './wording.js';
+import {
+  DELAYS,
+  describeCause,
+  describeRefusal,
+  describeWarning,
+  HAS_SERVER,
+  logFieldsOf,
+} from './wording.js';
 
 interface FreshRead extends FreshFacts {
   readonly lease: Lease | undefined;
@@ -32,8 +40,8 @@ interface FreshRead extends FreshFacts {
 export class Reaper implements Reconciler<ReapTarget> {
   readonly queue: WorkQueue<ReapTarget>;
   readonly notices: Notices;
-  /** The ids of the targets whose last removal was refused. */
-  readonly refused = new Set<string>();
+  /** By id, the targets whose last removal was refused, with what the API server said. */
+  readonly refused = new Map<string, string>();
   /** The renewals that a fresh read found, where the watch should have brought them. */
   readonly #missedByWatch = new WeakSet<object>();
 
@@ -52,10 +60,14 @@ export class Reaper implements Reconciler<ReapTarget> {
     const now = this.leader.client.now();
     const decision = this.targets.decide(target, now);
     if (decision.kind === 'spare' || this.targets.isSettled(target)) return Infinity;
-    return this.brake.isWaiting(idOf(target)) ? TICK_MS : decision.remainingMs;
+    if (this.brake.isWaiting(idOf(target))) return TICK_MS;
+    // Its one alarm rings first for the warning, which `onWait` gives.
+    const silence = this.targets.announcedSilence(target, now);
+    const warningMs = silence ? msUntilWarning(silence) : 0;
+    return warningMs > 0 ? warningMs : decision.remainingMs;
   }
 
-  /** Keeps the Event that says why an overdue target stays, for as long as that is true. */
+  /** Keeps the Event that says that a target goes soon, or why it stays, for as long as that is true. */
   onWait(target: ReapTarget): void {
     const decision = this.targets.decide(target, this.leader.client.now());
     if (this.targets.isSettled(target)) return;
@@ -65,7 +77,8 @@ export class Reaper implements Reconciler<ReapTarget> {
       return;
     }
     const { kind, why } = decision;
-    if (kind === 'spare' || why === 'not silent') return this.#reset(target);
+    if (kind === 'spare') return this.#reset(target);
+    if (why === 'not silent') return this.#warnIfSoon(target);
     this.brake.endWait(id);
     if (why === 'grace') return;
     this.refused.delete(id);
@@ -160,6 +173,17 @@ export class Reaper implements Reconciler<ReapTarget> {
     return lease;
   }
 
+  #warnIfSoon(target: ReapTarget): void {
+    const now = this.leader.client.now();
+    const silence = this.targets.announcedSilence(target, now);
+    if (!silence || msUntilWarning(silence) > 0) return this.#reset(target);
+    const id = idOf(target);
+    this.brake.endWait(id);
+    this.refused.delete(id);
+    const notice = this.#notice(target, EVENT_REASONS.soon, describeWarning(target, silence, now));
+    this.notices.post(id, { ...notice, isOnce: true });
+  }
+
   #reset(target: ReapTarget): void {
     const id = idOf(target);
     this.brake.endWait(id);
@@ -222,7 +246,7 @@ export class Reaper implements Reconciler<ReapTarget> {
     const isBlocked = error.status === 429 || error.message.includes('PodDisruptionBudget');
     const cause = isBlocked ? 'blocked' : 'error';
     metrics.reapFailures.inc({ cause });
-    this.refused.add(idOf(target));
+    this.refused.set(idOf(target), error.message);
     const message = describeRefusal(target, reap, error);
     if (!this.#post(target, EVENT_REASONS.refused, message, String(error.status))) return;
     log.warn(

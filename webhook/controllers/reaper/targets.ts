@@ -1,7 +1,14 @@
 // What the reaper may delete, and the facts that each is judged by.
 
 import type { KubeObject, Metadata } from '../../../shared/kube/objects.js';
-import { decideReap, SUBJECT_RULES, type ReapDecision } from '../../../shared/reaping/decision.js';
+import {
+  decideReap,
+  silenceFor,
+  SUBJECT_RULES,
+  type ReapDecision,
+  type ReapFacts,
+  type Silence,
+} from '../../../shared/reaping/decision.js';
 import { cadenceOf, recordPod, type LeaseRecord } from '../../../shared/reaping/records.js';
 import type { ArmedKind } from '../../../shared/subjects/rules/reaping.js';
 import type { Now } from '../../../shared/time/now.js';
@@ -57,12 +64,16 @@ export class Targets {
   }
 
   /** By the cache, but for what is `fresh`. */
-  decide({ kind, key }: ReapTarget, now: Now, fresh?: FreshFacts): ReapDecision {
+  decide(target: ReapTarget, now: Now, fresh?: FreshFacts): ReapDecision {
+    return decideReap(target.kind, this.#facts(target, now, fresh), this.leader.options, now);
+  }
+
+  #facts({ kind, key }: ReapTarget, now: Now, fresh?: FreshFacts): ReapFacts {
     const { cache, leader } = this;
     const { options } = leader;
     const name = splitKey(key).namespace;
     const pod = cache.pods.get(key);
-    const facts = {
+    return {
       namespace: fresh?.namespace ?? cache.namespaces.get(name),
       isServers: name === options.namespace,
       pod: fresh && kind === 'pod' ? recordPod(fresh.object, pod, now.monotonicMs) : pod,
@@ -71,7 +82,14 @@ export class Targets {
       pausedUntilMs: cache.pauses.in(name).untilMs,
       brakedUntilMs: this.brake.brakedUntilMs(name, now.monotonicMs),
     };
-    return decideReap(kind, facts, options, now);
+  }
+
+  /** Its silence, if people are to be told before it goes. A dry run deletes nothing, so it warns nobody. */
+  announcedSilence(target: ReapTarget, now: Now): Silence | undefined {
+    const { options } = this.leader;
+    if (options.dryRun || this.isSettled(target)) return undefined;
+    const silence = silenceFor(target.kind, this.#facts(target, now), options, now);
+    return silence && silence.limitMs >= options.minWarningTtlMs ? silence : undefined;
   }
 
   /** Whether silence would get it deleted. */

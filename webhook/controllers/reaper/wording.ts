@@ -2,8 +2,9 @@
 
 import type { ApiError } from '../../../shared/kube/errors.js';
 import { DELETE_NAMESPACE_ROLE, LEADER_LEASE } from '../../../shared/lease/labels.js';
-import { SUBJECT_RULES, type Reap } from '../../../shared/reaping/decision.js';
+import { SUBJECT_RULES, type Reap, type Silence } from '../../../shared/reaping/decision.js';
 import { formatDuration } from '../../../shared/text/duration.js';
+import { clusterTimeMs, type Now } from '../../../shared/time/now.js';
 import { splitKey } from '../../leader-context.js';
 import type { ReapTarget } from './targets.js';
 
@@ -31,6 +32,28 @@ export function describeCause({ kind, key }: ReapTarget, reap: Reap, dependents?
   return SUBJECT_RULES[kind].describeExpiry(splitKey(key), limit) + owned;
 }
 
+export function describeWarning({ kind, key }: ReapTarget, silence: Silence, now: Now): string {
+  const { namespace, name } = splitKey(key);
+  const { what, argument } = {
+    pod: { what: `Pod ${name}`, argument: `pod/${name} -n ${namespace}` },
+    owner: { what: `Lease ${name}, with all that it owns,`, argument: `${name} -n ${namespace}` },
+    namespace: {
+      what: `Namespace ${namespace}, with all that is in it,`,
+      argument: `namespace/${namespace}`,
+    },
+  }[kind];
+  const time = new Date(clusterTimeMs(now) + silence.remainingMs)
+    .toISOString()
+    .replace(/\.\d+/, '');
+  const verb = silence.reason === 'expired' ? 'renew' : 'create';
+  return `${what} is due to be deleted at ${time}, after ${formatDuration(silence.limitMs)} with no renewal. "kubectl lease ${verb} ${argument}" gives it more time`;
+}
+
+/** An admission policy refuses with 403 too, but only the authorizer says this. */
+export function lacksRight(refusal: string): boolean {
+  return refusal.includes('cannot delete resource');
+}
+
 export function describeRefusal(
   { kind, key }: ReapTarget,
   { action }: Reap,
@@ -39,8 +62,7 @@ export function describeRefusal(
   if (kind !== 'namespace')
     return `The reaper's request to ${action} it was refused: ${error.message}`;
   const { namespace } = splitKey(key);
-  // An admission policy refuses with 403 too, but only the authorizer says this.
-  return error.message.includes('cannot delete resource')
+  return lacksRight(error.message)
     ? `The reaper may not delete namespace ${namespace}: that needs the RoleBinding ${DELETE_NAMESPACE_ROLE} inside it, which "kubectl lease create namespace/${namespace}" makes. The API server said: ${error.message}`
     : `The reaper's request to delete namespace ${namespace} was refused: ${error.message}`;
 }

@@ -1,43 +1,40 @@
 // The rows of `reaper status`: what would become of each pod, Lease and Namespace, and when, or why not.
 
 import { Discovery } from '../../../../shared/kube/discovery.js';
-import type { Event } from '../../../../shared/kube/kinds.js';
-import { keyOf, type KubeObject } from '../../../../shared/kube/objects.js';
-import { byName } from '../../../../shared/kube/resource.js';
-import { unlessForbidden } from '../../../../shared/kube/retry.js';
+import { keyOf } from '../../../../shared/kube/objects.js';
 import { isCollectable } from '../../../../shared/lease/garbage.js';
 import { isKind } from '../../../../shared/lease/kind.js';
 import {
   GC_LABEL,
-  LEADER_LEASE,
-  NAMESPACE_LEASE,
   NODE_LEASE_NAMESPACE,
   PAUSE_LEASE,
   REAP_LABEL,
 } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import { reasonOf } from '../../../../shared/lease/state.js';
-import { PRODUCT } from '../../../../shared/product.js';
 import { SUBJECT_RULES } from '../../../../shared/reaping/decision.js';
 import {
   objectOf,
   type ArmedNamespace,
   type Reapable,
 } from '../../../../shared/reaping/forecast.js';
+import type { Holdup } from '../../../../shared/reaping/holdups.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { askTime } from '../../../../shared/store/server-time.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
-import { isArmed, namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
+import { namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
 import { dependentNamesOf } from '../../../../shared/subjects/owner/rules/dependent-names.js';
 import type { SubjectRules } from '../../../../shared/subjects/rules/reaping.js';
-import { presumedFrom, withRights } from '../../../reaping/armed-namespace.js';
+import { armedAmong, presumedFrom, withRights } from '../../../reaping/armed-namespace.js';
 import { explain, listTitles, type Explanation } from '../../../reaping/explain.js';
+import { holdupsOf } from '../../../reaping/holdups.js';
 import {
   describeStaying,
   OwnerTree,
   titlesThatGo,
   type Owned,
 } from '../../../reaping/owner-tree.js';
+import type { Inventory } from './inventory.js';
 
 export interface Row {
   readonly namespace: string;
@@ -54,88 +51,14 @@ export interface Row {
   /** For a Lease that owns objects, or a Namespace: what goes with it, and what another owner keeps. */
   readonly dependents?: readonly string[];
   readonly staying?: Owned['staying'];
-}
-
-/** All that was read of one namespace, or of every one. What the caller may not list is undefined. */
-export interface Inventory {
-  readonly leases: readonly Lease[];
-  readonly pods: readonly KubeObject[] | undefined;
-  readonly namespaces: readonly KubeObject[] | undefined;
-  readonly events: readonly Event[] | undefined;
-  /** The keys of the Leases that match the server's --gc-selector. */
-  readonly selected: ReadonlySet<string>;
-  /** With a selector: the UIDs of the Leases and Namespaces that match it. Only such pods are read. */
-  readonly matching: ReadonlySet<string | undefined> | undefined;
+  /** For a Namespace: why it is stuck terminating, or will never go. */
+  readonly holdups?: readonly Holdup[];
 }
 
 interface Entry {
   readonly subject: Reapable;
   readonly goesWith?: Lease | undefined;
   readonly owned?: Owned | undefined;
-}
-
-async function readMatching(
-  client: Client,
-  wanted: string | undefined,
-  labelSelector: string,
-): Promise<Set<string | undefined>> {
-  const [leases, namespaces] = await Promise.all([
-    client.leases(wanted).list({ labelSelector }),
-    client
-      .namespaces()
-      .list({ labelSelector, ...(wanted && byName(wanted)) })
-      .catch(unlessForbidden),
-  ]);
-  // `create namespace/NAME --label` labels both, so the Lease stands in for a Namespace that is unlisted.
-  const others =
-    namespaces?.items.map(({ metadata }) => metadata.uid) ?? leases.items.map(namespaceUidOf);
-  return new Set([...leases.items.map(({ metadata }) => metadata.uid), ...others]);
-}
-
-export async function readInventory(
-  client: Client,
-  search: ServerSearch,
-  wanted: string | undefined,
-  labelSelector: string | undefined,
-): Promise<Inventory> {
-  const gcSelector = reaperFor(search, wanted).server?.report?.gcSelector;
-  const readNamespaces = async (): Promise<readonly KubeObject[]> =>
-    wanted ? [await client.namespaces().get(wanted)] : (await client.namespaces().list({})).items;
-  const [leases, pods, namespaces, events, selected, matching] = await Promise.all([
-    client.leases(wanted).list({}),
-    client.pods(wanted).list({ labelSelector }).catch(unlessForbidden),
-    readNamespaces().catch(unlessForbidden),
-    client
-      .events(wanted)
-      .list({ fieldSelector: `source=${PRODUCT}` })
-      .catch(unlessForbidden),
-    gcSelector ? client.leases(wanted).list({ labelSelector: gcSelector }) : undefined,
-    labelSelector ? readMatching(client, wanted, labelSelector) : undefined,
-  ]);
-  return {
-    leases: leases.items,
-    pods: pods?.items,
-    namespaces,
-    events: events?.items,
-    selected: new Set(selected?.items.map(keyOf)),
-    matching,
-  };
-}
-
-/** Several namespaces' inventories as one. */
-export function mergeInventories(all: readonly Inventory[]): Inventory {
-  const join = <T>(part: (one: Inventory) => Iterable<T> | undefined): T[] =>
-    all.flatMap((one) => [...(part(one) ?? [])]);
-  return {
-    leases: join(({ leases }) => leases),
-    pods: all.every(({ pods }) => pods) ? join(({ pods }) => pods) : undefined,
-    namespaces: join(({ namespaces }) => namespaces),
-    events: join(({ events }) => events),
-    selected: new Set(join(({ selected }) => selected)),
-    matching: all.some(({ matching }) => matching)
-      ? new Set(join(({ matching }) => matching))
-      : undefined,
-  };
 }
 
 function groupBy<T>(
@@ -192,17 +115,9 @@ async function readEntries(
   return entries;
 }
 
-function armedIn(
-  { leases, namespaces }: Inventory,
-  leaseAt: ReadonlyMap<string, Lease>,
-): Omit<ArmedNamespace, 'right'>[] {
+function armedIn({ leases, namespaces }: Inventory): Omit<ArmedNamespace, 'right'>[] {
   const objects = namespaces ?? leases.filter((lease) => namespaceUidOf(lease)).map(presumedFrom);
-  return objects.flatMap((object) => {
-    const at = (name: string): Lease | undefined => leaseAt.get(`${object.metadata.name}/${name}`);
-    const lease = at(NAMESPACE_LEASE);
-    const isServers = at(LEADER_LEASE) !== undefined;
-    return lease || isArmed(object.metadata) ? { kind: 'namespace', object, lease, isServers } : [];
-  });
+  return armedAmong(objects, leases);
 }
 
 function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explanation): Row {
@@ -213,7 +128,12 @@ function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explan
   const reason = lease && reasonOf(lease);
   const deletes = kind === 'collected' ? 'Lease' : SUBJECT_RULES[kind].deletes;
   const row = { namespace, kind: deletes, name, action, inSeconds, certain, why, reason };
-  if (kind === 'namespace') return { ...row, dependents: lease ? dependentNamesOf(lease) : [] };
+  if (subject.kind === 'namespace')
+    return {
+      ...row,
+      dependents: lease ? dependentNamesOf(lease) : [],
+      holdups: holdupsOf(subject),
+    };
   if (!owned) return row;
   const dependents = titlesThatGo(owned);
   const goes = listTitles(dependents) || (owned.titles.length > 0 ? 'nothing alone' : 'nothing');
@@ -231,7 +151,7 @@ export async function readRows(
   const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
   const [entries, armed] = await Promise.all([
     readEntries(client, inventory, leaseAt),
-    withRights(client, search, armedIn(inventory, leaseAt)),
+    withRights(client, search, armedIn(inventory)),
   ]);
   // This machine and a proxy may both be wrong, and a forecast must not promise time that is not there.
   await askTime(client);

@@ -20,7 +20,8 @@ import { Table } from '../../../output/table.js';
 import { formatForecast, unknownsIn } from '../../../reaping/explain.js';
 import { describeRestraints, restraintsOn, type Restraints } from '../../../reaping/restraints.js';
 import { describeUnconfirmed, namedServer, SERVER_FLAGS } from '../../../reaping/server-flag.js';
-import { mergeInventories, readInventory, readRows, type Inventory, type Row } from './rows.js';
+import { mergeInventories, readInventory, type Inventory } from './inventory.js';
+import { readRows, type Row } from './rows.js';
 
 interface Status extends Restraints {
   readonly state: ReaperStatus['state'] | 'paused' | 'braked' | 'waiting';
