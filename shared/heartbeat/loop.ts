@@ -19,6 +19,7 @@ import { beat, type LeaseWriter, type Written } from './beat.js';
 const ATTEMPT_TIMEOUT_MS = 10_000;
 /** The renewals notice a loss too, so a watch need not be restarted often. */
 const WATCH_SECONDS = 300;
+const MAX_WATCH_BACKOFF_MS = 30_000;
 
 export interface LoopOptions {
   /** By default a third of the stored duration. */
@@ -85,9 +86,12 @@ export class HeartbeatLoop {
     view: (object: T) => string | undefined,
     onChange: (value: string | undefined, previous: string | undefined) => void,
   ): void {
+    // After an outage, thousands of watches must not crowd out the renewals.
+    const maxMs = Math.min(this.#intervalMs(), MAX_WATCH_BACKOFF_MS);
     const informer = new Informer(resource, {
       name: object.metadata.name,
       watchSeconds: WATCH_SECONDS,
+      backoff: { firstMs: maxMs / 4, maxMs },
       transform: view,
       onChange: (_, value, previous) => onChange(value, previous),
     });

@@ -69,9 +69,7 @@ export class KubeClient {
       onBackoff: request.onBackoff,
       maxAttempts: MAX_ATTEMPTS,
       maxBackoffMs: 500,
-      hedgeMs: isRead ? HEDGE_MS : undefined,
-      // A server that is merely overloaded must not get ever more copies.
-      hedgeGrowth: 2,
+      hedgeMs: isRead && !request.isHedged ? HEDGE_MS : undefined,
       isFinal: (error) =>
         !(error instanceof UnsentError) &&
         !hasStatus(error, 429) &&

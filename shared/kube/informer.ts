@@ -11,9 +11,8 @@ const WATCH_SECONDS = 30;
 const STALL_MS = 2000;
 /** A watch that ends sooner than this counts as a failure, however it ends. */
 const HEALTHY_MS = 1000;
-const FIRST_BACKOFF_MS = 200;
-const MAX_BACKOFF_MS = 5000;
-const MAX_NAMED_BACKOFF_MS = 2000;
+const BACKOFF = { firstMs: 200, maxMs: 5000 };
+const NAMED_BACKOFF = { firstMs: 200, maxMs: 2000 };
 /** A larger cache is read again less often, by this much for each object. */
 const RESYNC_MS_PER_OBJECT = 5;
 
@@ -35,6 +34,8 @@ export interface InformerOptions<T, V> extends Omit<Selection, 'limit'> {
   /** For a caller who may only get the object: `run` reads it every `resyncMs`, and never watches. */
   readonly pollsOnly?: boolean;
   readonly watchSeconds?: number | undefined;
+  /** For a watch that can wait: its pauses after a fault. Its requests then get no retries besides. */
+  readonly backoff?: { readonly firstMs: number; readonly maxMs: number };
 }
 
 interface Entry<V> {
@@ -223,13 +224,14 @@ export class Informer<T extends KubeObject, V> {
   }
 
   async #keepWatching(signal: AbortSignal): Promise<void> {
-    const { name, onError, onRefused } = this.options;
-    const maxBackoffMs = name === undefined ? MAX_BACKOFF_MS : MAX_NAMED_BACKOFF_MS;
+    const { name, onError, onRefused, backoff } = this.options;
+    const { firstMs, maxMs } = backoff ?? (name === undefined ? BACKOFF : NAMED_BACKOFF);
+    const call = { signal, once: backoff !== undefined };
     for (let failures = 0, isFirst = true; !signal.aborted; isFirst = false) {
       const startMs = this.#clock.monotonicMs();
       try {
-        if (!isFirst) await this.#checkPosition(signal);
-        if (this.#position === undefined) await this.#list({ signal });
+        if (!isFirst) await this.#checkPosition(call);
+        if (this.#position === undefined) await this.#list(call);
         await this.#stream(signal);
         if (this.#clock.monotonicMs() - startMs >= HEALTHY_MS) failures = -1;
       } catch (error) {
@@ -243,8 +245,7 @@ export class Informer<T extends KubeObject, V> {
           );
         } else if (!hasStatus(error, 410)) onError?.(error);
       }
-      const backoffMs =
-        failures < 0 ? 0 : this.#clock.backoffMs(failures, FIRST_BACKOFF_MS, maxBackoffMs);
+      const backoffMs = failures < 0 ? 0 : this.#clock.backoffMs(failures, firstMs, maxMs);
       failures++;
       await this.#clock.sleep(backoffMs, signal);
     }
@@ -254,12 +255,12 @@ export class Informer<T extends KubeObject, V> {
    * After etcd is restored, a watch from a revision that it has not reached gets 200 and no events.
    * It may also reach that revision again during an outage, so an outage calls for a list too.
    */
-  async #checkPosition(signal: AbortSignal): Promise<void> {
+  async #checkPosition(call: Call): Promise<void> {
     const position = this.#position;
     if (position === undefined) return;
     let isValid = false;
     try {
-      const page = await this.resource.list({ ...this.#selection, limit: 1 }, { signal });
+      const page = await this.resource.list({ ...this.#selection, limit: 1 }, call);
       isValid = this.#positionOf(page).revision >= position.revision;
     } finally {
       if (!isValid) this.#position = undefined;

@@ -1,8 +1,8 @@
 // The retry policy: which errors are final, and the one loop that tries again.
 
-import { setMaxListeners } from 'node:events';
 import type { Clock } from '../time/clock.js';
 import { childController } from '../time/signals.js';
+import { afterSilence } from '../time/silence.js';
 import {
   ApiError,
   hasStatus,
@@ -80,10 +80,10 @@ export interface RetryOptions {
   readonly maxBackoffMs?: number;
   /** How soon a success is needed, which shortens a `Retry-After`. By default `withinMs`. */
   readonly neededWithinMs?: number | undefined;
-  /** Begin another attempt beside one that has gone unanswered this long. The first success wins. */
+  /** Begin a second attempt beside one that has gone unanswered this long. The first success wins. */
   readonly hedgeMs?: number;
-  /** The factor by which each attempt under way lengthens that time. */
-  readonly hedgeGrowth?: number;
+  /** While two or more are unanswered, begin another this often. By default none is begun. */
+  readonly repeatMs?: number;
   readonly isFinal?: (error: unknown) => boolean;
   /** Told of each error that is not thrown. */
   readonly onError?: ((error: unknown) => void) | undefined;
@@ -95,6 +95,7 @@ export interface RetryOptions {
 export interface Attempt {
   readonly signal: AbortSignal;
   readonly neededWithinMs: number | undefined;
+  readonly isHedged: boolean;
   /** The attempt has had an answer and is pausing, so it needs no second one beside it yet. */
   readonly onBackoff: (waitMs: number) => void;
 }
@@ -114,25 +115,28 @@ export function retry<T>(
   options: RetryOptions = {},
 ): Promise<T> {
   const { withinMs = Infinity, maxAttempts = Infinity, hedgeMs, neededWithinMs } = options;
+  const { repeatMs = Infinity } = options;
+  const isHedged = hedgeMs !== undefined;
   const endMs = clock.monotonicMs() + withinMs;
   const round = childController(options.signal);
   const { signal } = round;
-  // Each attempt under way listens, and Node warns of a leak from the eleventh on.
-  setMaxListeners(0, signal);
   let started = 0;
   let running = 0;
   let cancel = (): void => undefined;
   return new Promise<T>((resolve, reject) => {
-    const schedule = (delayMs: number): boolean => {
+    const schedule = (delayMs: number, isHedge = false): boolean => {
       cancel();
       const isAllowed = started < maxAttempts && clock.monotonicMs() + delayMs < endMs;
-      if (isAllowed) cancel = clock.after(delayMs, start);
+      if (isAllowed)
+        cancel = isHedge ? afterSilence(clock, delayMs, start) : clock.after(delayMs, start);
       return isAllowed;
     };
-    const fail = (error: Error): void => {
+    const fail = (error: Error, isNewest: boolean): void => {
       running--;
       if (signal.aborted) return running > 0 ? undefined : reject(signal.reason as Error);
       if ((options.isFinal ?? isFinal)(error)) return reject(error);
+      // A newer attempt has already taken this one's place.
+      if (!isNewest && running > 0) return options.onError?.(error);
       const waitMs = Math.max(
         retryAfterMs(clock, error, neededWithinMs ?? withinMs),
         clock.backoffMs(started - 1, FIRST_BACKOFF_MS, options.maxBackoffMs ?? MAX_BACKOFF_MS),
@@ -141,14 +145,17 @@ export function retry<T>(
       else if (running === 0) return reject(error);
       options.onError?.(error);
     };
-    const onBackoff = (waitMs: number): void => {
-      if (hedgeMs !== undefined && !signal.aborted) schedule(waitMs + hedgeMs);
+    const hedgeAfter = (waitMs: number): void => {
+      if (isHedged && !signal.aborted) schedule(waitMs + (running > 1 ? repeatMs : hedgeMs), true);
     };
     const start = (): void => {
-      started++;
+      const number = ++started;
       running++;
-      if (hedgeMs !== undefined) schedule(hedgeMs * (options.hedgeGrowth ?? 1) ** (running - 1));
-      attempt({ signal, neededWithinMs, onBackoff }).then(resolve, fail);
+      hedgeAfter(0);
+      attempt({ signal, neededWithinMs, isHedged, onBackoff: hedgeAfter }).then(
+        resolve,
+        (error: Error) => fail(error, number === started),
+      );
     };
     signal.throwIfAborted();
     signal.addEventListener('abort', () => {

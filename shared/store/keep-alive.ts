@@ -4,16 +4,13 @@ import { retry, type Attempt } from '../kube/retry.js';
 import type { Clock } from '../time/clock.js';
 import { childController, Notifier } from '../time/signals.js';
 import { LeaseError, Refusal } from './errors.js';
-
-/** The bounds on how soon a renewal that has got no answer is sent again. */
-const MIN_HEDGE_MS = 500;
-const MAX_HEDGE_MS = 2000;
+import { attemptPace } from './pace.js';
 
 export interface KeepAliveOptions {
   /** When the write that began it all was sent, on the monotonic clock. */
   readonly sentMs: number;
   intervalMs(): number;
-  /** For one attempt. */
+  /** An attempt that takes longer is reported as failed, though its success still counts. */
   readonly timeoutMs: number;
   /** One renewal. Several may be under way at once. It throws a LeaseError to report the loss. */
   renew(call: Call): Promise<void>;
@@ -90,28 +87,32 @@ export class KeepAlive {
 
   async #run(): Promise<void> {
     const { clock, options, signal } = this;
+    let tookMs = 0;
     for (let startMs = options.sentMs; !signal.aborted;) {
       const intervalMs = options.intervalMs();
       await this.#notifier.wait(startMs + intervalMs - clock.monotonicMs(), signal);
       const waiting = this.#waiting.splice(0);
       const answer = (renewed: boolean): void => waiting.forEach((resolve) => resolve(renewed));
+      const onError = (error: unknown): void => {
+        answer(false);
+        options.onError?.(error);
+      };
+      const { lateMs, ...pace } = attemptPace(intervalMs, tookMs);
+      const late = { extraMs: lateMs - options.timeoutMs, onOverdue: onError };
       const attempt = async (call: Attempt): Promise<number> => {
         const sentMs = clock.monotonicMs();
-        await options.renew({ ...call, timeoutMs: options.timeoutMs });
+        await options.renew({ ...call, timeoutMs: options.timeoutMs, late });
         return sentMs;
       };
       try {
         startMs = await retry(clock, attempt, {
+          ...pace,
           signal,
           neededWithinMs: intervalMs,
-          hedgeMs: Math.min(Math.max(intervalMs / 2, MIN_HEDGE_MS), MAX_HEDGE_MS),
-          maxBackoffMs: Math.min(intervalMs / 2, MAX_HEDGE_MS),
           isFinal: (error) => error instanceof LeaseError || error instanceof Refusal,
-          onError(error) {
-            answer(false);
-            options.onError?.(error);
-          },
+          onError,
         });
+        tookMs = clock.monotonicMs() - startMs;
       } catch (error) {
         this.lose(new LeaseError('LOST', messageOf(error)));
       }

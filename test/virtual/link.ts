@@ -4,6 +4,7 @@ import { Client } from '../../shared/store/client.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { ModelApiServer } from './api-server.js';
 import { VirtualClock } from './clock.js';
+import type { Front } from './front.js';
 
 export const ONE_WAY_MS = 20;
 /** How many revisions a replayed watch goes back. */
@@ -29,6 +30,8 @@ export class Link {
   readonly connection = { server: { origin: 'https://model' } };
   readonly serverClock: ServerClock;
   user: string | undefined;
+  /** What its requests must queue in. */
+  front: Front | undefined;
   /** Each request is added, if there is a list. */
   requests: unknown[] | undefined;
   /** Asked about each request. */
@@ -65,7 +68,7 @@ export class Link {
 
   send(request) {
     const { clock, network, server } = this;
-    const { signal, timeoutMs = this.timeoutMs } = request;
+    const { signal, timeoutMs = this.timeoutMs, late } = request;
     return new Promise<string>((resolve, reject) => {
       signal?.throwIfAborted();
       const sentMs = clock.monotonicMs();
@@ -86,14 +89,19 @@ export class Link {
         settle(outcome);
       };
       const abort = () => end(signal.reason);
-      const cancelTimeout = clock.after(timeoutMs, () => end(new NetworkError('no answer', true)));
+      let cancelTimeout = clock.after(timeoutMs, () => {
+        const error = new NetworkError('no answer', true);
+        if (!late || late.extraMs <= 0) return end(error);
+        cancelTimeout = clock.after(late.extraMs, () => end(error));
+        late.onOverdue(error);
+      });
       signal?.addEventListener('abort', abort);
       if (fault === 'hang') return;
       if (fault === 'refused')
         return void clock.after(1, () => end(new NetworkError('refused', false)));
       if (typeof fault === 'number') return void clock.after(1, () => end(this.#injected(fault)));
       // A request that is on its way arrives, even if its sender has given up.
-      network.after(this.delayMs(fault === 'slow-request'), () => {
+      const serve = () => {
         if (request.onChunk) {
           if (call.isOpen && fault !== 'lose-reply')
             call.close = this.#stream(request, end, () => end('', resolve));
@@ -116,7 +124,10 @@ export class Link {
           this.onReply?.(request, { sentMs: origin.sentMs, servedMs }, typeof reply === 'string');
           end(reply, typeof reply === 'string' ? resolve : reject);
         });
-      });
+      };
+      network.after(this.delayMs(fault === 'slow-request'), () =>
+        this.front ? this.front.enter(serve) : serve(),
+      );
     });
   }
 

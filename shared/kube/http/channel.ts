@@ -3,7 +3,8 @@ import http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
-import { systemClock } from '../../time/clock.js';
+import { backgroundClock, systemClock } from '../../time/clock.js';
+import { afterSilence } from '../../time/silence.js';
 import type { Connection } from '../config/connection.js';
 import { isSocks, proxyLogin } from './dial.js';
 
@@ -34,6 +35,8 @@ export interface Exchange {
   isSent?: boolean;
   /** Set by whoever has the exchange at the moment. */
   cancel?: () => void;
+  /** Set once it is sent. Its reply is still wanted, but its channel may be tried again. */
+  excuse?: () => void;
 }
 
 export interface ChannelOwner {
@@ -57,8 +60,9 @@ export class Channel {
   /** It takes no more exchanges, and its owner closes it after the last. */
   isRetired = false;
   readonly #overdue = new Set<Exchange>();
-  #silence: NodeJS.Timeout | undefined;
-  #ping: NodeJS.Timeout | undefined;
+  /** Each cancels its timer, while that is set. */
+  #silence: (() => void) | undefined;
+  #ping: (() => void) | undefined;
   #capacity = 1;
   /** After a GOAWAY, the last stream that the server may have acted on. */
   #lastStreamId = Infinity;
@@ -120,25 +124,29 @@ export class Channel {
       else if (this.exchanges.has(exchange)) this.socket.destroy();
       release();
     };
+    exchange.excuse = () => {
+      if (this.#overdue.delete(exchange)) this.owner.dispatch();
+    };
     exchange.isSent = true;
     this.exchanges.add(exchange);
     this.#watches += Number(exchange.isWatch);
     this.#isForRequests ||= !this.session && !exchange.isWatch;
     const silenceMs = Math.max(SILENCE_MS, Math.min(1.5 * this.owner.roundTripMs, DEAD_MS));
-    this.#silence ??= setTimeout(() => {
+    this.#silence ??= afterSilence(backgroundClock, silenceMs, () => {
       this.#silence = undefined;
       // A proxy that buffers may hold back even the headers of a healthy watch.
       for (const each of this.exchanges) if (!each.isWatch) this.#overdue.add(each);
       if (this.#overdue.size > 0) this.owner.onSilence(sentMs);
       else if (this.session) this.probe();
-    }, silenceMs).unref();
+    });
   }
 
   /** Finds out whether the other end is still there. HTTP/1.1 cannot ask, so it assumes not. */
   probe(): void {
     if (!this.session || this.session.destroyed) this.isRetired ||= this.exchanges.size === 0;
     else if (!this.#ping) {
-      this.#ping = setTimeout(() => this.#giveUp(), DEAD_MS + 3 * this.owner.roundTripMs).unref();
+      const deadMs = DEAD_MS + 3 * this.owner.roundTripMs;
+      this.#ping = afterSilence(backgroundClock, deadMs, () => this.#giveUp());
       // A server that answers pings may still be stuck, so its overdue requests stay overdue.
       if (!this.session.closed) this.session.ping((error) => error ?? this.#isAlive());
     }
@@ -160,14 +168,14 @@ export class Channel {
   }
 
   #isAlive(): void {
-    clearTimeout(this.#ping);
+    this.#ping?.();
     this.#ping = undefined;
     this.owner.dispatch();
   }
 
   readonly #heard = (): void => {
     this.heardAtMs = systemClock.monotonicMs();
-    clearTimeout(this.#silence);
+    this.#silence?.();
     this.#silence = undefined;
     if (!this.#ping && this.#overdue.size === 0) return;
     this.#overdue.clear();

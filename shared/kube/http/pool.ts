@@ -1,10 +1,11 @@
 import type { ConnectionOptions } from 'node:tls';
 import { backgroundClock, systemClock } from '../../time/clock.js';
+import { afterSilence } from '../../time/silence.js';
 import type { Connection, Credentials } from '../config/connection.js';
+import { tlsOptions } from '../config/tls.js';
 import { Channel, type ChannelOwner, type Exchange } from './channel.js';
 import { DialLimiter } from './dial-limiter.js';
 import { dial } from './dial.js';
-import { tlsOptions } from '../config/tls.js';
 
 /** The bounds on how soon a dial that hangs is raced by another, at first. */
 const MIN_RACE_MS = 100;
@@ -99,12 +100,12 @@ export class Pool implements ChannelOwner {
     else if (!isBusy) this.#abortDials();
   }
 
-  /** The newest goes first: under overload, the oldest has no time left. */
+  /** The oldest goes first, or under overload the same few heartbeats would never get a turn. */
   #serve(queue: Exchange[], isWatch: boolean): void {
     while (queue.length > 0) {
       const open = [...this.#channels].filter((channel) => channel.hasRoom(isWatch));
       const [channel] = open.sort((a, b) => b.heardAtMs - a.heardAtMs);
-      const exchange = channel && queue.pop();
+      const exchange = channel && queue.shift();
       if (!exchange) return;
       try {
         channel.send(exchange);
@@ -134,7 +135,7 @@ export class Pool implements ChannelOwner {
   async #dial(startMs: number): Promise<void> {
     const attempt = new AbortController();
     this.#dials.add(attempt);
-    const cancel = backgroundClock.after(DIAL_TIMEOUT_MS, () => attempt.abort());
+    const cancel = afterSilence(backgroundClock, DIAL_TIMEOUT_MS, () => attempt.abort());
     try {
       const channel = new Channel(await dial(this.connection, this.#trust, attempt.signal), this);
       this.#dials.delete(attempt);

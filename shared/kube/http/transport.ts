@@ -36,6 +36,14 @@ export interface Call {
   readonly neededWithinMs?: number | undefined;
   /** Told of each pause before the request is sent again. */
   readonly onBackoff?: (waitMs: number) => void;
+  /** The caller sends its own second attempt if this one hangs. */
+  readonly isHedged?: boolean;
+  /** A request that was sent is not given up at `timeoutMs`, because a late success counts. */
+  readonly late?: {
+    /** How much longer its reply is awaited. */
+    readonly extraMs: number;
+    readonly onOverdue: (error: NetworkError) => void;
+  };
   /** Send it exactly once, because the decision behind it goes stale. */
   readonly once?: boolean;
   readonly onWarning?: (text: string) => void;
@@ -197,7 +205,7 @@ export class Transport {
     deadlineMs: number,
     timeoutMs: number,
   ): Promise<Reply> {
-    const { method, signal, onChunk, maxBytes } = request;
+    const { method, signal, onChunk, maxBytes, late } = request;
     const { origin } = this.connection.server;
     signal?.throwIfAborted();
     const pool = this.#poolFor(credentials);
@@ -241,11 +249,14 @@ export class Transport {
         },
       };
       const abort = (): void => interrupt(signal?.reason as Error);
-      const cancelTimer = this.clock.after(deadlineMs - startMs, () => {
+      let cancelTimer = this.clock.after(deadlineMs - startMs, () => {
         const message = `${origin} did not answer within ${formatSeconds(timeoutMs / 1000)}`;
-        interrupt(
-          exchange.isSent ? new NetworkError(message, true) : new UnsentError(message, false),
-        );
+        if (!exchange.isSent) return interrupt(new UnsentError(message, false));
+        const error = new NetworkError(message, true);
+        if (!late || late.extraMs <= 0) return interrupt(error);
+        cancelTimer = this.clock.after(late.extraMs, () => interrupt(error));
+        exchange.excuse?.();
+        late.onOverdue(error);
       });
       signal?.addEventListener('abort', abort);
       cleanUp = () => {
