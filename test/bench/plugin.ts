@@ -25,6 +25,7 @@ import {
 } from '../support/index.js';
 import { handOverGapsMs, type Locker } from './plugin/hand-over.js';
 import { startLink } from './plugin/link.js';
+import { overloadParts } from './plugin/overload.js';
 import { faultRow, startConsul, type Tool } from './plugin/peer-faults.js';
 import { armPreviews } from './plugin/previews.js';
 import { median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
@@ -326,6 +327,8 @@ const PARTS = {
     }
     await server.daemon.stop();
   },
+
+  ...overloadParts({ plane, populate, compare, limit }),
 
   async faults() {
     const version = await succeed(startCommand('etcdctl', 'version').exited);

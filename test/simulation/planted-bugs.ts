@@ -297,7 +297,16 @@ const MEDDLING = [
   ]),
 ];
 
+const STALL = [
+  bug(
+    'a renewal that is sent again every 2 s, and given up after 10 s',
+    ['shared/store/pace.ts', /hedgeMs: clamp.*\s+repeatMs,/, 'hedgeMs: 2000, repeatMs: 2000,'],
+    ['shared/store/pace.ts', /lateMs: Math.*/, 'lateMs: 0,'],
+  ),
+];
+
 const PROMISES = {
+  'the load drains': /sent again every/,
   'no overlap': /expired slot|its other slots|earlier member|ttl that it asked/,
   'the last one out deletes': /last one out/,
   'a successful --once is not run again': /--once that gc deletes/,
@@ -320,6 +329,7 @@ export const PLANTED_BUGS: PlantedBug[] = Object.entries({
   churn: CHURN,
   route: ROUTE,
   blackout: BLACKOUT,
+  stall: STALL,
   programs: PROGRAMS,
   namespaces: NAMESPACES,
   everyday: EVERYDAY,

@@ -68,6 +68,7 @@ export class Process extends Clock {
     this.startMs = world.nowMs;
     this.#bootMs = world.between(0, 1e9);
     this.link = new Link(this, world.server, world.clock);
+    if (!this.isServer) this.link.front = world.front;
     this.link.onReply = (request, { sentMs, servedMs }, isSuccess) => {
       if (this.isServer) world.checkers.history.onReply(this, request, servedMs, isSuccess);
       else if (isSuccess && request.method !== 'GET' && request.path.includes('/leases'))

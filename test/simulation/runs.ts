@@ -4,6 +4,7 @@ import { seconds } from './faults.js';
 import { blackout, churn, failingRoute } from './workloads/heartbeats.js';
 import { contendForLock } from './workloads/locks.js';
 import { namespacePrograms } from './workloads/namespaces.js';
+import { stalledFront, starvedClients } from './workloads/overload.js';
 import { everydayUse, meddlingTenant } from './workloads/tenancy.js';
 import { drawnPrograms } from './workloads/programs.js';
 import { ALL, World, type Tally } from './world.js';
@@ -38,6 +39,8 @@ const WORKLOADS = {
   churn: [churn, 3],
   route: [failingRoute, 1],
   blackout: [blackout, 1],
+  stall: [stalledFront, 1],
+  starved: [starvedClients, 1],
   namespaces: [namespacePrograms, 3],
   everyday: [everydayUse, 1],
   meddling: [meddlingTenant, 1],

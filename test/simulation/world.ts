@@ -1,3 +1,4 @@
+import type { Front } from '../virtual/front.js';
 import { virtualCluster } from '../virtual/link.js';
 import type { Checker } from './checkers/checker.js';
 import { checkersFor } from './checkers/index.js';
@@ -33,6 +34,8 @@ export class World {
   /** FNV-1a, of each write, fault and exit, and its time. */
   digest = 0x811c9dc5;
   violation: { promise: string; subject: string; detail: string } | undefined;
+  /** Limits the API server's capacity for the clients that start from now on. */
+  front: Front | undefined;
   readonly #listeners: Checker[];
   #count = 0;
 

@@ -132,7 +132,7 @@ export class Channel {
     this.#watches += Number(exchange.isWatch);
     this.#isForRequests ||= !this.session && !exchange.isWatch;
     const silenceMs = Math.max(SILENCE_MS, Math.min(1.5 * this.owner.roundTripMs, DEAD_MS));
-    this.#silence ??= afterSilence(backgroundClock, silenceMs, () => {
+    this.#silence ??= backgroundClock.after(silenceMs, () => {
       this.#silence = undefined;
       // A proxy that buffers may hold back even the headers of a healthy watch.
       for (const each of this.exchanges) if (!each.isWatch) this.#overdue.add(each);

@@ -4,6 +4,7 @@ import { ConductChecker } from './conduct.js';
 import { DeletionChecker } from './deletions.js';
 import { History } from './history.js';
 import { KeepChecker } from './keeping.js';
+import { LoadChecker } from './load.js';
 import { LockChecker } from './locks.js';
 import { NamespaceChecker } from './namespaces.js';
 import { OnTimeChecker } from './on-time.js';
@@ -27,6 +28,7 @@ export function checkersFor(world: World) {
     deletions: new DeletionChecker(world, history, renewers),
     reaping: new ReapChecker(world, history, renewers),
     throttling: new ThrottlingChecker(world),
+    load: new LoadChecker(world),
     namespaces: new NamespaceChecker(world),
     onTime: new OnTimeChecker(world, history),
     apart: new ApartChecker(world),
