@@ -16,7 +16,7 @@ const NAMED_BACKOFF = { firstMs: 200, maxMs: 2000 };
 /** A larger cache is read again less often, by this much for each object. */
 const RESYNC_MS_PER_OBJECT = 5;
 
-export interface InformerOptions<T, V> extends Omit<Selection, 'limit'> {
+export interface InformerOptions<T, V> extends Selection {
   /** Only the object of this name. Then the right to get it is enough. */
   readonly name?: string | undefined;
   /**
@@ -98,6 +98,11 @@ export class Informer<T extends KubeObject, V> {
     return this.options.name === undefined
       ? this.#position !== undefined
       : this.#readAtMs > -Infinity;
+  }
+
+  /** Whether it has as many objects as the option `limit`, and so may lack some. */
+  get isFull(): boolean {
+    return this.#entries.size >= (this.options.limit ?? Infinity);
   }
 
   get(key: string): V | undefined {
@@ -182,10 +187,11 @@ export class Informer<T extends KubeObject, V> {
   }
 
   async #list(call: Call | undefined): Promise<void> {
+    const { limit } = this.options;
     const newest = this.#newest;
     const listed = new Map<string, Entry<V>>();
     let position = this.#positionOf({});
-    for await (const page of this.resource.pages(this.#selection, call)) {
+    for await (const page of this.resource.pages({ ...this.#selection, limit }, call)) {
       position = this.#positionOf(page);
       for (const object of page.items) listed.set(keyOf(object), this.#entryFor(object));
     }

@@ -22,7 +22,7 @@ export interface Selection {
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   /** Read no more than this many. */
-  readonly limit?: number;
+  readonly limit?: number | undefined;
 }
 
 export interface Page<T> {
@@ -141,6 +141,18 @@ export class Resource<T extends KubeObject> {
       resourceVersion = page.resourceVersion;
     }
     return { items, resourceVersion };
+  }
+
+  /** How many there are, up to `limit`. It asks for a table, which is a small part of the objects. */
+  async count(selection: Selection, call?: Call): Promise<number> {
+    const { rows, items } = await this.client.json<WireList<T> & { rows?: unknown[] | null }>({
+      ...call,
+      method: 'GET',
+      path: this.path(),
+      query: { ...selection, includeObject: 'None' },
+      accept: 'application/json;as=Table;g=meta.k8s.io;v=v1,application/json',
+    });
+    return (rows ?? items ?? []).length;
   }
 
   /**

@@ -10,6 +10,8 @@ export const GC_LABEL = `${KEY_PREFIX}gc`;
 /** On tickets and extra slots: the lock that they belong to. */
 export const LOCK_LABEL = `${KEY_PREFIX}lock`;
 export const TICKET_LABEL = `${KEY_PREFIX}ticket`;
+/** On a ticket: its arrival, or 0 until its first renewal, so that those behind it can be left unread. */
+export const RANK_LABEL = `${KEY_PREFIX}rank`;
 /** On the ticket of a waiter that goes next. */
 export const NEXT_LABEL = `${KEY_PREFIX}next`;
 /** On each slot of a lock that has a key: the lock that was named with that key. */

@@ -1,18 +1,17 @@
 // Waits for a lock's turn, and then has it taken. Waiting gives order; take.ts gives exclusion.
 
 import type { Call } from '../kube/http/transport.js';
-import { byName } from '../kube/resource.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
 import { blankLease } from '../lease/lease.js';
-import { remainderMs, statusOf } from '../lease/state.js';
-import type { Client, LeaseInformer, Leases } from '../store/client.js';
+import { remainderMs } from '../lease/state.js';
+import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { confirmServerTime } from '../store/server-time.js';
 import { describeWaiting, holderFields } from '../store/wording.js';
 import { formatWait } from '../text/duration.js';
-import { childController } from '../time/signals.js';
 import { LockCache } from './cache.js';
 import { FreezeCache } from './freeze.js';
+import { MAX_WAITERS, QueueCache } from './queue.js';
 import {
   checkMayUse,
   checkNotEnclosed,
@@ -22,17 +21,10 @@ import {
   namedHolderOf,
   type LockRequest,
 } from './request.js';
-import { queueOf } from './rules/tickets.js';
 import { decideTurn, type Contender, type Waiting } from './rules/turn.js';
 import type { HeldLock } from './session.js';
 import { Taker, type Taken, type TakeOptions } from './take.js';
 import { Ticket } from './ticket.js';
-
-/**
- * Waiters with no more than this many ahead of them watch the lock and the queue. Each of the others
- * watches one ticket, so that a hand-over costs the same however many wait.
- */
-const FRONT = 3;
 
 export interface AcquireOptions extends WaitOptions, TakeOptions {
   /** Wait in arrival order. True by default. */
@@ -54,12 +46,12 @@ class Acquirer {
   readonly #leases: Leases;
   readonly #wait: Wait;
   readonly #cache: LockCache;
+  readonly #queue: QueueCache;
   readonly #ticket: Ticket;
   readonly #freeze: FreezeCache;
   readonly #taker: Taker;
   #waiting: Waiting | undefined;
-  /** While we are far back: the ticket whose end brings us to the front. */
-  #marker: { readonly informer: LeaseInformer; readonly watch: AbortController } | undefined;
+  #hasCounted = false;
   #isOrdered: boolean;
   #attempts = 0;
 
@@ -70,7 +62,13 @@ class Acquirer {
   ) {
     this.#leases = client.leases(request.namespace);
     this.#wait = new Wait(client, options);
-    this.#cache = new LockCache(this.#leases, request.name, this.#wait.handlers);
+    this.#cache = new LockCache(
+      this.#leases,
+      request.name,
+      this.#wait.handlers,
+      request.slots ?? 1,
+    );
+    this.#queue = new QueueCache(this.#leases, request, this.#cache, this.#wait);
     const side = { ...request, holder: namedHolderOf(request) };
     this.#freeze = new FreezeCache(this.#leases, side, this.#wait.handlers);
     this.#taker = new Taker(client, request, options, this.#cache, this.#freeze);
@@ -106,23 +104,22 @@ class Acquirer {
 
   async #reconcile(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
     const { client, request } = this;
-    if (this.#marker) {
-      const [ticket] = queueOf(this.#marker.informer.values(), client.now());
-      if (ticket && !fresh) return statusOf(ticket, client.now()).remainingMs;
-      this.#marker.watch.abort();
-    }
-    if (fresh || this.#marker)
-      await Promise.all([this.#cache.refresh(call, request.slots), this.#freeze.refresh(call)]);
-    this.#marker = undefined;
+    const markerMs = fresh ? undefined : this.#queue.markerMs();
+    if (markerMs !== undefined) return markerMs;
+    if (fresh || this.#queue.isStale)
+      await Promise.all([
+        this.#queue.refresh(this.#ticket.arrival, call),
+        this.#freeze.refresh(call),
+      ]);
     const freezes = await this.#freeze.tickets(call);
-    await confirmServerTime(client, [...this.#cache.all(), ...this.#freeze.holds()], call);
+    await confirmServerTime(client, [...this.#queue.all(), ...this.#freeze.holds()], call);
     const slots = this.#cache.slots();
     const leases = slots.map(({ lease }) => lease);
     const own = this.#cache.get(request.name)?.lease ?? blankLease(request.namespace, request.name);
     for (const lease of new Set([own, ...leases])) checkMayUse(lease, request);
     // The write that takes the lock is conditional on this same version, so no success is missed.
     if (hasSucceeded(request, own)) return DONE;
-    const inView = this.#isOrdered || client.dryRun ? this.#cache.all() : slots;
+    const inView = this.#isOrdered || client.dryRun ? this.#queue.all() : slots;
     const turn = decideTurn({ ...this.#me(), freezes }, inView, this.#ticket.arrival, client.now());
     if (turn.kind === 'mismatch') throw mismatchWith(turn.rival.lease, request);
     if (turn.kind !== 'wait') return (await this.#taker.take(turn, call)) ?? this.#backOff(call);
@@ -154,28 +151,23 @@ class Acquirer {
       // A waiter who joined since our last read came before us.
       return 0;
     }
-    options.onWait?.(turn);
-    return this.#watch(turn);
+    await this.#report(turn, call);
+    if (!this.#queue.watch(turn.ahead)) return Math.max(1, this.#queue.markerMs() ?? 0);
+    this.#freeze.watch(this.#wait.signal);
+    // An expiry may need the API server's time, which a waiter without a ticket does not keep.
+    return Math.min(turn.forMs, RESYNC_MS);
   }
 
-  /** Returns how long to sleep. */
-  #watch({ ahead, forMs }: Waiting): number {
-    const marker = ahead.length > FRONT ? ahead.at(-FRONT) : undefined;
-    if (!marker) {
-      this.#cache.watch(this.#wait.signal);
-      this.#freeze.watch(this.#wait.signal);
-      // An expiry may need the API server's time, which a waiter without a ticket does not keep.
-      return Math.min(forMs, RESYNC_MS);
+  /** A long queue is counted once, on joining it. Throws if it is full. */
+  async #report(turn: Waiting, call: Call): Promise<void> {
+    if (this.#hasCounted && this.#queue.isSample) return;
+    const length = await this.#queue.length(turn.ahead, call);
+    if (!this.#hasCounted && length >= MAX_WAITERS) {
+      const why = `lock ${this.request.name} already has ${MAX_WAITERS} waiters, and can have no more`;
+      throw new Contended('BUSY', why, holderFields(turn.blocker?.lease));
     }
-    const selection = byName(marker.lease.metadata.name);
-    const informer = this.#leases.informer({
-      ...this.#wait.handlers,
-      ...selection,
-      resyncMs: 2 * RESYNC_MS,
-    });
-    this.#marker = { informer, watch: childController(this.#wait.signal) };
-    void informer.put(marker.lease).run(this.#marker.watch.signal);
-    return Math.max(1, statusOf(marker, this.client.now()).remainingMs);
+    this.#hasCounted = true;
+    this.options.onWait?.({ ...turn, place: turn.place && length + 1 });
   }
 
   #me(): Contender {
@@ -187,6 +179,8 @@ class Acquirer {
       reentrant: this.#taker.isReentrant,
       maxSkewMs,
       exclusive: next,
+      // Those who began together all tried the lowest slot.
+      spread: this.#attempts > 0 ? this.client.clock.random() : 0,
       host: hostSlotOf(this.request, this.#cache.slots()),
       opposed: this.#freeze.holds(),
     };

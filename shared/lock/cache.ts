@@ -1,11 +1,10 @@
 import type { Call } from '../kube/http/transport.js';
-import type { InformerOptions } from '../kube/informer.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { isKind } from '../lease/kind.js';
-import type { Lease } from '../lease/lease.js';
 import type { ObservedLease } from '../lease/state.js';
-import type { LeaseInformer, Leases } from '../store/client.js';
+import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { isName } from '../text/names.js';
+import { childController } from '../time/signals.js';
 import {
   everHadSlots,
   isSlotOf,
@@ -14,22 +13,40 @@ import {
   slotsAndTicketsSelector,
   slotsOf,
 } from './rules/slots.js';
+import { unrankedSelector } from './rules/tickets.js';
+
+/** So many tickets are read along with the slots. A longer queue is read apart: see queue.ts. */
+export const SHORT_QUEUE = 24;
 
 /**
- * One lock as last seen: its own Lease, which is slot 0, and its other slots and tickets, which one
- * label selects. A caller who may not list has an informer for each slot, and sees no tickets.
+ * One lock as last seen: its own Lease, which is slot 0, and its other slots and a short queue, which
+ * one label selects. A caller who may not list has an informer for each slot, and sees no tickets.
  */
 export class LockCache {
   readonly #named = new Map<string, LeaseInformer>();
   #labelled: LeaseInformer | undefined;
-  #watching: AbortSignal | undefined;
+  #expected: string | undefined;
+  #isCrowded = false;
+  #watches: { readonly stop: AbortController; readonly of: Set<LeaseInformer> } | undefined;
 
   constructor(
     private readonly leases: Leases,
     private readonly name: string,
-    private readonly options: Omit<InformerOptions<Lease, ObservedLease>, 'transform'> = {},
+    private readonly options: LeaseInformerOptions = {},
+    slots = MAX_SLOTS,
   ) {
-    this.#labelled = leases.informer({ ...options, labelSelector: slotsAndTicketsSelector(name) });
+    const labelSelector = slotsAndTicketsSelector(name);
+    this.#labelled = leases.informer({ ...options, labelSelector, limit: slots + SHORT_QUEUE });
+  }
+
+  /** The queue has been long, so the cache leaves out the tickets that have a rank. */
+  get isCrowded(): boolean {
+    return this.#isCrowded;
+  }
+
+  /** The queue has grown long since the last refresh, so the cache cannot be trusted until the next. */
+  get isFull(): boolean {
+    return this.#labelled?.isFull === true;
   }
 
   get mayList(): boolean {
@@ -54,12 +71,12 @@ export class LockCache {
 
   /** `slots`: how many to look for, at least, without the right to list. */
   async refresh(call?: Call, slots = 1): Promise<void> {
-    const list = this.#labelled?.refresh(call).catch((error: unknown) => {
-      this.#labelled = unlessForbidden(error);
-    });
     this.#informer(this.name);
     const known = [...this.#named.values()];
-    await Promise.all([...known.map((informer) => informer.refresh(call)), list]);
+    await Promise.all([...known.map((informer) => informer.refresh(call)), this.#list(call)]);
+    const expected = this.#expected;
+    this.#expected = undefined;
+    if (expected && !this.get(expected)) await this.#informer(expected).refresh(call);
     if (this.mayList) return;
     // The last holder of slot 0 says how many others there are.
     const first = this.get(this.name)?.lease;
@@ -89,15 +106,50 @@ export class LockCache {
     }
   }
 
-  /** Also follows the Lease of this name, whatever its labels. */
-  addSlot(name: string, call: Call): Promise<void> {
-    return this.#informer(name).refresh(call);
+  /** This Lease exists. If it lacks our label, and so is not listed, it is followed by its name. */
+  expectSlot(name: string): void {
+    this.#expected = name;
   }
 
-  /** Keeps the cache up to date from now on. Further calls do nothing. */
+  /** Keeps the cache up to date from now on. */
   watch(signal: AbortSignal): void {
-    if (!this.#watching) for (const informer of this.#informers()) void informer.run(signal);
-    this.#watching = signal;
+    const { stop, of } = (this.#watches ??= { stop: childController(signal), of: new Set() });
+    for (const informer of this.#informers()) {
+      if (!of.has(informer)) void informer.run(stop.signal);
+      of.add(informer);
+    }
+  }
+
+  /** Stops watching, and forgets all. A watch that went on from here would replay every hand-over. */
+  clear(): void {
+    this.#unwatch();
+    this.#named.clear();
+    if (this.#isCrowded) this.#leaveOutQueue();
+  }
+
+  #unwatch(): void {
+    this.#watches?.stop.abort();
+    this.#watches = undefined;
+  }
+
+  #leaveOutQueue(): void {
+    this.#isCrowded = true;
+    this.#labelled &&= this.leases.informer({
+      ...this.options,
+      labelSelector: unrankedSelector(this.name),
+    });
+  }
+
+  async #list(call: Call | undefined): Promise<void> {
+    try {
+      if (!this.isFull) await this.#labelled?.refresh(call);
+      if (!this.isFull) return;
+      this.#unwatch();
+      this.#leaveOutQueue();
+      await this.#labelled?.refresh(call);
+    } catch (error) {
+      this.#labelled = unlessForbidden(error);
+    }
   }
 
   #informers(): LeaseInformer[] {
@@ -108,7 +160,6 @@ export class LockCache {
     let informer = this.#named.get(name);
     if (informer) return informer;
     this.#named.set(name, (informer = this.leases.informer({ ...this.options, name })));
-    if (this.#watching) void informer.run(this.#watching);
     return informer;
   }
 }

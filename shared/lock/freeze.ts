@@ -5,20 +5,16 @@
 // A hold that has expired can still be renewed by its holder. So whoever goes past one ends it first.
 
 import type { Call } from '../kube/http/transport.js';
-import type { InformerOptions } from '../kube/informer.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { isCollectable } from '../lease/garbage.js';
 import { whyRefused } from '../lease/guards.js';
 import { GC_LABEL, KEY_OF_LABEL, NEXT_LABEL } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../lease/state.js';
 import { released } from '../lease/transitions.js';
-import type { LeaseInformer, Leases } from '../store/client.js';
+import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
 import { withEnding } from './rules/history.js';
 import { isExclusive, lockLabelValue, slotsAndTicketsSelector } from './rules/slots.js';
-
-type Handlers = Omit<InformerOptions<Lease, ObservedLease>, 'transform'>;
 
 export interface FreezeSide {
   readonly name: string;
@@ -47,7 +43,7 @@ export class FreezeCache {
   constructor(
     private readonly leases: Leases,
     private readonly side: FreezeSide,
-    handlers: Handlers,
+    handlers: LeaseInformerOptions,
   ) {
     const { name, parent, next } = side;
     if (parent) {

@@ -103,8 +103,7 @@ export class Taker {
     } catch (error) {
       if (isUnknownOutcome(error)) toUndo.push({ lease: next, step });
       if (!isConflict(error)) throw error;
-      // A Lease that is in the way without our label is not in the list.
-      if (slot > 0 && !current) await this.cache.addSlot(next.metadata.name, call);
+      if (slot > 0 && !current) this.cache.expectSlot(next.metadata.name);
       return undefined;
     }
     toUndo.push({ lease, step });

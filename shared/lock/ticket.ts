@@ -1,17 +1,15 @@
 import { hasStatus } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { withAnnotation } from '../kube/objects.js';
 import { isFinal } from '../kube/retry.js';
 import { alterationOf } from '../lease/alteration.js';
 import { durationMsOf } from '../lease/expiry.js';
-import { ARRIVAL_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { renewed, type LockSpec } from '../lease/transitions.js';
 import type { Leases } from '../store/client.js';
 import { alteredError } from '../store/intact.js';
 import { KeepAlive } from '../store/keep-alive.js';
 import { updateLease } from '../store/update.js';
-import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent } from './rules/tickets.js';
+import { arrivalOf, HEAD_OF_QUEUE, newTicket, spent, withArrival } from './rules/tickets.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -93,11 +91,7 @@ export class Ticket {
   #write(call: Call): Promise<void> {
     const write = async (current: Lease | undefined): Promise<void> => {
       this.#arrival ??= current?.metadata.uid ? arrivalOf(current) : undefined;
-      const next = withAnnotation(
-        current ?? this.#blank,
-        ARRIVAL_ANNOTATION,
-        this.#arrival?.toString(),
-      );
+      const next = withArrival(current ?? this.#blank, this.#arrival);
       this.#lease = await this.leases.save(renewed(next, this.leases.client.clock.wallMs()), call);
       this.#arrival = arrivalOf(this.#lease);
     };

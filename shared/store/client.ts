@@ -29,13 +29,14 @@ export class Leases extends Resource<Lease> {
   }
 
   /** An informer that also remembers for how long each Lease has not changed. */
-  informer(options: Omit<InformerOptions<Lease, ObservedLease>, 'transform'>): LeaseInformer {
+  informer(options: LeaseInformerOptions): LeaseInformer {
     const transform = (lease: Lease, previous: ObservedLease | undefined): ObservedLease =>
       observed(lease, previous, this.client.clock.monotonicMs());
     return new Informer(this, { ...options, transform });
   }
 }
 
+export type LeaseInformerOptions = Omit<InformerOptions<Lease, ObservedLease>, 'transform'>;
 export type LeaseInformer = Informer<Lease, ObservedLease>;
 
 export class Client extends KubeClient {

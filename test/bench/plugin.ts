@@ -23,16 +23,16 @@ import {
   tempDirectory,
   until,
 } from '../support/index.js';
+import { contendForSlots, CROWD, serveCrowd } from './plugin/crowds.js';
 import { handOverGapsMs, type Locker } from './plugin/hand-over.js';
 import { startLink } from './plugin/link.js';
 import { overloadParts } from './plugin/overload.js';
 import { faultRow, startConsul, type Tool } from './plugin/peer-faults.js';
 import { armPreviews } from './plugin/previews.js';
-import { median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
+import { mean, median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
 
 const BINARY = projectPath('dist/bin/kubectl-lease');
 const KUBECTL_GET = ['kubectl', 'get', 'leases'];
-const CROWD = projectPath('test/bench/plugin/crowd.cjs');
 const START_RUNS = 40;
 const LARGE_RUNS = 5;
 const HAND_OVER_ROUNDS = 3;
@@ -124,19 +124,6 @@ async function compareHandOver(work: string, options, etcdUrl: string, target?: 
   compare(`${work} (peer: \`etcdctl lock\`)`, median(ours), median(theirs), 'ms', target);
 }
 
-/** The hand-overs among this many waiters in one process, as far as they get in a minute. */
-async function crowdGapsMs(count: number) {
-  await enterSandbox({ user: 'alice' }, plane);
-  const crowd = startCommand(process.execPath, [CROWD, 'waiters', String(count)]);
-  await until(async () => (await queued()) === count, { intervalMs: 200 });
-  await sleep(1000);
-  crowd.kill('SIGUSR2');
-  const timer = setTimeout(() => crowd.kill('SIGKILL'), 60_000);
-  const { stdout } = await crowd.exited;
-  clearTimeout(timer);
-  return [...stdout.matchAll(/gap (\S+)/g)].map(([, ms]) => Number(ms));
-}
-
 const PARTS = {
   async start() {
     await fill(10);
@@ -206,9 +193,20 @@ const PARTS = {
   },
 
   async waiters() {
-    const [few, many] = [await crowdGapsMs(20), await crowdGapsMs(200)];
-    limit('200 waiters in one process: not served in 60 s', 200 - many.length, 0);
-    compare('its hand-over (peer: 20 waiters)', median(many), median(few), 'ms', 2);
+    const few = await serveCrowd(plane, 100);
+    const many = await serveCrowd(plane, 1000);
+    limit('1,000 waiters in one process: not served', 1000 - many.gapsMs.length, 0);
+    limit('served out of order', many.outOfOrder, 0);
+    compare('its hand-over (peer: 100 waiters)', median(many.gapsMs), median(few.gapsMs), 'ms', 2);
+    compare('the mean of the same', mean(many.gapsMs), mean(few.gapsMs), 'ms', 2);
+    compare('the time for each to join', many.joinMs, few.joinMs, 'ms');
+    compare('its memory once all wait', many.peakMiB, few.peakMiB, 'MiB');
+  },
+
+  async slots() {
+    const { mostAtOnce, requests } = await contendForSlots(150);
+    limit('150 contenders for 100 slots: never in use at once', 100 - mostAtOnce, 5);
+    limit('their requests', requests, 2999);
   },
 
   async requests() {

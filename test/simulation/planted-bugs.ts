@@ -74,7 +74,7 @@ const LOCKS = [
     'true ?',
   ]),
   bug('a queue that serves the last first', [
-    'shared/lock/rules/turn.ts',
+    'shared/lock/rules/tickets.ts',
     'arrivalOf(lease) < arrival',
     'arrivalOf(lease) > arrival',
   ]),
@@ -83,7 +83,7 @@ const LOCKS = [
     ['shared/lock/rules/tickets.ts', ".filter((seen) => statusOf(seen, now).state === 'Live')", ''],
     // Or its waiters would look again without a pause, and the search would take minutes.
     ['shared/lock/rules/turn.ts', ', ...ticketsMs)', ')'],
-    ['shared/lock/acquire.ts', /statusOf\((ticket|marker), .*\)\.remainingMs/g, '2000'],
+    ['shared/lock/queue.ts', 'statusOf(ticket, now).remainingMs', '2000'],
   ),
 ];
 

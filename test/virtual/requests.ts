@@ -32,6 +32,8 @@ export function parsePath(path: string) {
 
 function termsOf(selector: string, valueOf: (object, key: string) => string | undefined) {
   return (selector ? selector.split(',') : []).map((text) => {
+    const [, number, bound] = /^([\w./-]+)<(\d+)$/.exec(text) ?? [];
+    if (bound) return (object) => Number(valueOf(object, number)) < Number(bound);
     const term = /^(!?)([\w./-]+)(?:(!?=)([\w.-]*))?$/.exec(text);
     if (!term) throw new Error(`the model does not know the selector ${text}`);
     const [, not, key, operator, wanted] = term;

@@ -1,12 +1,13 @@
 // A ticket is a short-lived Lease that keeps a waiter's place. Tickets give order, never safety.
 
-import { withLabels } from '../../kube/objects.js';
+import { withAnnotation, withLabels } from '../../kube/objects.js';
 import { isKind, newLease } from '../../lease/kind.js';
 import {
   ARRIVAL_ANNOTATION,
   GC_LABEL,
   LOCK_LABEL,
   NEXT_LABEL,
+  RANK_LABEL,
   TICKET_LABEL,
 } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
@@ -14,7 +15,7 @@ import { statusOf, type ObservedLease } from '../../lease/state.js';
 import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
 import type { Now } from '../../time/now.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
-import { lockLabelValue } from './slots.js';
+import { lockLabelValue, slotsAndTicketsSelector } from './slots.js';
 
 const SPENT = 'spent';
 /** The arrival of a waiter that goes next. It is before every resourceVersion. */
@@ -35,9 +36,28 @@ export function newTicket(
     [LOCK_LABEL]: label,
     [TICKET_LABEL]: 'true',
     [GC_LABEL]: 'true',
+    [RANK_LABEL]: '0',
     ...(lock.next && { [NEXT_LABEL]: 'true' }),
   });
   return taken(blank, { ...spec, ttlSeconds: ticketTtlSeconds(spec.ttlSeconds) }, wallMs);
+}
+
+/** Saves the arrival, which the ticket's resourceVersion tells only until it is written again. */
+export function withArrival(ticket: Lease, arrival: bigint | undefined): Lease {
+  if (arrival === undefined) return ticket;
+  const ranked = withLabels(ticket, { [RANK_LABEL]: String(arrival) });
+  return withAnnotation(ranked, ARRIVAL_ANNOTATION, String(arrival));
+}
+
+/** Selects the ranked tickets that came before `arrival`, and those too young to say. */
+export function rankedSelector(lock: string, arrival: bigint | undefined): string {
+  const rank = arrival === undefined ? RANK_LABEL : `${RANK_LABEL}<${arrival}`;
+  return `${slotsAndTicketsSelector(lock)},${rank}`;
+}
+
+/** Selects the rest: the further slots, and the tickets of releases that wrote no rank. */
+export function unrankedSelector(lock: string): string {
+  return `${slotsAndTicketsSelector(lock)},!${RANK_LABEL}`;
 }
 
 /** Out of the queue at once, and still held, so that it expires and is collected. */
@@ -61,6 +81,17 @@ export function queueOf(leases: readonly ObservedLease[], now: Now): ObservedLea
     .map((seen) => ({ seen, arrival: arrivalOf(seen.lease) }))
     .sort((a, b) => Number(a.arrival - b.arrival))
     .map(({ seen }) => seen);
+}
+
+/** The live tickets that came before `arrival`. Without one, all of them. */
+export function aheadOf(
+  leases: readonly ObservedLease[],
+  arrival: bigint | undefined,
+  now: Now,
+): ObservedLease[] {
+  return queueOf(leases, now).filter(
+    ({ lease }) => arrival === undefined || arrivalOf(lease) < arrival,
+  );
 }
 
 /** Narrows a user's selector to hide tickets, unless it asks for them. */

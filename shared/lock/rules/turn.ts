@@ -5,7 +5,7 @@ import type { Lease } from '../../lease/lease.js';
 import { holderOf, msUntilAvailable, statusOf, type ObservedLease } from '../../lease/state.js';
 import type { Now } from '../../time/now.js';
 import { isExclusive, slotName, slotNumberOf, slotsOf } from './slots.js';
-import { arrivalOf, queueOf } from './tickets.js';
+import { aheadOf, arrivalOf, HEAD_OF_QUEUE, queueOf } from './tickets.js';
 
 export interface Contender {
   readonly name: string;
@@ -18,6 +18,8 @@ export interface Contender {
   readonly exclusive?: boolean | undefined;
   /** The slot whose hold we would run under, as a step. */
   readonly host?: ObservedLease | undefined;
+  /** From 0 up to 1: which of the slots that are left over to try, if we have no ticket. */
+  readonly spread?: number | undefined;
   /** For a key, the freeze that covers it. For a freeze, the keys that are held. */
   readonly opposed?: readonly ObservedLease[] | undefined;
   /** For a key, the tickets of the freezes that wait. They keep out all but those who are in. */
@@ -71,6 +73,22 @@ function mayJoin(
   return rivalsOf({ slots, maxSkewMs }, leases, now).length === 0;
 }
 
+/** The lowest open slots are for those who are ahead, one each, so that all can write at once. */
+function slotAmong(
+  open: readonly number[],
+  ahead: readonly ObservedLease[],
+  slots: readonly (ObservedLease | undefined)[],
+  spread = 0,
+): number | undefined {
+  if (ahead.some(({ lease }) => arrivalOf(lease) === HEAD_OF_QUEUE)) return undefined;
+  // A waiter deletes its ticket only after it has taken a slot.
+  const served = new Set(
+    slots.flatMap((seen, slot) => (seen && !open.includes(slot) ? [holderOf(seen.lease)] : [])),
+  );
+  const left = open.slice(ahead.filter(({ lease }) => !served.has(holderOf(lease))).length);
+  return left[Math.floor(spread * left.length)];
+}
+
 /** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
 export function decideTurn(
   me: Contender,
@@ -97,15 +115,14 @@ export function decideTurn(
   const isClear = rivals.length + opposed.length === 0;
   if (me.reentrant && own >= 0 && isClear) return { kind: 'take', slot: own };
 
-  const ahead = queueOf(leases, now).filter(
-    ({ lease }) => arrival === undefined || arrivalOf(lease) < arrival,
-  );
+  const ahead = aheadOf(leases, arrival, now);
   const freezes = queueOf(me.freezes ?? [], now);
-  const open = slots.findIndex((seen) => remaining(seen) <= 0);
-  const held = open < 0 ? slots.filter((seen) => seen !== undefined) : rivals;
+  const open = slots.flatMap((seen, slot) => (remaining(seen) <= 0 ? [slot] : []));
+  const held = open.length === 0 ? slots.filter((seen) => seen !== undefined) : rivals;
   const inTheWay = [opposed, held, freezes].find((some) => some.length > 0) ?? [];
   const [blocker, ...others] = inTheWay.toSorted((a, b) => remaining(a) - remaining(b));
-  if (!blocker && ahead.length === 0) return { kind: 'take', slot: open };
+  const slot = slotAmong(open, ahead, slots, arrival === undefined ? me.spread : 0);
+  if (!blocker && slot !== undefined) return { kind: 'take', slot };
 
   const ticketsMs = [...freezes, ...ahead].map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);

@@ -1,4 +1,4 @@
-// Many library calls in one process: `crowd.cjs heartbeats|waiters COUNT`.
+// Many library calls in one process: `crowd.cjs heartbeats|waiters|contenders COUNT`.
 
 const console = require('node:console');
 const { once } = require('node:events');
@@ -22,21 +22,38 @@ async function heartbeats(count) {
   console.log('up');
 }
 
-/** Queues them behind a holder until SIGUSR2, and prints how long each hand-over took. */
-function waiters(count) {
+/** Queues them behind a holder until SIGUSR2, and prints each one's number, and how long its hand-over took. */
+async function waiters(count) {
   const name = `crowd-${count}`;
   let freedMs;
-  const work = async () => {
-    console.log(`gap ${performance.now() - freedMs}`);
+  const work = async (index) => {
+    console.log(`waiter ${index} gap ${performance.now() - freedMs}`);
     await sleep(50);
     freedMs = performance.now();
   };
-  return withLock({ name }, async () => {
-    const go = once(process, 'SIGUSR2');
-    for (let index = 0; index < count; index++) void withLock({ name }, work);
-    await go;
-    freedMs = performance.now();
-  });
+  const go = once(process, 'SIGUSR2');
+  await new Promise((held) =>
+    withLock({ name }, async () => {
+      held();
+      await go;
+      freedMs = performance.now();
+    }),
+  );
+  for (let index = 0; index < count; index++)
+    void withLock({ name, reason: `${index}` }, () => work(index));
 }
 
-void { heartbeats, waiters }[process.argv[2]](Number(process.argv[3]));
+/** All start at once, and work for 3 s in one of 100 slots. Prints how many worked at once. */
+async function contenders(count) {
+  let working = 0;
+  let most = 0;
+  const work = async () => {
+    most = Math.max(most, ++working);
+    await sleep(3000);
+    working--;
+  };
+  await Promise.all(Array.from({ length: count }, () => withLock({ name: 'pool', slots: 100 }, work)));
+  console.log(most);
+}
+
+void { heartbeats, waiters, contenders }[process.argv[2]](Number(process.argv[3]));

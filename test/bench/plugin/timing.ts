@@ -64,3 +64,6 @@ export async function peakMiB([program, ...args]: Line) {
   clearInterval(timer);
   return peak;
 }
+
+export const mean = (values: number[]) =>
+  values.reduce((sum, value) => sum + value, 0) / values.length;

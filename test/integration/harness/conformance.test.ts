@@ -193,7 +193,7 @@ const TABLE: Record<string, (api: Api) => Promise<void>> = {
     await leases.create('a', { labels: { k: '1' } });
     await leases.create('b', { labels: { k: '2' } });
     const names = ({ items }) => items.map(({ metadata }) => metadata.name).join('');
-    const wanted = { k: 'ab', '!k': 'c', 'k=1': 'a', 'k!=1': 'bc', 'k,k!=1': 'b' };
+    const wanted = { k: 'ab', '!k': 'c', 'k=1': 'a', 'k!=1': 'bc', 'k,k!=1': 'b', 'k<2': 'a' };
     for (const [labelSelector, found] of Object.entries(wanted))
       expect(names(await leases.list({ labelSelector })), labelSelector).to.equal(found);
     expect(names(await leases.list({ fieldSelector: 'metadata.name=b' }))).to.equal('b');

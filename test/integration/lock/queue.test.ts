@@ -1,7 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { resolveConnection } from '../../../shared/kube/config/context.js';
+import { Transport } from '../../../shared/kube/http/transport.js';
+import { acquire } from '../../../shared/lock/acquire.js';
+import { releaseLock } from '../../../shared/lock/release.js';
+import { Client } from '../../../shared/store/client.js';
 import {
+  afterTest,
+  sandbox,
   cluster,
   enterSandbox,
   kubectl,
@@ -47,6 +54,36 @@ describe('waiting', () => {
     await Promise.all(waiters.map(({ exited }) => succeed(exited)));
     expect(readFileSync(log, 'utf8')).to.equal('fbeadc');
     expect(await tickets()).to.deep.equal([]);
+  });
+
+  it('keeps the order of a queue that is too long to read whole, and tells each its place', async () => {
+    const holder = await startHolder('x');
+    const client = new Client(
+      new Transport(resolveConnection({ kubeconfig: sandbox().kubeconfig }, {})),
+    );
+    afterTest(() => client.transport.close());
+    const served = [];
+    const places = [];
+    const all = [];
+    for (let index = 0; index < 40; index++) {
+      const request = {
+        namespace: namespace(),
+        name: 'x',
+        spec: { holder: `w${index}`, ttlSeconds: 15 },
+      };
+      const onWait = ({ place }) => (places[index] ??= place);
+      const serve = async () => {
+        const { lease } = await acquire(client, request, { waitMs: Infinity, onWait });
+        served.push(index + 1);
+        await releaseLock(client.leases(namespace()), lease);
+      };
+      all.push(serve());
+      await until(() => places[index], { intervalMs: 5 });
+    }
+    await holder.finish();
+    await Promise.all(all);
+    const inOrder = all.map((_, index) => index + 1);
+    expect({ places, served }).to.eql({ places: inOrder, served: inOrder });
   });
 
   it('tells a waiter when it moves up', async () => {

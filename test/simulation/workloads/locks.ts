@@ -128,7 +128,8 @@ class Contention {
 export async function contendForLock(world: World) {
   const contention = new Contention(world);
   const { slots } = contention;
-  const crowd = world.pick([2, 3, 3, 4, 4, 8]);
+  // A queue of over 24 is read in another way.
+  const crowd = world.chance(0.03) ? 32 : world.pick([2, 3, 3, 4, 4, 8]);
   const hasServer = world.chance(0.15);
   if (hasServer) deploy(world, 1);
   const arrivals = [() => contention.anyRun(), () => contention.anyRun()];
