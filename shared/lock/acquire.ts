@@ -179,8 +179,6 @@ class Acquirer {
       reentrant: this.#taker.isReentrant,
       maxSkewMs,
       exclusive: next,
-      // Those who began together all tried the lowest slot.
-      spread: this.#attempts > 0 ? this.client.clock.random() : 0,
       host: hostSlotOf(this.request, this.#cache.slots()),
       opposed: this.#freeze.holds(),
     };

@@ -25,7 +25,7 @@ export const SHORT_QUEUE = 24;
 export class LockCache {
   readonly #named = new Map<string, LeaseInformer>();
   #labelled: LeaseInformer | undefined;
-  #expected: string | undefined;
+  readonly #expected: string[] = [];
   #isCrowded = false;
   #watches: { readonly stop: AbortController; readonly of: Set<LeaseInformer> } | undefined;
 
@@ -74,9 +74,8 @@ export class LockCache {
     this.#informer(this.name);
     const known = [...this.#named.values()];
     await Promise.all([...known.map((informer) => informer.refresh(call)), this.#list(call)]);
-    const expected = this.#expected;
-    this.#expected = undefined;
-    if (expected && !this.get(expected)) await this.#informer(expected).refresh(call);
+    const unlisted = this.#expected.splice(0).filter((name) => !this.get(name));
+    await Promise.all(unlisted.map((name) => this.#informer(name).refresh(call)));
     if (this.mayList) return;
     // The last holder of slot 0 says how many others there are.
     const first = this.get(this.name)?.lease;
@@ -108,7 +107,7 @@ export class LockCache {
 
   /** This Lease exists. If it lacks our label, and so is not listed, it is followed by its name. */
   expectSlot(name: string): void {
-    this.#expected = name;
+    this.#expected.push(name);
   }
 
   /** Keeps the cache up to date from now on. */

@@ -12,6 +12,7 @@ import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
 import { Refusal } from '../store/errors.js';
 import { checkIntact } from '../store/intact.js';
+import { hash64 } from '../text/digest.js';
 import { formatSeconds } from '../text/duration.js';
 import { LockCache } from './cache.js';
 import { enclosingHoldOf } from './enclosing.js';
@@ -27,6 +28,9 @@ import type { HeldLock } from './session.js';
 /** While waiting, a write that gets no answer is given up after this long, and made again. */
 const WRITE_TIMEOUT_MS = 5000;
 const MAX_SLOW_WRITES = 3;
+/** To try another slot costs far less than to read them all again. */
+const MAX_WRITES_PER_READ = 6;
+const CONFLICT = Symbol('conflict');
 
 export interface TakeOptions {
   readonly waitMs: number;
@@ -54,6 +58,7 @@ export class Taker {
   #stepId: string | undefined;
   /** We found no Lease to take. Other slots may have outlived it, however often we then write it. */
   #wasMissing = false;
+  #conflicts = 0;
   #slowWrites = 0;
 
   constructor(
@@ -75,17 +80,39 @@ export class Taker {
     return this.request.reentrant || hasWritten;
   }
 
-  /**
-   * The one write that begins a hold, renews it for its holder, or lists a step in it.
-   * Undefined if the caller must look again.
-   */
-  async take(
-    { slot, host }: Extract<Turn, { slot: number }>,
+  /** Undefined if the caller must look again. */
+  async take(turn: Extract<Turn, { slot: number }>, call: Call): Promise<Taken | undefined> {
+    const { client, request } = this;
+    if (!client.dryRun && !(await this.#endOpposed(call))) return undefined;
+    const host = turn.kind === 'join' ? turn.host : undefined;
+    const slots = [turn.slot, ...((turn.kind === 'take' && turn.spare) || [])];
+    // Otherwise the conflict may be with a hold in our own name, which only a read can tell.
+    const maxWrites = request.reentrant || this.#written.length > 0 ? 1 : MAX_WRITES_PER_READ;
+    for (let writes = 0; writes < maxWrites && slots.length > 0; writes++) {
+      const [slot = 0] = slots.splice(this.#pick(slots.length), 1);
+      const taken = await this.#write(slot, host, call);
+      if (taken !== CONFLICT) return taken;
+      this.#conflicts++;
+    }
+    return undefined;
+  }
+
+  /** The lowest slot at first. Callers that met there then go separate ways, by their names. */
+  #pick(count: number): number {
+    if (this.#conflicts === 0) return 0;
+    return Number(
+      (hash64(`${this.#conflicts} ${this.request.spec.holder}`) >> 16n) % BigInt(count),
+    );
+  }
+
+  /** The one write that begins a hold, renews it for its holder, or lists a step in it. */
+  async #write(
+    slot: number,
+    host: Lease | undefined,
     call: Call,
-  ): Promise<Taken | undefined> {
+  ): Promise<Taken | typeof CONFLICT | undefined> {
     const { request } = this;
     const { clock, dryRun } = this.client;
-    if (!dryRun && !(await this.#endOpposed(call))) return undefined;
     const current = this.cache.get(slotName(request.name, slot))?.lease;
     if (!current) this.#wasMissing = true;
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
@@ -104,7 +131,7 @@ export class Taker {
       if (isUnknownOutcome(error)) toUndo.push({ lease: next, step });
       if (!isConflict(error)) throw error;
       if (slot > 0 && !current) this.cache.expectSlot(next.metadata.name);
-      return undefined;
+      return CONFLICT;
     }
     toUndo.push({ lease, step });
     checkIntact(next, lease, this.options.minTtlSeconds);

@@ -18,8 +18,6 @@ export interface Contender {
   readonly exclusive?: boolean | undefined;
   /** The slot whose hold we would run under, as a step. */
   readonly host?: ObservedLease | undefined;
-  /** From 0 up to 1: which of the slots that are left over to try, if we have no ticket. */
-  readonly spread?: number | undefined;
   /** For a key, the freeze that covers it. For a freeze, the keys that are held. */
   readonly opposed?: readonly ObservedLease[] | undefined;
   /** For a key, the tickets of the freezes that wait. They keep out all but those who are in. */
@@ -41,7 +39,8 @@ export interface Waiting {
 }
 
 export type Turn =
-  | { readonly kind: 'take'; readonly slot: number; readonly host?: undefined }
+  /** `spare`: the other slots that would do as well. */
+  | { readonly kind: 'take'; readonly slot: number; readonly spare?: readonly number[] }
   | { readonly kind: 'join'; readonly slot: number; readonly host: Lease }
   /** A live holder asked for another number of slots. */
   | { readonly kind: 'mismatch'; readonly rival: ObservedLease }
@@ -74,19 +73,17 @@ function mayJoin(
 }
 
 /** The lowest open slots are for those who are ahead, one each, so that all can write at once. */
-function slotAmong(
+function leftOver(
   open: readonly number[],
   ahead: readonly ObservedLease[],
   slots: readonly (ObservedLease | undefined)[],
-  spread = 0,
-): number | undefined {
-  if (ahead.some(({ lease }) => arrivalOf(lease) === HEAD_OF_QUEUE)) return undefined;
+): number[] {
+  if (ahead.some(({ lease }) => arrivalOf(lease) === HEAD_OF_QUEUE)) return [];
   // A waiter deletes its ticket only after it has taken a slot.
   const served = new Set(
     slots.flatMap((seen, slot) => (seen && !open.includes(slot) ? [holderOf(seen.lease)] : [])),
   );
-  const left = open.slice(ahead.filter(({ lease }) => !served.has(holderOf(lease))).length);
-  return left[Math.floor(spread * left.length)];
+  return open.slice(ahead.filter(({ lease }) => !served.has(holderOf(lease))).length);
 }
 
 /** `arrival` is that of our own ticket. Without one we stand behind every waiter. */
@@ -121,8 +118,10 @@ export function decideTurn(
   const held = open.length === 0 ? slots.filter((seen) => seen !== undefined) : rivals;
   const inTheWay = [opposed, held, freezes].find((some) => some.length > 0) ?? [];
   const [blocker, ...others] = inTheWay.toSorted((a, b) => remaining(a) - remaining(b));
-  const slot = slotAmong(open, ahead, slots, arrival === undefined ? me.spread : 0);
-  if (!blocker && slot !== undefined) return { kind: 'take', slot };
+  const [slot, ...rest] = leftOver(open, ahead, slots);
+  // With a ticket, the rest are for those behind us.
+  const spare = arrival === undefined ? rest : [];
+  if (!blocker && slot !== undefined) return { kind: 'take', slot, spare };
 
   const ticketsMs = [...freezes, ...ahead].map((seen) => statusOf(seen, now).remainingMs);
   const forMs = Math.min(blocker ? remaining(blocker) : Infinity, ...ticketsMs);
