@@ -36,7 +36,11 @@ export interface Removal extends Call {
 
 interface WireList<T> {
   readonly items?: readonly T[] | null;
-  readonly metadata?: { readonly resourceVersion?: string; readonly continue?: string };
+  readonly metadata?: {
+    readonly resourceVersion?: string;
+    readonly continue?: string;
+    readonly remainingItemCount?: number;
+  };
 }
 
 function apiRoot(apiVersion: string): string {
@@ -143,16 +147,22 @@ export class Resource<T extends KubeObject> {
     return { items, resourceVersion };
   }
 
-  /** How many there are, up to `limit`. It asks for a table, which is a small part of the objects. */
+  /**
+   * How many there are. It asks for a table, which is a small part of the objects. Past the `limit`
+   * the server counts only if there is no selector, and otherwise this gives Infinity.
+   */
   async count(selection: Selection, call?: Call): Promise<number> {
-    const { rows, items } = await this.client.json<WireList<T> & { rows?: unknown[] | null }>({
+    const { rows, items, metadata } = await this.client.json<
+      WireList<T> & { rows?: unknown[] | null }
+    >({
       ...call,
       method: 'GET',
       path: this.path(),
       query: { ...selection, includeObject: 'None' },
       accept: 'application/json;as=Table;g=meta.k8s.io;v=v1,application/json',
     });
-    return (rows ?? items ?? []).length;
+    const rest = metadata?.continue ? (metadata.remainingItemCount ?? Infinity) : 0;
+    return (rows ?? items ?? []).length + rest;
   }
 
   /**

@@ -24,6 +24,7 @@ import {
 import { decideTurn, type Contender, type Waiting } from './rules/turn.js';
 import type { HeldLock } from './session.js';
 import { Taker, type Taken, type TakeOptions } from './take.js';
+import { throughTurnstile } from './turnstile.js';
 import { Ticket } from './ticket.js';
 
 export interface AcquireOptions extends WaitOptions, TakeOptions {
@@ -41,6 +42,9 @@ export class Contended extends LeaseError {}
 
 /** The request's `once` value has already succeeded. */
 const DONE = { done: true } as const;
+
+/** A number is how long to sleep before the next look. */
+type Outcome = Taken | typeof DONE | number;
 
 class Acquirer {
   readonly #leases: Leases;
@@ -102,10 +106,18 @@ class Acquirer {
     await Promise.allSettled([this.#ticket.leave(), this.#taker.withdraw()]);
   }
 
-  async #reconcile(fresh: boolean, call: Call): Promise<Taken | typeof DONE | number> {
-    const { client, request } = this;
+  async #reconcile(fresh: boolean, call: Call): Promise<Outcome> {
+    if (!this.#queue.isFarBack) return this.#look(fresh, call);
     const markerMs = fresh ? undefined : this.#queue.markerMs();
-    if (markerMs !== undefined) return markerMs;
+    return markerMs ?? this.#inTurn(() => this.#look(true, call));
+  }
+
+  #inTurn(action: () => Promise<Outcome>): Promise<Outcome> {
+    return throughTurnstile(this.#leases, this.request.name, this.#wait.signal, action);
+  }
+
+  async #look(fresh: boolean, call: Call): Promise<Outcome> {
+    const { client, request } = this;
     if (fresh || this.#queue.isStale)
       await Promise.all([
         this.#queue.refresh(this.#ticket.arrival, call),
@@ -128,8 +140,8 @@ class Acquirer {
     return this.#stand(turn, call);
   }
 
-  /** Joins the queue, if it may wait at all. Returns how long to sleep. */
-  async #stand(turn: Waiting, call: Call): Promise<number> {
+  /** Joins the queue, if it may wait at all. */
+  async #stand(turn: Waiting, call: Call): Promise<Outcome> {
     const { client, options, request } = this;
     this.#waiting = turn;
     this.#attempts = 0;
@@ -144,13 +156,7 @@ class Acquirer {
         : client.clock.sleep(waitMs, call.signal).then(() => 0);
     }
     checkNotEnclosed(request, [...this.#cache.slots(), ...this.#freeze.holds()], client.now());
-    if (this.#isOrdered && !this.#ticket.hasJoined) {
-      const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
-      if (refusal !== undefined) options.onUnordered?.(refusal);
-      this.#isOrdered = refusal === undefined;
-      // A waiter who joined since our last read came before us.
-      return 0;
-    }
+    if (this.#isOrdered && !this.#ticket.hasJoined) return this.#inTurn(() => this.#join(call));
     await this.#report(turn, call);
     if (!this.#queue.watch(turn.ahead)) return Math.max(1, this.#queue.markerMs() ?? 0);
     this.#freeze.watch(this.#wait.signal);
@@ -158,10 +164,19 @@ class Acquirer {
     return Math.min(turn.forMs, RESYNC_MS);
   }
 
+  async #join(call: Call): Promise<Outcome> {
+    const refusal = this.#cache.mayList ? await this.#ticket.join() : 'you may not list Leases';
+    if (refusal !== undefined) this.options.onUnordered?.(refusal);
+    this.#isOrdered = refusal === undefined;
+    // A waiter who joined since our last read came before us.
+    return this.#look(true, call);
+  }
+
   /** A long queue is counted once, on joining it. Throws if it is full. */
   async #report(turn: Waiting, call: Call): Promise<void> {
     if (this.#hasCounted && this.#queue.isSample) return;
-    const length = await this.#queue.length(turn.ahead, call);
+    const isWanted = this.options.onWait ?? (await this.#queue.mayBeFull(call));
+    const length = isWanted ? await this.#queue.length(turn.ahead, call) : turn.ahead.length;
     if (!this.#hasCounted && length >= MAX_WAITERS) {
       const why = `lock ${this.request.name} already has ${MAX_WAITERS} waiters, and can have no more`;
       throw new Contended('BUSY', why, holderFields(turn.blocker?.lease));

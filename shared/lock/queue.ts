@@ -48,9 +48,13 @@ export class QueueCache {
     return this.#page?.informer.isFull === true;
   }
 
+  get isFarBack(): boolean {
+    return this.#marker !== undefined;
+  }
+
   /** Whether nothing may be decided before a refresh. */
   get isStale(): boolean {
-    return this.#marker !== undefined || this.cache.isFull || this.isSample;
+    return this.cache.isFull || this.isSample;
   }
 
   /** The slots, and either all the tickets that are ahead, or more than the front's worth of them. */
@@ -78,6 +82,11 @@ export class QueueCache {
     this.#marker = undefined;
   }
 
+  /** Whether the namespace has so many Leases that the queue could be full. It costs less than `length`. */
+  async mayBeFull(call: Call): Promise<boolean> {
+    return this.isSample && (await this.leases.count({ limit: 1 }, call)) > MAX_WAITERS;
+  }
+
   /** How many are ahead. Of a sample, the share that is dead or came later is taken off. */
   async length(ahead: readonly ObservedLease[], call: Call): Promise<number> {
     if (!this.#page?.informer.isFull) return ahead.length;
@@ -88,7 +97,7 @@ export class QueueCache {
     };
     const sample = informer.values().filter(({ lease }) => arrivalOf(lease) !== arrival);
     // Our own ticket is counted too.
-    const others = (await this.leases.count(selection, call)) - 1;
+    const others = Math.min(await this.leases.count(selection, call), selection.limit) - 1;
     return Math.round(others * Math.min(1, ahead.length / sample.length));
   }
 

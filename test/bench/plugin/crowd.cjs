@@ -33,7 +33,7 @@ async function waiters(count) {
   };
   const go = once(process, 'SIGUSR2');
   await new Promise((held) =>
-    withLock({ name }, async () => {
+    withLock({ name, ttlSeconds: 600 }, async () => {
       held();
       await go;
       freedMs = performance.now();

@@ -80,6 +80,7 @@ describe('waiting', () => {
       all.push(serve());
       await until(() => places[index], { intervalMs: 5 });
     }
+    expect(await client.leases(namespace()).count({ limit: 1 })).to.equal(41);
     await holder.finish();
     await Promise.all(all);
     const inOrder = all.map((_, index) => index + 1);
