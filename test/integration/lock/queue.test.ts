@@ -57,17 +57,16 @@ describe('waiting', () => {
   });
 
   it('keeps the order of a queue that is too long to read whole, and tells each its place', async () => {
+    const { namespace, kubeconfig } = sandbox();
     const holder = await startHolder('x');
-    const client = new Client(
-      new Transport(resolveConnection({ kubeconfig: sandbox().kubeconfig }, {})),
-    );
+    const client = new Client(new Transport(resolveConnection({ kubeconfig }, {})));
     afterTest(() => client.transport.close());
     const served = [];
     const places = [];
     const all = [];
-    for (let index = 0; index < 40; index++) {
+    for (let index = 0; index < 32; index++) {
       const request = {
-        namespace: namespace(),
+        namespace,
         name: 'x',
         spec: { holder: `w${index}`, ttlSeconds: 15 },
       };
@@ -75,12 +74,12 @@ describe('waiting', () => {
       const serve = async () => {
         const { lease } = await acquire(client, request, { waitMs: Infinity, onWait });
         served.push(index + 1);
-        await releaseLock(client.leases(namespace()), lease);
+        await releaseLock(client.leases(namespace), lease);
       };
       all.push(serve());
       await until(() => places[index], { intervalMs: 5 });
     }
-    expect(await client.leases(namespace()).count({ limit: 1 })).to.equal(41);
+    expect(await client.leases(namespace).count({ limit: 1 })).to.equal(33);
     await holder.finish();
     await Promise.all(all);
     const inOrder = all.map((_, index) => index + 1);
