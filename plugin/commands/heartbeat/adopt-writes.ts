@@ -23,7 +23,7 @@ import {
   isNamespaceType,
   referenceFor,
 } from '../../../shared/subjects/owner/rules/ownership.js';
-import { APPLY_PATCH, bodyOf, targetOf, type WriteBody } from './write-body.js';
+import { APPLY_PATCH, bodyOf, writeTargetOf, type WriteBody } from './write-body.js';
 
 function heartbeatsOf({ metadata }: Dependent): OwnerReference[] {
   return metadata.ownerReferences?.filter(isHeartbeatType) ?? [];
@@ -51,7 +51,7 @@ export class WriteAdoption {
   }
 
   async amend(request: Relayed): Promise<Amendment> {
-    const target = targetOf(request);
+    const target = writeTargetOf(request);
     if (!target) return {};
     const { client, discovery } = this.scope;
     // The program may have installed the kind just now.

@@ -33,7 +33,7 @@ export interface WriteBody {
 }
 
 /** Undefined if the request stores no object. */
-export function targetOf({ method, path, query }: Relayed): WriteTarget | undefined {
+export function writeTargetOf({ method, path, query }: Relayed): WriteTarget | undefined {
   const parts = OBJECT_PATH.exec(path)?.groups;
   if (!parts || !['POST', 'PUT', 'PATCH'].includes(method) || query.has('dryRun')) return undefined;
   const { group = '', version, namespace, plural, name } = parts;
