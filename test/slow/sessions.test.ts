@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { clientsOf } from '../../shared/heartbeat/rules/clients.js';
 import { podNames, REAP } from '../integration/server/scene.js';
 import {
   leases,
@@ -84,6 +85,11 @@ describe("the guide's session back end", function () {
     await third.ask('DELETE', names.shift());
     await expectKept(names);
     expect(names).to.have.length(SESSIONS);
+    // While the killed replica is listed, the brake would take a shutdown for a crash.
+    await until(async () => {
+      const { items } = await leases().list({});
+      return items.every((lease) => clientsOf(lease).size === 1);
+    }, SLOWLY);
 
     for (let stops = 0; stops < 8; stops++) {
       third.kill('SIGSTOP');
