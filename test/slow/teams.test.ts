@@ -1,7 +1,11 @@
 // Teams on one cluster, set up and used as the docs say.
 
+import { once } from 'node:events';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { request } from 'node:https';
 import { delimiter, dirname, join } from 'node:path';
+import { text as readText } from 'node:stream/consumers';
+import { KubeConfig } from '@kubernetes/client-node';
 import { expect } from 'chai';
 import { load, loadAll } from 'js-yaml';
 import { HELM_VERSIONS } from '../../scripts/control-plane/releases.js';
@@ -59,6 +63,28 @@ const statusOf = (request: Promise<unknown>) =>
     () => 'allowed',
     (error) => error.status ?? error.message,
   );
+
+/** Sends the head of a dry-run deletion. The function that it returns sends the body, and gives the answer. */
+async function beginDeleting(kubeconfig: string, namespace: string) {
+  const config = new KubeConfig();
+  config.loadFromFile(kubeconfig);
+  const body = JSON.stringify({ dryRun: ['All'] });
+  const options = { method: 'DELETE', headers: { 'content-type': 'application/json' } };
+  await config.applyToHTTPSOptions(options);
+  const sending = request(
+    `${config.getCurrentCluster().server}/api/v1/namespaces/${namespace}`,
+    options,
+  );
+  sending.setHeader('content-length', body.length).setHeader('expect', '100-continue');
+  const answer = once(sending, 'response');
+  sending.flushHeaders();
+  // The API server asks for the body once it has authorized the request.
+  await once(sending, 'continue');
+  return async () => {
+    sending.end(body);
+    return readText((await answer)[0]);
+  };
+}
 
 const named = (kind: string, rest: object, apiVersion = `${RBAC}/v1`) => ({
   apiVersion,
@@ -242,8 +268,10 @@ describe('teams', function () {
           own.plane.allows('system:serviceaccount:platform:corp-kubectl-lease', record),
         );
 
+        const finishDeleting = await beginDeleting(members.blog, 'platform');
         await succeed(removeBlog());
         await until(async () => !(await hasRights('blog')));
+        expect(await finishDeleting()).to.contain('while the request was on its way');
         await until(async () => !(await isAdminIn('blog', `blog-closed-${index}`)));
         await succeed(create('shop'));
         expect(await stopAsking()).to.eql([403]);

@@ -189,6 +189,6 @@ spec:
         variables.labels[?'kubectl-lease.io/owns-objects'].orValue('') != 'true' && (
           variables.saysPodBacked || variables.namespaceConsents ||
           variables.old.spec.?holderIdentity.orValue('') == request.name ||
-          !has(variables.old.spec.holderIdentity) ||
-          variables.old.spec.holderIdentity == '' &&
+          !has(variables.old.spec.holderIdentity) && has(variables.old.spec.renewTime) ||
+          variables.old.spec.?holderIdentity.orValue('') == '' &&
           !has(variables.old.spec.acquireTime) && !has(variables.old.spec.leaseTransitions))

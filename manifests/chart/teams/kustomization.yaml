@@ -4,5 +4,6 @@ kind: Kustomization
 resources:
   - fence.yaml
   - label.yaml
+  - recheck.yaml
   - bindings.yaml
   - roles.yaml

@@ -1,7 +1,7 @@
 {{- /* What all teams share. The files in teams/ explain each object. */}}
 {{- if .Values.teams }}
 {{- $name := include "kubectl-lease.name" . }}
-{{- range list "fence" "label" "bindings" "roles" }}
+{{- range list "fence" "label" "recheck" "bindings" "roles" }}
 {{- range printf "teams/%s.yaml" . | $.Files.Get | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
 {{- $suffix := trimPrefix "kubectl-lease" $object.metadata.name }}

@@ -93,7 +93,7 @@ export class WriteAdoption {
     if (kind === 'adopted') return including(body, heartbeatsOf(live));
     // A PUT that names no owner drops it unaided, and would conflict with a write of ours.
     const dropsOwner = request.method === 'PUT' && !body.metadata.ownerReferences?.length;
-    if (kind === 'release' && !dropsOwner) await disown(this.scope, live, this.#adoption.owner);
+    if (kind === 'release' && !dropsOwner) await disown(this.scope, live);
     if (kind !== 'adopt') return {};
     await this.#record(live);
     if (body.withOwners) return this.#addingOwner(request, live, body);

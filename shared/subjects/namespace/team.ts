@@ -98,8 +98,10 @@ export async function admitTeam(
   const isIn = (all: readonly RoleBinding[], { metadata }: RoleBinding): boolean =>
     all.some((other) => other.metadata.name === metadata.name);
   const missing = wanted.filter((one) => !isIn(present?.items ?? [], one));
+  // A policy looks the Namespace up in a cache, which may not have a new one yet.
+  const untilKnown = { ...CATCH_UP, signal, isFinal: (error: unknown) => !hasStatus(error, 404) };
   const save = (binding: RoleBinding): Promise<unknown> =>
-    bindings.save(binding).catch((error: unknown) => {
+    retry(client.clock, () => bindings.save(binding), untilKnown).catch((error: unknown) => {
       if (!isConflict(error)) throw error;
     });
   await Promise.all(missing.map(save));

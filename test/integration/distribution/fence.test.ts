@@ -247,6 +247,7 @@ describe('the fence', () => {
         ['of-kind', 'allowed', held, { kind: 'pod' }],
         ['election', byConsent, held],
         ['released', byConsent, { holderIdentity: '', leaseTransitions: 1 }],
+        ['released-by-omission', byConsent, { leaseTransitions: 3 }],
         ['lock', 'refused', {}, { 'pod-backed': 'false' }],
         ['owner', 'refused', {}, { 'owns-objects': 'true' }],
         ['kubectl-lease-namespace', 'refused', {}],
