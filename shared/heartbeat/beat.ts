@@ -3,7 +3,7 @@
 import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { UNLISTED, withClaim, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
-import { durationMsOf } from '../lease/expiry.js';
+import { durationMsOf, isUntimed } from '../lease/expiry.js';
 import { isUsedAsLock } from '../lease/kind.js';
 import { CLIENTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
@@ -68,7 +68,8 @@ function claimed(
   { remove, givesTime = !remove }: Terms,
   last: Written | undefined,
 ): Lease {
-  if (!last) return givesTime && !isUsedAsLock(next) ? withTimeGiven(next) : next;
+  const isLock = isUsedAsLock(next) || isUntimed(next);
+  if (!last) return givesTime && !isLock ? withTimeGiven(next) : next;
   return next.metadata.uid === last.lease.metadata.uid ? next : withClaim(next, UNLISTED);
 }
 

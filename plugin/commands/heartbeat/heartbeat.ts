@@ -35,6 +35,11 @@ async function checkInterval({ client, subject }: Opened, intervalMs: number): P
   );
 }
 
+function lastStepOf(remove: boolean, staySeconds: number | undefined): string {
+  if (staySeconds) return '--keep-on-failure';
+  return remove ? '--rm' : 'the last renewal';
+}
+
 /** Says what became of the subject, or when it goes. */
 async function end(
   invocation: Invocation,
@@ -68,7 +73,7 @@ async function end(
   } catch (error) {
     if (loop.keepAlive.lost.aborted) return;
     streams.warn(
-      `${staySeconds ? '--keep-on-failure' : remove ? '--rm' : 'the last renewal'} failed, so ${subject.title ?? name} is left to expire: ${messageOf(error)}`,
+      `${lastStepOf(remove, staySeconds)} failed, so ${subject.title ?? name} is left to expire: ${messageOf(error)}`,
     );
   }
 }

@@ -100,7 +100,7 @@ describe("the library's options", () => {
       await fault(lib.acquireLock({ ...bob, name: 'never', once: 'v' }));
       await fault(lib.withLock({ ...bob, name: 'never', ttl: 5 }, () => {}));
       await fault(lib.electLeader({ ...bob, name: 'never', slots: 2 }, () => {}));
-      await fault(lib.keepHeartbeat({ ...bob, name: 'never', reason: 'r' }, () => {}));
+      await fault(lib.keepHeartbeat({ ...bob, name: 'never', slots: 2 }, () => {}));
       for (const again of [undefined, undefined, true])
         console.log(await lib.withLock({ ...bob, ttl: undefined, once: 'v', again }, () => 'ran'));
       await lib.electLeader(bob, () => {});
@@ -115,7 +115,7 @@ describe("the library's options", () => {
       'InputError acquireLock has no option "once"',
       'InputError withLock has no option "ttl"',
       'InputError electLeader has no option "slots"',
-      'InputError keepHeartbeat has no option "reason"',
+      'InputError keepHeartbeat has no option "slots"',
       ...['ran', 'undefined', 'ran', ''],
     ]);
     expect(await leaseNames()).to.eql(['m', 'x']);

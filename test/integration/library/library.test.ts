@@ -114,13 +114,15 @@ describe('the library', () => {
   it('aborts the signal before another can take a lock that it cannot renew', async () => {
     const proxy = await startProxy({ user: 'alice' });
     const order: string[] = [];
-    let next;
+    let onHeld;
+    // It starts outside the holder's function, where waiting for the same lock is refused.
+    const next = new Promise((resolve) => (onHeld = resolve)).then((token) =>
+      withLock(options(), (lock) => order.push(lock.token > token ? 'next' : 'a lower token')),
+    );
     const error = await failureOf(
       withLock({ ...options(proxy.kubeconfig), ttlSeconds: 5 }, async ({ signal, token }) => {
         proxy.stall();
-        next = withLock(options(), (lock) =>
-          order.push(lock.token > token ? 'next' : 'a lower token'),
-        );
+        onHeld(token);
         await aborted(signal);
         order.push(signal.reason.code);
       }),

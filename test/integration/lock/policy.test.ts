@@ -88,7 +88,7 @@ describe('under an admission policy', () => {
       [strip('clients'), 'heartbeat n --rm -- echo ran', 'kubectl-lease.io/clients'],
       [strip('clients'), 'heartbeat o --holder h --rm -- echo ran', 'kubectl-lease.io/clients'],
       [strip('owns-objects'), 'adopt env pod/web', 'kubectl-lease.io/owns-objects'],
-      [strip('reap'), 'keep pod/web', 'kubectl-lease.io/reap=false'],
+      [strip('armed-by'), 'keep pod/web', 'pod/web is not kept'],
     ] as const) {
       policy.mutate = mutate;
       const { stdout, stderr } = await exits(1, line);
@@ -100,12 +100,12 @@ describe('under an admission policy', () => {
     expect((await exits(0, 'run d --once v -- true')).stderr).to.include('may not be recorded');
   });
 
-  it('that puts back the labels of an armed Namespace, keep does not say that it is kept', async () => {
+  it('that puts back the marks of an armed Namespace, keep does not say that it is kept', async () => {
     const line = `namespace/${namespace()} --context admin`;
     await exits(0, `create ${line} --force --ttl 1h`);
-    const { labels } = (await admin().namespaces().get(namespace())).metadata;
+    const { labels, annotations } = (await admin().namespaces().get(namespace())).metadata;
     const policy = await startPolicy(
-      ({ kind, metadata }) => kind === 'Namespace' && Object.assign(metadata, { labels }),
+      ({ kind, metadata }) => kind === 'Namespace' && Object.assign(metadata, { labels, annotations }),
     );
     expect((await exits(1, `keep ${line}`)).stderr).to.include('as armed');
     policy.mutate = undefined;

@@ -123,7 +123,7 @@ describe('what adopt takes, and what it leaves', () => {
 
     await exits(0, 'adopt env secret/forced --force');
     expect((await exits(0, 'adopt env secret/forced')).stderr).to.contain(
-      'goes with lease env all the same',
+      'secret/forced will be deleted in',
     );
     await deleteLease('env');
     await untilOnly('secrets', 'secret/in-chart', 'secret/marked');
@@ -170,16 +170,12 @@ describe('what adopt takes, and what it leaves', () => {
     }
   });
 
-  it('can be kept, with a warning of a Service that had copied the label', async () => {
+  it('can be kept, and is still reached by a Service that had copied its labels', async () => {
     await makePod('web', { labels: { app: 'web' } });
     await exits(0, 'create pod/web');
     await succeed(kubectl('expose pod web --port 80'));
-    const { stderr } = await exits(0, 'keep pod/web');
-    const [, advice, patch] = /no longer reaches pod web\. To fix that: kubectl (.*) '(.*)'/.exec(
-      stderr,
-    )!;
-    await succeed(kubectl(`${advice} ${patch}`));
-    expect((await read('service/web')).spec.selector).to.eql({ app: 'web' });
     expect((await exits(0, 'keep pod/web')).stderr).to.equal('');
+    const { selector } = (await read('service/web')).spec;
+    expect((await read('pod/web')).metadata.labels).to.include(selector);
   });
 });

@@ -131,7 +131,7 @@ describe('a user with only edit, and the stock install', function () {
     expect((await beating.exited).stderr).to.match(
       /until stopped.\nsecret\/s will be deleted in \d+s unless renewed.\n$/,
     );
-    await leases().patch('x', { spec: { leaseDurationSeconds: 1 } });
+    await exits(0, 'renew pod/x --ttl 1s --force');
     expect(await deletionOf('pod/x')).to.match(/^pod\/x is gone\n[^]*its Lease x expired/);
   });
 
