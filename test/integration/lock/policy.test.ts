@@ -88,7 +88,7 @@ describe('under an admission policy', () => {
       [strip('clients'), 'heartbeat n --rm -- echo ran', 'kubectl-lease.io/clients'],
       [strip('clients'), 'heartbeat o --holder h --rm -- echo ran', 'kubectl-lease.io/clients'],
       [strip('owns-objects'), 'adopt env pod/web', 'kubectl-lease.io/owns-objects'],
-      [strip('armed-by'), 'keep pod/web', 'pod/web is not kept'],
+      [strip('reap'), 'keep pod/web', 'pod/web is not kept'],
     ] as const) {
       policy.mutate = mutate;
       const { stdout, stderr } = await exits(1, line);

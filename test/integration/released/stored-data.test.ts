@@ -103,8 +103,9 @@ function testCommonForms(release: Release) {
     expect(after.metadata.labels).to.include(before.metadata.labels);
     expect(after.spec.leaseDurationSeconds).to.equal(3600);
     await expectExit('keep pod/backed', 0);
-    const { labels } = (await read('pod/backed')).metadata;
-    expect(labels['kubectl-lease.io/reap']).to.equal('false');
+    const { uid, annotations } = (await read('pod/backed')).metadata;
+    expect(annotations['kubectl-lease.io/armed-by']).to.equal(`${uid} kept`);
+    expect(await succeed(lease('describe pod/backed'))).to.match(/^pod backed will not be reaped/);
   });
 
   for (const [what, lock, ticketName] of [
