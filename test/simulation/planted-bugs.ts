@@ -78,13 +78,11 @@ const LOCKS = [
     'arrivalOf(lease) < arrival',
     'arrivalOf(lease) > arrival',
   ]),
-  bug(
-    'a ticket that never expires',
-    ['shared/lock/rules/tickets.ts', ".filter((seen) => statusOf(seen, now).state === 'Live')", ''],
-    // Or its waiters would look again without a pause, and the search would take minutes.
-    ['shared/lock/rules/turn.ts', ', ...ticketsMs)', ')'],
-    ['shared/lock/queue.ts', 'statusOf(ticket, now).remainingMs', '2000'],
-  ),
+  bug('a ticket that never expires', [
+    'shared/lock/rules/tickets.ts',
+    'ttlSeconds: ticketTtlSeconds(spec.ttlSeconds)',
+    'ttlSeconds: 1e6',
+  ]),
 ];
 
 const CHURN = [
