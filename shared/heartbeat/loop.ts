@@ -98,12 +98,21 @@ export class HeartbeatLoop {
     void informer.put(object).run(this.keepAlive.signal);
   }
 
-  /** Ends the heartbeat once `object` is gone or replaced. */
-  endWith(resource: Resource<KubeObject>, object: KubeObject, title: string): void {
+  /** Ends the heartbeat once `object` is gone or replaced. Until then `onSeen` gets each version. */
+  endWith(
+    resource: Resource<KubeObject>,
+    object: KubeObject,
+    title: string,
+    onSeen?: (object: KubeObject) => void,
+  ): void {
+    const view = (seen: KubeObject): string | undefined => {
+      if (seen.metadata.uid === object.metadata.uid) onSeen?.(seen);
+      return seen.metadata.uid;
+    };
     const onChange = (uid: string | undefined): void => {
       if (uid !== object.metadata.uid) this.keepAlive.lose(lossOf(title, uid));
     };
-    this.watch(resource, object, ({ metadata }) => metadata.uid, onChange);
+    this.watch(resource, object, view, onChange);
   }
 
   #intervalMs(): number {

@@ -92,7 +92,7 @@ export class HeartbeatSession {
     while (!signal.aborted) {
       const intervalMs = Math.min(durationMsOf(this.loop.lease) / 3, MAX_REARM_INTERVAL_MS);
       await this.client.clock.sleep(intervalMs, signal);
-      if (!signal.aborted) await this.#rearm();
+      if (!signal.aborted && !this.subject.looksArmed) await this.#rearm();
     }
   }
 

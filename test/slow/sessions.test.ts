@@ -21,7 +21,7 @@ import {
 } from '../support/index.js';
 
 const SESSIONS = 200;
-const TTL_MS = 8000;
+const TTL_MS = 15_000;
 
 async function startBackEnd(settings = {}) {
   const cwd = writeFiles(tempDirectory(), { 'back-end.mjs': recipe('session-back-end') });

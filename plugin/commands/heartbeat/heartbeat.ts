@@ -35,7 +35,7 @@ async function checkInterval({ client, subject }: Opened, intervalMs: number): P
   );
 }
 
-function lastStepOf(remove: boolean, staySeconds: number | undefined): string {
+function lastStepOf(remove: boolean | undefined, staySeconds: number | undefined): string {
   if (staySeconds) return '--keep-on-failure';
   return remove ? '--rm' : 'the last renewal';
 }

@@ -44,7 +44,9 @@ export class PodSubject implements Subject {
   #wasWarned = false;
   /** It had our note and its consent when it was last seen with either, so a pod with neither has lost them. */
   #mayRearm = false;
-  #wasNoted = false;
+  /** As arming left it, if that noted it. */
+  #armed: KubeObject | undefined;
+  looksArmed = true;
 
   private constructor(
     private readonly client: Client,
@@ -109,7 +111,8 @@ export class PodSubject implements Subject {
     const inherited = namespace && (namespace.metadata.labels ?? {});
     const armed = await armPod(client, this.#pod, lease, terms, { ...options, inherited });
     if (typeof armed === 'string') return warn(armed);
-    this.#wasNoted = this.#mayRearm = hasNote(armed.metadata);
+    this.#mayRearm = hasNote(armed.metadata);
+    if (this.#mayRearm) this.#armed = armed;
     warn(overruledConsent(namespace, this.title));
     return options.reap ? armed : undefined;
   }
@@ -125,18 +128,24 @@ export class PodSubject implements Subject {
 
   watch(loop: HeartbeatLoop): void {
     const { namespace, name } = this.terms;
-    if (this.#pod) loop.endWith(this.client.pods(namespace), this.#pod, `pod ${name}`);
+    const pod = this.#armed ?? this.#pod;
+    if (pod) loop.endWith(this.client.pods(namespace), pod, `pod ${name}`, (it) => this.#see(it));
+  }
+
+  #see({ metadata }: KubeObject): void {
+    const consent = podConsentOf(metadata);
+    if (hasNote(metadata) || consent) this.#mayRearm = isGiven(consent);
+    this.looksArmed = hasNote(metadata) || !this.#mayRearm;
   }
 
   /** `kubectl replace` strips the label and the note together. `keep` deletes the Lease. */
   async rearm(first: Lease): Promise<void> {
     const { client, terms, options } = this;
-    if (!this.#wasNoted) return;
+    if (!this.#armed) return;
     const pod = await client.pods(terms.namespace).find(terms.name, CLEAN_UP);
     if (!pod || pod.metadata.uid !== this.#known.uid) return;
-    const consent = podConsentOf(pod.metadata);
-    if (hasNote(pod.metadata) || consent) this.#mayRearm = isGiven(consent);
-    if (hasNote(pod.metadata) || !this.#mayRearm) return;
+    this.#see(pod);
+    if (this.looksArmed) return;
     const lease = await client.leases(terms.namespace).find(terms.name, CLEAN_UP);
     if (!lease || lease.metadata.uid !== first.metadata.uid) return;
     await armPod(client, pod, lease, { ...terms, force: false }, { ...options, inherited: {} });
