@@ -52,7 +52,9 @@ async function contenders(count) {
     await sleep(3000);
     working--;
   };
-  await Promise.all(Array.from({ length: count }, () => withLock({ name: 'pool', slots: 100 }, work)));
+  await Promise.all(
+    Array.from({ length: count }, () => withLock({ name: 'pool', slots: 100 }, work)),
+  );
   console.log(most);
 }
 

@@ -105,7 +105,8 @@ describe('under an admission policy', () => {
     await exits(0, `create ${line} --force --ttl 1h`);
     const { labels, annotations } = (await admin().namespaces().get(namespace())).metadata;
     const policy = await startPolicy(
-      ({ kind, metadata }) => kind === 'Namespace' && Object.assign(metadata, { labels, annotations }),
+      ({ kind, metadata }) =>
+        kind === 'Namespace' && Object.assign(metadata, { labels, annotations }),
     );
     expect((await exits(1, `keep ${line}`)).stderr).to.include('as armed');
     policy.mutate = undefined;
