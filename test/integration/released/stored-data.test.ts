@@ -105,7 +105,7 @@ function testCommonForms(release: Release) {
     await expectExit('keep pod/backed', 0);
     const { uid, annotations } = (await read('pod/backed')).metadata;
     expect(annotations['kubectl-lease.io/armed-by']).to.equal(`${uid} kept`);
-    expect(await succeed(lease('describe pod/backed'))).to.match(/^pod backed will not be reaped/);
+    expect((await lease('create pod/backed')).stderr).to.contain('will not be reaped');
   });
 
   for (const [what, lock, ticketName] of [
