@@ -148,8 +148,10 @@ async function outage(world: World, meddles: boolean) {
   for (const team of [a, b]) team.killSome(Infinity);
   if (onlyResumes) c.killSome(1);
   // Until the brake has decided, a's clients count towards it as anybody's do. Too few to
-  // engage it are decided only by the end of its wait.
-  await world.advance(world.faults.silenced >= 5 ? 20_000 : 50_000);
+  // engage it, or no majority, are decided only by the end of its wait.
+  const { silenced } = world.faults;
+  const engages = silenced >= 5 && 2 * silenced > sizes.reduce((sum, size) => sum + size);
+  await world.advance(engages ? 20_000 : 50_000);
   if (meddles && onlyResumes) a.type(ALL, 'reaper resume');
   else if (meddles) meddle(world, a);
   await world.advance(BRAKE_HOLD_MS);
