@@ -21,7 +21,8 @@ import {
 } from '../support/index.js';
 
 const SESSIONS = 200;
-const TTL_MS = 15_000;
+/** The guide's own. With a shorter one, the renewals alone fill a control plane that shares its CPU. */
+const TTL_MS = 60_000;
 
 async function startBackEnd(settings = {}) {
   const cwd = writeFiles(tempDirectory(), { 'back-end.mjs': recipe('session-back-end') });
@@ -58,11 +59,11 @@ async function expectKept(names: string[]) {
   await expectPods();
 }
 
-const SLOWLY = { intervalMs: 500, timeoutMs: 90_000 };
+const SLOWLY = { intervalMs: 500, timeoutMs: 4 * TTL_MS };
 const untilNoPods = () => until(async () => (await podNames()).length === 0, SLOWLY);
 
 describe("the guide's session back end", function () {
-  this.timeout(400_000);
+  this.timeout(900_000);
   // So many silent heartbeats would engage a shared plane's brake.
   useOwnPlane({ install: true, flags: ['--max-reaps-per-second=100'] });
   useNamespace({ user: 'alice' });
