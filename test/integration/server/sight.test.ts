@@ -4,7 +4,6 @@ import { expect } from 'chai';
 import { REAP_LABEL } from '../../../shared/lease/labels.js';
 import {
   kubectl,
-  leases,
   makePod,
   namespace,
   pods,
