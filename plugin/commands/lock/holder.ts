@@ -47,6 +47,7 @@ export async function resolveHolder(
   if (holder && reference) throw new InputError('give --holder or --holder-from, not both');
   if (reference) {
     const { kind, metadata } = await findHolder(invocation, cluster, reference);
+    // Nephio names its holders in this way.
     const name = `${kind}.${metadata.namespace ?? ''}.${metadata.name}`.toLowerCase();
     return { name, explicit: true };
   }

@@ -75,6 +75,7 @@ function serverUrl(cluster: ClusterEntry, user: UserEntry): URL {
   const usesTls = Object.entries({ ...cluster, ...user }).some(
     ([key, is]) => is && isTls.test(key),
   );
+  // kubectl takes a bare host:port as plain HTTP even when it has TLS settings. We do not.
   const text = server.includes('://') ? server : `${usesTls ? 'https' : 'http'}://${server}`;
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol === 'https:' || url?.protocol === 'http:') return url;
