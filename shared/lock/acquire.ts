@@ -2,7 +2,7 @@
 
 import type { Call } from '../kube/http/transport.js';
 import { RESYNC_MS, Wait, type WaitOptions } from '../kube/wait.js';
-import { blankLease } from '../lease/lease.js';
+import { blankLease, type Lease } from '../lease/lease.js';
 import { remainderMs } from '../lease/state.js';
 import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
@@ -24,8 +24,8 @@ import {
 import { decideTurn, type Contender, type Waiting } from './rules/turn.js';
 import type { HeldLock } from './session.js';
 import { Taker, type Taken, type TakeOptions } from './take.js';
-import { throughTurnstile } from './turnstile.js';
 import { Ticket } from './ticket.js';
+import { throughTurnstile } from './turnstile.js';
 
 export interface AcquireOptions extends WaitOptions, TakeOptions {
   /** Wait in arrival order. True by default. */
@@ -86,7 +86,7 @@ class Acquirer {
       const taken = await this.#wait.until((fresh, call) => this.#reconcile(fresh, call));
       signal?.throwIfAborted();
       if (taken && 'done' in taken) return this.#giveUp();
-      if (taken && !this.request.parent && this.#freeze.isBlind) this.options.onKeysHidden?.();
+      if (taken && this.#freeze.areKeysHidden) this.options.onKeysHidden?.();
       // The holder's work starts first.
       if (taken)
         return { ...taken, leftQueue: this.client.clock.sleep(0).then(() => this.#ticket.leave()) };
@@ -123,11 +123,12 @@ class Acquirer {
         this.#queue.refresh(this.#ticket.arrival, call),
         this.#freeze.refresh(call),
       ]);
+    await this.#freeze.recognise(this.#own(), call);
     const freezes = await this.#freeze.tickets(call);
     await confirmServerTime(client, [...this.#queue.all(), ...this.#freeze.holds()], call);
     const slots = this.#cache.slots();
     const leases = slots.map(({ lease }) => lease);
-    const own = this.#cache.get(request.name)?.lease ?? blankLease(request.namespace, request.name);
+    const own = this.#own();
     for (const lease of new Set([own, ...leases])) checkMayUse(lease, request);
     // The write that takes the lock is conditional on this same version, so no success is missed.
     if (hasSucceeded(request, own)) return DONE;
@@ -183,6 +184,11 @@ class Acquirer {
     }
     this.#hasCounted = true;
     this.options.onWait?.({ ...turn, place: turn.place && length + 1 });
+  }
+
+  #own(): Lease {
+    const { namespace, name } = this.request;
+    return this.#cache.get(name)?.lease ?? blankLease(namespace, name);
   }
 
   #me(): Contender {

@@ -9,10 +9,12 @@ import { unlessForbidden } from '../kube/retry.js';
 import { isCollectable } from '../lease/garbage.js';
 import { whyRefused } from '../lease/guards.js';
 import { GC_LABEL, KEY_OF_LABEL, NEXT_LABEL } from '../lease/labels.js';
+import type { Lease } from '../lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../lease/state.js';
 import { released } from '../lease/transitions.js';
 import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
+import { keyOriginOf, type KeyOrigin } from './key.js';
 import { withEnding } from './rules/history.js';
 import { isExclusive, lockLabelValue, slotsAndTicketsSelector } from './rules/slots.js';
 
@@ -34,18 +36,24 @@ function keysSelector(lock: string): string {
 /** The other side of a freeze, as last seen. For a caller that is on neither side, it reads nothing. */
 export class FreezeCache {
   /** For a key, its parent. For a freeze, its keys. */
-  readonly #holds: LeaseInformer | undefined;
-  readonly #tickets: LeaseInformer | undefined;
+  #holds: LeaseInformer | undefined;
+  #tickets: LeaseInformer | undefined;
   readonly #watched = new Set<LeaseInformer>();
   /** Whether the caller holds another key already. A freeze waits for that, so we cannot wait for it. */
   #isInside: boolean | undefined;
+  #origin: KeyOrigin | undefined;
 
   constructor(
     private readonly leases: Leases,
-    private readonly side: FreezeSide,
-    handlers: LeaseInformerOptions,
+    private side: FreezeSide,
+    private readonly handlers: LeaseInformerOptions,
   ) {
-    const { name, parent, next } = side;
+    this.#open();
+  }
+
+  #open(): void {
+    const { leases, handlers } = this;
+    const { name, parent, next } = this.side;
     if (parent) {
       const labelSelector = `${slotsAndTicketsSelector(parent)},${NEXT_LABEL}`;
       this.#holds = leases.informer({ ...handlers, name: parent });
@@ -55,9 +63,24 @@ export class FreezeCache {
     }
   }
 
-  /** The caller's role hides the other side. */
-  get isBlind(): boolean {
-    return this.#holds?.isSynced === false;
+  /** Set if the caller has named a key's Lease itself, in place of its lock and the key. */
+  get origin(): KeyOrigin | undefined {
+    return this.#origin;
+  }
+
+  /** Call this with the caller's own Lease before judging it. If that is a key's, its freeze counts from now on. */
+  async recognise(own: Lease, call?: Call): Promise<void> {
+    if (this.side.parent) return;
+    this.#origin = keyOriginOf(own);
+    if (!this.#origin) return;
+    this.side = { ...this.side, ...this.#origin };
+    this.#open();
+    await this.refresh(call);
+  }
+
+  /** The caller freezes a lock, and its role hides the keys. */
+  get areKeysHidden(): boolean {
+    return !this.side.parent && this.#holds?.isSynced === false;
   }
 
   /** The holds that exclude the caller's, whether they have expired or not. */

@@ -151,7 +151,7 @@ export class Taker {
     const hold =
       step && current
         ? renewedByStep(current, step, wallMs)
-        : claimed(current, request, slot, this.isReentrant, wallMs);
+        : claimed(current, { ...request, ...this.freeze.origin }, slot, this.isReentrant, wallMs);
     const begun = request.again ? withoutSuccess(hold, request.once) : hold;
     return withAnnotations(withLabels(begun, request.labels ?? {}), request.annotations ?? {});
   }
@@ -189,6 +189,8 @@ export class Taker {
 
   /** Looks again after the write, at the Leases that it was not conditional on. */
   async #mustYield(lease: Lease, call: Call): Promise<boolean> {
+    // The Lease may have come into the cache after it was last looked at.
+    await this.freeze.recognise(lease, call);
     const [hasRival] = await Promise.all([
       this.#hasRival(lease, call),
       this.freeze.refreshHolds(call),

@@ -2,6 +2,7 @@ import { durationMs, oneOf, value, wholeNumber, type Values } from '../../../sha
 import { RESYNC_MS, Wait } from '../../../shared/kube/wait.js';
 import { liveAmong, msUntilMet, type Condition } from '../../../shared/lease/conditions.js';
 import { NAMESPACE_LEASE } from '../../../shared/lease/labels.js';
+import { blankLease } from '../../../shared/lease/lease.js';
 import {
   holderOf,
   MAX_REMAINDER_MS,
@@ -76,8 +77,11 @@ function cacheFor(
     const side = { name: target.name, parent: parseParent(args[0], flags.key) };
     const freeze = new FreezeCache(leases, side, wait.handlers);
     return {
-      refresh: async (call) =>
-        void (await Promise.all([lock.refreshAll(call), freeze.refreshHolds(call)])),
+      async refresh(call) {
+        await Promise.all([lock.refreshAll(call), freeze.refreshHolds(call)]);
+        const own = lock.get(target.name)?.lease ?? blankLease(leases.namespace ?? '', target.name);
+        await freeze.recognise(own, call);
+      },
       values: () => [...lock.slots(), ...freeze.holds()],
       run: (signal) => [lock, freeze].forEach((cache) => cache.watch(signal)),
     };

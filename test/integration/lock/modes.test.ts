@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { GC_LABEL, ONCE_ANNOTATION } from '../../../shared/lease/labels.js';
 import { blankLease } from '../../../shared/lease/lease.js';
+import { keyedName } from '../../../shared/lock/key.js';
 import {
   isAlive,
   kubectl,
@@ -116,6 +117,30 @@ describe('the flags of a lock', () => {
     expect(await keyed('release deploy --holder a')).to.contain('already free');
     await keyed('delete deploy');
     expect(await names()).to.eql([]);
+  });
+
+  it("hold a freeze over a key that is named by its Lease's own name", async () => {
+    const stored = keyedName('web.prod', 'feature/Foo');
+    const missing = keyedName('web-eu', 'pr-7');
+    const long = 'x'.repeat(70);
+    const codes = (...lines: string[]) =>
+      Promise.all(lines.map(async (line) => (await lease(line)).code));
+    await codes('run web.prod --key feature/Foo -- true', `run ${long} --key a -- true`);
+    await codes('acquire web.prod --next --holder f', 'acquire web-eu --next --holder f');
+    expect(
+      await codes(
+        `run ${stored} --no-wait -- true`,
+        `wait ${stored} --timeout 0`,
+        `acquire ${missing} --holder a`,
+        `run ${keyedName(long, 'a')} -- true`,
+        'run web-eu-pr-7-0123456789abcdef --no-wait -- true',
+      ),
+    ).to.eql([75, 75, 75, 1, 0]);
+    await succeed(lease('release web-eu --holder f'));
+    await succeed(lease(`acquire ${missing} --holder a`));
+    expect((await lease('acquire web-eu --next --holder f --timeout 0')).stderr).to.contain(
+      'key "pr-7" of lock web-eu is held by "a"',
+    );
   });
 
   it('give the --conflict-exit-code for a lock that is taken, and not for an outage', async () => {
