@@ -204,7 +204,7 @@ const PARTS = {
   },
 
   async slots() {
-    const { mostAtOnce, requests } = await contendForSlots(150);
+    const { mostAtOnce, requests } = await contendForSlots(plane, 150);
     limit('150 contenders for 100 slots: never in use at once', 100 - mostAtOnce, 5);
     limit('their requests', requests, 2999);
   },

@@ -2,7 +2,6 @@ import { TICKET_LABEL } from '../../../shared/lease/labels.js';
 import { reasonOf } from '../../../shared/lease/state.js';
 import { arrivalOf } from '../../../shared/lock/rules/tickets.js';
 import {
-  cluster,
   enterSandbox,
   leases,
   projectPath,
@@ -46,11 +45,11 @@ export async function serveCrowd(plane, count: number) {
 }
 
 /** Once straight to the API server, and once through a proxy that counts, and slows them. */
-export async function contendForSlots(count: number) {
+export async function contendForSlots(plane, count: number) {
   const contend = (options?) =>
     succeed(startCommand(process.execPath, [CROWD, 'contenders', `${count}`], options).exited);
   const mostAtOnce = Number(await contend());
-  await enterSandbox({}, cluster());
+  await enterSandbox({}, plane);
   const proxy = await startProxy();
   await contend(proxy);
   return { mostAtOnce, requests: proxy.requests.length };
