@@ -16,8 +16,8 @@ import {
   MISSING_ONE_IN,
   ranOutMs,
   type BrakeState,
-  type Engagement,
   type BrakeWait,
+  type Engagement,
 } from '../../../shared/reaping/brake.js';
 import {
   expiresAtMs,
@@ -40,16 +40,27 @@ export const MAX_ENGAGEMENTS = 500;
 type Scope = string | undefined;
 const CLUSTER = undefined;
 
+/** A heartbeat that may go, if the others let it. */
+interface Due {
+  readonly namespace: string;
+  readonly cadence: Cadence;
+  readonly sinceMs: number;
+  /** Called when its wait is over. */
+  readonly wake: () => void;
+}
+
 export class Brake {
   /** By namespace and then by id: those whose silence would delete something. None is empty. */
   readonly #heartbeats = new Map<string, Map<string, Cadence>>();
   /** The last of each scope. One that has ended stays until all have renewed or gone. */
   readonly #engagements = new Map<Scope, Engagement>();
   /** By id, the targets that are due. A wait is over once a later count has let its target go. */
-  readonly #waits = new Map<string, BrakeWait & { isOver?: boolean }>();
+  readonly #waits = new Map<string, BrakeWait & Pick<Due, 'wake'> & { isOver?: boolean }>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
   readonly #offsetMs: number;
   #countedMs = -Infinity;
+  /** The last renewal that it knows of. A return is judged as of then, since a watch may bring it late. */
+  #heardMs = -Infinity;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -70,6 +81,7 @@ export class Brake {
   /** Takes in a change to the cache. With no cadence, the target no longer counts. */
   follow(namespace: string, id: string, cadence: Cadence | undefined): void {
     const members = this.#heartbeats.get(namespace);
+    this.#heardMs = Math.max(this.#heardMs, cadence?.heardMs ?? -Infinity);
     if (cadence)
       this.#heartbeats.set(namespace, (members ?? new Map<string, Cadence>()).set(id, cadence));
     else if (members?.delete(id) && members.size === 0) this.#heartbeats.delete(namespace);
@@ -80,11 +92,11 @@ export class Brake {
     return brakedUntilMs(this.#applying(scope, nowMs), nowMs);
   }
 
-  /** Whether the others let a heartbeat go that has been due since `dueMs`. If not, it waits. */
-  allows(id: string, namespace: string, cadence: Cadence, dueMs: number, atMs: number): boolean {
+  /** Whether the others let it go. If not, it waits. */
+  allows(id: string, { namespace, cadence, sinceMs, wake }: Due, atMs: number): boolean {
     if (this.leader.options.brakeMs === 0 || this.#waits.get(id)?.isOver) return true;
     if (!this.#countsIn(namespace, namespace, atMs)(cadence)) return true;
-    const wait = { namespace, sinceMs: dueMs, untilMs: dueMs + MAX_WAIT_MS };
+    const wait = { namespace, sinceMs, untilMs: sinceMs + MAX_WAIT_MS, wake };
     if (this.#isOver(wait, (scope) => this.#stateOf(scope, atMs), atMs)) return true;
     if (![...this.#waits.values()].some((other) => other.namespace === namespace))
       this.leader.log.info({ namespace }, 'waiting to see whether the brake will engage');
@@ -235,7 +247,11 @@ export class Brake {
       states.set(scope, state);
       return state;
     };
-    for (const wait of this.#waits.values()) wait.isOver ||= this.#isOver(wait, stateOf, atMs);
+    for (const wait of this.#waits.values()) {
+      if (wait.isOver || !this.#isOver(wait, stateOf, atMs)) continue;
+      wait.isOver = true;
+      wait.wake();
+    }
   }
 
   /** The cluster comes first, since its engagement covers the namespaces. */
@@ -292,7 +308,7 @@ export class Brake {
       return;
     }
     const heartbeats = this.#counted(scope, nowMs);
-    const isOver = isSynced && haveReturned(heartbeats, engagement, nowMs);
+    const isOver = isSynced && haveReturned(heartbeats, engagement, this.#heardMs);
     if (isOver && this.#letGo(engagement, nowMs)) return;
     const isCounting =
       (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
@@ -313,7 +329,7 @@ export class Brake {
       const heartbeats = this.#counted(namespace, nowMs);
       const { silent } = countHeartbeats(heartbeats, nowMs);
       const own = { ...engagement, namespace, silent, total: undefined };
-      return haveReturned(heartbeats, own, nowMs) ? [] : [own];
+      return haveReturned(heartbeats, own, this.#heardMs) ? [] : [own];
     });
     if (left.length > 0 && left.length + this.#engagements.size > MAX_ENGAGEMENTS) return false;
     for (const own of left) {

@@ -115,8 +115,10 @@ export class Reaper implements Reconciler<ReapTarget> {
       if ((await cache.refresh()) >= known.observedAtMs) this.#missedByWatch.delete(known);
       return;
     }
-    const dueMs = askedMs + decision.remainingMs;
-    if (cadence && !brake.allows(idOf(target), namespace, cadence, dueMs, askedMs)) return;
+    const sinceMs = askedMs + decision.remainingMs;
+    const wake = (): void => this.queue.enqueue(target);
+    if (cadence && !brake.allows(idOf(target), { namespace, cadence, sinceMs, wake }, askedMs))
+      return;
     await this.#reap(target, fresh, decision);
   }
 
