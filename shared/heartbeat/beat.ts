@@ -2,7 +2,7 @@
 
 import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { UNLISTED, withClaim, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
+import { withClaimsOf, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
 import { durationMsOf, isUntimed } from '../lease/expiry.js';
 import { isUsedAsLock } from '../lease/kind.js';
 import { CLIENTS_ANNOTATION } from '../lease/labels.js';
@@ -70,7 +70,7 @@ function claimed(
 ): Lease {
   const isLock = isUsedAsLock(next) || isUntimed(next);
   if (!last) return givesTime && !isLock ? withTimeGiven(next) : next;
-  return next.metadata.uid === last.lease.metadata.uid ? next : withClaim(next, UNLISTED);
+  return next.metadata.uid === last.lease.metadata.uid ? next : withClaimsOf(next, last.lease);
 }
 
 /** Writes on condition that the Lease is still as it was seen. */

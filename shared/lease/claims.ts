@@ -42,6 +42,12 @@ export function withClaim(lease: Lease, id: string): Lease {
   return withClaims(lease, storedClaims(lease).set(id, null));
 }
 
+/** For a Lease that has replaced `last`. Others may be running on it unseen, and what they claimed holds. */
+export function withClaimsOf(lease: Lease, last: Lease): Lease {
+  const claims = new Map([...storedClaims(last), ...storedClaims(lease)]);
+  return withClaims(lease, claims.set(UNLISTED, null));
+}
+
 /** The Lease's last renewal was a gift of time. That replaces any earlier one. */
 export function withTimeGiven(lease: Lease): Lease {
   const others = [...storedClaims(lease)].filter(([id]) => !id.startsWith(GIVEN));

@@ -3,7 +3,7 @@
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
 import { CLEAN_UP, type Exit, type ExitResult } from '../../heartbeat/exit.js';
-import { lost, type HeartbeatLoop } from '../../heartbeat/loop.js';
+import { lost, whileRenewing, type HeartbeatLoop } from '../../heartbeat/loop.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import type { Subject } from '../../heartbeat/subject.js';
 import { findObject } from '../../kube/discovery.js';
@@ -84,16 +84,19 @@ export class MemberSubject implements Subject {
   }
 
   async remove(exit: Exit): Promise<ExitResult> {
-    const leases = this.client.leases(this.terms.namespace);
-    const notes: string[] = [];
+    const { client } = this;
+    const leases = client.leases(this.terms.namespace);
+    let notes: string[] | undefined;
     const departure = await exit.dispose(async (lease) => {
       if (!isOnlyHeartbeat(lease)) return endHold(leases, lease);
-      notes.push(...(await releaseMarked(this.client, lease)));
+      // Once is enough: whoever adopts meanwhile reads the marks itself.
+      notes ??= await whileRenewing(client, lease, () => releaseMarked(client, lease));
       await leases.delete(lease, CLEAN_UP);
       return 'deleted';
     });
+    notes ??= [];
     if (departure === 'deleted' && isKind(exit.lease, 'owner'))
-      notes.push(...(await recordDeletion(this.client, exit.lease, 'heartbeat --rm')));
+      notes.push(...(await recordDeletion(client, exit.lease, 'heartbeat --rm')));
     return { departure, notes };
   }
 

@@ -3,7 +3,7 @@
 
 import { firstBeat, type Beat, type Written } from '../../heartbeat/beat.js';
 import { CLEAN_UP, Exit, type ExitResult } from '../../heartbeat/exit.js';
-import { HeartbeatLoop, lossOf, lost } from '../../heartbeat/loop.js';
+import { HeartbeatLoop, lossOf, lost, whileRenewing } from '../../heartbeat/loop.js';
 import { withTerms, type Terms } from '../../heartbeat/rules/terms.js';
 import type { Listener, Subject } from '../../heartbeat/subject.js';
 import { hasStatus, isUnknownOutcome } from '../../kube/errors.js';
@@ -189,10 +189,14 @@ export class NamespaceSubject implements Subject {
     try {
       if (client.dryRun) return;
       if (this.#made) return await unmake(client, name, this.#made.uid);
-      const found = this.#newLease && (await client.namespaces().find(name, CLEAN_UP));
+      const ours = this.#newLease;
+      const found = ours && (await client.namespaces().find(name, CLEAN_UP));
       if (!found || wasArmed(found.metadata)) return;
-      const metadata = { name: NAMESPACE_LEASE, uid: this.#newLease?.metadata.uid };
-      await client.leases(name).delete({ metadata }, CLEAN_UP);
+      // Another client may have joined, and be about to arm it.
+      await new Exit(client, { lease: ours }, this.terms, ours).dispose(async (lease) => {
+        await client.leases(name).delete(lease, CLEAN_UP);
+        return 'deleted';
+      });
     } catch (error) {
       const what = this.#made ? `namespace ${name}` : `lease ${name}/${NAMESPACE_LEASE}`;
       this.listener.onWarning(`${what} may be left behind: ${messageOf(error)}`);
@@ -236,7 +240,7 @@ export class NamespaceSubject implements Subject {
     const isKept = ({ metadata }: KubeObject): boolean => !isArmed(metadata);
     const notes: string[] = [];
     const prepare = async (lease: Lease): Promise<unknown> =>
-      notes.push(...(await releaseMarked(client, lease)));
+      notes.push(...(await whileRenewing(client, lease, () => releaseMarked(client, lease))));
     const departure = await exit.delete({ resource: client.namespaces(), object, isKept, prepare });
     if (departure === 'deleted')
       notes.push(...(await recordDeletion(client, exit.lease, 'heartbeat --rm', object)));

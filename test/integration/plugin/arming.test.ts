@@ -118,6 +118,26 @@ describe('arming', () => {
     expect(await names('leases')).to.eql([]);
   });
 
+  it('leaves its Lease, when it is refused, to another that has joined it and is yet to arm', async () => {
+    const start = async () => {
+      const proxy = await startProxy({ user: 'admin' });
+      const held = proxy.hold(
+        ({ method, path }) => method === 'GET' && path.includes('/rolebindings/'),
+      );
+      const creating = startLease(`create namespace/${namespace()} --force --as armer`, proxy);
+      await until(() => held.caught.length > 0);
+      return { proxy, held, creating };
+    };
+    const refused = await start();
+    const other = await start();
+    refused.proxy.answer(posts('rolebindings'), 403, status('denied by a policy'));
+    refused.held.release();
+    expect((await refused.creating.exited).code).to.equal(1);
+    other.held.release();
+    expect((await other.creating.exited).code).to.equal(0);
+    expect(await leases().find(NAMESPACE_LEASE)).to.not.equal(undefined);
+  });
+
   it('waits for rights that come with the Namespace, and gives the server one that names it', async () => {
     const user = `late-${namespace()}`;
     await grant(user, [onNamespaces('create patch')]);

@@ -62,6 +62,19 @@ describe('what somebody still wants', () => {
       expect(await names('pods')).to.eql(['pod/b']);
     });
 
+    it('stays for time that it was given, though its Lease was deleted since', async () => {
+      await makePod('web');
+      const beating = await startBeating('pod/web --rm --interval 100ms');
+      await exits(0, 'renew pod/web --ttl 2h');
+      const given = await leases().get('web');
+      await until(
+        async () => (await leases().get('web')).spec?.renewTime !== given.spec?.renewTime,
+      );
+      await deleteLease('web');
+      await until(() => leases().find('web'));
+      expect(await stop(beating)).to.include('stays, since it was given time');
+    });
+
     it('stays if another program has renewed it meanwhile', async () => {
       await makePod('web');
       const beating = await startBeating('pod/web --rm --ttl 1h');
@@ -207,6 +220,23 @@ describe('what somebody still wants', () => {
     expect(await ownersOf('secret/again')).to.eql([]);
     expect(await stop(beating)).to.include('secret/later is marked');
     await untilOnly('secrets', 'secret/again', 'secret/later');
+  });
+
+  it('is a marked object, however long --rm takes to find it', async () => {
+    await create(manifest('Secret', 'later'), manifest('Secret', 'plain'));
+    const proxy = await startProxy({ user: 'alice' });
+    const beating = await startBeating('pr --rm --ttl 6s', proxy);
+    await exits(0, 'adopt pr secret/later secret/plain');
+    await succeed(kubectl(`annotate secret later ${KEEP}`));
+    const held = proxy.hold(({ path }) => path.endsWith('/secrets'));
+    beating.kill();
+    await until(() => held.caught.length > 0);
+    const renewTime = async () => (await leases().get('pr')).spec?.renewTime;
+    const before = await renewTime();
+    await until(async () => (await renewTime()) !== before);
+    held.release();
+    expect((await beating.exited).stderr).to.include('secret/later is marked');
+    await untilOnly('secrets,leases', 'secret/later');
   });
 
   it('is a shared object that was marked later, and a kept pod that is then adopted', async () => {
