@@ -1,7 +1,15 @@
 // What a command, or the server's collector, may delete. reaping.ts has the reaper.
 
 import { seconds } from '../faults.js';
-import { deletes, isHalfArmed, labelOf, ownsObjects, ttlMsOf } from '../objects.js';
+import {
+  deletes,
+  isArmed,
+  isHalfArmed,
+  labelOf,
+  NAMESPACE_LEASE,
+  ownsObjects,
+  ttlMsOf,
+} from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import { atLeast, type Change, type Checker } from './checker.js';
@@ -24,13 +32,23 @@ export class DeletionChecker implements Checker {
     if (!deletes(change) || !sender || plural === 'rolebindings') return;
     const fail = (promise: string, why: string) =>
       this.world.fail(promise, before.metadata.name, `${sender.name} deleted ${key}, ${why}`);
-    const other = removesOnExit(sender) && this.#fellowOf(sender, before.metadata.uid, plural);
+    const isRemoval = removesOnExit(sender) && this.#canBeKeptAlive(plural, before);
+    const other = isRemoval && this.#fellowOf(sender, before.metadata.uid, plural);
     if (other) fail('the last one out deletes', `which ${other.name} was still renewing`);
     if (plural === 'leases') return this.#checkLease(key, before, sender, fail);
     const isNamed = sender.args[0] === `${plural.slice(0, -1)}/${before.metadata.name}`;
     // namespaces.ts checks that one which is half armed is this command's own.
     const isAsked = removesOnExit(sender) || (plural === 'namespaces' && isHalfArmed(before));
     if (!sender.isServer && !(isNamed && isAsked)) fail(UNASKED, 'without --rm');
+  }
+
+  /** Not a Namespace that nobody has been handed yet, a hold that has ended, or a gone pod's Lease. */
+  #canBeKeptAlive(plural: string, object) {
+    if (plural !== 'leases') return plural !== 'namespaces' || !isHalfArmed(object);
+    if (ownsObjects(object)) return true;
+    const { namespace, name, ownerReferences: [owner] = [] } = object.metadata;
+    if (owner?.kind !== 'Pod' || owner.name !== name) return object.spec.holderIdentity !== '';
+    return this.world.server.objects.get(`pods/${namespace}/${name}`)?.metadata.uid === owner.uid;
   }
 
   /** Another heartbeat on its Lease that is well, and was there before `leaver` had finished. */
@@ -61,8 +79,11 @@ export class DeletionChecker implements Checker {
       .before(key)
       .filter(({ object }) => object?.metadata.uid === lease.metadata.uid);
     const hasWritten = versions.some(({ writer }) => writer === sender);
-    // It takes back a Lease that it has only just made.
-    if (versions.length === 1 && hasWritten) return;
+    // It takes back a Lease that it has only just made, or made for a Namespace that it could not arm.
+    const { name, namespace } = lease.metadata;
+    const home = world.server.objects.get(`namespaces//${namespace}`);
+    const isUnused = versions.length === 1 || (name === NAMESPACE_LEASE && !isArmed(home));
+    if (isUnused && versions.every(({ writer }) => writer === sender)) return;
     if (ownsObjects(lease)) {
       if (!isServer && !(hasWritten && removesOnExit(sender))) fail(UNASKED, 'which owned objects');
       return;

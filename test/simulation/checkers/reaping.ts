@@ -131,10 +131,10 @@ export class ReapChecker implements Checker {
     if (judgedMs - heardMs < atLeast(limitMs))
       this.#fail(reap, 'no deletion without silence', `it was heard at ${seconds(heardMs)}`);
     for (const client of this.renewers.of(uid)) {
-      if (
-        client.renews!.sinceMs < judgedMs - limitMs &&
-        couldRenew(client, judgedMs - limitMs, judgedMs)
-      )
+      // One whose work ended a whole ttl ago wants nothing, however long it takes to exit.
+      const fromMs = judgedMs - limitMs;
+      const wasRunning = client.renews!.sinceMs < fromMs && client.finishedMs > fromMs;
+      if (wasRunning && couldRenew(client, fromMs, judgedMs))
         this.#fail(reap, 'no deletion while its client could renew', `${client.name} was well`);
     }
     for (const { startMs, endMs, cuts } of this.world.faults.outages) {
