@@ -66,6 +66,6 @@ export function remedyFor(namespace: string, { cause, name }: Holdup): string {
     case 'unknown':
       return `see "kubectl describe namespace ${namespace}"`;
     default:
-      return `if it is to go, "kubectl lease create namespace/${namespace} --ttl 3d${cause === 'no-mark' ? ' --force' : ''}" arms it again, and "kubectl lease keep namespace/${namespace}" says that it stays`;
+      return `if it is to go, "kubectl lease create namespace/${namespace} --ttl 3d${cause === 'no-mark' ? ' --existing' : ''}" arms it again, and "kubectl lease keep namespace/${namespace}" says that it stays`;
   }
 }

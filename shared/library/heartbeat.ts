@@ -19,6 +19,7 @@ const HEARTBEAT_OPTIONS: OptionNames<HeartbeatOptions> = {
   ...{
     pod: true,
     wholeNamespace: true,
+    existing: true,
     remove: true,
     ttlSeconds: true,
     holder: true,
@@ -37,6 +38,7 @@ function namedIn(options: HeartbeatOptions): Named {
   if (timeoutMs !== undefined && !(timeoutMs >= 0))
     throw new InputError('timeoutMs must be 0 or more');
   const holder = options.holder === undefined ? undefined : checkText('holder', options.holder);
+  if (options.existing && !wholeNamespace) throw new InputError('existing needs wholeNamespace');
   if (!wholeNamespace)
     return pod ? { kind: 'pod', name, holder, reap: false } : { kind: 'member', name, holder };
   if (pod || holder !== undefined || (namespace ?? name) !== name)
@@ -61,6 +63,7 @@ function termsIn(options: HeartbeatOptions): Omit<HeartbeatRequest, 'namespace'>
   }
   return {
     remove,
+    existing: options.existing,
     // It tells nobody a time, and whether it removes may be decided only as it stops.
     givesTime: false,
     ttlSeconds: ttlSeconds === undefined ? undefined : checkTtlSeconds(ttlSeconds, 1),

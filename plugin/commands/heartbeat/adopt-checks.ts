@@ -97,8 +97,13 @@ async function checkManifest(
   const verdict = await adoption.judge(live, declared);
   const heartbeats = live.metadata.ownerReferences?.filter(isHeartbeatType) ?? [];
   if (verdict.kind === 'release') return { object: live, verdict };
-  if (verdict.kind === 'adopt' && heartbeats.length === 0 && !adoption.force) {
-    const warning = `${titleOf(live)} was there before, so it is not adopted, and stays: --force adopts it`;
+  if (
+    verdict.kind === 'adopt' &&
+    heartbeats.length === 0 &&
+    !adoption.existing &&
+    !adoption.force
+  ) {
+    const warning = `${titleOf(live)} was there before, so it is not adopted, and stays: --existing adopts it`;
     return { object: named, verdict: { kind: 'marked', goes: false, warning } };
   }
   // `kubectl apply` would drop the owner that another heartbeat's apply has set.

@@ -43,9 +43,8 @@ const FLAGS = {
   ...SOURCE_FLAGS,
   local: toggle('Adopt nothing yet: print the manifests with the owner added'),
   partial: toggle('Pass over what cannot be adopted, with a warning, and adopt the rest'),
-  force: toggle(
-    'Adopt even what was kept, is marked never to be deleted, or with --local was there before',
-  ),
+  existing: toggle('With --local, also adopt what was there before, unless it is kept'),
+  force: toggle('As --existing, and also adopt what is kept, or marked never to be deleted'),
   'dry-run': WRITE_FLAGS['dry-run'],
   output: { ...WRITE_FLAGS.output, describe: 'Print the objects: json|yaml|name' },
 };
@@ -115,7 +114,7 @@ async function adoptAll(
 ): Promise<number> {
   const { flags, streams } = invocation;
   const { client } = scope;
-  const adoption = new Adoption(scope, found, flags.force);
+  const adoption = new Adoption(scope, found, flags.force, flags.existing);
   const candidates = await finding;
   const outcomes = await checkAll(scope, adoption, candidates, flags.local);
   const exitCode = await reportChecks(invocation, outcomes);
@@ -192,7 +191,7 @@ function checkArmed({ metadata }: KubeObject, lease?: Lease): void {
   // One that was kept still adopts, so that its objects go if it is ever deleted.
   if (wasArmed(metadata) && (!lease || namespaceUidOf(lease) === uid)) return;
   throw new Refusal(
-    `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}${wasArmed(metadata) ? '' : ' --force'}" gives it one`,
+    `namespace ${name} has no heartbeat, so it cannot adopt: "kubectl lease create namespace/${name}${wasArmed(metadata) ? '' : ' --existing'}" gives it one`,
   );
 }
 

@@ -9,7 +9,7 @@ export const create = defineCommand({
   usage: 'NAME|KIND/NAME',
   summary: 'Create a Lease, or renew it if it exists',
   details:
-    'It exits 75 if another holder has the Lease live. For pod/NAME it makes the pod the owner of the Lease and labels the pod for reaping: unless the Lease is renewed within its ttl, the pod is deleted. For namespace/NAME it makes the Namespace if it is missing, and lets the server delete it likewise. That needs the right to delete it, and --force if it exists and was never armed. For any other KIND/NAME it makes a Lease that owns the object, which is deleted likewise.',
+    'It exits 75 if another holder has the Lease live. For pod/NAME it makes the pod the owner of the Lease and labels the pod for reaping: unless the Lease is renewed within its ttl, the pod is deleted. For namespace/NAME it makes the Namespace if it is missing, and lets the server delete it likewise. That needs the right to delete it, and --existing if it exists and was never armed. For any other KIND/NAME it makes a Lease that owns the object, which is deleted likewise.',
   examples: [
     ['Give pod debug two hours to live', 'kubectl lease create pod/debug --ttl 2h'],
     ['The same for a Job, with its pods', 'kubectl lease create job/backfill --ttl 2h'],

@@ -46,8 +46,9 @@ export const HEARTBEAT_FLAGS = {
   ),
   owner: value('Delete it with the object KIND/NAME, unless it has an owner', parseReference),
   'no-reap': toggle("Don't label the pod for reaping"),
+  existing: toggle('Arm a Namespace that exists and was never armed, unless it is kept'),
   force: toggle(
-    'Shorten a shared Lease, arm what is kept or a Namespace that exists, or change a system Lease',
+    'As --existing, and also arm what is kept, shorten a shared Lease, or change a system Lease',
   ),
   'max-skew': maxSkew,
 };
@@ -64,6 +65,8 @@ export interface Opened {
 function parseSubject({ flags, env, args: [text = ''] }: HeartbeatInvocation): Named {
   const { holder } = flags;
   const target = namesAnObject(text) ? undefined : parseTarget(text);
+  if (flags.existing && !parseNamespace(text))
+    throw new InputError('--existing needs namespace/NAME');
   if (target?.forPod) {
     if (flags.owner) throw new InputError("--owner: a pod's Lease is owned by the pod");
     if (POD_BACKED_LABEL in flags.label)
@@ -111,6 +114,7 @@ export async function openFromFlags(
     labels: flags.label,
     annotations: flags.annotation,
     reason: flags.reason,
+    existing: flags.existing,
     force: flags.force,
     maxSkewMs: flags['max-skew'],
     onWait: (text) => streams.note(`Waiting: ${text}.`),

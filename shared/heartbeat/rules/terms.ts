@@ -25,6 +25,8 @@ export interface Terms extends Writer {
   readonly remove?: boolean | undefined;
   /** The caller says how long the subject will stay, so another's `--rm` must heed that. By default unless `remove`. */
   readonly givesTime?: boolean | undefined;
+  /** Arm a Namespace that somebody else has made. Unlike `force`, it undoes no `keep`, and shortens nothing. */
+  readonly existing?: boolean | undefined;
   readonly force?: boolean | undefined;
 }
 

@@ -120,6 +120,11 @@ export class NamespaceSubject implements Subject {
     }
     if (team) await admitTeam(client, team, terms.namespace, call);
     const first = await firstBeat(client, this, call, !found);
+    // `kubectl replace` strips what `keep` left on the Namespace, and then only the Lease remembers.
+    if (!wasArmed(metadata) && first.lease.metadata.annotations?.[KEPT_ANNOTATION]) {
+      this.#mayArm = false;
+      this.outcome = undefined;
+    }
     if (first.created && !isArmed(metadata)) this.#newLease = first.lease;
     return { ...first, created: isNew };
   }
@@ -163,7 +168,7 @@ export class NamespaceSubject implements Subject {
     const after = this.#mayArm ? await mark(client, terms, lease, before, prepare) : before;
     if (after.metadata.uid !== before.metadata.uid || after.metadata.deletionTimestamp)
       throw lost(`namespace ${terms.namespace} was deleted while it was being armed`);
-    if (isKeptNamespace(after.metadata)) {
+    if (!this.#mayArm || isKeptNamespace(after.metadata)) {
       this.listener.onWarning(`${title} is kept, and will not be deleted: --force arms it again`);
       return undefined;
     }

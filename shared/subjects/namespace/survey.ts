@@ -158,7 +158,7 @@ export async function awaitPods(client: Client, name: string, patience: Patience
 
 /** Refuses unless what was found, or a new Namespace, may be armed. Returns false if it is kept. */
 export function checkArmable(
-  { namespace: name, force }: Terms,
+  { namespace: name, force, existing }: Terms,
   { found, isHidden, hasLeader, lacks }: Survey,
   install: Install | undefined,
   /** A member of a team gets its rights inside once the Namespace is there. */
@@ -168,9 +168,9 @@ export function checkArmable(
   const metadata = found?.metadata ?? { name };
   const why = whyProtected(metadata, install?.namespace === name || hasLeader);
   if (why) throw refuse(why);
-  if (found && !force && !wasArmed(metadata))
+  if (found && !existing && !force && !wasArmed(metadata))
     throw refuse(
-      'it exists, and was never armed. With --force it is deleted, with all that is in it, once its Lease expires',
+      'it exists, and was never armed. With --existing, or the option "existing", it is deleted, with all that is in it, once its Lease expires',
     );
   if (isKeptNamespace(metadata) && !force) return false;
   const isNeeded: Record<Right, boolean> = {

@@ -81,6 +81,8 @@ export class Adoption {
     private readonly lease: Lease,
     /** Adopt even what was kept, or is marked never to be deleted. */
     readonly force: boolean,
+    /** Adopt what was there before its manifest was applied. */
+    readonly existing = false,
   ) {
     this.owner = referenceTo(lease);
     this.#going = new Set([this.owner.uid]);

@@ -10,6 +10,7 @@ import { Refusal } from '../../store/errors.js';
 import { InputError } from '../../text/input-error.js';
 import { readNamespace } from '../namespace/veto.js';
 import { resourceOf, titleOf, type Dependent, type ObjectScope } from '../objects/dependents.js';
+import { keptMarkOf } from '../rules/consent.js';
 import { keepMarksOf } from '../rules/keep-marks.js';
 import { checkPlace, referenceForManifest } from './adoption.js';
 import { makeOwner, nameOf } from './lease.js';
@@ -29,21 +30,26 @@ interface Manifest {
 
 type Referrer = (
   manifest: Manifest,
-  options?: { readonly force?: boolean },
+  options?: { readonly existing?: boolean; readonly force?: boolean },
 ) => Promise<OwnerReference>;
 
 /** A program that applies its manifest would give the owner to an object that was there before. */
-async function checkIsNew(
+async function checkLive(
   scope: ObjectScope,
   object: Dependent,
   owner: OwnerReference,
+  existing: boolean,
 ): Promise<void> {
   const { type, metadata } = object;
   if (!metadata.name || (type.namespaced && isNamespaceType(owner))) return;
   const found = await resourceOf(scope, type).find(metadata.name).catch(unlessForbidden);
   if (!found || found.metadata.ownerReferences?.some(isHeartbeatType)) return;
+  const mark = keptMarkOf(found.metadata) ?? keepMarksOf(found.metadata)[0];
+  if (existing && !mark) return;
   throw new Refusal(
-    `${titleOf(object)} exists, and no heartbeat owns it: leave it alone, or pass { force: true }`,
+    mark
+      ? `${titleOf(object)} exists, and is kept (${mark}): leave it alone, or pass { force: true }`
+      : `${titleOf(object)} exists, and no heartbeat owns it: leave it alone, or pass { existing: true }`,
   );
 }
 
@@ -66,7 +72,7 @@ export function ownerReferences(
     await readNamespace(client, namespace);
     loop.lease = await makeOwner(client, nameOf(loop.lease), { titles, overruled }, { signal });
   });
-  return async (manifest, { force = false } = {}) => {
+  return async (manifest, { existing = false, force = false } = {}) => {
     if (!manifest.apiVersion || !manifest.kind)
       throw new InputError('the object needs its apiVersion and kind');
     // The program may have installed the kind since the last call.
@@ -84,7 +90,7 @@ export function ownerReferences(
         `${titleOf(object)} is marked "${mark}": create it with no owner, or pass { force: true }`,
       );
     }
-    if (!force) await checkIsNew(scope, object, referenceTo(loop.lease));
+    if (!force) await checkLive(scope, object, referenceTo(loop.lease), existing);
     signal.throwIfAborted();
     for (const overruled of overrulings(titleOf(object), object.metadata)) forced.add(overruled);
     unrecorded.add(titleOf(object));

@@ -6,6 +6,7 @@ import type * as Library from '../../../shared/library/index.js';
 import {
   afterTest,
   cluster,
+  kubectl,
   lease,
   leases,
   makePod,
@@ -212,11 +213,15 @@ describe('the library', () => {
     expect(error).to.include({ code: 'LOST', message: 'pod x is gone' });
   });
 
-  it('gives no owner reference for an object that was there before, unless forced', async () => {
+  it('gives no owner reference for an object that was there before, unless told to', async () => {
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'old' } };
     await makeObject(secret);
     await keepHeartbeat(options(), async ({ ownerReference }) => {
       expect((await failureOf(ownerReference(secret))).message).to.include('no heartbeat owns it');
+      expect(await ownerReference(secret, { existing: true })).to.include({ kind: 'Lease' });
+      await succeed(kubectl('label secret old kubectl-lease.io/reap=false'));
+      const kept = await failureOf(ownerReference(secret, { existing: true }));
+      expect(kept.message).to.include('is kept');
       expect(await ownerReference(secret, { force: true })).to.include({ kind: 'Lease' });
     });
   });

@@ -123,3 +123,22 @@ describe('adopt -- CMD', () => {
     expect((await leases().get('env')).spec).to.eql(before.spec);
   });
 });
+
+describe('adopt --local --existing', () => {
+  useNamespace();
+
+  it('adopts what was there before, but not what is kept', async () => {
+    await Promise.all([
+      succeed(lease('create env --ttl 1h')),
+      makeObject(configMap('before')),
+      makeObject(configMap('kept')),
+    ]);
+    await succeed(kubectl('label configmap kept kubectl-lease.io/reap=false'));
+    const { stdout, stderr } = await lease('adopt env --local --existing --partial -f -', {
+      input: listOf(configMap('before'), configMap('kept')),
+    });
+    expect(stderr).to.contain('it is kept');
+    await succeed(kubectl('apply -f -', { input: stdout }));
+    expect(await owners()).to.eql({ before: ['env'], kept: undefined });
+  });
+});

@@ -94,6 +94,25 @@ describe('arming', () => {
       await exits(2, `create x --annotation ${bad}`);
   });
 
+  it("takes somebody else's Namespace with --existing, which undoes neither an extension nor a keep", async () => {
+    await cluster().kubectl(['create', 'namespace', name()]);
+    const push = `create ${target()} --ttl 1h --existing ${CI}`;
+    const [refused] = await Promise.all([
+      exits(1, `create ${target()} ${CI}`),
+      exits(2, 'create pod/web --existing'),
+    ]);
+    expect(refused.stderr).to.include('With --existing');
+    expect((await exits(0, push)).stdout).to.equal(`${target()} armed\n`);
+    await exits(0, `renew ${target()} --ttl 7d ${CI}`);
+    expect((await exits(0, push)).stderr).to.include('the ttl stays 7d');
+    await exits(0, `keep ${target()} ${CI}`);
+    expect((await exits(0, push)).stderr).to.include('is kept');
+    await replace('Namespace', name());
+    const { stderr } = await exits(0, `heartbeat ${target()} --rm --existing ${CI} -- true`);
+    expect(stderr).to.include('is kept');
+    expect([isArmed((await find())!), await isGone()]).to.eql([false, false]);
+  });
+
   it('leaves nothing behind when any step is refused', async () => {
     const steps = [posts('leases'), posts('rolebindings'), ({ method }) => method === 'PATCH'];
     const refuse = async (step, index: number) => {
@@ -257,6 +276,9 @@ describe('arming', () => {
     const usual = process.env.KUBECONFIG;
     process.env.KUBECONFIG = sandbox().kubeconfig;
     afterTest(() => (usual ? (process.env.KUBECONFIG = usual) : delete process.env.KUBECONFIG));
+    await cluster().kubectl(['create', 'namespace', name()]);
+    const whole = { name: name(), wholeNamespace: true, existing: true, context: 'admin' };
+    await keepHeartbeat(whole, async () => expect(isArmed((await find())!)).to.equal(true));
     const all = ['threw', 'failed', 'logged-out', 'shut-down'];
     await Promise.all(all.map((pod) => makePod(pod)));
     const options = {
