@@ -1,5 +1,6 @@
 // The metadata of an object in Kubernetes' protobuf encoding, which Go's typed clients send. The
 // field numbers are those of apimachinery's generated.proto. No other part of the object is decoded.
+// Those clients cannot be made to send JSON: after a 415 they fall back only from CBOR.
 
 import type { Labels, Metadata, OwnerReference } from './objects.js';
 

@@ -18,7 +18,7 @@ import {
   titleOf,
   type ObjectScope,
 } from '../../../shared/subjects/objects/dependents.js';
-import { disown } from '../../../shared/subjects/objects/marked.js';
+import { disown, releaseMarked } from '../../../shared/subjects/objects/marked.js';
 import { Adoption, referenceForManifest } from '../../../shared/subjects/owner/adoption.js';
 import { makeOwner, nameOf, readOwner } from '../../../shared/subjects/owner/lease.js';
 import { otherOwnersOf } from '../../../shared/subjects/owner/rules/adoption.js';
@@ -29,6 +29,7 @@ import { WRITE_FLAGS } from '../../cli/common-flags.js';
 import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { parseNamespace, parseTarget } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
+import { Interruption } from '../../process/interruption.js';
 import { announceDeletion } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 import { checkAll, isUnadoptable, type Checked } from './adopt-checks.js';
@@ -159,9 +160,29 @@ async function adoptWrites(
   const { streams } = invocation;
   const lease = await makeOwner(scope.client, nameOf(found), { titles: [], overruled: [] });
   const writes = new WriteAdoption(scope, lease, (text) => streams.warn(text));
-  const exitCode = await runRelayed(invocation, scope, (request) => writes.amend(request));
-  if (exitCode === EXIT.ok)
-    await announce(invocation, scope, writes.lease, place, [...writes.going]);
+  const interruption = new Interruption();
+  const amend = writes.amend.bind(writes);
+  const exitCode = await runRelayed(invocation, scope, amend, interruption);
+  if (interruption.signal.aborted) return exitCode;
+  // No request shows a mark that was there already, and a JSON patch is not read.
+  const releasing = releaseMarked(scope.client, writes.lease).catch((error: unknown) => [
+    `Warning: the keep marks of what it owns are unchecked: ${messageOf(error)}`,
+  ]);
+  const notes = await Promise.race([
+    releasing,
+    scope.client.clock.sleep(Infinity, interruption.signal),
+  ]);
+  if (!notes) return interruption.exitCode;
+  for (const line of notes) streams.note(line);
+  if (exitCode !== EXIT.ok) return exitCode;
+  if (!writes.isUsed)
+    streams.warn(
+      'the command did not use the KUBECONFIG that it was given, so nothing was adopted',
+    );
+  const going = [...writes.going].filter(
+    (title) => !notes.some((line) => line.startsWith(`${title} `)),
+  );
+  await announce(invocation, scope, writes.lease, place, going);
   return exitCode;
 }
 

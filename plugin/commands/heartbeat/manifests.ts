@@ -89,7 +89,7 @@ function objectsIn(document: unknown, where: string): KubeObject[] {
   return [document as unknown as KubeObject];
 }
 
-function isJson(text: string): boolean {
+export function isJson(text: string): boolean {
   try {
     JSON.parse(text);
     return true;

@@ -8,7 +8,7 @@ import { PRODUCT } from '../../../shared/product.js';
 import type { Cluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { Child, DEFAULT_GRACE_MS } from '../../process/child.js';
-import { Interruption } from '../../process/interruption.js';
+import type { Interruption } from '../../process/interruption.js';
 
 /** It holds none of the user's credentials, and is of no use once this process has ended. */
 function kubeconfigFor(server: string, namespace: string): object {
@@ -28,9 +28,9 @@ export async function runRelayed(
   { command, env, streams }: Invocation,
   { client, namespace }: Cluster,
   amend: Amend,
+  interruption: Interruption,
 ): Promise<number> {
   const child = new Child(streams, env);
-  const interruption = new Interruption();
   const relay = await startRelay(client.transport.connection, amend);
   const folder = await mkdtemp(join(tmpdir(), `${PRODUCT}-`));
   try {

@@ -20,6 +20,7 @@ export interface Relayed {
   readonly method: string;
   readonly path: string;
   readonly query: URLSearchParams;
+  readonly headers: http.IncomingHttpHeaders;
   readonly contentType: string;
   readonly body: Buffer;
 }
@@ -28,7 +29,9 @@ export interface Amendment {
   /** Sent in place of the client's. */
   readonly body?: Buffer;
   /** Runs if the request succeeded, before the client is told. It must not reject. */
-  readonly onStored?: () => Promise<void>;
+  readonly onStored?: (isCreated: boolean) => Promise<void>;
+  /** The same, if the API server answers 409. */
+  readonly onConflict?: () => Promise<void>;
   /** Tried next, if the API server answers 403. */
   readonly ifForbidden?: Amendment;
 }
@@ -46,10 +49,12 @@ function passedOn(headers: http.OutgoingHttpHeaders): http.OutgoingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !NOT_PASSED_ON.test(name)));
 }
 
-function fail(reply: http.ServerResponse, error: unknown): void {
+function fail(reply: http.ServerResponse, error: unknown, mayRepeat = false): void {
   if (reply.headersSent) return void reply.destroy();
   const code = error instanceof ApiError ? error.status : 502;
   const status = { apiVersion: 'v1', kind: 'Status', status: 'Failure', code };
+  // Go's clients repeat a request after a broken connection, but after a 502 only if they are told to.
+  if (mayRepeat) reply.setHeader('retry-after', 1);
   reply.writeHead(code, { 'content-type': 'application/json' });
   reply.end(JSON.stringify({ ...status, message: messageOf(error) }));
 }
@@ -57,7 +62,7 @@ function fail(reply: http.ServerResponse, error: unknown): void {
 async function forward(
   connection: Connection,
   { method = 'GET', url = '', headers }: Pick<http.IncomingMessage, 'method' | 'url' | 'headers'>,
-  { body, onStored, ifForbidden }: Amendment & { readonly body: Buffer },
+  { body, onStored, onConflict, ifForbidden }: Amendment & { readonly body: Buffer },
   reply: http.ServerResponse,
 ): Promise<void> {
   const credentials = await connection.credentials.get();
@@ -76,8 +81,8 @@ async function forward(
     },
     body: body.length > 0 ? body : undefined,
     isWatch: /[?&](watch|follow)=/.test(url),
-    onError: (cause) => fail(reply, cause),
-    onRefused: (cause) => fail(reply, cause),
+    onError: (cause, sent) => fail(reply, cause, sent && method === 'GET'),
+    onRefused: (cause) => fail(reply, cause, true),
     onResponse(status, replied, stream) {
       if (status === 401) connection.credentials.invalidate(credentials);
       if (status === 403 && ifForbidden) {
@@ -89,8 +94,12 @@ async function forward(
       }
       reply.writeHead(status, passedOn(replied)).flushHeaders();
       stream.pipe(reply, { end: false });
-      const end = (): void => void reply.end();
-      return status < 300 && onStored ? () => void onStored().finally(end) : end;
+      const end = async (): Promise<void> => {
+        if (status < 300) await onStored?.(status === 201);
+        if (status === 409) await onConflict?.();
+        reply.end();
+      };
+      return () => void end();
     },
   };
   const pool = Pool.borrow(connection, credentials);
@@ -113,7 +122,7 @@ async function pass(
   const { pathname: path, searchParams: query } = new URL(`http://relay${url}`);
   const body = await buffer(request);
   const contentType = headers['content-type']?.split(';')[0] ?? 'application/json';
-  const amendment = await amend({ method, path, query, contentType, body });
+  const amendment = await amend({ method, path, query, headers, contentType, body });
   await forward(connection, request, { body, ...amendment }, reply);
 }
 

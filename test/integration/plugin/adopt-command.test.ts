@@ -79,6 +79,87 @@ describe('adopt -- CMD', () => {
     expect((await owners()).a).to.have.members(['env', 'other']);
   });
 
+  it('shares an object that an apply leaves unchanged, or that a create finds', async () => {
+    await succeed(lease('create other --ttl 1h'));
+    await makeObject(configMap('before'));
+    const input = listOf({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'applied' } });
+    const both = script('kubectl apply -f -; kubectl create cm made || true');
+    await succeed(lease(both, { input }));
+    const text = 'kubectl apply -f -; ! kubectl create cm made; ! kubectl create cm before';
+    const { stdout, stderr } = await lease(script(text, 'other'), { input });
+    expect(stdout).to.contain('unchanged');
+    expect(stderr).to.contain('configmap/before was there before');
+    expect(stderr.match(/configmap\/before/g), stderr).to.have.length(1);
+    const shared = ['other', 'env'];
+    expect(await owners()).to.eql({ applied: shared, made: shared, before: undefined });
+  });
+
+  it('keeps both owners of a shared object through a plain server-side apply', async () => {
+    await succeed(lease('create other --ttl 1h'));
+    const input = listOf(configMap('a'));
+    for (const owner of ['env', 'other'])
+      await succeed(lease(script('kubectl apply --server-side -f -', owner), { input }));
+    await succeed(kubectl('apply --server-side -f -', { input }));
+    expect((await owners()).a).to.have.members(['env', 'other']);
+  });
+
+  it('takes an object that is deleted and made again for the same one', async () => {
+    await succeed(lease('create other --ttl 1h'));
+    await Promise.all(['before', 'shared'].map((name) => makeObject(configMap(name))));
+    await succeed(lease('adopt other cm/shared'));
+    const input = listOf(...['before', 'shared', 'new'].map((name) => configMap(name)));
+    await succeed(lease(script('kubectl replace --force -f -'), { input }));
+    expect(await owners()).to.eql({ before: undefined, shared: ['env', 'other'], new: ['env'] });
+  });
+
+  it('gives up an object that somebody else makes just before the apply', async () => {
+    const proxy = await startProxy();
+    const rule = proxy.hold(({ write, path }) => write && path.endsWith('/configmaps/a'));
+    const options = { kubeconfig: proxy.kubeconfig, input: listOf(configMap('a')) };
+    const job = lease(script('kubectl apply --server-side -f -'), options);
+    await until(() => rule.caught.length);
+    await makeObject(configMap('a'));
+    rule.release();
+    expect((await job).stderr).to.contain('configmap/a was there before');
+    expect(await owners()).to.eql({ a: undefined });
+  });
+
+  it('obeys a mark that a replace or a JSON patch adds, and adopts by generateName', async () => {
+    const patch = JSON.stringify([{ op: 'add', path: '/metadata/annotations', value: KEEP }]);
+    const text = `kubectl create -f -
+      kubectl annotate --local -o json -f <(kubectl get cm a -o json) helm.sh/resource-policy=keep | kubectl replace -f -
+      kubectl patch cm b --type json -p '${patch}'`;
+    const generated = { ...configMap(''), metadata: { generateName: 'c-' } };
+    const input = listOf(configMap('a'), configMap('b'), generated);
+    const { code, stderr } = await lease(['adopt', 'env', '--', 'bash', '-ec', text], { input });
+    expect(code, stderr).to.equal(0);
+    expect(Object.values(await owners())).to.eql([undefined, undefined, ['env']]);
+    expect(stderr).to.match(/^configmap\/c- will be deleted/m);
+  });
+
+  it('has a read repeated whose connection breaks, and passes a watch on as it comes', async () => {
+    await makeObject(configMap('a'));
+    const proxy = await startProxy();
+    const rule = proxy.cut(({ path }) => path.endsWith('/configmaps')).times(1);
+    const text = 'trap "exit 9" TERM; kubectl get cm --watch -o name & wait';
+    const job = startLease(script(text), { kubeconfig: proxy.kubeconfig });
+    await job.waitFor('configmap/a');
+    await makeObject(configMap('b'));
+    await job.waitFor('configmap/b');
+    job.kill('SIGTERM');
+    expect([(await job.exited).code, rule.caught.length]).to.eql([9, 1]);
+  });
+
+  it('warns if CMD goes around the relay, or makes what is of a kind that is not listed', async () => {
+    expect((await lease(script('true'))).stderr).to.contain('did not use the KUBECONFIG');
+    const proxy = await startProxy();
+    proxy.answer(({ path }) => path.endsWith('/widgets'), 201, { body: {} });
+    const post = `const { server } = JSON.parse(fs.readFileSync(process.env.KUBECONFIG)).clusters[0].cluster;
+      fetch(server + '/apis/example.com/v1/widgets', { method: 'POST', body: '{}' })`;
+    const { stderr } = await lease(['adopt', 'env', '--', process.execPath, '-e', post], proxy);
+    expect(stderr).to.contain('does not list widgets.v1.example.com');
+  });
+
   it('has given the owner even if it is killed before the reply comes', async () => {
     const proxy = await startProxy();
     const rule = proxy.holdReply(({ write, path }) => write && path.endsWith('/configmaps'));

@@ -17,6 +17,7 @@ import { exits } from './scenery.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const apiVersion = `${RBAC}/v1`;
+const WEBHOOKS = 'validatingwebhookconfigurations';
 const CI = '--context admin --as adopter';
 
 const name = () => `${namespace()}-pr`;
@@ -41,7 +42,7 @@ async function apply(...objects: object[]) {
 describe('a Namespace as an owner', () => {
   useNamespace();
   before('give the CI account its rights', async () => {
-    const resources = ['namespaces', 'leases', 'rolebindings', 'clusterroles', 'secrets'];
+    const resources = ['namespaces', 'leases', 'rolebindings', 'clusterroles', 'secrets', WEBHOOKS];
     const verbs = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete'];
     const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: 'adopter' };
     const subjects = [{ apiGroup: RBAC, kind: 'User', name: 'adopter' }];
@@ -75,6 +76,30 @@ describe('a Namespace as an owner', () => {
     await apply(manifest('Namespace', `${name()}-owned`, {}, { ownerReferences }));
     const { stderr } = await exits(1, `adopt namespace/${other} ${title('tenant')} ${CI}`);
     expect(stderr).to.include(`it owns namespace ${name()}-owned`);
+  });
+
+  it("adopts CMD's webhooks without blocking, where the user may not block a Namespace", async () => {
+    const webhook = manifest('ValidatingWebhookConfiguration', name(), {
+      apiVersion: 'admissionregistration.k8s.io/v1',
+    });
+    const proxy = await startProxy({ user: 'admin' });
+    const made = `${WEBHOOKS}/${name()}`;
+    afterTest(() => cluster().kubectl(['delete', '--ignore-not-found', made]));
+    await exits(
+      0,
+      `adopt namespace/${name()} --as adopter -- kubectl apply --server-side --validate=false -f -`,
+      { kubeconfig: proxy.kubeconfig, input: stream(webhook) },
+    );
+    const tries = proxy.requests
+      .filter(({ write, path }) => write && path.endsWith(made))
+      .map(({ body, status }) => [body.includes('blockOwnerDeletion'), status]);
+    // The last one pins the owner.
+    expect(tries).to.eql([
+      [true, 403],
+      [false, 201],
+      [false, 200],
+    ]);
+    expect(await ownersAs(`${made} --context admin`)).to.eql([name()]);
   });
 
   it('takes its cluster-scoped objects with it, but for one that was kept', async () => {
