@@ -259,7 +259,7 @@ describe('the brake, on virtual time', () => {
   it('gives a second outage a hold of its own, though it hears late that the first had ended', async () => {
     const { lead, fleet, pass } = world();
     const link = lead();
-    const clients = fleet(6, 15);
+    const clients = [...fleet(3, 15), ...fleet(3, 15, { namespace: 'other' })];
     await pass(20);
     cut(clients);
     await pass(150);
