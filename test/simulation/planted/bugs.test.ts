@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { projectPath } from '../../scripts/control-plane/project.js';
-import { plant, simulate } from '../simulation/bundle.js';
-import { PLANTED_BUGS } from '../simulation/planted-bugs.js';
-import { searchFor } from '../simulation/search.js';
+import { projectPath } from '../../../scripts/control-plane/project.js';
+import { plant, simulate } from '../bundle.js';
+import { PLANTED_BUGS } from '../planted-bugs.js';
+import { searchFor } from '../search.js';
 
 describe('the simulation', function () {
   this.timeout(1_200_000);
