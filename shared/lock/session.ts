@@ -21,6 +21,8 @@ import { scheduleWithin, type Schedule } from './rules/schedule.js';
 
 /** Short work is over before the watch opens. It replays what it missed. */
 const WATCH_AFTER_MS = 100;
+/** The renewals notice a loss too, so the watch sends a slow server no second attempts. */
+const WATCH_BACKOFF = { firstMs: 200, maxMs: 2000 };
 const MIN_ATTEMPT_MS = 1000;
 const MAX_ATTEMPT_MS = 10_000;
 
@@ -215,7 +217,8 @@ export class LockSession {
       const isEdited = isShort && seconds !== ours;
       if (this.#isOurs(seen?.lease) && isEdited) void this.renewNow();
     };
-    await this.#leases.informer({ name: lease.metadata.name, onChange }).put(lease).run(signal);
+    const options = { name: lease.metadata.name, onChange, backoff: WATCH_BACKOFF };
+    await this.#leases.informer(options).put(lease).run(signal);
   }
 
   async #renew(current: Lease | undefined, call: Call): Promise<void> {

@@ -54,10 +54,14 @@ describe('a slow API server, on virtual time', () => {
       const onRenewed = () => renewals++;
       const options = { schedule: scheduleFor(60), onRenewed, onReleaseError: expect.fail };
       const session = new LockSession(client, held, options as never);
-      link.delayMs = () => tookMs / 2;
       link.requests.length = 0;
       await clock.advance(600_000);
+      const usual = link.requests.splice(0).length;
+      renewals = 0;
+      link.delayMs = () => tookMs / 2;
+      await clock.advance(600_000);
       expect(session.isLost).to.equal(false);
+      expect(link.requests.length).to.be.at.most(usual + 1);
       const writes = link.requests.filter(({ method }) => method === 'PUT');
       expect(writes.length / renewals).to.be.below(1.1);
     });
