@@ -111,6 +111,25 @@ describe('the fence of an install', function () {
     );
   });
 
+  it('stops a server whose account an overlay has renamed out of it', async () => {
+    const target = { kind: 'ServiceAccount' };
+    const patch = JSON.stringify([{ op: 'replace', path: '/metadata/name', value: 'reaper' }]);
+    const renamed = overlay({
+      namespace: 'renamed',
+      resources: ['manifests/base'],
+      patches: [{ target, patch }],
+    });
+    await succeed(kubectl('create namespace renamed'));
+    await succeed(kubectl(['apply', '-k', renamed]));
+    afterTest(() => kubectl(['delete', '-k', renamed]));
+    const kubeconfig = await own.plane.serviceAccountKubeconfig('renamed', 'reaper');
+    const flags = [...FLAGS, ...flagsOf(await kustomize(renamed))];
+    const { daemon } = await startServer(own.plane, { kubeconfig, flags, ready: false });
+    afterTest(() => daemon.stop());
+    await until(() => daemon.log().includes('not limit system:serviceaccount:renamed:reaper'));
+    expect(await daemon.exited).to.equal(2);
+  });
+
   it("comes with an upgrade of 0.3.0's manifests, which loses nothing, and the old CI role still works", async () => {
     await succeed(kubectl(['apply', '-f', join(chartOf('c217f45'), '../install.yaml')]));
     await makeOldCiAccount(own.plane);

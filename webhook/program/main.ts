@@ -11,14 +11,15 @@ import { PRODUCT, VERSION } from '../../shared/product.js';
 import { Client } from '../../shared/store/client.js';
 import { InputError } from '../../shared/text/input-error.js';
 import { admitter } from '../admission/handler.js';
+import { Namespaces } from '../cache/namespaces.js';
 import { serveFiles } from '../certs/files.js';
 import { SharedSecret } from '../certs/shared-secret.js';
 import { campaign, runAsObserver } from '../controllers/leadership.js';
-import { Metrics } from '../metrics.js';
-import { Namespaces } from '../cache/namespaces.js';
-import { parseOptions, type Options } from '../options.js';
 import { RealInstall } from '../controllers/real-install.js';
+import { Metrics } from '../metrics.js';
+import { parseOptions, type Options } from '../options.js';
 import type { Runtime } from '../runtime.js';
+import { checkFenceApplies } from './fence-check.js';
 import { Listeners } from './listeners.js';
 
 const START_CHECK_MS = 2000;
@@ -88,6 +89,7 @@ async function run(runtime: Runtime): Promise<void> {
     campaign(runtime, namespaces, identity, until);
   const beside = (until: AbortSignal): Promise<void> => runAsObserver(runtime, namespaces, until);
   await Promise.all([
+    checkFenceApplies(runtime, stopping.signal),
     realInstall?.run(drained.signal),
     keepCertificate(runtime, listeners, realInstall, drained.signal),
     namespaces.informer.run(drained.signal),

@@ -33,7 +33,8 @@ spec:
   #
   # The chart puts the account's exact name here. kustomize renames nothing inside an expression, so
   # it knows the server by the verb `fenced` in its ClusterRole. An admin's wildcard has that verb
-  # too, but also every other. The test of the name spares everyone else the authorizer.
+  # too, but also every other. The test of the name spares everyone else the authorizer, and a
+  # server that fails only that test refuses to run: see webhook/program/fence-check.ts.
   matchConditions:
     - name: is-the-server
       expression: |-
