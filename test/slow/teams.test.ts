@@ -18,6 +18,7 @@ import {
   admin,
   afterTest,
   environment,
+  FaultProxy,
   helm,
   kubectl,
   lease,
@@ -291,6 +292,38 @@ describe('teams', function () {
         await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
       });
     }
+
+    it('nor in a preview that exists, once they have left the team', async () => {
+      const { cwd, enable, uninstall } = installers.kustomize();
+      afterTest(async () => {
+        await uninstall();
+        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
+      });
+      await succeed(enable());
+
+      // As an API server answers whose policies have yet to learn of the new Namespace.
+      const proxy = await FaultProxy.start(own.plane);
+      afterTest(() => proxy.close());
+      const details = { kind: 'namespaces', name: 'shop-left' };
+      const body = { kind: 'Status', code: 404, reason: 'NotFound', details };
+      const isBinding = ({ method, path }) => method === 'POST' && path.endsWith('/rolebindings');
+      const unknown = proxy.answer(isBinding, 404, { body }).times(8);
+      const token = await own.plane.serviceAccountToken('shop-ci', 'ci');
+      const kubeconfig = proxy.writeKubeconfig({ token });
+      await succeed(lease('create namespace/shop-left --ttl 1h', { kubeconfig }));
+      expect(unknown.caught).to.have.length(8);
+      // Only the bindings were sent again, and not the whole arming.
+      const reads = proxy.requests.filter(({ path }) => path.endsWith('/kubectl-lease-team-shop'));
+      expect(reads).to.have.length(1);
+      expect(await isAdminIn('shop', 'shop-left')).to.equal(true);
+
+      const path = join(cwd, 'teams/shop.yaml');
+      writeFileSync(path, readFileSync(path, 'utf8').replaceAll('name: ci,', 'name: next,'));
+      await succeed(enable());
+      await until(async () => !(await isAdminIn('shop', 'shop-left')));
+      const reading = { verb: 'get', resource: 'secrets', namespace: 'shop-left' };
+      await until(() => own.plane.allows('system:serviceaccount:shop-ci:next', reading));
+    });
   });
 
   // This comes last, since it leaves its install behind.

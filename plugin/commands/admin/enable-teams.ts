@@ -2,16 +2,19 @@
 // install cannot give members their rights: they would have them without the policy. This does,
 // once it has seen the policy refuse, by roles that Kubernetes deletes with the policy.
 
-import { hasStatus } from '../../../shared/kube/errors.js';
+import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
 import type { ClusterRole } from '../../../shared/kube/kinds.js';
 import type { KubeObject } from '../../../shared/kube/objects.js';
+import { inParallel } from '../../../shared/kube/parallel.js';
 import { retry } from '../../../shared/kube/retry.js';
 import { TEAM_LABEL } from '../../../shared/lease/labels.js';
 import { KEY_PREFIX, PRODUCT } from '../../../shared/product.js';
 import { Client } from '../../../shared/store/client.js';
 import { Refusal } from '../../../shared/store/errors.js';
 import { CLUSTER_ROLE } from '../../../shared/store/servers.js';
-import { CLUSTER_ROLE_BINDING } from '../../../shared/store/teams.js';
+import { CLUSTER_ROLE_BINDING, teamOf } from '../../../shared/store/teams.js';
+import { admitTeam } from '../../../shared/subjects/namespace/team.js';
+import { listSome } from '../../../shared/text/listing.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand } from '../../cli/command.js';
 import { EXIT } from '../../cli/exit.js';
@@ -110,12 +113,31 @@ function untilAggregated(client: Client): Promise<void> {
   return retry(client.clock, check, { ...CATCH_UP, isFinal: (error) => error !== empty });
 }
 
+/** RBAC cannot bind by reference, so each preview has a copy of its team's members and developers. */
+async function updatePreviews(client: Client, prefixes: readonly string[]): Promise<void> {
+  const { items } = await client.namespaces().list({ labelSelector: TEAM_LABEL });
+  const failures = await inParallel(client.clock, items, async ({ metadata }) => {
+    const { name } = metadata;
+    const team = teamOf(metadata);
+    if (!team || !prefixes.includes(`${team}-`) || metadata.deletionTimestamp) return [];
+    try {
+      await admitTeam(client, team, name, {});
+      return [];
+    } catch (error) {
+      const found = await client.namespaces().find(name);
+      return found && !found.metadata.deletionTimestamp ? [`${name} (${messageOf(error)})`] : [];
+    }
+  });
+  const failed = listSome(failures.flat());
+  if (failed) throw new Error(`teams are enabled, but these keep their earlier members: ${failed}`);
+}
+
 export const enableTeams = defineCommand({
   name: 'enable-teams',
   usage: '',
   summary: 'Give teams their rights, once their policy is in force',
   details:
-    'A cluster admin runs it after installing with teams. It proves by a dry run that the policy which confines their members refuses, and then makes the ClusterRole that they are bound to. Kubernetes deletes that role with the policy. It is safe to run again, and teams that are added later need no second run.',
+    'A cluster admin runs it after installing with teams. It proves by a dry run that the policy which confines their members refuses, and then makes the ClusterRole that they are bound to. Kubernetes deletes that role with the policy. Run it again after changing who is in a team: it brings the previews that exist up to date.',
   examples: [['After the install', 'kubectl lease enable-teams']],
   flags: {},
   arity: [0, 0],
@@ -131,6 +153,7 @@ export const enableTeams = defineCommand({
     await relay(client, bound, binding);
     await relay(client, { name: MEMBERS_ROLE, part: 'enabled', source: 'bound' }, policy);
     await untilAggregated(client);
+    await updatePreviews(client, prefixes);
     invocation.streams.line(`Teams are enabled: ${prefixes.join(', ') || 'there are none yet'}`);
     return EXIT.ok;
   },
