@@ -5,6 +5,7 @@ import type { RoleBinding } from '../../shared/kube/kinds.js';
 import { keyOf, type KubeObject, type Metadata } from '../../shared/kube/objects.js';
 import { inParallel } from '../../shared/kube/parallel.js';
 import { byName, type Resource } from '../../shared/kube/resource.js';
+import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isAllowed } from '../../shared/kube/reviews.js';
 import {
   ARMED_LABEL,
@@ -33,17 +34,27 @@ export function presumedFrom(lease: Lease): KubeObject {
   };
 }
 
-/** Those that have been armed, or have the Lease of one that has. */
+/** Of one namespace or of all, those that have the RoleBinding that arming makes. None if the caller may not see. */
+export async function readBound(client: Client, namespace?: string): Promise<Set<string>> {
+  const bindings = client.resource(ROLE_BINDING, namespace);
+  const list = await bindings.list(byName(DELETE_NAMESPACE_ROLE)).catch(unlessForbidden);
+  return new Set(list?.items.map(({ metadata }) => metadata.namespace ?? ''));
+}
+
+/** Those that have been armed, or have the Lease or the RoleBinding of one that has. */
 export function armedAmong(
   namespaces: readonly KubeObject[],
   leases: readonly Lease[],
+  bound: ReadonlySet<string>,
 ): Omit<ArmedNamespace, 'right'>[] {
   const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
   return namespaces.flatMap((object) => {
     const { metadata } = object;
     const lease = leaseAt.get(`${metadata.name}/${NAMESPACE_LEASE}`);
     const isServers = leaseAt.has(`${metadata.name}/${LEADER_LEASE}`);
-    return lease || hasBeenArmed(metadata) ? { kind: 'namespace', object, lease, isServers } : [];
+    const isBound = bound.has(metadata.name);
+    if (!lease && !isBound && !hasBeenArmed(metadata)) return [];
+    return { kind: 'namespace', object, lease, isServers, isBound };
   });
 }
 

@@ -12,11 +12,12 @@ import { recordLease } from '../../shared/reaping/records.js';
 import { isArmed } from '../../shared/subjects/namespace/rules/mark.js';
 
 /** Empty for a Namespace that will go, that is kept, or that was never armed. */
-export function holdupsOf({ object, lease, isServers, right }: ArmedNamespace): Holdup[] {
+export function holdupsOf(subject: ArmedNamespace): Holdup[] {
+  const { object, lease, isServers, isBound, right } = subject;
   const { metadata } = object;
   if (metadata.deletionTimestamp) return holdupsOfDeletion(object);
   const claims = lease && recordLease(lease, undefined, 0);
-  const holdup = holdupOfArming({ namespace: metadata, lease: claims, isServers });
+  const holdup = holdupOfArming({ namespace: metadata, lease: claims, isServers }, isBound);
   if (holdup) return [holdup];
   const isUnbound = isArmed(metadata) && !isServers && ['denied', 'unbound'].includes(right);
   return isUnbound ? [{ cause: 'no-rolebinding' }] : [];

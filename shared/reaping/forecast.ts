@@ -74,6 +74,8 @@ export interface ArmedNamespace {
   readonly lease: Lease | undefined;
   /** It holds a Lease of the leader's name. */
   readonly isServers: boolean;
+  /** It is known to have the RoleBinding that arming makes, and `keep` deletes. */
+  readonly isBound?: boolean;
   readonly right: ServerRight;
 }
 

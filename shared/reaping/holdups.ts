@@ -71,7 +71,7 @@ export function holdupsOfDeletion({ metadata, spec, status }: Terminating): Hold
 }
 
 /** Why the reaper's rules will never delete a Namespace that was armed, and that nobody has kept. */
-export function holdupOfArming(facts: Surroundings): Holdup | undefined {
+export function holdupOfArming(facts: Surroundings, isBound = false): Holdup | undefined {
   const { namespace, lease } = facts;
   const standing = NAMESPACE_RULES.standingIn(facts);
   if (!namespace || standing.kind !== 'spare') return undefined;
@@ -81,5 +81,7 @@ export function holdupOfArming(facts: Surroundings): Holdup | undefined {
   // `kubectl replace` strips the note too, and then only the Lease remembers.
   if (lease?.saysKept) return undefined;
   const isRemembered = lease?.namespaceUid !== undefined && lease.namespaceUid === namespace.uid;
-  return isRemembered || hasBeenArmed(namespace) ? { cause: 'no-mark' } : undefined;
+  // If that has gone too, the RoleBinding does. A copy has one as well, with its original's mark.
+  const isOnlyBound = isBound && !lease && namespace.labels?.[ARMED_LABEL] === undefined;
+  return isRemembered || isOnlyBound || hasBeenArmed(namespace) ? { cause: 'no-mark' } : undefined;
 }

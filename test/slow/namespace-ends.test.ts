@@ -142,6 +142,7 @@ describe('a Namespace, with an APIService and a fail-closed webhook among what i
       'kept-replaced',
       'unleased',
       'stripped',
+      'bare',
       'unbound',
       'finalized',
     ];
@@ -160,6 +161,8 @@ describe('a Namespace, with an APIService and a fail-closed webhook among what i
       ),
       asAdmin('delete leases --all -n unleased'),
       asAdmin('replace -f -', stream(manifest('Namespace', 'stripped'))),
+      asAdmin('delete leases --all -n bare'),
+      asAdmin('replace -f -', stream(manifest('Namespace', 'bare'))),
       asAdmin('delete rolebindings --all -n unbound'),
       asAdmin('apply -f -', stream(manifest('ConfigMap', 'x', {}, held))),
     ]);
@@ -207,6 +210,8 @@ describe('a Namespace, with an APIService and a fail-closed webhook among what i
       expect(row.why).to.contain(words);
       expect(row.holdups.map((one) => one.cause)).to.contain(cause);
     }
+    // The server may not read RoleBindings, so this one has no series.
+    expect(finding.message).to.match(/namespace bare [^;]*lost its label/);
     expect(finding.status).to.equal('fail');
     expect(finding.message).not.to.match(/healthy|kept/);
     expect(finding.fix)
@@ -219,7 +224,7 @@ describe('a Namespace, with an APIService and a fail-closed webhook among what i
 
     // The remedies work as they are written.
     const remedies = finding.fix.match(/(?<=")kubectl (delete apiservice|lease create) [^"]*/g);
-    expect(remedies).to.have.length(5);
+    expect(remedies).to.have.length(6);
     const kubeconfig = own.plane.writeKubeconfig();
     await Promise.all(remedies.map((line) => succeed(startScript(line, { kubeconfig }).exited)));
     await until(

@@ -8,10 +8,12 @@ import { unlessForbidden } from '../../../shared/kube/retry.js';
 import { EVENT_REASONS } from '../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../shared/product.js';
 import type { Client } from '../../../shared/store/client.js';
+import { wasArmed } from '../../../shared/subjects/namespace/rules/mark.js';
 import { leaseNameFor } from '../../../shared/subjects/owner/lease.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
+import { readBound } from '../../reaping/armed-namespace.js';
 import { describeStuck, holdupsOf, remedyFor } from '../../reaping/holdups.js';
 import { eventsInOrder, section, timeOfEvent } from './description.js';
 import { ageText } from './lease-table.js';
@@ -82,13 +84,18 @@ function placeOf(found: KubeObject | 'gone' | undefined, notFound: ApiError): Pl
 }
 
 /** Why a Namespace whose Lease could not be read does not go. */
-function whyStuck(found: KubeObject | 'gone' | undefined, notFound: ApiError): string | undefined {
+function whyStuck(
+  found: KubeObject | 'gone' | undefined,
+  notFound: ApiError,
+  bound: ReadonlySet<string>,
+): string | undefined {
   if (typeof found !== 'object') return undefined;
   const subject = {
     kind: 'namespace',
     object: found,
     lease: undefined,
     isServers: false,
+    isBound: bound.has(found.metadata.name),
     right: 'unknown',
   } as const;
   // A Lease that is forbidden may still be there.
@@ -112,8 +119,14 @@ function wordsFor(
   return { absence: `namespace ${whole} does not exist`, state: 'gone' };
 }
 
-function errorForPresent(name: string, stuck: string | undefined, notFound: ApiError): Error {
-  if (stuck) return new Error(`${stuck}; ${remedyFor(name, { cause: 'no-lease' })}`);
+function errorForPresent(
+  name: string,
+  found: KubeObject | 'gone' | undefined,
+  stuck: string | undefined,
+  notFound: ApiError,
+): Error {
+  const cause = typeof found === 'object' && wasArmed(found.metadata) ? 'no-lease' : 'no-mark';
+  if (stuck) return new Error(`${stuck}; ${remedyFor(name, { cause })}`);
   if (notFound.status === 403) return notFound;
   return new Error(`namespace ${name} has no Lease, so the reaper leaves it alone`);
 }
@@ -128,7 +141,7 @@ export async function explainAbsence(
   const { client } = cluster;
   const whole = flags.key === undefined ? parseNamespace(args[0]) : undefined;
   const namespace = whole ?? cluster.namespace;
-  const [sought, found] = await Promise.all([
+  const [sought, found, bound] = await Promise.all([
     whole
       ? { title: `namespace/${whole}`, objects: [] }
       : soughtIn(client, args[0] ?? '', flags.key),
@@ -136,12 +149,13 @@ export async function explainAbsence(
       .wholeNamespaces()
       .find(namespace)
       .then((object) => object ?? ('gone' as const), unlessForbidden),
+    whole ? readBound(client, whole) : new Set<string>(),
   ]);
   if (!sought) return notFound;
   const place = placeOf(found, notFound);
   const isPlaceGone = place !== 'present';
-  const stuck = whyStuck(found, notFound);
-  if (whole && !isPlaceGone) return errorForPresent(whole, stuck, notFound);
+  const stuck = whyStuck(found, notFound, bound);
+  if (whole && !isPlaceGone) return errorForPresent(whole, found, stuck, notFound);
   const { absence, state } = wordsFor(place, whole, stuck, notFound);
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });
   // The Events in a Namespace go with it. Those about it are kept in `default`, or its team's namespace.

@@ -22,7 +22,13 @@ import { retryConflicts } from '../../store/update.js';
 import { consentIn } from '../rules/consent.js';
 import { overruling } from '../rules/keep-marks.js';
 import { armedNote } from '../rules/note.js';
-import { isHalfArmed, isKeptNamespace, namespaceUidOf, whyProtected } from './rules/mark.js';
+import {
+  isHalfArmed,
+  isKeptNamespace,
+  namespaceUidOf,
+  wasArmed,
+  whyProtected,
+} from './rules/mark.js';
 
 export const RBAC = 'rbac.authorization.k8s.io';
 export const ROLE_BINDING = {
@@ -71,6 +77,7 @@ async function createBinding(
 /**
  * Lets the server delete this one Namespace. `keep` deletes the binding that it saw before it kept
  * the Namespace. So one that is armed again gets a new binding, which a slow `keep` cannot delete.
+ * The same goes for `unbinding`, and one that was never armed.
  */
 export async function bindServer(
   client: Client,
@@ -87,9 +94,21 @@ export async function bindServer(
     : await bindings.find(DELETE_NAMESPACE_ROLE).catch(unlessForbidden);
   const isRight =
     found?.roleRef?.name === DELETE_NAMESPACE_ROLE && isDeepStrictEqual(found.subjects, subjects);
-  if (isRight && !isKeptNamespace(metadata)) return;
+  if (isRight && wasArmed(metadata) && !isKeptNamespace(metadata)) return;
   if (found) await bindings.delete(found).catch(unlessGone);
   await createBinding(client, metadata.name, subjects);
+}
+
+/** Does `undo`, and then deletes the binding that was there before it. One that is left would pass for a lost mark. */
+export async function unbinding(
+  client: Client,
+  namespace: string,
+  undo: () => Promise<unknown>,
+): Promise<void> {
+  const bindings = client.resource(ROLE_BINDING, namespace);
+  const found = await bindings.find(DELETE_NAMESPACE_ROLE, CLEAN_UP).catch(unlessForbidden);
+  await undo();
+  if (found) await bindings.delete(found, CLEAN_UP).catch(unlessGone);
 }
 
 /**

@@ -44,7 +44,7 @@ export async function keepNamespace(client: Client, name: string): Promise<KubeO
       );
     const { metadata } = found;
     // Its label also speaks for its pods, so one that was never armed is left as it is.
-    if (!wasArmed(metadata) && namedUid !== metadata.uid)
+    if (!wasArmed(metadata) && namedUid !== metadata.uid && !binding)
       throw new Refusal(`namespace ${name} was never armed, so no Lease deletes it`);
     const labels = {
       [ARMED_LABEL]: null,

@@ -29,7 +29,7 @@ import { messageOf } from '../../text/error-text.js';
 import { checkLabels } from '../../text/names.js';
 import { releaseMarked } from '../objects/marked.js';
 import { asSuccessor, hasNote } from '../rules/note.js';
-import { bindServer, mark, unmake } from './arming.js';
+import { bindServer, mark, unbinding, unmake } from './arming.js';
 import {
   ARMING,
   forNamespace,
@@ -199,7 +199,7 @@ export class NamespaceSubject implements Subject {
       if (!found || wasArmed(found.metadata)) return;
       // Another client may have joined, and be about to arm it.
       await new Exit(client, { lease: ours }, this.terms, ours).dispose(async (lease) => {
-        await client.leases(name).delete(lease, CLEAN_UP);
+        await unbinding(client, name, () => client.leases(name).delete(lease, CLEAN_UP));
         return 'deleted';
       });
     } catch (error) {

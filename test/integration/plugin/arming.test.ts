@@ -10,6 +10,7 @@ import {
   afterTest,
   cluster,
   events,
+  lease,
   leases,
   makePod,
   namespace,
@@ -131,10 +132,14 @@ describe('arming', () => {
       ).to.equal(true);
     };
     await Promise.all(steps.map(refuse));
-    const proxy = await startProxy({ user: 'admin' });
-    proxy.answer(posts('rolebindings'), 403, status('denied by a policy'));
-    await exits(1, `create namespace/${namespace()} --force --as armer`, proxy);
-    expect(await names('leases')).to.eql([]);
+    for (const step of steps.slice(1)) {
+      const proxy = await startProxy({ user: 'admin' });
+      proxy.answer(step, 403, status('denied by a policy'));
+      await exits(1, `create namespace/${namespace()} --force --as armer`, proxy);
+      const bindings = admin().resource(ROLE_BINDING, namespace());
+      expect(await names('leases')).to.eql([]);
+      expect(await bindings.find(DELETE_NAMESPACE_ROLE)).to.equal(undefined);
+    }
   });
 
   it('leaves its Lease, when it is refused, to another that has joined it and is yet to arm', async () => {
@@ -220,6 +225,22 @@ describe('arming', () => {
     await replace('Namespace', name());
     last.kill();
     expect((await last.exited).stderr).to.include(`${target()} deleted`);
+  });
+
+  it('is reported as lost when only its RoleBinding is left, until it is kept', async () => {
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    await replace('Namespace', name());
+    await cluster().kubectl(['delete', 'leases', '--all', '-n', name()]);
+    const reports = () =>
+      Promise.all(
+        [`reaper status -n ${name()}`, `describe ${target()}`].map(async (line) => {
+          const { stdout, stderr } = await lease(`${line} --context admin`);
+          return new RegExp(`${name()} [^;\\n]*lost its label`).test(stdout + stderr);
+        }),
+      );
+    expect(await reports()).to.eql([true, true]);
+    await exits(0, `keep ${target()} ${CI}`);
+    expect(await reports()).to.eql([false, false]);
   });
 
   it('is done again for a pod that has lost its label and its note', async () => {

@@ -236,6 +236,7 @@ describe('namespace/NAME', () => {
       .delete({ metadata: { name: name() } });
     const again = startLease(`create ${target()} --ttl 1h ${CI}`);
     await again.waitFor(/Waiting: namespace \S+ is terminating.*example.com\/slow/);
+    expect((await exits(76, `keep ${target()} ${CI}`)).stderr).to.include('already terminating');
     expect((await beating.exited).code).to.equal(76);
     expect(beating.stderr).to.include(`namespace ${name()} is gone`);
     await secrets.mergePatch('stuck', { metadata: { finalizers: null } });

@@ -11,6 +11,7 @@ import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
 import { ARMING, namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
+import { readBound } from '../../../reaping/armed-namespace.js';
 
 /** All that was read of one namespace, or of every one. What the caller may not list is undefined. */
 export interface Inventory {
@@ -18,6 +19,8 @@ export interface Inventory {
   readonly pods: readonly KubeObject[] | undefined;
   readonly namespaces: readonly KubeObject[] | undefined;
   readonly events: readonly Event[] | undefined;
+  /** The namespaces that are seen to have the RoleBinding that arming makes. */
+  readonly bound: ReadonlySet<string>;
   /** The keys of the Leases that match the server's --gc-selector. */
   readonly selected: ReadonlySet<string>;
   /** With a selector: the UIDs of the Leases and Namespaces that match it. Only such pods are read. */
@@ -53,7 +56,7 @@ async function readContents(
     wanted
       ? [await client.wholeNamespaces().get(wanted)]
       : (await client.wholeNamespaces().list({})).items;
-  const [leases, pods, namespaces, events, selected, matching] = await Promise.all([
+  const [leases, pods, namespaces, events, bound, selected, matching] = await Promise.all([
     client.leases(wanted).list({}),
     client.pods(wanted).list({ labelSelector }).catch(unlessForbidden),
     readNamespaces().catch(unlessForbidden),
@@ -61,6 +64,7 @@ async function readContents(
       .events(wanted)
       .list({ fieldSelector: `source=${PRODUCT}` })
       .catch(unlessForbidden),
+    readBound(client, wanted),
     gcSelector ? client.leases(wanted).list({ labelSelector: gcSelector }) : undefined,
     labelSelector ? readMatching(client, wanted, labelSelector) : undefined,
   ]);
@@ -69,6 +73,7 @@ async function readContents(
     pods: pods?.items,
     namespaces,
     events: events?.items,
+    bound,
     selected: new Set(selected?.items.map(keyOf)),
     matching,
   };
@@ -92,7 +97,15 @@ export async function readInventory(
     const matching = labelSelector
       ? new Set(namespaces.map(({ metadata }) => metadata.uid))
       : undefined;
-    return { leases: [], pods: [], namespaces, events: [], selected: new Set(), matching };
+    return {
+      leases: [],
+      pods: [],
+      namespaces,
+      events: [],
+      bound: new Set(),
+      selected: new Set(),
+      matching,
+    };
   });
 }
 
@@ -105,6 +118,7 @@ export function mergeInventories(all: readonly Inventory[]): Inventory {
     pods: all.every(({ pods }) => pods) ? join(({ pods }) => pods) : undefined,
     namespaces: join(({ namespaces }) => namespaces),
     events: join(({ events }) => events),
+    bound: new Set(join(({ bound }) => bound)),
     selected: new Set(join(({ selected }) => selected)),
     matching: all.some(({ matching }) => matching)
       ? new Set(join(({ matching }) => matching))

@@ -115,9 +115,9 @@ async function readEntries(
   return entries;
 }
 
-function armedIn({ leases, namespaces }: Inventory): Omit<ArmedNamespace, 'right'>[] {
+function armedIn({ leases, namespaces, bound }: Inventory): Omit<ArmedNamespace, 'right'>[] {
   const objects = namespaces ?? leases.filter((lease) => namespaceUidOf(lease)).map(presumedFrom);
-  return armedAmong(objects, leases);
+  return armedAmong(objects, leases, bound);
 }
 
 function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explanation): Row {
