@@ -151,6 +151,17 @@ describe('a Namespace as an owner', () => {
     expect(await ownersOf('a')).to.eql([name()]);
   });
 
+  it('has keep exit 76 once it has begun to go', async () => {
+    await apply(role('a'));
+    await adopt(0, title('a'));
+    const namespaces = admin().namespaces();
+    await namespaces.patch(name(), { metadata: { finalizers: ['example.com/slow'] } });
+    afterTest(() => namespaces.patch(name(), { metadata: { finalizers: null } }));
+    await cluster().kubectl(['delete', 'namespace', name(), '--wait=false']);
+    const { stderr } = await exits(76, `keep ${title('a')} ${CI}`);
+    expect(stderr).to.contain(`may be deleted yet, because namespace ${name()} went first`);
+  });
+
   it('adopts nothing once it has begun to go', async () => {
     await apply(role('a'));
     const proxy = await startProxy({ user: 'admin' });
