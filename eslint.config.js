@@ -9,7 +9,7 @@ import ts from 'typescript-eslint';
  * file belongs to the longest path that it begins with. `folderCycles` finds cycles within a layer.
  */
 const SHARED = [
-  ['package.json'],
+  ['package.json', 'shared/math/'],
   ['shared/product', 'shared/time/'],
   ['shared/text/', 'shared/output'],
   ['shared/kube/', 'shared/flags/'],
@@ -39,7 +39,7 @@ const STACKS = [
 ].map((rows) => [...SHARED, ...rows]);
 /** Rules do no I/O. They import only each other, and what PURE names. */
 const RULES = /^shared\/(lease|reaping|[\w/]+\/rules)\//;
-const PURE = /^shared\/(text\/|time\/now\.js|kube\/objects\.js|product\.js)/;
+const PURE = /^shared\/(text\/|time\/now\.js|kube\/objects\.js|product\.js|math\/)/;
 
 function layerOf(path) {
   const layers = STACKS.flat(2).filter((layer) => path.startsWith(layer));

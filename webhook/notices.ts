@@ -1,11 +1,11 @@
 // The Events that tell an object's owner what the server did, or why it did not.
 
-import { createHash } from 'node:crypto';
 import { hasStatus, messageOf } from '../shared/kube/errors.js';
 import { recordEvent } from '../shared/kube/events.js';
 import type { KubeObject } from '../shared/kube/objects.js';
 import { isFinal } from '../shared/kube/retry.js';
 import { placeForEvent } from '../shared/store/deletion-event.js';
+import { shortSha256 } from '../shared/text/digest.js';
 import type { LeaderContext } from './leader-context.js';
 import { WorkQueue, type Reconciler } from './work-queue.js';
 
@@ -27,7 +27,7 @@ async function write(leader: LeaderContext, notice: Notice): Promise<void> {
   if (leader.isObserver) return;
   const { about, reason, message, episode } = notice;
   const identity = [about.metadata.uid, reason, episode].join('|');
-  const id = createHash('sha256').update(identity).digest('hex').slice(0, 16);
+  const id = shortSha256(identity, 16);
   const placed = await placeForEvent(leader.client, about);
   await recordEvent(leader.client, placed, reason, message, id).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error;

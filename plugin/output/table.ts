@@ -1,4 +1,5 @@
 import stringWidth from 'string-width';
+import { clamp } from '../../shared/math/clamp.js';
 import { escapeText } from '../../shared/text/escape.js';
 
 /** As in kubectl's tables. */
@@ -63,7 +64,7 @@ export class Table {
     const gap = excess(GAP) > 0 ? NARROW_GAP : GAP;
     for (const [column, minimum] of this.fit.cuts) {
       const width = widths[column] ?? 0;
-      widths[column] = Math.min(width, Math.max(minimum, width - excess(gap)));
+      widths[column] = clamp(width - excess(gap), minimum, width);
     }
     return safe.map((row) => `${this.#line(row, widths, gap)}\n`).join('');
   }

@@ -1,5 +1,6 @@
 // The retry policy: which errors are final, and the one loop that tries again.
 
+import { clamp } from '../math/clamp.js';
 import type { Clock } from '../time/clock.js';
 import { childController } from '../time/signals.js';
 import { afterSilence } from '../time/silence.js';
@@ -103,7 +104,7 @@ export interface Attempt {
 /** As long as the server asked, unless that leaves too few attempts before the caller's deadline. */
 function retryAfterMs(clock: Clock, error: unknown, neededWithinMs: number): number {
   const askedMs = (error instanceof ApiError && error.retryAfterMs) || 0;
-  const limitMs = Math.min(Math.max(neededWithinMs / 4, MIN_RETRY_AFTER_MS), MAX_RETRY_AFTER_MS);
+  const limitMs = clamp(neededWithinMs / 4, MIN_RETRY_AFTER_MS, MAX_RETRY_AFTER_MS);
   // Clients that were turned away together must not all come back together.
   return askedMs <= limitMs ? askedMs : limitMs * (0.75 + clock.random() / 4);
 }

@@ -2,6 +2,7 @@ import type { Call } from '../kube/http/transport.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { isKind } from '../lease/kind.js';
 import type { ObservedLease } from '../lease/state.js';
+import { clamp } from '../math/clamp.js';
 import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { isName } from '../text/names.js';
 import { childController } from '../time/signals.js';
@@ -79,7 +80,7 @@ export class LockCache {
     if (this.mayList) return;
     // The last holder of slot 0 says how many others there are.
     const first = this.get(this.name)?.lease;
-    const count = Math.min(Math.max(slots, first ? slotsOf(first) : 1), MAX_SLOTS);
+    const count = clamp(first ? slotsOf(first) : 1, slots, MAX_SLOTS);
     for (let slot = 1; slot < count; slot++) this.#informer(slotName(this.name, slot));
     await Promise.all(
       this.#informers()

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { keyOf } from '../kube/objects.js';
 import { KEY_OF_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { Refusal } from '../store/errors.js';
+import { shortSha256 } from '../text/digest.js';
 import { MAX_LABEL_LENGTH } from '../text/names.js';
 import { keyTextOf } from './rules/hold.js';
 
@@ -16,7 +16,7 @@ export interface KeyOrigin {
 }
 
 export function digestOf(...parts: readonly (string | undefined)[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, DIGEST_LENGTH);
+  return shortSha256(JSON.stringify(parts), DIGEST_LENGTH);
 }
 
 /** The Lease of lock `name` for one key. Its start is for people, and its digest tells keys apart. */

@@ -4,6 +4,7 @@ import { alterationOf } from '../lease/alteration.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
 import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
+import { clamp } from '../math/clamp.js';
 import type { Client, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { alteredError } from '../store/intact.js';
@@ -98,7 +99,7 @@ export class LockSession {
     this.#keepAlive = new KeepAlive(client.clock, {
       sentMs: held.sentMs,
       intervalMs: () => Math.min(renewEveryMs, this.#schedule.renewAfterMs),
-      timeoutMs: Math.min(Math.max(schedule.renewAfterMs, MIN_ATTEMPT_MS), MAX_ATTEMPT_MS),
+      timeoutMs: clamp(schedule.renewAfterMs, MIN_ATTEMPT_MS, MAX_ATTEMPT_MS),
       renew: (call) =>
         updateLease(this.#leases, this.#lease, (lease) => this.#renew(lease, call), call),
       onError: (error) => {

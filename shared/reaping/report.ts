@@ -5,7 +5,8 @@ import { jsonAnnotation, withAnnotation } from '../kube/objects.js';
 import { DRY_RUN_REASON, REPORT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, reasonOf } from '../lease/state.js';
-import type { Engagement, BrakeWait } from './brake.js';
+import { clamp } from '../math/clamp.js';
+import type { BrakeWait, Engagement } from './brake.js';
 import type { Pause } from './pause.js';
 
 export interface WebhookNames {
@@ -119,7 +120,7 @@ const NEVER_MS = Number.MAX_SAFE_INTEGER;
 
 /** `byMs` takes its times from our monotonic clock to the API server's. */
 export function pauseForReport({ untilMs, resumedMs }: Pause, byMs: number): Pause {
-  const move = (ms: number): number => Math.min(Math.max(Math.round(ms + byMs), 0), NEVER_MS);
+  const move = (ms: number): number => clamp(Math.round(ms + byMs), 0, NEVER_MS);
   return { untilMs: move(untilMs), resumedMs: move(resumedMs) };
 }
 

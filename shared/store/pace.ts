@@ -4,6 +4,8 @@
 // reach another server. The other must not get more requests than usual, or it may never catch up.
 // So silence costs one more request, and after that one in each interval, as if all were well.
 
+import { clamp } from '../math/clamp.js';
+
 /** A connection has been set aside as silent by then, so the second attempt takes another. */
 const MIN_HEDGE_MS = 500;
 /** A pause is a quarter of the interval, within these bounds, and never more than half of it. */
@@ -22,10 +24,6 @@ export interface AttemptPace {
   readonly maxBackoffMs: number;
   /** How long a reply is awaited. After three intervals the Lease would have expired anyway. */
   readonly lateMs: number;
-}
-
-function clamp(value: number, least: number, most: number): number {
-  return Math.min(Math.max(value, least), most);
 }
 
 /** `tookMs` is how long the last renewal took. Up to twice that is slowness, and not a hang. */

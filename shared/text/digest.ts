@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+
 const MAX_KEPT_LENGTH = 256;
 
 /** A short stand-in for text that is only compared. It is FNV-1a, so it resists no attacker. */
@@ -15,4 +17,9 @@ export function hash64(text: string): bigint {
   for (const byte of new TextEncoder().encode(text))
     hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   return hash;
+}
+
+/** The first `length` hex digits of the text's SHA-256. Stored names end in these. */
+export function shortSha256(text: string, length: number): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, length);
 }

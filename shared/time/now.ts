@@ -1,5 +1,7 @@
 // One moment by each of the clocks that matter, and times as the API writes them. Pure.
 
+import { clamp } from '../math/clamp.js';
+
 /** The API server cuts its stamps and its Date header to whole seconds. */
 export const ROUNDING_MS = 1000;
 
@@ -28,7 +30,7 @@ export function microTime(wallMs: number): string {
 export function clusterTimeMs(now: Now): number {
   const { wallMs, headerMs, serverMs = headerMs } = now;
   if (serverMs === undefined) return wallMs;
-  return Math.min(Math.max(wallMs, serverMs), serverMs + ROUNDING_MS);
+  return clamp(wallMs, serverMs, serverMs + ROUNDING_MS);
 }
 
 /** Whether the Date header is missing, or this machine's clock does not bear it out. */

@@ -3,6 +3,7 @@ import http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
+import { clamp } from '../../math/clamp.js';
 import { backgroundClock, systemClock } from '../../time/clock.js';
 import { afterSilence } from '../../time/silence.js';
 import type { Connection } from '../config/connection.js';
@@ -131,7 +132,7 @@ export class Channel {
     this.exchanges.add(exchange);
     this.#watches += Number(exchange.isWatch);
     this.#isForRequests ||= !this.session && !exchange.isWatch;
-    const silenceMs = Math.max(SILENCE_MS, Math.min(1.5 * this.owner.roundTripMs, DEAD_MS));
+    const silenceMs = clamp(1.5 * this.owner.roundTripMs, SILENCE_MS, DEAD_MS);
     this.#silence ??= backgroundClock.after(silenceMs, () => {
       this.#silence = undefined;
       // A proxy that buffers may hold back even the headers of a healthy watch.

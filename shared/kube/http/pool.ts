@@ -1,4 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
+import { clamp } from '../../math/clamp.js';
 import { backgroundClock, systemClock } from '../../time/clock.js';
 import { afterSilence } from '../../time/silence.js';
 import type { Connection, Credentials } from '../config/connection.js';
@@ -123,7 +124,7 @@ export class Pool implements ChannelOwner {
     if (waitMs > 0) this.#cancelTimer = backgroundClock.after(waitMs, () => this.dispatch());
     else {
       if (this.#dials.size === 0) this.#dialingSinceMs = nowMs;
-      const raceMs = Math.min(Math.max(4 * this.roundTripMs, MIN_RACE_MS), MAX_RACE_MS);
+      const raceMs = clamp(4 * this.roundTripMs, MIN_RACE_MS, MAX_RACE_MS);
       // The longer every dial has hung, the less another will help.
       const backoffMs = Math.min((nowMs - this.#dialingSinceMs) / 8, DIAL_TIMEOUT_MS / 5);
       void this.#dial(nowMs);

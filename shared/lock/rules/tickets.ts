@@ -13,6 +13,7 @@ import {
 import type { Lease } from '../../lease/lease.js';
 import { statusOf, type ObservedLease } from '../../lease/state.js';
 import { renewed, taken, type LockSpec } from '../../lease/transitions.js';
+import { clamp } from '../../math/clamp.js';
 import type { Now } from '../../time/now.js';
 import { MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS } from './schedule.js';
 import { lockLabelValue, slotsAndTicketsSelector } from './slots.js';
@@ -22,7 +23,7 @@ const SPENT = 'spent';
 export const HEAD_OF_QUEUE = 0n;
 
 function ticketTtlSeconds(lockTtlSeconds: number): number {
-  return Math.min(Math.max(lockTtlSeconds, MIN_RUN_TTL_SECONDS), RUN_TTL_SECONDS);
+  return clamp(lockTtlSeconds, MIN_RUN_TTL_SECONDS, RUN_TTL_SECONDS);
 }
 
 export function newTicket(

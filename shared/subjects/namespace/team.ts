@@ -2,7 +2,6 @@
 // see manifests/chart/teams/fence.yaml. Here a member makes one as that policy asks, and gives the
 // team its rights inside. The server does not, since it would need the right to bind everywhere.
 
-import { createHash } from 'node:crypto';
 import { hasStatus, isConflict } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
 import type { RoleBinding } from '../../kube/kinds.js';
@@ -14,6 +13,7 @@ import { PRODUCT } from '../../product.js';
 import type { Client } from '../../store/client.js';
 import { Refusal } from '../../store/errors.js';
 import { findTeamBinding, teamOf } from '../../store/teams.js';
+import { shortSha256 } from '../../text/digest.js';
 import { ROLE_BINDING } from './arming.js';
 
 /** The authorizer learns of a binding a moment after it is made. */
@@ -64,10 +64,10 @@ export function previewLabels(team: string): Labels {
 function bindingFor(team: string, owner: RoleBinding, role: string, from = owner): RoleBinding {
   const { name, uid = '' } = owner.metadata;
   const { subjects } = from;
-  const hash = createHash('sha256').update(JSON.stringify([uid, subjects]));
+  const hash = shortSha256(JSON.stringify([uid, subjects]), 8);
   return {
     metadata: {
-      name: `${PRODUCT}-${role}-${hash.digest('hex').slice(0, 8)}`,
+      name: `${PRODUCT}-${role}-${hash}`,
       labels: { [MANAGED_BY_LABEL]: PRODUCT, [TEAM_LABEL]: team },
       ownerReferences: [
         { apiVersion: ROLE_BINDING.apiVersion, kind: 'ClusterRoleBinding', name, uid },

@@ -1,6 +1,5 @@
 // The Lease's side of adoption: finding it, and making it an owner.
 
-import { createHash } from 'node:crypto';
 import { kindOf, type DiscoveredType } from '../../kube/discovery.js';
 import type { Call } from '../../kube/http/transport.js';
 import { isKind } from '../../lease/kind.js';
@@ -12,6 +11,7 @@ import { checkAllowed, LeaseError } from '../../store/errors.js';
 import { saveIntact } from '../../store/intact.js';
 import { withLease } from '../../store/update.js';
 import { describeExpiry } from '../../store/wording.js';
+import { shortSha256 } from '../../text/digest.js';
 import { isName } from '../../text/names.js';
 import { owning, withOverruled } from './rules/ownership.js';
 
@@ -19,13 +19,11 @@ import { owning, withOverruled } from './rules/ownership.js';
 export function leaseNameFor(type: DiscoveredType, name: string): string {
   const plain = `${kindOf(type)}.${name}`;
   if (isName(plain) && !name.includes('.')) return plain;
-  const hash = createHash('sha256')
-    .update(`${kindOf(type)}/${name}`)
-    .digest('hex');
+  const hash = shortSha256(`${kindOf(type)}/${name}`, 16);
   return `${plain
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, '-')
-    .slice(0, 200)}-${hash.slice(0, 16)}`;
+    .slice(0, 200)}-${hash}`;
 }
 
 export interface OwnerName {
