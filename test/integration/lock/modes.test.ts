@@ -143,6 +143,18 @@ describe('the flags of a lock', () => {
     );
   });
 
+  it("cost no request for a lock whose name only looks like a key's", async () => {
+    const requestsOf = async (name: string) => {
+      await succeed(lease(`run ${name} -- true`));
+      const proxy = await startProxy();
+      await succeed(lease(`run ${name} -- true`, proxy));
+      return proxy.requests.filter(({ watch }) => !watch).map(({ method }) => method);
+    };
+    // The first two go out together: the Lease, and its queue.
+    for (const methods of await Promise.all(['build', 'build-0123456789abcdef'].map(requestsOf)))
+      expect(methods).to.eql(['GET', 'GET', 'PUT', 'PUT']);
+  });
+
   it('give the --conflict-exit-code for a lock that is taken, and not for an outage', async () => {
     await makeLease('a', { holderIdentity: 'bob' });
     const proxy = await startProxy({ user: 'alice' });
