@@ -487,9 +487,8 @@ describe('teams', function () {
     };
 
     await asMember(`create ${preview} --ttl 3d --reason ${url}`);
-    // It says "may", since `edit` cannot read the RoleBinding that lets the server delete it.
     expect(await ask())
-      .to.match(/^namespace shop-pr-9 may be deleted in (3d|2d23h\d+m) unless renewed/)
+      .to.match(/^namespace shop-pr-9 will be deleted in (3d|2d23h\d+m) unless renewed/)
       .and.contain(url)
       .and.not.contain('ReapSoon');
 

@@ -40,6 +40,11 @@ items:
     rules:
       - { apiGroups: [kubectl-lease.io], resources: [teams], resourceNames: [shop], verbs: [view] }
       - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
+      # It shows that the server may delete a preview, and names only the server's account.
+      - apiGroups: [rbac.authorization.k8s.io]
+        resources: [rolebindings]
+        resourceNames: [kubectl-lease-delete-namespace]
+        verbs: [get]
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata: { name: kubectl-lease-team-shop-viewers, labels: *labels }
