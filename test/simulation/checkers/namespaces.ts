@@ -36,8 +36,8 @@ export class NamespaceChecker implements Checker {
     } else if (sender && before && isArmed(after) && !isArmed(before)) {
       this.world.count('Namespaces armed');
       if (isProtected(before)) fail('a protected Namespace stays', `armed ${name}`);
-      if (!this.#offered.has(uid) && !sender.flags.force)
-        fail('only an armed Namespace goes', `armed ${name}, which existed, without --force`);
+      if (!this.#offered.has(uid) && !sender.flags.force && !sender.flags.existing)
+        fail('only an armed Namespace goes', `armed ${name}, which existed, without --existing`);
     }
     if (sender && !before) this.#made.set(sender, after.metadata);
     if ((sender && !before) || labelOf(after, 'armed') === uid) this.#offered.add(uid);

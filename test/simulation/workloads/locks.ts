@@ -160,6 +160,7 @@ export async function contendForLock(world: World) {
 async function serveInOrder(world: World, contention: Contention, hasServer: boolean) {
   await world.advance(RECOVERY_MS);
   const served = [];
+  const startsMs = [];
   const count = contention.slots + 5;
   for (let place = 0; place < count; place++) {
     const durationMs = place < contention.slots ? 2000 * count : 2000;
@@ -167,12 +168,18 @@ async function serveInOrder(world: World, contention: Contention, hasServer: boo
       flags: '',
       slots: contention.slots,
       durationMs,
-      onStart: () => served.push(place),
+      onStart() {
+        served.push(place);
+        startsMs[place] = world.nowMs;
+      },
     });
     await world.advance(2000);
   }
   await world.advance(60_000, () => served.length === count);
-  if (served.length < count || served.some((place, index) => place !== index))
+  // Of two who are given a slot each at once, either may begin first. A turn lasts twice this.
+  const isPassed = (ms: number, place: number) =>
+    startsMs.slice(place).some((later) => later < ms - 1000);
+  if (served.length < count || startsMs.some(isPassed))
     world.fail('waiters are served in order', LOCK, `of ${count}, these were: ${served}`);
   await world.advance(5000);
   const ticket = [...world.server.objects.keys()].find((key) => /^leases.*-ticket-/.test(key));

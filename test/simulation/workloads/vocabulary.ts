@@ -64,7 +64,7 @@ export const FLAGS: Record<string, Drawn | string> = {
   annotation: seldom('note=a,b'),
   'conflict-exit-code': seldom('3'),
   'dry-run': seldom(),
-  existing: leftOut('it lifts one refusal, and the same arming follows as under --force'),
+  existing: seldom(),
   filename: leftOut('it reads files; the objects then go the way of KIND/NAME'),
   kustomize: leftOut('it reads files, as -f does'),
   recursive: leftOut('it needs -f'),
