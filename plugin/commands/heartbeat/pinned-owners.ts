@@ -2,7 +2,7 @@
 // So an owner that we put into an apply gets a manager of its own, which pins it.
 
 import type { OwnerReference } from '../../../shared/kube/objects.js';
-import { PRODUCT } from '../../../shared/product.js';
+import { FIELD_MANAGER } from '../../../shared/product.js';
 import {
   resourceOf,
   type Dependent,
@@ -12,7 +12,7 @@ import { APPLY_PATCH } from './write-body.js';
 
 /** With one manager for all, each heartbeat that shares an object would unpin the last. */
 function managerOf({ uid }: OwnerReference): string {
-  return `${PRODUCT}-${uid}`;
+  return `${FIELD_MANAGER}-${uid}`;
 }
 
 export function isPinned({ metadata }: Dependent, owner: OwnerReference): boolean {
