@@ -36,7 +36,7 @@ async function startBackEnd(settings = {}) {
   const ask = async (method: string, name = '') => {
     const reply = await fetch(url + name, { method });
     const text = await reply.text();
-    expect(reply.status, text).to.equal(200);
+    expect(reply.status, child.stderr).to.equal(200);
     return text;
   };
   const shutDown = () => {
@@ -105,11 +105,12 @@ describe("the guide's session back end", function () {
     await untilNoPods();
   });
 
-  it('ends a session at its longest life', async () => {
+  it('ends a session at its longest life, and takes a late logout for done', async () => {
     const backEnd = await startBackEnd({ TTL_SECONDS: '3', LIFE_SECONDS: '2' });
     const name = await backEnd.ask('POST');
     expect(await podNames()).to.eql([name]);
     await untilNoPods();
+    await backEnd.ask('DELETE', name);
   });
 
   it('can be replaced by plain Leases', async () => {

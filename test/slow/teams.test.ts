@@ -161,6 +161,17 @@ describe('teams', function () {
     expect(binding.subjects).to.eql(odd);
   });
 
+  it("come with the server in the guide's overlay", async () => {
+    const cwd = writeFiles(overlay({}), { 'overlay/kustomization.yaml': recipe('team-overlay') });
+    const objects = loadAll(await succeed(kubectl('kustomize overlay', { cwd })));
+    const find = (kind: string, name: string) =>
+      objects.find((one) => one.kind === kind && one.metadata.name === name);
+    expect(find('ValidatingAdmissionPolicy', 'kubectl-lease-teams')).to.be.an('object');
+    expect(find('ClusterRoleBinding', 'kubectl-lease-read-teams').subjects).to.eql([
+      { kind: 'ServiceAccount', name: 'kubectl-lease', namespace: 'kubectl-lease' },
+    ]);
+  });
+
   describe('have no rights while their policy is absent', () => {
     /** Each has a copy of the manifests, and names that are not the usual ones. */
     const installers = {
@@ -353,6 +364,9 @@ describe('teams', function () {
       await expectDeveloperToSee();
       await expectNoReach();
       await expectOnlyHarmlessChanges();
+      expect(await succeed(startScript(recipe('team-try')).exited)).to.contain('shop-try created');
+      const stray = await startScript(recipe('team-try').replace('shop-try', 'blog-try')).exited;
+      expect(stray.code, stray.stderr).to.equal(1);
 
       const file = readFileSync(projectPath('manifests/components/teams/team.yaml'), 'utf8');
       await own.plane.kubectl(['apply', '-f', '-'], file.replace(/shop(?!-ci)/g, 'shop-eu'));
