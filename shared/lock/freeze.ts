@@ -11,11 +11,10 @@ import { whyRefused } from '../lease/guards.js';
 import { GC_LABEL, KEY_OF_LABEL, NEXT_LABEL } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../lease/state.js';
-import { released } from '../lease/transitions.js';
 import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
 import { keyOriginOf, type KeyOrigin } from './key.js';
-import { withEnding } from './rules/history.js';
+import { expired } from './rules/hold.js';
 import { isExclusive, lockLabelValue, slotsAndTicketsSelector } from './rules/slots.js';
 
 export interface FreezeSide {
@@ -129,7 +128,6 @@ export class FreezeCache {
     // The server collects what `--rm` left behind only while it is held.
     const isLitter = lease.metadata.labels?.[GC_LABEL] === 'true' && isCollectable(lease);
     if (isLitter && (await leases.delete(lease, call).then(() => true, unlessForbidden))) return;
-    const { wallMs } = leases.client.now();
-    await leases.save(released(withEnding(lease, { how: 'expired' }, wallMs), wallMs), call);
+    await leases.save(expired(lease, leases.client.now().wallMs), call);
   }
 }

@@ -7,7 +7,7 @@ import type { Call } from '../kube/http/transport.js';
 import { withAnnotation, withAnnotations, withLabels } from '../kube/objects.js';
 import { SLOTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import { msUntilAvailable } from '../lease/state.js';
+import { isFree, msUntilAvailable } from '../lease/state.js';
 import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import type { Client, Leases } from '../store/client.js';
 import { Refusal } from '../store/errors.js';
@@ -19,7 +19,7 @@ import { enclosingHoldOf } from './enclosing.js';
 import { FreezeCache } from './freeze.js';
 import { releaseLock } from './release.js';
 import { stepIn, type LockRequest } from './request.js';
-import { claimed, renewedByStep, type Step } from './rules/hold.js';
+import { claimed, expired, renewedByStep, type Step } from './rules/hold.js';
 import { withoutSuccess } from './rules/once.js';
 import { everHadSlots, slotName, slotsOf } from './rules/slots.js';
 import { rivalsOf, type Turn } from './rules/turn.js';
@@ -43,6 +43,12 @@ export interface TakeOptions {
 /** Writes take so long that the holder would have no time to renew. */
 export class TooSlow extends Refusal {}
 
+/** A slot, and the version of its Lease that was judged. */
+interface Judged {
+  readonly slot: number;
+  readonly current: Lease | undefined;
+}
+
 export type Taken = Omit<HeldLock, 'leftQueue'>;
 
 /** The cluster may have stored a shorter one. */
@@ -56,8 +62,8 @@ export class Taker {
   /** Our writes that were, or may have been, applied. */
   readonly #written: { lease: Lease; readonly step: Step | undefined }[] = [];
   #stepId: string | undefined;
-  /** We found no Lease to take. Other slots may have outlived it, however often we then write it. */
-  #wasMissing = false;
+  /** We found no Lease to take, or one that its holder had left to expire. It may not say that there are other slots. */
+  #wasUnsure = false;
   #conflicts = 0;
   #slowWrites = 0;
 
@@ -83,14 +89,18 @@ export class Taker {
   /** Undefined if the caller must look again. */
   async take(turn: Extract<Turn, { slot: number }>, call: Call): Promise<Taken | undefined> {
     const { client, request } = this;
-    if (!client.dryRun && !(await this.#endOpposed(call))) return undefined;
     const host = turn.kind === 'join' ? turn.host : undefined;
-    const slots = [turn.slot, ...((turn.kind === 'take' && turn.spare) || [])];
+    // Before anything is awaited, since a watch may then put another's hold into the cache.
+    const slots = [turn.slot, ...((turn.kind === 'take' && turn.spare) || [])].map((slot) => ({
+      slot,
+      current: this.cache.get(slotName(request.name, slot))?.lease,
+    }));
+    if (!client.dryRun && !(await this.#endOpposed(call))) return undefined;
     // Otherwise the conflict may be with a hold in our own name, which only a read can tell.
     const maxWrites = request.reentrant || this.#written.length > 0 ? 1 : MAX_WRITES_PER_READ;
     for (let writes = 0; writes < maxWrites && slots.length > 0; writes++) {
-      const [slot = 0] = slots.splice(this.#pick(slots.length), 1);
-      const taken = await this.#write(slot, host, call);
+      const [judged] = slots.splice(this.#pick(slots.length), 1);
+      const taken = judged && (await this.#write(judged, host, call));
       if (taken !== CONFLICT) return taken;
       this.#conflicts++;
     }
@@ -107,17 +117,16 @@ export class Taker {
 
   /** The one write that begins a hold, renews it for its holder, or lists a step in it. */
   async #write(
-    slot: number,
+    { slot, current }: Judged,
     host: Lease | undefined,
     call: Call,
   ): Promise<Taken | typeof CONFLICT | undefined> {
     const { request } = this;
     const { clock, dryRun } = this.client;
-    const current = this.cache.get(slotName(request.name, slot))?.lease;
-    if (!current) this.#wasMissing = true;
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
     const next = this.#nextVersion(host ?? current, slot, step);
     const reentered = step !== undefined || this.#wasOursBefore(current, next);
+    if (!current || !(isFree(current) || isSameAcquisition(current, next))) this.#wasUnsure = true;
     // A hold that an earlier command took is not ours to give back.
     const toUndo = dryRun || (reentered && !step) ? [] : this.#written;
     const sentMs = clock.monotonicMs();
@@ -206,11 +215,29 @@ export class Taker {
    * looks again after its write, so at least one of them sees the other.
    */
   async #hasRival(lease: Lease, call: Call): Promise<boolean> {
-    const mayHaveSlots = this.#wasMissing || everHadSlots(lease) || this.cache.slots().length > 1;
+    const mayHaveSlots = this.#wasUnsure || everHadSlots(lease) || this.cache.slots().length > 1;
     if (!mayHaveSlots) return false;
     const slots = slotsOf(lease);
     await this.cache.refreshAll(call, true);
-    return rivalsOf({ ...this.request, slots }, this.cache.slots(), this.client.now()).length > 0;
+    const rivals = rivalsOf({ ...this.request, slots }, this.cache.slots(), this.client.now());
+    return rivals.length > 0 || (slots > 1 && !(await this.#markFirstSlot(call)));
+  }
+
+  /**
+   * A caller with one slot looks again only if slot 0 says that there are others, so it must say so
+   * before one of those is used. False if it has changed since it was found free or expired.
+   */
+  async #markFirstSlot(call: Call): Promise<boolean> {
+    const first = this.cache.get(this.request.name)?.lease;
+    if (!first || everHadSlots(first)) return true;
+    const free = isFree(first) ? first : expired(first, this.client.now().wallMs);
+    try {
+      await this.#leases.save(withAnnotation(free, SLOTS_ANNOTATION, '1'), call);
+      return true;
+    } catch (error) {
+      if (isConflict(error) || hasStatus(error, 404)) return false;
+      throw error;
+    }
   }
 
   /** Gives back what we took and will not use. What cannot be given back expires. */

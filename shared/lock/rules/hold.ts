@@ -97,6 +97,11 @@ export function claimed(
   return claim.next ? asExclusive(lease) : lease;
 }
 
+/** Frees a Lease whose hold is proven expired, so that its holder cannot renew it. */
+export function expired(lease: Lease, wallMs: number): Lease {
+  return released(withEnding(lease, { how: 'expired' }, wallMs), wallMs);
+}
+
 /** A step keeps within the hold's own ttl, so that the two never write different durations. */
 export function stepTtlSeconds(hold: Lease, wantedSeconds: number): number {
   return Math.max(MIN_RUN_TTL_SECONDS, Math.min(wantedSeconds, storedTtlSeconds(hold) ?? Infinity));

@@ -81,7 +81,9 @@ export class LockChecker implements Checker {
       for (const write of was.writes)
         write.untilMs = Math.min(write.untilMs, was === is ? untilMs : -Infinity);
     }
-    if (!is) return;
+    // Having taken a further slot, it may note in a free slot 0 that there are others.
+    const isAside = !holderOf(after) && this.#lastWrites.get(sender)?.tenure.key !== key;
+    if (!is || isAside) return;
     if (sender.verb === 'acquire') is.slots = sender.flags.slots ?? 1;
     const write = { tenure: is, slots: is.slots, lease: after, revision, untilMs };
     if (HOLDERS_VERBS.includes(sender.verb)) is.writes.push(write);

@@ -7,6 +7,7 @@ import { acquire } from '../../../shared/lock/acquire.js';
 import { holdIdOf } from '../../../shared/lock/enclosing.js';
 import { releaseLock } from '../../../shared/lock/release.js';
 import { LockSession } from '../../../shared/lock/session.js';
+import { taken } from '../../../shared/lease/transitions.js';
 import { virtualCluster } from '../../virtual/link.js';
 
 const isWrite = ({ method }) => method !== 'GET';
@@ -339,6 +340,51 @@ describe('the recent holders, on virtual time', () => {
       ['bad', 'released', 3],
       ['dead', 'expired', undefined],
     ]);
+  });
+});
+
+describe('a slot, on virtual time', () => {
+  const request = (holder: string, slots: number) => ({
+    namespace: 'ns',
+    name: 'x',
+    spec: { holder, ttlSeconds: 600 },
+    slots,
+  });
+
+  it('is not taken from one who got it while the caller was ending an expired key', async () => {
+    const { clock, server, connect } = virtualCluster();
+    const [other, { client, link }] = [connect().client, connect()];
+    const key = { ...request('dead', 1), name: 'x-a', key: 'a', parent: 'x' };
+    await clock.settle(
+      acquire(other, { ...key, spec: { holder: 'dead', ttlSeconds: 5 } }, { waitMs: 0 }),
+    );
+    const free = await clock.settle(other.leases('ns').save({ metadata: { name: 'x' } }));
+    link.fault = ({ method, path }) => {
+      if (method !== 'PUT' || !path.endsWith('/x-a')) return undefined;
+      void other.leases('ns').save(taken(free, request('first', 1).spec, clock.wallMs()));
+      return 'slow-reply';
+    };
+    const freezing = acquire(client, { ...request('second', 1), next: true }, { waitMs: 30_000 });
+    expect(await clock.settle(freezing.catch((error) => error.code))).to.equal('BUSY');
+    expect(server.get('leases', 'x').spec.holderIdentity).to.equal('first');
+  });
+
+  it('is not used beside a caller with one slot, whose write to a free slot 0 is on its way', async () => {
+    const { clock, connect } = virtualCluster();
+    const [other, { client, link }] = [connect().client, connect()];
+    const first = await clock.settle(acquire(other, request('first', 1), { waitMs: 0 }));
+    const single = acquire(client, request('single', 1), { waitMs: 30_000 }).catch(
+      ({ message }) => message,
+    );
+    await clock.advance(1000);
+    link.watchFault = () =>
+      link.requests.some(({ method, path }) => method === 'PUT' && path.endsWith('/x')) &&
+      'silent-watch';
+    link.fault = ({ method, path }) => method === 'PUT' && path.endsWith('/x') && 'slow-request';
+    await clock.settle(releaseLock(other.leases('ns'), first.lease));
+    const { slot } = await clock.settle(acquire(other, request('pair', 2), { waitMs: 0 }));
+    expect(slot).to.equal(1);
+    expect(await clock.settle(single)).to.match(/in use with 2 slot/);
   });
 });
 
