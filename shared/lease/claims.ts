@@ -79,8 +79,13 @@ function holderClaim(lease: Lease): string {
 export function withoutClients(lease: Lease): Lease {
   const clients = lease.metadata.annotations?.[CLIENTS_ANNOTATION];
   if (clients === undefined) return lease;
-  const claimed = clients === NO_CLIENTS ? lease : withClaim(lease, holderClaim(lease));
-  return withAnnotation(dated(claimed), CLIENTS_ANNOTATION);
+  const id = holderClaim(lease);
+  const earlier = dated(lease);
+  const claimed = dated(withClaim(lease, id));
+  const endOf = (each: Lease): number => storedClaims(each).get(id) ?? -Infinity;
+  // An earlier hold in this name may have had a longer ttl.
+  const isNeeded = clients !== NO_CLIENTS && endOf(claimed) > endOf(earlier);
+  return withAnnotation(isNeeded ? claimed : earlier, CLIENTS_ANNOTATION);
 }
 
 /** What stops the `--rm` of a heartbeat whose first write was `first`. The claims must be current. */

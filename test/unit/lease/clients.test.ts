@@ -4,6 +4,8 @@ import {
   otherLiveClients,
   withClients,
 } from '../../../shared/heartbeat/rules/clients.js';
+import { withAnnotation } from '../../../shared/kube/objects.js';
+import { claimAgainst, withCurrentClaims, withoutClients } from '../../../shared/lease/claims.js';
 import { CLIENTS_ANNOTATION, OWNER_LABEL } from '../../../shared/lease/labels.js';
 import { released, renewed } from '../../../shared/lease/transitions.js';
 import { at, sample } from './samples.js';
@@ -22,6 +24,20 @@ const listing = (written: number, clients: unknown) =>
   );
 const ms = (seconds: number) => at(seconds).wallMs;
 const me = { clientId: 'me' };
+
+describe('the claim of a hold that has ended', () => {
+  it('is not cut short by the end of a later, shorter hold in the same name', () => {
+    const ended = (lease, leaseDurationSeconds: number) =>
+      withoutClients({
+        ...withAnnotation(lease, CLIENTS_ANNOTATION, '{"a":null}'),
+        spec: { ...lease.spec, leaseDurationSeconds },
+      });
+    const first = listing(0, {});
+    const twice = ended(ended(first, 3600), 3);
+    expect(claimAgainst(withCurrentClaims(twice, at(600)), first)).to.equal('holder');
+    expect(claimAgainst(withCurrentClaims(twice, at(3700)), first)).to.equal(undefined);
+  });
+});
 
 describe('the clients of a Lease', () => {
   const cases = [
