@@ -256,23 +256,24 @@ describe('the brake, on virtual time', () => {
     expect(left(clients)).to.equal(10);
   });
 
-  it('gives a second outage a hold of its own, though it hears late that the first had ended', async () => {
-    const { lead, fleet, pass } = world();
-    const link = lead();
-    const clients = [...fleet(3, 15), ...fleet(3, 15, { namespace: 'other' })];
-    await pass(20);
-    cut(clients);
-    await pass(150);
-    link.watchFault = () => 'cut-watch';
-    link.fault = ({ method, path }) => method === 'GET' && path.endsWith('/leases') && 500;
-    cut(clients, false);
-    await pass(10);
-    cut(clients);
-    await pass(15);
-    link.fault = link.watchFault = () => undefined;
-    await pass(120);
-    expect(left(clients)).to.equal(6);
-  });
+  for (const [when, blindSeconds] of Object.entries({ before: 15, after: 70 }))
+    it(`gives a second outage a hold of its own, though it hears of the return late, ${when} the first hold ran out`, async () => {
+      const { lead, fleet, pass } = world();
+      const link = lead();
+      const clients = [...fleet(3, 15), ...fleet(3, 15, { namespace: 'other' })];
+      await pass(20);
+      cut(clients);
+      await pass(150);
+      link.watchFault = () => 'cut-watch';
+      link.fault = ({ method, path }) => method === 'GET' && path.endsWith('/leases') && 500;
+      cut(clients, false);
+      await pass(10);
+      cut(clients);
+      await pass(blindSeconds);
+      link.fault = link.watchFault = () => undefined;
+      await pass(120);
+      expect(left(clients)).to.equal(6);
+    });
 
   it('waits for the last of clients whose route comes back before it could engage', async () => {
     const { lead, fleet, pass } = world();

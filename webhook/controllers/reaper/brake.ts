@@ -13,32 +13,23 @@ import {
   isGivenUp,
   MAX_WAIT_MS,
   MIN_SILENT,
-  MISSING_ONE_IN,
   ranOutMs,
   type BrakeState,
   type BrakeWait,
   type Engagement,
 } from '../../../shared/reaping/brake.js';
-import {
-  expiresAtMs,
-  missingAtMs,
-  silentAtMs,
-  type Cadence,
-} from '../../../shared/reaping/cadence.js';
+import { expiresAtMs, silentAtMs, type Cadence } from '../../../shared/reaping/cadence.js';
 import { shifted } from '../../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import type { LeaderContext } from '../../leader-context.js';
+import { CLUSTER, Heartbeats, type Scope } from './heartbeats.js';
 
 export const TICK_MS = 500;
 /** A large cluster is counted less often while nothing waits. A deletion counts for itself. */
 const REST_MS_PER_HEARTBEAT = 0.05;
 /** The report has room for so many. The next leader finds any others again. */
 export const MAX_ENGAGEMENTS = 500;
-
-/** A namespace, or undefined for the cluster. */
-type Scope = string | undefined;
-const CLUSTER = undefined;
 
 /** A heartbeat that may go, if the others let it. */
 interface Due {
@@ -50,8 +41,7 @@ interface Due {
 }
 
 export class Brake {
-  /** By namespace and then by id: those whose silence would delete something. None is empty. */
-  readonly #heartbeats = new Map<string, Map<string, Cadence>>();
+  readonly heartbeats = new Heartbeats();
   /** The last of each scope. One that has ended stays until all have renewed or gone. */
   readonly #engagements = new Map<Scope, Engagement>();
   /** By id, the targets that are due. A wait is over once a later count has let its target go. */
@@ -59,8 +49,8 @@ export class Brake {
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
   readonly #offsetMs: number;
   #countedMs = -Infinity;
-  /** The last renewal that it knows of. A return is judged as of then, since a watch may bring it late. */
-  #heardMs = -Infinity;
+  /** Those that have run out, by a fresh list too. */
+  readonly #confirmed = new WeakSet<Engagement>();
 
   constructor(
     private readonly leader: LeaderContext,
@@ -78,15 +68,6 @@ export class Brake {
     }
   }
 
-  /** Takes in a change to the cache. With no cadence, the target no longer counts. */
-  follow(namespace: string, id: string, cadence: Cadence | undefined): void {
-    const members = this.#heartbeats.get(namespace);
-    this.#heardMs = Math.max(this.#heardMs, cadence?.heardMs ?? -Infinity);
-    if (cadence)
-      this.#heartbeats.set(namespace, (members ?? new Map<string, Cadence>()).set(id, cadence));
-    else if (members?.delete(id) && members.size === 0) this.#heartbeats.delete(namespace);
-  }
-
   brakedUntilMs(scope: Scope, nowMs: number): number {
     if (this.#engagements.size === 0) return -Infinity;
     return brakedUntilMs(this.#applying(scope, nowMs), nowMs);
@@ -95,7 +76,10 @@ export class Brake {
   /** Whether the others let it go. If not, it waits. */
   allows(id: string, { namespace, cadence, sinceMs, wake }: Due, atMs: number): boolean {
     if (this.leader.options.brakeMs === 0 || this.#waits.get(id)?.isOver) return true;
-    if (!this.#countsIn(namespace, namespace, atMs)(cadence)) return true;
+    if (!this.#countsIn(namespace, namespace, atMs)(cadence))
+      return ![namespace, CLUSTER].some((scope) =>
+        this.#isUnconfirmed(this.#engagements.get(scope), atMs),
+      );
     const wait = { namespace, sinceMs, untilMs: sinceMs + MAX_WAIT_MS, wake };
     if (this.#isOver(wait, (scope) => this.#stateOf(scope, atMs), atMs)) return true;
     if (![...this.#waits.values()].some((other) => other.namespace === namespace))
@@ -155,11 +139,11 @@ export class Brake {
   }
 
   async #tick(): Promise<void> {
+    await this.#confirmRunOuts(this.#nowMs());
     const nowMs = this.#nowMs();
     for (const engagement of [...this.#engagements.values()]) this.#review(engagement, nowMs);
     this.#endWaits(nowMs);
-    const total = [...this.#heartbeats.values()].reduce((sum, { size }) => sum + size, 0);
-    const isResting = nowMs < this.#countedMs + total * REST_MS_PER_HEARTBEAT;
+    const isResting = nowMs < this.#countedMs + this.heartbeats.count() * REST_MS_PER_HEARTBEAT;
     if (isResting && ![...this.#waits.values()].some(({ isOver }) => !isOver)) return;
     this.#countedMs = nowMs;
     if (this.#scopesToBrake(nowMs).next().done) return;
@@ -167,6 +151,26 @@ export class Brake {
     const listedMs = await this.cache.refresh();
     for (const scope of this.#scopesToBrake(listedMs)) this.#engage(scope, listedMs);
     this.#endWaits(listedMs);
+  }
+
+  #isUnconfirmed(engagement: Engagement | undefined, nowMs: number): boolean {
+    if (!engagement || this.#confirmed.has(engagement)) return false;
+    return ranOutMs(engagement, nowMs) > -Infinity;
+  }
+
+  /** A stalled watch may have hidden a return, so only a fresh list lets the brake run out. */
+  async #confirmRunOuts(nowMs: number): Promise<void> {
+    const isListed = ({ namespace: scope }: Engagement): boolean =>
+      [...this.heartbeats.namespacesIn(scope)].some((each) => this.cache.isSynced(each));
+    const ended = [...this.#engagements.values()].filter(
+      (each) => this.#isUnconfirmed(each, nowMs) && isListed(each),
+    );
+    if (ended.length === 0 || (await this.cache.refresh()) < nowMs) return;
+    for (const engagement of ended.filter(isListed)) {
+      const lastMs = engagement.untilMs - 1;
+      if (this.#inForce(engagement.namespace, lastMs)) this.#letGoIfReturned(engagement, lastMs);
+      this.#confirmed.add(engagement);
+    }
   }
 
   #applying(scope: Scope, nowMs: number): Engagement[] {
@@ -190,43 +194,17 @@ export class Brake {
 
   #counted(scope: Scope, nowMs: number): Cadence[] {
     const counted: Cadence[] = [];
-    for (const namespace of this.#namespacesIn(scope)) {
+    for (const namespace of this.heartbeats.namespacesIn(scope)) {
       if (!this.cache.isSynced(namespace)) continue;
       const counts = this.#countsIn(scope, namespace, nowMs);
-      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? [])
+      for (const cadence of this.heartbeats.in(namespace))
         if (counts(cadence)) counted.push(cadence);
     }
     return counted;
   }
 
-  #namespacesIn(scope: Scope): Iterable<string> {
-    return scope === CLUSTER ? this.#heartbeats.keys() : [scope];
-  }
-
-  /** Whether any heartbeat passes `test`, given up or not. */
-  #hasAny(scope: Scope, test: (cadence: Cadence) => boolean): boolean {
-    for (const namespace of this.#namespacesIn(scope)) {
-      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? [])
-        if (test(cadence)) return true;
-    }
-    return false;
-  }
-
-  /** Too few are missing for the brake to care. That is the usual case, and spares a full count. */
-  #isCalm(scope: Scope, nowMs: number): boolean {
-    let total = 0;
-    let missing = 0;
-    for (const namespace of this.#namespacesIn(scope)) {
-      for (const cadence of this.#heartbeats.get(namespace)?.values() ?? []) {
-        total++;
-        if (missingAtMs(cadence) < nowMs) missing++;
-      }
-    }
-    return MISSING_ONE_IN * missing < total;
-  }
-
   #stateOf(scope: Scope, nowMs: number): BrakeState {
-    if (this.#isCalm(scope, nowMs)) return 'running';
+    if (this.heartbeats.isCalm(scope, nowMs)) return 'running';
     return decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
   }
 
@@ -256,7 +234,9 @@ export class Brake {
 
   /** The cluster comes first, since its engagement covers the namespaces. */
   *#scopesToBrake(nowMs: number): Generator<Scope> {
-    const troubled = [...this.#heartbeats.keys()].filter((each) => !this.#isCalm(each, nowMs));
+    const troubled = [...this.heartbeats.namespacesIn(CLUSTER)].filter(
+      (each) => !this.heartbeats.isCalm(each, nowMs),
+    );
     if (troubled.length === 0) return;
     const isClusterSilent = this.#stateOf(CLUSTER, nowMs) === 'braked';
     if (isClusterSilent && !this.#inForce(CLUSTER, nowMs)) yield CLUSTER;
@@ -303,17 +283,17 @@ export class Brake {
     if (!this.#inForce(scope, nowMs)) {
       const { untilMs } = engagement;
       const wasResumed = endOf(engagement, nowMs) > nowMs;
-      const isNeeded = !isSynced || this.#hasAny(scope, ({ heardMs }) => heardMs <= untilMs);
+      const isNeeded =
+        !isSynced || this.heartbeats.hasAny(scope, ({ heardMs }) => heardMs <= untilMs);
       if (wasResumed || !isNeeded) this.#engagements.delete(scope);
       return;
     }
+    if (this.#letGoIfReturned(engagement, nowMs)) return;
     const heartbeats = this.#counted(scope, nowMs);
-    const isOver = isSynced && haveReturned(heartbeats, engagement, this.#heardMs);
-    if (isOver && this.#letGo(engagement, nowMs)) return;
     const isCounting =
       (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
       (this.leader.options.isBrakeLimitHard ||
-        this.#hasAny(CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
+        this.heartbeats.hasAny(CLUSTER, (each) => getsThrough(each, engagement, nowMs)));
     if (isCounting === (engagement.leftMs === undefined)) return;
     const untilMs = endOf(engagement, nowMs);
     const leftMs = isCounting ? undefined : Math.ceil(untilMs - nowMs);
@@ -321,15 +301,19 @@ export class Brake {
   }
 
   /** Others' return shows nothing of one namespace's route, so each stays braked until its own. */
-  #letGo(engagement: Engagement, nowMs: number): boolean {
+  #letGoIfReturned(engagement: Engagement, nowMs: number): boolean {
     const { log } = this.leader;
     const { namespace: scope } = engagement;
-    const left = [...this.#namespacesIn(scope)].flatMap((namespace) => {
+    if (!this.cache.isSynced(scope)) return false;
+    // As of the last renewal that is known, since a watch may bring the news late.
+    if (!haveReturned(this.#counted(scope, nowMs), engagement, this.heartbeats.heardMs))
+      return false;
+    const left = [...this.heartbeats.namespacesIn(scope)].flatMap((namespace) => {
       if (namespace === scope || !this.#applying(namespace, nowMs).includes(engagement)) return [];
       const heartbeats = this.#counted(namespace, nowMs);
       const { silent } = countHeartbeats(heartbeats, nowMs);
       const own = { ...engagement, namespace, silent, total: undefined };
-      return haveReturned(heartbeats, own, this.#heardMs) ? [] : [own];
+      return haveReturned(heartbeats, own, this.heartbeats.heardMs) ? [] : [own];
     });
     if (left.length > 0 && left.length + this.#engagements.size > MAX_ENGAGEMENTS) return false;
     for (const own of left) {

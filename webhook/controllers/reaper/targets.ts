@@ -103,7 +103,7 @@ export class Targets {
     const isSettled = isArmed && this.isSettled(target);
     if (!isSettled) this.#settled.delete(idOf(target));
     const lease = isArmed && !isSettled ? this.cache.leases.get(target.key) : undefined;
-    this.brake.follow(splitKey(target.key).namespace, idOf(target), cadenceOf(lease));
+    this.brake.heartbeats.follow(splitKey(target.key).namespace, idOf(target), cadenceOf(lease));
   }
 
   /** Names one silence of one object. */
