@@ -80,6 +80,7 @@ export class Informer<T extends KubeObject, V> {
   /** The highest revision seen. A list from before it shows that etcd was restored. */
   #newest = 0n;
   #readAtMs = -Infinity;
+  #wasCut = false;
   #changes = 0;
   #events = 0;
   #watch: AbortController | undefined;
@@ -100,9 +101,9 @@ export class Informer<T extends KubeObject, V> {
       : this.#readAtMs > -Infinity;
   }
 
-  /** Whether it has as many objects as the option `limit`, and so may lack some. */
+  /** Whether it has as many objects as the option `limit`, or a list has been cut there, so it may lack some. */
   get isFull(): boolean {
-    return this.#entries.size >= (this.options.limit ?? Infinity);
+    return this.#wasCut || this.#entries.size >= (this.options.limit ?? Infinity);
   }
 
   get(key: string): V | undefined {
@@ -193,6 +194,7 @@ export class Informer<T extends KubeObject, V> {
     let position = this.#positionOf({});
     for await (const page of this.resource.pages({ ...this.#selection, limit }, call)) {
       position = this.#positionOf(page);
+      this.#wasCut ||= page.isCut === true;
       for (const object of page.items) listed.set(keyOf(object), this.#entryFor(object));
     }
     const { revision } = position;

@@ -28,6 +28,8 @@ export interface Selection {
 export interface Page<T> {
   readonly items: readonly T[];
   readonly resourceVersion: string;
+  /** The selection's `limit` has left some out. */
+  readonly isCut?: boolean;
 }
 
 export interface Removal extends Call {
@@ -133,6 +135,7 @@ export class Resource<T extends KubeObject> {
       yield {
         items: (items ?? []).map((item) => ({ apiVersion, kind, ...item })),
         resourceVersion: metadata.resourceVersion ?? '',
+        isCut: Boolean(metadata.continue && !next),
       };
     }
   }

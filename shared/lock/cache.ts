@@ -77,6 +77,8 @@ export class LockCache {
     await Promise.all([...known.map((informer) => informer.refresh(call)), this.#list(call)]);
     const unlisted = this.#expected.splice(0).filter((name) => !this.get(name));
     await Promise.all(unlisted.map((name) => this.#informer(name).refresh(call)));
+    // A resync may have cut the list meanwhile.
+    if (this.isFull) await this.#list(call);
     if (this.mayList) return;
     // The last holder of slot 0 says how many others there are.
     const first = this.get(this.name)?.lease;

@@ -4,8 +4,7 @@
 
 import { hasStatus, isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
-import { withAnnotation, withAnnotations, withLabels } from '../kube/objects.js';
-import { SLOTS_ANNOTATION } from '../lease/labels.js';
+import { withAnnotations, withLabels } from '../kube/objects.js';
 import type { Lease } from '../lease/lease.js';
 import { isFree, msUntilAvailable } from '../lease/state.js';
 import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
@@ -21,7 +20,7 @@ import { releaseLock } from './release.js';
 import { stepIn, type LockRequest } from './request.js';
 import { claimed, expired, renewedByStep, type Step } from './rules/hold.js';
 import { withoutSuccess } from './rules/once.js';
-import { everHadSlots, slotName, slotsOf } from './rules/slots.js';
+import { everHadSlots, notingSlots, slotName, slotsOf } from './rules/slots.js';
 import { rivalsOf, type Turn } from './rules/turn.js';
 import type { HeldLock } from './session.js';
 
@@ -62,8 +61,8 @@ export class Taker {
   /** Our writes that were, or may have been, applied. */
   readonly #written: { lease: Lease; readonly step: Step | undefined }[] = [];
   #stepId: string | undefined;
-  /** We found no Lease to take, or one that its holder had left to expire. It may not say that there are other slots. */
-  #wasUnsure = false;
+  /** There may be other slots that our Lease does not speak of: it was missing or had expired, or we met a rival. */
+  #isUnsure = false;
   #conflicts = 0;
   #slowWrites = 0;
 
@@ -126,7 +125,7 @@ export class Taker {
     const step = host && stepIn(host, request, (this.#stepId ??= clock.randomHex(12)));
     const next = this.#nextVersion(host ?? current, slot, step);
     const reentered = step !== undefined || this.#wasOursBefore(current, next);
-    if (!current || !(isFree(current) || isSameAcquisition(current, next))) this.#wasUnsure = true;
+    if (!current || !(isFree(current) || isSameAcquisition(current, next))) this.#isUnsure = true;
     // A hold that an earlier command took is not ours to give back.
     const toUndo = dryRun || (reentered && !step) ? [] : this.#written;
     const sentMs = clock.monotonicMs();
@@ -204,9 +203,6 @@ export class Taker {
       this.#hasRival(lease, call),
       this.freeze.refreshHolds(call),
     ]);
-    // The annotation tells later callers to look at the other slots too.
-    for (const ours of hasRival ? this.#written : [])
-      ours.lease = withAnnotation(ours.lease, SLOTS_ANNOTATION, `${slotsOf(ours.lease)}`);
     return hasRival || (!this.client.dryRun && this.freeze.holds().length > 0);
   }
 
@@ -215,12 +211,15 @@ export class Taker {
    * looks again after its write, so at least one of them sees the other.
    */
   async #hasRival(lease: Lease, call: Call): Promise<boolean> {
-    const mayHaveSlots = this.#wasUnsure || everHadSlots(lease) || this.cache.slots().length > 1;
+    const mayHaveSlots = this.#isUnsure || everHadSlots(lease) || this.cache.slots().length > 1;
     if (!mayHaveSlots) return false;
     const slots = slotsOf(lease);
+    // The replies show how things stood when we asked. A slow one must not make a rival look expired.
+    const asked = this.client.now();
     await this.cache.refreshAll(call, true);
-    const rivals = rivalsOf({ ...this.request, slots }, this.cache.slots(), this.client.now());
-    return rivals.length > 0 || (slots > 1 && !(await this.#markFirstSlot(call)));
+    const hasRival = rivalsOf({ ...this.request, slots }, this.cache.slots(), asked).length > 0;
+    this.#isUnsure = hasRival;
+    return hasRival || (slots > 1 && !(await this.#markFirstSlot(call)));
   }
 
   /**
@@ -232,7 +231,7 @@ export class Taker {
     if (!first || everHadSlots(first)) return true;
     const free = isFree(first) ? first : expired(first, this.client.now().wallMs);
     try {
-      await this.#leases.save(withAnnotation(free, SLOTS_ANNOTATION, '1'), call);
+      await this.#leases.save(notingSlots(free), call);
       return true;
     } catch (error) {
       if (isConflict(error) || hasStatus(error, 404)) return false;
@@ -242,8 +241,11 @@ export class Taker {
 
   /** Gives back what we took and will not use. What cannot be given back expires. */
   async withdraw(): Promise<undefined> {
+    const notesSlots = this.#isUnsure;
     await Promise.allSettled(
-      this.#written.splice(0).map(({ lease, step }) => releaseLock(this.#leases, lease, { step })),
+      this.#written
+        .splice(0)
+        .map(({ lease, step }) => releaseLock(this.#leases, lease, { step, notesSlots })),
     );
   }
 }

@@ -15,6 +15,18 @@ export interface Now {
   readonly headerMs?: number | undefined;
 }
 
+/** An earlier moment, by what the clocks have shown since. */
+export function rewound(now: Now, monotonicMs: number): Now {
+  const byMs = now.monotonicMs - monotonicMs;
+  const { wallMs, serverMs, headerMs } = now;
+  return {
+    monotonicMs,
+    wallMs: wallMs - byMs,
+    serverMs: serverMs && serverMs - byMs,
+    headerMs: headerMs && headerMs - byMs,
+  };
+}
+
 export function parseTime(text: string | undefined): number | undefined {
   const ms = Date.parse(text ?? '');
   return Number.isNaN(ms) ? undefined : ms;

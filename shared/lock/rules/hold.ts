@@ -24,7 +24,7 @@ import { withEnding, type Ending } from './history.js';
 import { withSuccess } from './once.js';
 import { isStopping, stopping } from './placeholders.js';
 import { MIN_RUN_TTL_SECONDS } from './schedule.js';
-import { asExclusive, asSlot, lockLabelValue } from './slots.js';
+import { asExclusive, asSlot, lockLabelValue, notingSlots } from './slots.js';
 import { coveringSteps, stepsOf, withSteps } from './steps.js';
 
 export interface Claim {
@@ -57,6 +57,8 @@ export interface ReleaseOptions {
   readonly success?: string | undefined;
   /** The hold is another's, and only this step leaves it. */
   readonly step?: Step | undefined;
+  /** The holder has not made sure that the lock has no other slots. */
+  readonly notesSlots?: boolean | undefined;
 }
 
 export function keyTextOf(lease: Lease): string | undefined {
@@ -139,9 +141,10 @@ export function afterRelease(
   options: ReleaseOptions,
   wallMs: number,
 ): Lease {
-  const { ending, success, step } = options;
+  const { ending, success, step, notesSlots } = options;
   let lease = current;
   if (step) lease = withoutStep(current, step, wallMs);
   else if (isSameAcquisition(current, ours)) lease = givenUp(current, ending, wallMs);
+  if (notesSlots && lease !== current) lease = notingSlots(lease);
   return success === undefined ? lease : withSuccess(lease, success);
 }

@@ -50,6 +50,11 @@ function withSlots(lease: Lease, slots: number): Lease {
   return withAnnotation(lease, SLOTS_ANNOTATION, String(slots));
 }
 
+/** Tells later callers to look at the other slots too. */
+export function notingSlots(lease: Lease): Lease {
+  return everHadSlots(lease) ? lease : withAnnotation(lease, SLOTS_ANNOTATION, '1');
+}
+
 /** The lock's name as a label value. A long name is cut, and ends in its 64-bit FNV-1a hash. */
 export function lockLabelValue(lock: string): string {
   if (lock.length <= MAX_LABEL_LENGTH) return lock;

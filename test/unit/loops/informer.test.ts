@@ -21,6 +21,18 @@ async function startInformer(options) {
   return { clock, server, link, leases, informer, write, holders };
 }
 
+describe('an informer with a limit, on virtual time', () => {
+  it('stays full once a list was cut, though some that it has are deleted', async () => {
+    const { clock, server, leases, informer, write } = await startInformer({ limit: 2 });
+    await write('b', 'second');
+    await write('c', 'third');
+    await clock.settle(informer.refresh());
+    for (const name of ['a', 'b']) await clock.settle(leases.delete(server.get('leases', name)));
+    await clock.advance(1000);
+    expect(informer.isFull).to.equal(true);
+  });
+});
+
 for (const selection of [{}, { name: 'a' }]) {
   describe(`an informer of ${selection.name ? 'one Lease' : 'all Leases'}, on virtual time`, () => {
     const cases = [

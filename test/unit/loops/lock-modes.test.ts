@@ -386,6 +386,55 @@ describe('a slot, on virtual time', () => {
     expect(slot).to.equal(1);
     expect(await clock.settle(single)).to.match(/in use with 2 slot/);
   });
+
+  it('does not look expired to a caller whose second look is slow', async () => {
+    const { clock, server, connect } = virtualCluster();
+    const [other, { client, link }] = [connect().client, connect()];
+    const leases = other.leases('ns');
+    const pair = { ...request('pair', 2), spec: { holder: 'pair', ttlSeconds: 5 } };
+    const first = await clock.settle(acquire(other, request('first', 2), { waitMs: 0 }));
+    const second = await clock.settle(acquire(other, pair, { waitMs: 0 }));
+    for (const { lease } of [first, second]) await clock.settle(releaseLock(leases, lease));
+    const holdSlot = async () => {
+      for (;;) {
+        await leases.save(taken(server.get('leases', 'x-slot-1'), pair.spec, clock.wallMs()));
+        await clock.sleep(1000);
+      }
+    };
+    link.fault = ({ method }) => {
+      if (method !== 'PUT') return undefined;
+      void holdSlot();
+      link.fault = (next) => next.method === 'GET' && next.path.endsWith('/x') && 'slow-reply';
+      link.delayMs = (isSlow) => (isSlow ? 16_000 : 50);
+      clock.after(10_000, () => (link.fault = () => undefined));
+    };
+    const taking = acquire(client, request('single', 1), { waitMs: 60_000 });
+    expect(await clock.settle(taking.catch(({ message }) => message))).to.match(/with 2 slot/);
+  });
+
+  it('is seen by the next caller, after one that made slot 0 has given it back unsure', async () => {
+    const { clock, server, connect } = virtualCluster();
+    const [other, blind] = [connect().client, [connect(), connect()]];
+    const first = await clock.settle(acquire(other, request('first', 2), { waitMs: 0 }));
+    await clock.settle(acquire(other, request('second', 2), { waitMs: 0 }));
+    await clock.settle(other.leases('ns').delete(first.lease));
+    for (const [index, { client, link }] of blind.entries()) {
+      link.fault = ({ method, path }) => {
+        if (method === 'GET' && path.endsWith('/leases')) return 403;
+        return index === 0 && path.endsWith('/x-slot-1') && server.get('leases', 'x') && 'hang';
+      };
+      const taking = acquire(client, request(`single-${index}`, 1), { waitMs: 5000 });
+      expect(
+        await clock.settle(
+          taking.then(
+            () => 'taken',
+            () => 'refused',
+          ),
+        ),
+        `caller ${index}`,
+      ).to.equal('refused');
+    }
+  });
 });
 
 describe('a caller who may not list, on virtual time', () => {
