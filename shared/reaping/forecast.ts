@@ -6,7 +6,7 @@ import { DEFAULT_MISSING_LEASE_GRACE_MS } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
 import { firstObserved, statusOf } from '../lease/state.js';
 import { spare, type Spare, type Surroundings } from '../subjects/rules/reaping.js';
-import { clusterTimeMs, parseTime, type Now } from '../time/now.js';
+import { clusterTimeMs, parseTime, ROUNDING_MS, type Now } from '../time/now.js';
 import { applying, brakedUntilMs, endOf, type Engagement } from './brake.js';
 import {
   decideCollection,
@@ -178,7 +178,8 @@ function safeguardsIn(status: ReaperStatus, now: Now): (at: Now) => Safeguards {
   const writableSinceMs = server?.leader ? electedAtMs(server.leader, now) : -Infinity;
   return (at) => ({
     writableSinceMs,
-    pausedUntilMs: pause.untilMs,
+    // By the leader's count it may end this much sooner, and no time must be promised that it lacks.
+    pausedUntilMs: pause.untilMs - ROUNDING_MS - DEFAULT_MAX_SKEW_MS,
     brakedUntilMs: brakedUntilMs(engagements, at.monotonicMs),
   });
 }

@@ -56,8 +56,9 @@ describe('the forecast, and its words', () => {
   // The seconds until it goes, whether that is certain, and a part of the sentence.
   const CASES: [string, Reapable, Partial<ReaperStatus>, number | undefined, boolean, string][] = [
     ['a pod', POD, {}, 30, true, 'will be reaped in 30s unless renewed'],
-    ['a paused pod', POD, { pause: PAUSE }, 130, true, 'paused for another 100s, so it will be'],
-    ["a pod under the cluster's pause", POD, server({ pause: PAUSE }), 130, true, 'paused'],
+    // The end of a pause is known only to within 3 s, and the earliest is told.
+    ['a paused pod', POD, { pause: PAUSE }, 127, true, 'paused for another 100s, so it will be'],
+    ["a pod under the cluster's pause", POD, server({ pause: PAUSE }), 127, true, 'paused'],
     [
       'a pod whose pause is unread',
       POD,
@@ -96,7 +97,7 @@ describe('the forecast, and its words', () => {
       true,
       'it will be reaped',
     ],
-    ['a paused Namespace', NAMESPACE, { pause: PAUSE }, 120, true, 'paused'],
+    ['a paused Namespace', NAMESPACE, { pause: PAUSE }, 117, true, 'paused'],
     [
       'a Namespace with no RoleBinding',
       { ...NAMESPACE, right: 'unbound' },

@@ -45,9 +45,12 @@ describe('a forecast', () => {
       expect(secondsLeft(leaseOf('leader', 15, 1, skewSeconds, 4))).to.be.closeTo(25, 2);
     });
 
-    it(`ends a pause truly, that was written by a clock ${skewSeconds}s ahead`, () => {
+    it(`ends a pause at most 3 s early and never late, that was written by a clock ${skewSeconds}s ahead`, () => {
       const pause = leaseOf('kubectl-lease-pause', 60, 45, skewSeconds);
-      expect(secondsLeft(leaseOf('leader', 15, 1, 0, 100), pause)).to.be.closeTo(15 + 30, 2);
+      expect(secondsLeft(leaseOf('leader', 15, 1, 0, 100), pause)).to.be.within(
+        15 + 30 - 3,
+        15 + 30,
+      );
     });
   }
 });
