@@ -140,7 +140,7 @@ const ROUTE = [
   ]),
   bug('a brake that counts each namespace alone', [
     'webhook/controllers/reaper/brake.ts',
-    '#stateOf(scope: Scope, nowMs: number): BrakeState {',
+    '#stateOf(scope: BrakeScope, nowMs: number): BrakeState {',
     "$& if (scope === CLUSTER) return 'running';",
   ]),
   bug('no brake', ['shared/reaping/brake.ts', 'MIN_SILENT = 5', 'MIN_SILENT = Infinity']),

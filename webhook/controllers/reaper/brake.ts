@@ -23,7 +23,7 @@ import { shifted } from '../../../shared/reaping/report.js';
 import { clusterTimeMs } from '../../../shared/time/now.js';
 import type { Cache } from '../../cache/cache.js';
 import type { LeaderContext } from '../../leader-context.js';
-import { CLUSTER, Heartbeats, type Scope } from './heartbeats.js';
+import { CLUSTER, Heartbeats, type BrakeScope } from './heartbeats.js';
 
 export const TICK_MS = 500;
 /** A large cluster is counted less often while nothing waits. A deletion counts for itself. */
@@ -43,7 +43,7 @@ interface Due {
 export class Brake {
   readonly heartbeats = new Heartbeats();
   /** The last of each scope. One that has ended stays until all have renewed or gone. */
-  readonly #engagements = new Map<Scope, Engagement>();
+  readonly #engagements = new Map<BrakeScope, Engagement>();
   /** By id, the targets that are due. A wait is over once a later count has let its target go. */
   readonly #waits = new Map<string, BrakeWait & Pick<Due, 'wake'> & { isOver?: boolean }>();
   /** The API server's clock less the monotonic one. It is fixed, so that no jump ends the brake. */
@@ -55,7 +55,7 @@ export class Brake {
   constructor(
     private readonly leader: LeaderContext,
     private readonly cache: Cache,
-    private readonly onLifted: (scope: Scope) => void,
+    private readonly onLifted: (scope: BrakeScope) => void,
   ) {
     const now = leader.client.now();
     this.#offsetMs = clusterTimeMs(now) - now.monotonicMs;
@@ -68,7 +68,7 @@ export class Brake {
     }
   }
 
-  brakedUntilMs(scope: Scope, nowMs: number): number {
+  brakedUntilMs(scope: BrakeScope, nowMs: number): number {
     if (this.#engagements.size === 0) return -Infinity;
     return brakedUntilMs(this.#applying(scope, nowMs), nowMs);
   }
@@ -173,26 +173,26 @@ export class Brake {
     }
   }
 
-  #applying(scope: Scope, nowMs: number): Engagement[] {
+  #applying(scope: BrakeScope, nowMs: number): Engagement[] {
     const both = [this.#engagements.get(scope), this.#engagements.get(CLUSTER)];
     return applying(both, this.cache.pauses.in(scope).resumedMs, nowMs);
   }
 
   /** The scope's own engagement, if that is in force. */
-  #inForce(scope: Scope, nowMs: number): Engagement | undefined {
+  #inForce(scope: BrakeScope, nowMs: number): Engagement | undefined {
     const own = this.#applying(scope, nowMs).find(({ namespace }) => namespace === scope);
     return own && !own.returned && endOf(own, nowMs) > nowMs ? own : undefined;
   }
 
   /** Which of a namespace's heartbeats count in `scope`. A tenant's resume speaks only for its own. */
-  #countsIn(scope: Scope, namespace: string, nowMs: number): (cadence: Cadence) => boolean {
+  #countsIn(scope: BrakeScope, namespace: string, nowMs: number): (cadence: Cadence) => boolean {
     const { resumedMs } = this.cache.pauses.in(scope);
     const engagements = [this.#engagements.get(namespace), ...this.#applying(scope, nowMs)];
     const ranOutAtMs = Math.max(...engagements.map((each) => ranOutMs(each, nowMs)));
     return (cadence) => !isGivenUp(cadence, resumedMs, ranOutAtMs);
   }
 
-  #counted(scope: Scope, nowMs: number): Cadence[] {
+  #counted(scope: BrakeScope, nowMs: number): Cadence[] {
     const counted: Cadence[] = [];
     for (const namespace of this.heartbeats.namespacesIn(scope)) {
       if (!this.cache.isSynced(namespace)) continue;
@@ -203,13 +203,13 @@ export class Brake {
     return counted;
   }
 
-  #stateOf(scope: Scope, nowMs: number): BrakeState {
+  #stateOf(scope: BrakeScope, nowMs: number): BrakeState {
     if (this.heartbeats.isCalm(scope, nowMs)) return 'running';
     return decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
   }
 
   /** `atMs` is the time of the count. A brake that is yet to engage keeps a target beyond its wait. */
-  #isOver(wait: BrakeWait, stateOf: (scope: Scope) => BrakeState, atMs: number): boolean {
+  #isOver(wait: BrakeWait, stateOf: (scope: BrakeScope) => BrakeState, atMs: number): boolean {
     if (atMs < wait.sinceMs) return false;
     return [wait.namespace, CLUSTER].every((scope) => {
       const state = stateOf(scope);
@@ -219,8 +219,8 @@ export class Brake {
   }
 
   #endWaits(atMs: number): void {
-    const states = new Map<Scope, BrakeState>();
-    const stateOf = (scope: Scope): BrakeState => {
+    const states = new Map<BrakeScope, BrakeState>();
+    const stateOf = (scope: BrakeScope): BrakeState => {
       const state = states.get(scope) ?? this.#stateOf(scope, atMs);
       states.set(scope, state);
       return state;
@@ -233,7 +233,7 @@ export class Brake {
   }
 
   /** The cluster comes first, since its engagement covers the namespaces. */
-  *#scopesToBrake(nowMs: number): Generator<Scope> {
+  *#scopesToBrake(nowMs: number): Generator<BrakeScope> {
     const troubled = [...this.heartbeats.namespacesIn(CLUSTER)].filter(
       (each) => !this.heartbeats.isCalm(each, nowMs),
     );
@@ -253,7 +253,7 @@ export class Brake {
     }
   }
 
-  #engage(scope: Scope, listedMs: number): void {
+  #engage(scope: BrakeScope, listedMs: number): void {
     const { log, metrics, options } = this.leader;
     const heartbeats = this.#counted(scope, listedMs);
     const silent = heartbeats.filter((each) => silentAtMs(each) <= listedMs);

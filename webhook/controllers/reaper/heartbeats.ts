@@ -4,7 +4,7 @@ import { MISSING_ONE_IN } from '../../../shared/reaping/brake.js';
 import { missingAtMs, type Cadence } from '../../../shared/reaping/cadence.js';
 
 /** A namespace, or undefined for the cluster. */
-export type Scope = string | undefined;
+export type BrakeScope = string | undefined;
 export const CLUSTER = undefined;
 
 export class Heartbeats {
@@ -25,7 +25,7 @@ export class Heartbeats {
     return [...this.#all.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
-  namespacesIn(scope: Scope): Iterable<string> {
+  namespacesIn(scope: BrakeScope): Iterable<string> {
     return scope === CLUSTER ? this.#all.keys() : [scope];
   }
 
@@ -33,7 +33,7 @@ export class Heartbeats {
     return this.#all.get(namespace)?.values() ?? [];
   }
 
-  hasAny(scope: Scope, test: (cadence: Cadence) => boolean): boolean {
+  hasAny(scope: BrakeScope, test: (cadence: Cadence) => boolean): boolean {
     for (const namespace of this.namespacesIn(scope)) {
       for (const cadence of this.in(namespace)) if (test(cadence)) return true;
     }
@@ -41,7 +41,7 @@ export class Heartbeats {
   }
 
   /** Too few are missing for the brake to care. That is the usual case, and spares a full count. */
-  isCalm(scope: Scope, nowMs: number): boolean {
+  isCalm(scope: BrakeScope, nowMs: number): boolean {
     let total = 0;
     let missing = 0;
     for (const namespace of this.namespacesIn(scope)) {
