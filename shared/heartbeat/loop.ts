@@ -24,7 +24,8 @@ const MAX_WATCH_BACKOFF_MS = 30_000;
 export interface LoopOptions {
   /** By default a third of the stored duration. */
   readonly intervalMs?: number | undefined;
-  readonly onRenewed?: ((lease: Lease) => void) | undefined;
+  /** `wasLate`: the Lease may have expired first. */
+  readonly onRenewed?: ((lease: Lease, wasLate: boolean) => void) | undefined;
   readonly onError?: ((error: unknown) => void) | undefined;
 }
 
@@ -125,8 +126,9 @@ export class HeartbeatLoop {
     const { client, wasCutOff } = this;
     const seen = current && firstObserved(current, client.now());
     const written = await beat(client, this.writer, { seen, last: this.#last, call, wasCutOff });
+    const wasLate = client.clock.monotonicMs() - this.#last.sentMs >= durationMsOf(this.lease);
     this.#last = { ...written, sentMs: Math.max(this.#last.sentMs, written.sentMs) };
-    this.options.onRenewed?.(this.lease);
+    this.options.onRenewed?.(this.lease, wasLate);
   }
 }
 

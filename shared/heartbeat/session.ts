@@ -5,6 +5,7 @@ import type { Call } from '../kube/http/transport.js';
 import type { KubeObject } from '../kube/objects.js';
 import { retry } from '../kube/retry.js';
 import { durationMsOf } from '../lease/expiry.js';
+import type { Lease } from '../lease/lease.js';
 import type { Client } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import type { Written } from './beat.js';
@@ -24,6 +25,8 @@ export class HeartbeatSession {
   /** The subject, once it is set to be deleted when the Lease expires. */
   armed: KubeObject | undefined;
   readonly loop: HeartbeatLoop;
+  /** A renewal came late, so the reaper's delete may be on its way. */
+  #mustNote = false;
 
   private constructor(
     private readonly client: Client,
@@ -31,7 +34,12 @@ export class HeartbeatSession {
     readonly first: Written,
     options: LoopOptions,
   ) {
-    this.loop = new HeartbeatLoop(client, subject, first, options);
+    const onRenewed = (lease: Lease, wasLate: boolean): void => {
+      options.onRenewed?.(lease, wasLate);
+      this.#mustNote ||= wasLate;
+      void this.#note();
+    };
+    this.loop = new HeartbeatLoop(client, subject, first, { ...options, onRenewed });
   }
 
   /** Writes the Lease, and arms its subject. It goes on renewing until `during` or `end` ends it. */
@@ -94,6 +102,13 @@ export class HeartbeatSession {
       await this.client.clock.sleep(intervalMs, signal);
       if (!signal.aborted && !this.subject.looksArmed) await this.#rearm();
     }
+  }
+
+  /** After a failure, the next renewal tries again. */
+  async #note(): Promise<void> {
+    if (!this.#mustNote || !this.armed) return;
+    this.#mustNote = false;
+    await this.subject.note?.(this.loop.lease).catch(() => (this.#mustNote = true));
   }
 
   /** After a failure, the next turn tries again. */

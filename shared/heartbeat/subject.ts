@@ -26,6 +26,8 @@ export interface Subject extends LeaseWriter {
   undo?(): Promise<void>;
   /** Arms again what was undone by accident, and never what was kept. */
   rearm?(first: Lease): Promise<void>;
+  /** Changes the subject after a renewal, so that a deletion which is under way fails. */
+  note?(lease: Lease): Promise<void>;
   /** A watch shows that `rearm` has nothing to do, which saves its reads until the end. */
   readonly looksArmed?: boolean;
   /** Has the loop end when there is nothing left to keep alive. */

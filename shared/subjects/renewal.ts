@@ -3,10 +3,9 @@
 
 import { firstBeat, type LeaseWriter } from '../heartbeat/beat.js';
 import { CLEAN_UP } from '../heartbeat/exit.js';
-import { lossOf, lost } from '../heartbeat/loop.js';
+import { lost } from '../heartbeat/loop.js';
 import type { KubeObject } from '../kube/objects.js';
 import { Resource } from '../kube/resource.js';
-import { unlessForbidden } from '../kube/retry.js';
 import { isAllowed } from '../kube/reviews.js';
 import { isSameHeartbeat } from '../lease/guards.js';
 import { backingOf, isKind } from '../lease/kind.js';
@@ -14,9 +13,8 @@ import type { Lease } from '../lease/lease.js';
 import { renewedHold } from '../lock/rules/hold.js';
 import { Client } from '../store/client.js';
 import { Refusal } from '../store/errors.js';
-import { retryConflicts } from '../store/update.js';
 import { namespaceUidOf } from './namespace/rules/mark.js';
-import { armedNote, hasNote, isNotedKept } from './rules/note.js';
+import { renewNote } from './objects/noting.js';
 
 function locate(client: Client, lease: Lease): [Resource<KubeObject>, string, string?] | undefined {
   const { name, namespace = '' } = lease.metadata;
@@ -36,25 +34,14 @@ export async function checkMayShorten(client: Client, lease: Lease): Promise<voi
   );
 }
 
-/** Call this after a renewal. Throws LOST if it came too late. A caller who may not patch changes nothing. */
+/** As `renewNote`, for whatever subject the Lease has. */
 export async function noteRenewal(
   client: Client,
   lease: Lease,
   askedSeconds: number | undefined,
 ): Promise<void> {
   const [resource, name = '', uid] = locate(client, lease) ?? [];
-  if (!resource || !uid) return;
-  const title = `${resource.type.kind.toLowerCase()} ${name}`;
-  await retryConflicts(client.clock, async () => {
-    const { metadata } = (await resource.find(name)) ?? {};
-    if (metadata?.uid !== uid) throw lossOf(title, metadata?.uid);
-    if (metadata.deletionTimestamp) throw lost(`${title} is already terminating`);
-    if (!hasNote(metadata) || isNotedKept(metadata)) return;
-    const annotations = armedNote(metadata, lease, askedSeconds);
-    await resource.patch(name, {
-      metadata: { resourceVersion: metadata.resourceVersion, annotations },
-    });
-  }).catch(unlessForbidden);
+  if (resource && uid) await renewNote(resource, { name, uid }, lease, askedSeconds);
 }
 
 /** Has the subject of a running heartbeat stay for at least this long from now, as `renew --ttl` would. */

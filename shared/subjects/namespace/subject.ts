@@ -28,6 +28,7 @@ import { readTeams } from '../../store/teams.js';
 import { messageOf } from '../../text/error-text.js';
 import { checkLabels } from '../../text/names.js';
 import { releaseMarked } from '../objects/marked.js';
+import { renewNote } from '../objects/noting.js';
 import { asSuccessor, hasNote } from '../rules/note.js';
 import { bindServer, mark, unbinding, unmake } from './arming.js';
 import {
@@ -226,6 +227,10 @@ export class NamespaceSubject implements Subject {
     if (!isOurs || lease.metadata.annotations?.[KEPT_ANNOTATION]) return;
     if (isArmed((await mark(client, terms, lease, found, bind)).metadata))
       this.listener.onWarning(`${this.title} had lost its mark, and is armed again`);
+  }
+
+  note(lease: Lease): Promise<void> {
+    return renewNote(this.client.namespaces(), this.#namespace.metadata, lease);
   }
 
   /** The right to watch a Namespace cannot be given for one alone, but its Lease goes with it. */

@@ -20,6 +20,7 @@ import { recordDeletion } from '../../store/deletion-event.js';
 import { checkAllowed, Refusal } from '../../store/errors.js';
 import { overruledConsent, readNamespace } from '../namespace/veto.js';
 import { objectScope } from '../objects/dependents.js';
+import { renewNote } from '../objects/noting.js';
 import { isGiven, podConsentOf } from '../rules/consent.js';
 import { asSuccessor, hasNote } from '../rules/note.js';
 import { armPod, whyReplaced, type PodArming } from './arming.js';
@@ -130,6 +131,11 @@ export class PodSubject implements Subject {
     const { namespace, name } = this.terms;
     const pod = this.#armed ?? this.#pod;
     if (pod) loop.endWith(this.client.pods(namespace), pod, `pod ${name}`, (it) => this.#see(it));
+  }
+
+  async note(lease: Lease): Promise<void> {
+    const pods = this.client.pods(this.terms.namespace);
+    if (this.#armed) await renewNote(pods, this.#armed.metadata, lease);
   }
 
   #see({ metadata }: KubeObject): void {

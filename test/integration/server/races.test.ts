@@ -10,6 +10,8 @@ import {
   makeObject,
   makePod,
   pods,
+  startLease,
+  startProxy,
   succeed,
   until,
   type Seen,
@@ -59,6 +61,22 @@ describe('the reaper, when things change under it', () => {
     await outlast(1);
     await expectPods('db-0', 'web');
     expect(logsOf(server, 'reaped a pod').map(({ pod }) => pod)).not.to.include.members(['web']);
+  });
+
+  it('spares a pod whose heartbeat returns while the delete is on its way', async () => {
+    const { proxy } = await launchProxied();
+    const route = await startProxy();
+    const held = proxy.hold(isPodDelete);
+    await makePod('web');
+    await startLease('heartbeat pod/web --ttl 2s', route).waitFor('Renewing');
+    const { resourceVersion } = (await pods().get('web')).metadata;
+    const outage = route.refuseWrites();
+    const request = await until(() => held.caught[0]);
+    outage.release();
+    await until(async () => (await pods().get('web')).metadata.resourceVersion !== resourceVersion);
+    held.release();
+    expect(await until(() => request.status)).to.equal(409);
+    await expectPods('web');
   });
 
   it('spares a pod that is kept while only its namespace consents, with the watches silent', async () => {
