@@ -68,7 +68,12 @@ export class ControlPlane extends Cluster {
   /** Starts a program that stops with the plane. A bare name is one of the plane's tools. */
   spawn(name: string, args: readonly string[], program?: string, env?: NodeJS.ProcessEnv): Daemon {
     const path = program ?? join(this.tools, name);
-    const daemon = new Daemon(path, args, this.file(`${name}.log`), env);
+    // Collecting less garbage saves the tests CPU. A plane that is measured keeps Go's default.
+    const tuning = this.options.durable ? {} : { GOGC: '300' };
+    const daemon = new Daemon(path, args, this.file(`${name}.log`), {
+      ...(env ?? isolatedEnvironment()),
+      ...tuning,
+    });
     this.#daemons.push(daemon);
     return daemon;
   }

@@ -47,6 +47,8 @@ function edits(bug: PlantedBug | undefined): Plugin {
   };
 }
 
+let unplanted: Promise<string> | undefined;
+
 export async function buildSimulation(bug?: PlantedBug) {
   const { code } = await bundle('test/simulation/runs.ts', {
     inject: [standIn('abort')],
@@ -57,7 +59,7 @@ export async function buildSimulation(bug?: PlantedBug) {
 
 /** Runs it in a process of its own. The exit code is 1 if a promise was broken. */
 export async function simulate(plan: Partial<Plan>, bug?: PlantedBug) {
-  const code = await buildSimulation(bug);
+  const code = await (bug ? buildSimulation(bug) : (unplanted ??= buildSimulation()));
   const scratch = scratchDirectory('simulation');
   const path = join(scratch.path, 'simulation.cjs');
   writeFileSync(path, code);
