@@ -1,7 +1,7 @@
 import { expect } from 'chai';
-import { admin, lease, sleep, succeed, until, useNamespace } from '../../support/index.js';
-import { FAULTS, Fleet, PATIENCE } from './fleet.js';
-import { logsOf, metric, useReplicas } from './replicas.js';
+import { admin, lease, sleep, succeed, until, useNamespace } from '../support/index.js';
+import { FAULTS, Fleet, PATIENCE } from '../integration/server/fleet.js';
+import { logsOf, metric, useReplicas } from '../integration/server/replicas.js';
 
 const TTL = 8;
 const ENGAGED = 'the brake engaged: many heartbeats fell silent together';

@@ -7,7 +7,7 @@ import { createServer as createHttpsServer, get } from 'node:https';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { dump } from 'js-yaml';
-import { createAuthority } from '../../../scripts/control-plane/authority.js';
+import { createAuthority } from '../../scripts/control-plane/authority.js';
 import {
   cluster,
   enterSandbox,
@@ -19,9 +19,9 @@ import {
   type Args,
   type CommandOptions,
   type Result,
-} from '../../support/index.js';
-import { listen, startGateway, startSocks, startTunnel } from './relays.js';
-import { startOnTerminal } from './terminal.js';
+} from '../support/index.js';
+import { listen, startGateway, startSocks, startTunnel } from '../integration/plugin/relays.js';
+import { startOnTerminal } from '../integration/plugin/terminal.js';
 
 const REFUSED = 'refused';
 const SECRET = 'a-very-secret-word';

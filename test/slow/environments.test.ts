@@ -297,7 +297,7 @@ describe('the recipes for environments', function () {
       const { code, stderr } = await startCommand('sh', ['-c', recipe('preview-push')], options)
         .exited;
       expect(code, stderr).to.equal(1);
-      expect(stderr).to.contain('--force');
+      expect(stderr).to.contain('--existing');
       expect(await asAdmin('get secrets,statefulsets -n pr-46 -o name')).to.equal('');
     });
 

@@ -1,14 +1,10 @@
 // How the plugin finds the server among tenants' forgeries, and what it says when it cannot see.
 
 import { expect } from 'chai';
-import {
-  DELETE_NAMESPACE_ROLE,
-  LEADER_LEASE,
-  PAUSE_ALL_LEASE,
-} from '../../../shared/lease/labels.js';
-import { holderOf } from '../../../shared/lease/state.js';
-import { reportOf, withReport } from '../../../shared/reaping/report.js';
-import { PRODUCT } from '../../../shared/product.js';
+import { DELETE_NAMESPACE_ROLE, LEADER_LEASE, PAUSE_ALL_LEASE } from '../../shared/lease/labels.js';
+import { holderOf } from '../../shared/lease/state.js';
+import { reportOf, withReport } from '../../shared/reaping/report.js';
+import { PRODUCT } from '../../shared/product.js';
 import {
   admin,
   afterTest,
@@ -23,12 +19,17 @@ import {
   succeed,
   until,
   useOwnPlane,
-} from '../../support/index.js';
-import { exits } from '../plugin/scenery.js';
-import { confine } from './confined.js';
-import { Fleet } from './fleet.js';
-import { untilLogged, useReplicas } from './replicas.js';
-import { keepRenewing, leasedPod, untilReaped, useEmptyNamespace } from './scene.js';
+} from '../support/index.js';
+import { exits } from '../integration/plugin/scenery.js';
+import { confine } from '../integration/server/confined.js';
+import { Fleet } from '../integration/server/fleet.js';
+import { untilLogged, useReplicas } from '../integration/server/replicas.js';
+import {
+  keepRenewing,
+  leasedPod,
+  untilReaped,
+  useEmptyNamespace,
+} from '../integration/server/scene.js';
 
 const ADMIN = '--context admin';
 const said = async (args: string) => (await exits(0, args)).stdout;

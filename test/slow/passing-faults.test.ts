@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { BYSTANDERS, WATCHERS } from '../../support/bystanders.js';
+import { BYSTANDERS, WATCHERS } from '../support/bystanders.js';
 import {
   afterTest,
   leases,
@@ -11,9 +11,9 @@ import {
   useNamespace,
   type FaultProxy,
   type Seen,
-} from '../../support/index.js';
-import { startHolder, untilQueued } from '../lock/holders.js';
-import { asCarol, exits } from './scenery.js';
+} from '../support/index.js';
+import { startHolder, untilQueued } from '../integration/lock/holders.js';
+import { asCarol, exits } from '../integration/plugin/scenery.js';
 
 const isWatch = ({ watch }: Seen) => watch;
 

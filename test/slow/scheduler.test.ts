@@ -17,8 +17,8 @@ import {
   tempDirectory,
   until,
   useNamespace,
-} from '../../support/index.js';
-import { holderOf, sh, startHolder } from './holders.js';
+} from '../support/index.js';
+import { holderOf, sh, startHolder } from '../integration/lock/holders.js';
 
 const LEADING = /successfully acquired lease/i;
 

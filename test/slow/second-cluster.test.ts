@@ -4,10 +4,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { createAuthority } from '../../../scripts/control-plane/authority.js';
-import type { Cluster } from '../../../scripts/control-plane/cluster.js';
-import { DELETE_NAMESPACE_ROLE, PROBE_LEASE, REAP_LABEL } from '../../../shared/lease/labels.js';
-import { PRODUCT } from '../../../shared/product.js';
+import { createAuthority } from '../../scripts/control-plane/authority.js';
+import type { Cluster } from '../../scripts/control-plane/cluster.js';
+import { DELETE_NAMESPACE_ROLE, PROBE_LEASE, REAP_LABEL } from '../../shared/lease/labels.js';
+import { PRODUCT } from '../../shared/product.js';
 import {
   admin,
   cluster,
@@ -27,8 +27,8 @@ import {
   useOwnPlane,
   type Replica,
   type Seen,
-} from '../../support/index.js';
-import { exits, renewals } from './scenery.js';
+} from '../support/index.js';
+import { exits, renewals } from '../integration/plugin/scenery.js';
 
 const failures = (report: string) => report.match(/(?<=^FAIL {2})[^:]+/gm) ?? [];
 

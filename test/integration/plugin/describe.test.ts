@@ -1,7 +1,13 @@
 import { expect } from 'chai';
 import { recordEvent } from '../../../shared/kube/events.js';
-import { POD_BACKED_LABEL, REAP_LABEL, REASON_ANNOTATION } from '../../../shared/lease/labels.js';
+import {
+  LEADER_LEASE,
+  POD_BACKED_LABEL,
+  REAP_LABEL,
+  REASON_ANNOTATION,
+} from '../../../shared/lease/labels.js';
 import { newTicket } from '../../../shared/lock/rules/tickets.js';
+import { PRODUCT } from '../../../shared/product.js';
 import {
   admin,
   kubectl,
@@ -11,6 +17,7 @@ import {
   microTime,
   namespace,
   pods,
+  sleep,
   succeed,
   useNamespace,
 } from '../../support/index.js';
@@ -83,7 +90,11 @@ describe('describe', () => {
     expect(await verdict('web')).to.match(/^pod web will be reaped in (9m\w*|10m) unless/);
   });
 
-  it('says that a pod is overdue', async () => {
+  it('says that a pod is overdue', async function () {
+    this.timeout(120_000);
+    // A new leader gives everything its ttl again.
+    const { spec } = await admin().leases(PRODUCT).get(LEADER_LEASE);
+    await sleep(Date.parse(spec.acquireTime) + 62_000 - Date.now());
     await makeBackedPod({ [REAP_LABEL]: 'true' });
     // The reaper goes by how long it has watched, so the pod stays to be described.
     await leases().patch('web', { spec: { leaseDurationSeconds: 60 } });

@@ -12,6 +12,7 @@ import {
   events,
   kubectl,
   lease,
+  leases,
   namespace,
   projectPath,
   run,
@@ -25,6 +26,7 @@ import {
   type Endpoint,
   type Replica,
 } from '../../support/index.js';
+import { age } from '../plugin/scenery.js';
 import { read, recordedSecret, recordOf, RELEASES, write } from './stored.js';
 
 /** Each metric's type, and then its labels. */
@@ -167,7 +169,12 @@ describe('the released server', () => {
     expect(waits[0].endsInSeconds).to.be.within(1, 33);
 
     const names = ['x-0', 'x-1', 'x-2', 'x-3', 'x-4'];
-    await Promise.all(names.map((name) => restorePod(name, { leaseDurationSeconds: 1 })));
+    // They fell silent before the brake engaged. A later write would be their return.
+    const restoreSilent = async (name: string) => {
+      await restorePod(name, { leaseDurationSeconds: 1 });
+      await age(await leases().get(name), 120);
+    };
+    await Promise.all(names.map(restoreSilent));
     await succeed(lease('break kubectl-lease-reaper --now -n kubectl-lease --force'));
     const server = await launch(['--drain=0s', '--max-skew=0s', '--no-webhook']);
     await until(

@@ -8,6 +8,13 @@ import { searchFor } from '../search.js';
 describe('the simulation', function () {
   this.timeout(1_200_000);
 
+  it('finds no broken promise in a fixed set of seeds, with no bug planted', async () => {
+    const { code, stdout, stderr } = await simulate({ seed: 1, runs: 60 });
+    expect(code, stdout + stderr).to.equal(0);
+    for (const work of ['acquisitions', 'pods reaped', 'Namespaces reaped', 'forecasts'])
+      expect(stdout).to.match(new RegExp(`^Work: .*${work} [1-9]`, 'm'));
+  });
+
   it('has the text that each planted bug replaces', () => {
     for (const bug of PLANTED_BUGS) expect(plant(bug).size, bug.name).to.be.above(0);
   });
