@@ -28,7 +28,9 @@ export async function handOverGapsMs(
 ) {
   const log = join(tempDirectory(), 'log');
   const stamp = `echo $EPOCHREALTIME >>${log}`;
-  const start = (script: string) => startCommand(program, [...args, 'bash', '-c', script], options);
+  // With a socket as its stdin, bash may read ~/.bashrc, which would be timed too.
+  const start = (script: string) =>
+    startCommand(program, [...args, 'bash', '--norc', '-c', script], options);
   // Through a file, as not every peer gives its command a stdin.
   const holder = start(`echo up; until [ -e ${log}.go ]; do sleep 0.05; done; ${stamp}`);
   await holder.waitFor('up');

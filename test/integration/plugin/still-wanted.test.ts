@@ -132,12 +132,9 @@ describe('what somebody still wants', () => {
     await Promise.all(
       ['web', 'marked', 'cut'].map((name) => exits(0, `create pod/${name} --ttl 1h`)),
     );
-    await succeed(
-      kubectl(
-        'debug web --copy-to web-copy --keep-labels --keep-annotations --image busybox --profile general',
-      ),
-    );
-    const copy = await pods().get('web-copy');
+    // As `kubectl debug --copy-to --keep-labels --keep-annotations` does. kubectl 1.30 lacks those flags.
+    const { labels, annotations } = (await pods().get('web')).metadata;
+    const copy = await makePod('web-copy', { labels, annotations });
     expect(copy.metadata.labels).to.have.property(REAP_LABEL);
     const spec = { leaseDurationSeconds: 1, renewTime: microTime() };
     await writeAsOther({ ...blankLease(namespace(), 'web-copy'), spec });
