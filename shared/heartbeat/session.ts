@@ -37,7 +37,6 @@ export class HeartbeatSession {
     const onRenewed = (lease: Lease, wasLate: boolean): void => {
       options.onRenewed?.(lease, wasLate);
       this.#mustNote ||= wasLate;
-      void this.#note();
     };
     this.loop = new HeartbeatLoop(client, subject, first, { ...options, onRenewed });
   }
@@ -83,7 +82,7 @@ export class HeartbeatSession {
     loop.keepAlive.stop();
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };
     await loop.keepAlive.stopped;
-    if (!loop.keepAlive.lost.aborted) await this.#rearm();
+    if (!loop.keepAlive.lost.aborted) await Promise.all([this.#rearm(), this.#note()]);
     const writer = { ...subject.terms, wasCutOff: loop.wasCutOff };
     const exit = new Exit(client, loop, writer, this.first.lease);
     try {
@@ -104,11 +103,10 @@ export class HeartbeatSession {
     }
   }
 
-  /** After a failure, the next renewal tries again. */
+  /** Only at the end, where a time is promised. After an outage, a fleet must send nothing extra. */
   async #note(): Promise<void> {
-    if (!this.#mustNote || !this.armed) return;
-    this.#mustNote = false;
-    await this.subject.note?.(this.loop.lease).catch(() => (this.#mustNote = true));
+    if (this.#mustNote && this.armed)
+      await this.subject.note?.(this.loop.lease).catch(() => undefined);
   }
 
   /** After a failure, the next turn tries again. */

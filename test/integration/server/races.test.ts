@@ -63,20 +63,25 @@ describe('the reaper, when things change under it', () => {
     expect(logsOf(server, 'reaped a pod').map(({ pod }) => pod)).not.to.include.members(['web']);
   });
 
-  it('spares a pod whose heartbeat returns while the delete is on its way', async () => {
+  it('spares a pod whose heartbeat returns, and ends, while the delete is on its way', async () => {
     const { proxy } = await launchProxied();
     const route = await startProxy();
     const held = proxy.hold(isPodDelete);
     await makePod('web');
-    await startLease('heartbeat pod/web --ttl 2s', route).waitFor('Renewing');
-    const { resourceVersion } = (await pods().get('web')).metadata;
+    const beating = startLease('heartbeat pod/web --ttl 2s', route);
+    await beating.waitFor('Renewing');
     const outage = route.refuseWrites();
     const request = await until(() => held.caught[0]);
     outage.release();
-    await until(async () => (await pods().get('web')).metadata.resourceVersion !== resourceVersion);
+    // The second renewal shows that the first has been answered.
+    for (let renewals = 0; renewals < 2; renewals++) {
+      const { renewTime } = (await leases().get('web')).spec;
+      await until(async () => (await leases().get('web')).spec.renewTime !== renewTime);
+    }
+    beating.kill();
+    await beating.exited;
     held.release();
     expect(await until(() => request.status)).to.equal(409);
-    await expectPods('web');
   });
 
   it('spares a pod that is kept while only its namespace consents, with the watches silent', async () => {
