@@ -419,11 +419,12 @@ async function manyNamespaces(server: Replica) {
     });
     results.push(await measureHealthy(server, count, NAMESPACE_TTL_SECONDS));
   }
-  progress('leaving them silent until each has had its warning');
-  const warnings = await measureWarnings(server);
   // It has no right to delete this one, but its attempt shows that it had them in its care.
   await renew(0, 1);
   await untilLogged(server, 'a request to remove a namespace was refused, and will be tried again');
+  // This comes last, since so much silence engages the brake.
+  progress('leaving them silent until each has had its warning');
+  const warnings = await measureWarnings(server);
   const [few, many] = results;
   const ratio = many.cpuMicros / few.cpuMicros;
   printRows([
