@@ -10,7 +10,7 @@ import type { Client } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import type { Written } from './beat.js';
 import { CLEAN_UP, Exit, type ExitResult } from './exit.js';
-import { HeartbeatLoop, type LoopOptions } from './loop.js';
+import { HeartbeatLoop, whileRenewing, type LoopOptions } from './loop.js';
 import type { Subject } from './subject.js';
 
 const MAX_STARTS = 3;
@@ -82,7 +82,8 @@ export class HeartbeatSession {
     loop.keepAlive.stop();
     if (!subject.terms.clientId || client.dryRun) return { departure: 'left' };
     await loop.keepAlive.stopped;
-    if (!loop.keepAlive.lost.aborted) await Promise.all([this.#rearm(), this.#note()]);
+    if (this.armed && !loop.keepAlive.lost.aborted)
+      await whileRenewing(client, loop.lease, () => Promise.all([this.#rearm(), this.#note()]));
     const writer = { ...subject.terms, wasCutOff: loop.wasCutOff };
     const exit = new Exit(client, loop, writer, this.first.lease);
     try {
