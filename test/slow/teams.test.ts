@@ -304,6 +304,23 @@ describe('teams', function () {
       });
     }
 
+    it('and get them though Kubernetes changes their roles while enable-teams writes those', async () => {
+      const { install, uninstall } = installers['the chart']();
+      afterTest(async () => {
+        await uninstall();
+        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
+      });
+      await succeed(install());
+      const proxy = await FaultProxy.start(own.plane);
+      afterTest(() => proxy.close());
+      const isRole = ({ write, path }) => write && path.includes('/clusterroles');
+      const conflicts = proxy.answer(isRole, 409).times(2);
+      const kubeconfig = proxy.writeKubeconfig({ user: 'admin' });
+      await succeed(lease('enable-teams', { kubeconfig }));
+      expect(conflicts.caught).to.have.length(2);
+      await until(() => hasRights('shop'));
+    });
+
     it('nor in a preview that exists, once they have left the team', async () => {
       const { cwd, enable, uninstall } = installers.kustomize();
       afterTest(async () => {

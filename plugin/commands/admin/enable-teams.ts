@@ -13,6 +13,7 @@ import { Client } from '../../../shared/store/client.js';
 import { Refusal } from '../../../shared/store/errors.js';
 import { CLUSTER_ROLE } from '../../../shared/store/servers.js';
 import { CLUSTER_ROLE_BINDING, teamOf } from '../../../shared/store/teams.js';
+import { retryConflicts } from '../../../shared/store/update.js';
 import { admitTeam } from '../../../shared/subjects/namespace/team.js';
 import { listSome } from '../../../shared/text/listing.js';
 import { openCluster } from '../../cli/cluster.js';
@@ -95,12 +96,15 @@ async function relay(
   { apiVersion = '', kind = '', metadata: owner }: KubeObject,
 ): Promise<void> {
   const roles = client.resource<ClusterRole>(CLUSTER_ROLE, undefined);
-  const found = await roles.find(name);
   const ownerReferences = [{ apiVersion, kind, name: owner.name, uid: owner.uid ?? '' }];
-  await roles.save({
-    ...found,
-    metadata: { ...found?.metadata, name, labels: { [PART_LABEL]: part }, ownerReferences },
-    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [PART_LABEL]: source } }] },
+  // Kubernetes may be filling in the role's rules, or deleting it with an earlier owner.
+  await retryConflicts(client.clock, async () => {
+    const found = await roles.find(name);
+    await roles.save({
+      ...found,
+      metadata: { ...found?.metadata, name, labels: { [PART_LABEL]: part }, ownerReferences },
+      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [PART_LABEL]: source } }] },
+    });
   });
 }
 
