@@ -1,11 +1,12 @@
 import { hasStatus, messageOf } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
+import { keyOf } from '../kube/objects.js';
 import { alterationOf } from '../lease/alteration.js';
 import type { Lease } from '../lease/lease.js';
-import { holderOf, reasonOf, type ObservedLease } from '../lease/state.js';
+import { holderOf, reasonOf } from '../lease/state.js';
 import { isSameAcquisition, storedTtlSeconds } from '../lease/transitions.js';
 import { clamp } from '../math/clamp.js';
-import type { Client, Leases } from '../store/client.js';
+import type { Client, LeaseInformer, Leases } from '../store/client.js';
 import { LeaseError } from '../store/errors.js';
 import { alteredError } from '../store/intact.js';
 import { KeepAlive } from '../store/keep-alive.js';
@@ -78,6 +79,9 @@ export class LockSession {
   readonly #leases: Leases;
   readonly #keepAlive: KeepAlive;
   readonly #shortened: Notifier;
+  /** The Lease as the watch has last shown it. */
+  readonly #watched: LeaseInformer;
+  /** As we last wrote it. */
   #lease: Lease;
   /** When the last successful renewal was sent. Every deadline counts from it. */
   #renewedMs: number;
@@ -96,12 +100,17 @@ export class LockSession {
     this.#lease = held.lease;
     this.#renewedMs = held.sentMs;
     this.#leases = client.leases(held.lease.metadata.namespace);
+    this.#watched = this.#leases.informer({
+      name: held.lease.metadata.name,
+      onChange: (_, seen) => this.#see(seen?.lease),
+      backoff: WATCH_BACKOFF,
+    });
     this.#keepAlive = new KeepAlive(client.clock, {
       sentMs: held.sentMs,
       intervalMs: () => Math.min(renewEveryMs, this.#schedule.renewAfterMs),
       timeoutMs: clamp(schedule.renewAfterMs, MIN_ATTEMPT_MS, MAX_ATTEMPT_MS),
       renew: (call) =>
-        updateLease(this.#leases, this.#lease, (lease) => this.#renew(lease, call), call),
+        updateLease(this.#leases, this.#newest(), (lease) => this.#renew(lease, call), call),
       onError: (error) => {
         this.#lastError = error;
         onError?.(error);
@@ -208,18 +217,23 @@ export class LockSession {
 
   async #watch(): Promise<void> {
     const { signal } = this.#keepAlive;
-    const { lease, step } = this.held;
     await this.client.clock.sleep(WATCH_AFTER_MS, signal);
-    const onChange = (_: string, seen: ObservedLease | undefined): void => {
-      // Others count by the stored duration, so one that was edited is put back at once.
-      const seconds = seen?.lease.spec?.leaseDurationSeconds;
-      const ours = this.#lease.spec?.leaseDurationSeconds;
-      const isShort = step ? (seconds ?? Infinity) < step.ttlSeconds : true;
-      const isEdited = isShort && seconds !== ours;
-      if (this.#isOurs(seen?.lease) && isEdited) void this.renewNow();
-    };
-    const options = { name: lease.metadata.name, onChange, backoff: WATCH_BACKOFF };
-    await this.#leases.informer(options).put(lease).run(signal);
+    await this.#watched.put(this.held.lease).run(signal);
+  }
+
+  #see(current: Lease | undefined): void {
+    const { step } = this.held;
+    // Others count by the stored duration, so one that was edited is put back at once.
+    const seconds = current?.spec?.leaseDurationSeconds;
+    const isShort = step ? (seconds ?? Infinity) < step.ttlSeconds : true;
+    const isEdited = isShort && seconds !== this.#lease.spec?.leaseDurationSeconds;
+    if (this.#isOurs(current) && isEdited) void this.renewNow();
+  }
+
+  /** A hold and its steps renew the same Lease. On its own last write, each would always meet a conflict. */
+  #newest(): Lease {
+    const ours = this.#lease;
+    return this.#watched.put(ours).get(keyOf(ours))?.lease ?? ours;
   }
 
   async #renew(current: Lease | undefined, call: Call): Promise<void> {

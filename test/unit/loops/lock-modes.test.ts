@@ -226,6 +226,21 @@ describe('a step, on virtual time', () => {
     });
   }
 
+  it('renews with one request, as does its run, though each writes between two renewals of the other', async () => {
+    const { clock, run, outcomes } = setUp();
+    const outer = run('outer', 62_000);
+    await clock.advance(1500);
+    const step = run('s', 60_000, { asStep: {}, enclosing: under(outer) });
+    await clock.advance(1000);
+    for (const { link } of [outer, step]) link.requests = [];
+    await clock.advance(10 * scheduleFor(15).renewAfterMs);
+    for (const { link } of [outer, step]) {
+      const aboutLock = link.requests.filter(({ path }) => path.endsWith('/leases/x'));
+      expect(aboutLock.map(({ method }) => method)).to.eql(Array(10).fill('PUT'));
+    }
+    expect(await outcomes([outer, step])).to.eql(['ran', 'ran']);
+  });
+
   it('records its success of "once", and leaves the hold in place', async () => {
     const { clock, run, take, lock } = setUp();
     await clock.settle(take('job'));
