@@ -55,6 +55,12 @@ function ttlWithin(lease: Lease, { ttlSeconds }: { readonly ttlSeconds: number }
   return Math.min(ttlSeconds, storedTtlSeconds(lease) ?? Infinity);
 }
 
+/** For `.catch`: false if the Lease has changed, or has gone, since it was judged. */
+function unlessChanged(error: unknown): false {
+  if (isConflict(error) || hasStatus(error, 404)) return false;
+  throw error;
+}
+
 /** The writes of one caller, however many it takes to get the lock. */
 export class Taker {
   readonly #leases: Leases;
@@ -183,16 +189,11 @@ export class Taker {
   /** It is our turn, so each has expired. False if one has changed since it was judged. */
   async #endOpposed(call: Call): Promise<boolean> {
     const { client, freeze, request } = this;
-    try {
-      for (const seen of freeze.holds()) {
-        if (msUntilAvailable(seen, client.now(), request.maxSkewMs) > 0) return false;
-        await freeze.end(seen, call);
-      }
-      return true;
-    } catch (error) {
-      if (isConflict(error) || hasStatus(error, 404)) return false;
-      throw error;
+    for (const seen of freeze.holds()) {
+      if (msUntilAvailable(seen, client.now(), request.maxSkewMs) > 0) return false;
+      if (!(await freeze.end(seen, call).then(() => true, unlessChanged))) return false;
     }
+    return true;
   }
 
   /** Looks again after the write, at the Leases that it was not conditional on. */
@@ -230,13 +231,7 @@ export class Taker {
     const first = this.cache.get(this.request.name)?.lease;
     if (!first || everHadSlots(first)) return true;
     const free = isFree(first) ? first : expired(first, this.client.now().wallMs);
-    try {
-      await this.#leases.save(notingSlots(free), call);
-      return true;
-    } catch (error) {
-      if (isConflict(error) || hasStatus(error, 404)) return false;
-      throw error;
-    }
+    return this.#leases.save(notingSlots(free), call).then(() => true, unlessChanged);
   }
 
   /** Gives back what we took and will not use. What cannot be given back expires. */

@@ -168,7 +168,9 @@ export class Brake {
     if (ended.length === 0 || (await this.cache.refresh()) < nowMs) return;
     for (const engagement of ended.filter(isListed)) {
       const lastMs = engagement.untilMs - 1;
-      if (this.#inForce(engagement.namespace, lastMs)) this.#letGoIfReturned(engagement, lastMs);
+      const { namespace: scope } = engagement;
+      if (this.#inForce(scope, lastMs))
+        this.#letGoIfReturned(engagement, this.#counted(scope, lastMs), lastMs);
       this.#confirmed.add(engagement);
     }
   }
@@ -288,8 +290,8 @@ export class Brake {
       if (wasResumed || !isNeeded) this.#engagements.delete(scope);
       return;
     }
-    if (this.#letGoIfReturned(engagement, nowMs)) return;
     const heartbeats = this.#counted(scope, nowMs);
+    if (this.#letGoIfReturned(engagement, heartbeats, nowMs)) return;
     const isCounting =
       (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
       (this.leader.options.isBrakeLimitHard ||
@@ -301,13 +303,12 @@ export class Brake {
   }
 
   /** Others' return shows nothing of one namespace's route, so each stays braked until its own. */
-  #letGoIfReturned(engagement: Engagement, nowMs: number): boolean {
+  #letGoIfReturned(engagement: Engagement, counted: readonly Cadence[], nowMs: number): boolean {
     const { log } = this.leader;
     const { namespace: scope } = engagement;
     if (!this.cache.isSynced(scope)) return false;
     // As of the last renewal that is known, since a watch may bring the news late.
-    if (!haveReturned(this.#counted(scope, nowMs), engagement, this.heartbeats.heardMs))
-      return false;
+    if (!haveReturned(counted, engagement, this.heartbeats.heardMs)) return false;
     const left = [...this.heartbeats.namespacesIn(scope)].flatMap((namespace) => {
       if (namespace === scope || !this.#applying(namespace, nowMs).includes(engagement)) return [];
       const heartbeats = this.#counted(namespace, nowMs);
