@@ -15,11 +15,14 @@ module.exports = {
     chosen.length > 0
       ? []
       : [
-          // The long files go first, so that no worker is left alone with one at the end.
-          'test/{faults,simulation}/*.test.ts',
           'test/integration/server/**/*.test.ts',
           'test/integration/!(server)/**/*.test.ts',
-          'test/unit/**/*.test.ts',
+          'test/simulation/*.test.ts',
+          'test/unit/loops/*.test.ts',
+          // Its locks need prompt answers, so it runs beside the files that start no programs.
+          'test/faults/*.test.ts',
+          'test/unit/!(loops)/**/*.test.ts',
+          'test/unit/*.test.ts',
         ],
   extension: ['test.ts'],
   recursive: true,
