@@ -49,7 +49,8 @@ export async function announceDeletion(
   const owned = listTitles(dependentNamesOf(lease));
   const what =
     listTitles(titles) || `lease ${lease.metadata.name}${owned && `, which owns ${owned},`}`;
-  const status = await readReaperStatus(client, env, namespace, LOOKUP).catch(
+  const lookup = { ...LOOKUP, hasLease: isKind(lease, 'namespace') };
+  const status = await readReaperStatus(client, env, namespace, lookup).catch(
     () => ({ namespace, namespaceLabels: undefined, state: 'unknown', pause: 'unknown' }) as const,
   );
   const subject = subjectOf(armed, status, client.dryRun);

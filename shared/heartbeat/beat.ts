@@ -7,10 +7,11 @@ import { durationMsOf, isUntimed } from '../lease/expiry.js';
 import { isUsedAsLock } from '../lease/kind.js';
 import { CLIENTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
-import type { ObservedLease } from '../lease/state.js';
+import { firstObserved, type ObservedLease } from '../lease/state.js';
 import { storedTtlSeconds } from '../lease/transitions.js';
 import type { Client } from '../store/client.js';
 import { alteredError, checkIntact } from '../store/intact.js';
+import { confirmServerTime } from '../store/server-time.js';
 import { withLease } from '../store/update.js';
 import { hasListedClient } from './rules/clients.js';
 import { ttlFor, withTerms, type Terms } from './rules/terms.js';
@@ -107,18 +108,20 @@ export async function beat(
   return { ...written, lease };
 }
 
-/** Reads the Lease, and creates or renews it. `isMissing` saves the read, unless it proves wrong. */
+/** Reads the Lease, and creates or renews it. What is `known` saves the read, unless it proves stale. */
 export async function firstBeat(
   client: Client,
   writer: LeaseWriter,
   call: Call = {},
-  isMissing = false,
+  known?: { readonly lease: Lease | undefined },
 ): Promise<Written> {
   const { namespace, name } = writer.terms;
   const attempt = (seen: ObservedLease | undefined): Promise<Written> =>
     beat(client, writer, { seen, call });
-  const made = isMissing && (await attempt(undefined).catch(unlessWorthReading));
-  return made || withLease(client.leases(namespace), name, attempt, call);
+  const early = known?.lease && firstObserved(known.lease, client.now());
+  if (early) await confirmServerTime(client, [early], call);
+  const written = known && (await attempt(early).catch(unlessWorthReading));
+  return written ?? withLease(client.leases(namespace), name, attempt, call);
 }
 
 function unlessWorthReading(error: unknown): undefined {

@@ -13,7 +13,7 @@ import { leaseNameFor } from '../../../shared/subjects/owner/lease.js';
 import { openCluster } from '../../cli/cluster.js';
 import type { Invocation } from '../../cli/command.js';
 import { namesAnObject, parseNamespace, parseReference, parseTarget } from '../../cli/target.js';
-import { readBound } from '../../reaping/armed-namespace.js';
+import { readBindings, type Bindings } from '../../reaping/armed-namespace.js';
 import { describeStuck, holdupsOf, remedyFor } from '../../reaping/holdups.js';
 import { eventsInOrder, section, timeOfEvent } from './description.js';
 import { ageText } from './lease-table.js';
@@ -87,7 +87,7 @@ function placeOf(found: KubeObject | 'gone' | undefined, notFound: ApiError): Pl
 function whyStuck(
   found: KubeObject | 'gone' | undefined,
   notFound: ApiError,
-  bound: ReadonlySet<string>,
+  bindings: Bindings,
 ): string | undefined {
   if (typeof found !== 'object') return undefined;
   const subject = {
@@ -95,7 +95,7 @@ function whyStuck(
     object: found,
     lease: undefined,
     isServers: false,
-    isBound: bound.has(found.metadata.name),
+    isBound: bindings.has(found.metadata.name),
     right: 'unknown',
   } as const;
   // A Lease that is forbidden may still be there.
@@ -141,7 +141,7 @@ export async function explainAbsence(
   const { client } = cluster;
   const whole = flags.key === undefined ? parseNamespace(args[0]) : undefined;
   const namespace = whole ?? cluster.namespace;
-  const [sought, found, bound] = await Promise.all([
+  const [sought, found, bindings] = await Promise.all([
     whole
       ? { title: `namespace/${whole}`, objects: [] }
       : soughtIn(client, args[0] ?? '', flags.key),
@@ -149,12 +149,12 @@ export async function explainAbsence(
       .wholeNamespaces()
       .find(namespace)
       .then((object) => object ?? ('gone' as const), unlessForbidden),
-    whole ? readBound(client, whole) : new Set<string>(),
+    whole ? readBindings(client, whole) : new Map(),
   ]);
   if (!sought) return notFound;
   const place = placeOf(found, notFound);
   const isPlaceGone = place !== 'present';
-  const stuck = whyStuck(found, notFound, bound);
+  const stuck = whyStuck(found, notFound, bindings);
   if (whole && !isPlaceGone) return errorForPresent(whole, found, stuck, notFound);
   const { absence, state } = wordsFor(place, whole, stuck, notFound);
   const fail = (more: string): Error => new Error(absence + more, { cause: notFound });

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { CLEAN_UP } from '../../heartbeat/exit.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import { hasStatus, isConflict } from '../../kube/errors.js';
+import type { Call } from '../../kube/http/transport.js';
 import type { ClusterRole, RoleBinding } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { unlessForbidden } from '../../kube/retry.js';
@@ -47,6 +48,15 @@ function unlessGone(error: unknown): void {
   if (!hasStatus(error, 404, 409)) throw error;
 }
 
+/** The RoleBinding that lets the server delete this Namespace. */
+export function findBinding(
+  client: Client,
+  namespace: string,
+  call?: Call,
+): Promise<RoleBinding | undefined> {
+  return client.resource<RoleBinding>(ROLE_BINDING, namespace).find(DELETE_NAMESPACE_ROLE, call);
+}
+
 /** Kubernetes lets a caller give away only a right that it has itself. */
 async function createBinding(
   client: Client,
@@ -77,21 +87,21 @@ async function createBinding(
 /**
  * Lets the server delete this one Namespace. `keep` deletes the binding that it saw before it kept
  * the Namespace. So one that is armed again gets a new binding, which a slow `keep` cannot delete.
- * The same goes for `unbinding`, and one that was never armed.
+ * The same goes for `unbinding`, and one that was never armed. What is `known` saves the read.
  */
 export async function bindServer(
   client: Client,
   { metadata }: KubeObject,
   install: Install,
-  isNew = false,
+  known?: { readonly binding: RoleBinding | undefined },
 ): Promise<void> {
   const bindings = client.resource<RoleBinding>(ROLE_BINDING, metadata.name);
   const subjects = [
     { kind: 'ServiceAccount', name: install.account, namespace: install.namespace },
   ];
-  const found = isNew
-    ? undefined
-    : await bindings.find(DELETE_NAMESPACE_ROLE).catch(unlessForbidden);
+  const found = known
+    ? known.binding
+    : await findBinding(client, metadata.name).catch(unlessForbidden);
   const isRight =
     found?.roleRef?.name === DELETE_NAMESPACE_ROLE && isDeepStrictEqual(found.subjects, subjects);
   if (isRight && wasArmed(metadata) && !isKeptNamespace(metadata)) return;
@@ -106,7 +116,7 @@ export async function unbinding(
   undo: () => Promise<unknown>,
 ): Promise<void> {
   const bindings = client.resource(ROLE_BINDING, namespace);
-  const found = await bindings.find(DELETE_NAMESPACE_ROLE, CLEAN_UP).catch(unlessForbidden);
+  const found = await findBinding(client, namespace, CLEAN_UP).catch(unlessForbidden);
   await undo();
   if (found) await bindings.delete(found, CLEAN_UP).catch(unlessGone);
 }

@@ -60,6 +60,8 @@ export class NamespaceSubject implements Subject {
   outcome: 'created' | 'armed' | undefined;
   /** As `begin` found or made it. */
   #namespace: KubeObject;
+  /** The server's RoleBinding, where `begin` has seen enough to spare `arm` a read. */
+  #known: Pick<Survey, 'binding'> | undefined;
   /** Set once we may have made it. It has no UID while that is unknown. */
   #made: { readonly uid?: string | undefined } | undefined;
   /** A Lease that we made in a Namespace that was there. */
@@ -107,20 +109,23 @@ export class NamespaceSubject implements Subject {
 
   async begin(call: Call, signal?: AbortSignal): Promise<Written> {
     const { client, terms } = this;
-    const { found, team } = await this.#prepare({ ...this.listener, signal });
+    const { found, lease, binding, team } = await this.#prepare({ ...this.listener, signal });
     this.#namespace = found ?? (await this.#make(team));
     const { metadata } = this.#namespace;
     const isNew = !found || metadata.uid === this.#made?.uid;
     const isFirst = this.#mayArm && (!wasArmed(metadata) || isKeptNamespace(metadata));
     this.outcome = isNew ? 'created' : isFirst ? 'armed' : undefined;
+    // Until it is armed, a failed arming may delete its binding, so that is read after the Lease is written.
+    const isKnown = !found || (isArmed(metadata) && binding !== undefined);
+    this.#known = isKnown ? { binding: found && binding } : undefined;
     if (!found && client.dryRun) {
       // A dry run has made no Namespace to write in.
-      const lease = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });
+      const blank = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });
       const now = client.now();
-      return { lease: withTerms(lease, terms, now), sentMs: now.monotonicMs, created: true };
+      return { lease: withTerms(blank, terms, now), sentMs: now.monotonicMs, created: true };
     }
     if (team) await admitTeam(client, team, terms.namespace, call);
-    const first = await firstBeat(client, this, call, !found);
+    const first = await firstBeat(client, this, call, { lease: found && lease });
     // `kubectl replace` strips what `keep` left on the Namespace, and then only the Lease remembers.
     if (!wasArmed(metadata) && first.lease.metadata.annotations?.[KEPT_ANNOTATION]) {
       this.#mayArm = false;
@@ -162,7 +167,8 @@ export class NamespaceSubject implements Subject {
     if (created && client.dryRun) return before;
     const prepare = (current: KubeObject): Promise<unknown> =>
       Promise.all([
-        install && bindServer(client, current, install, created && current === before),
+        install &&
+          bindServer(client, current, install, current === before ? this.#known : undefined),
         isHalfArmed(current.metadata) &&
           awaitPods(client, terms.namespace, { ...this.listener, signal }),
       ]);
@@ -258,9 +264,7 @@ export class NamespaceSubject implements Subject {
   }
 
   /** Checks that it may be armed. Where rights come only with the Namespace, that takes making it. */
-  async #prepare(
-    patience: Patience,
-  ): Promise<{ found: KubeObject | undefined; team: string | undefined }> {
+  async #prepare(patience: Patience): Promise<Survey & { team: string | undefined }> {
     const { client, terms, install } = this;
     const { namespace: name } = terms;
     const { surveyed } = this;
@@ -273,7 +277,7 @@ export class NamespaceSubject implements Subject {
       if (!client.dryRun) seen = await awaitRights(client, name, patience, () => this.#make());
     }
     this.#mayArm = checkArmable(terms, seen, install, team !== undefined);
-    return { found: seen.found, team };
+    return { ...seen, team };
   }
 
   async #make(team?: string): Promise<KubeObject> {

@@ -3,16 +3,17 @@
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import { hasStatus, isConflict } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import type { Namespace } from '../../kube/kinds.js';
+import type { Namespace, RoleBinding } from '../../kube/kinds.js';
 import { unlessForbidden } from '../../kube/retry.js';
 import { isAllowed } from '../../kube/reviews.js';
-import { LEADER_LEASE } from '../../lease/labels.js';
+import { LEADER_LEASE, NAMESPACE_LEASE } from '../../lease/labels.js';
+import type { Lease } from '../../lease/lease.js';
 import { PRODUCT } from '../../product.js';
 import { Client } from '../../store/client.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
 import type { Install } from '../../store/servers.js';
 import { formatWait } from '../../text/duration.js';
-import { RBAC } from './arming.js';
+import { findBinding, RBAC } from './arming.js';
 import { isArmed, isKeptNamespace, wasArmed, whyProtected } from './rules/mark.js';
 
 const POLL_MS = 500;
@@ -36,6 +37,10 @@ export interface Survey {
   readonly isHidden: boolean;
   /** A server's Lease is in it. */
   readonly hasLeader: boolean;
+  /** Its own Lease. Undefined if there is none, or the caller may not read it. */
+  readonly lease: Lease | undefined;
+  /** The same for the server's RoleBinding. */
+  readonly binding: RoleBinding | undefined;
   /** Of the rights that arming can need there. */
   readonly lacks: readonly Right[];
 }
@@ -89,13 +94,15 @@ async function look(client: Client, name: string, call: Call): Promise<Survey> {
     const named = RIGHTS[right].resource === 'namespaces' ? { name } : {};
     return isAllowed(client, { ...RIGHTS[right], ...named, namespace: name }, undefined, call);
   };
-  const [namespace, leader, answers] = await Promise.all([
+  const [namespace, leader, lease, binding, answers] = await Promise.all([
     read(client, name, call),
     client.leases(name).find(LEADER_LEASE, call).catch(unlessForbidden),
+    client.leases(name).find(NAMESPACE_LEASE, call).catch(unlessForbidden),
+    findBinding(client, name, call).catch(unlessForbidden),
     Promise.all(all.map(ask)),
   ]);
   const lacks = all.filter((_, index) => !answers[index]);
-  return { ...namespace, hasLeader: leader !== undefined, lacks };
+  return { ...namespace, hasLeader: leader !== undefined, lease, binding, lacks };
 }
 
 /** One that is terminating is waited for. */

@@ -110,6 +110,18 @@ describe('namespace/NAME', () => {
     await until(isGoing);
   });
 
+  it('goes by its Lease as it is, if that has changed since the first look', async () => {
+    await exits(0, `create ${target()} --ttl 1h ${CI}`);
+    const proxy = await startProxy({ user: 'admin' });
+    const write = proxy.hold(({ method }) => method === 'PUT').times(1);
+    const pushing = exits(0, `create ${target()} --ttl 1h --as previews`, proxy);
+    await until(() => write.caught.length > 0);
+    await exits(0, `renew ${target()} --ttl 14d ${CI}`);
+    write.release();
+    expect((await pushing).stderr).to.include('the ttl stays');
+    expect((await ownLease()).spec?.leaseDurationSeconds).to.equal(14 * 86_400);
+  });
+
   it('is made and armed, renewed, kept, and armed again only by force', async () => {
     const create = `create ${target()} --ttl 3d --label team=a --reason https://example.com/pull/42 ${CI}`;
     expect((await exits(0, `${create} --dry-run`)).stdout).to.equal(

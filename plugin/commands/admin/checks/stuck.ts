@@ -6,7 +6,7 @@ import type { Lease } from '../../../../shared/lease/lease.js';
 import type { ArmedNamespace } from '../../../../shared/reaping/forecast.js';
 import { FOREGROUND_FINALIZER, type Holdup } from '../../../../shared/reaping/holdups.js';
 import { clusterTimeMs, parseTime } from '../../../../shared/time/now.js';
-import { armedAmong, readBound, withRights } from '../../../reaping/armed-namespace.js';
+import { armedAmong, readBindings, withRights } from '../../../reaping/armed-namespace.js';
 import { describeStuck, holdupsOf, remedyFor } from '../../../reaping/holdups.js';
 import { ok, type Checkup, type Finding } from './finding.js';
 
@@ -33,18 +33,18 @@ export async function checkStuckNamespaces(checkup: Checkup): Promise<Finding> {
   const { client, server, report, role } = checkup;
   const named = async (name: string): Promise<readonly Lease[]> =>
     (await client.leases(undefined).list(byName(name))).items;
-  const [namespaces, leases, leaders, bound] = await Promise.all([
+  const [namespaces, leases, leaders, bindings] = await Promise.all([
     client.wholeNamespaces().list({}),
     named(NAMESPACE_LEASE),
     named(LEADER_LEASE),
-    readBound(client),
+    readBindings(client),
   ]);
-  const found = armedAmong(namespaces.items, [...leases, ...leaders], bound);
+  const found = armedAmong(namespaces.items, [...leases, ...leaders], bindings);
   const search = { servers: server ? [server] : [], unconfirmed: [], isComplete: true };
   // If the install deletes no Namespace at all, the check of its role says so.
   const armed =
     role && !report?.namespaces
-      ? await withRights(client, search, found)
+      ? await withRights(client, search, found, bindings)
       : found.map((one): ArmedNamespace => ({ ...one, right: 'unknown' }));
   const nowMs = clusterTimeMs(client.now());
   const stuck = armed

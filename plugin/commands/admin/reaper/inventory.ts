@@ -11,7 +11,7 @@ import { PRODUCT } from '../../../../shared/product.js';
 import type { Client } from '../../../../shared/store/client.js';
 import { reaperFor, type ServerSearch } from '../../../../shared/store/servers.js';
 import { ARMING, namespaceUidOf } from '../../../../shared/subjects/namespace/rules/mark.js';
-import { readBound } from '../../../reaping/armed-namespace.js';
+import { readBindings, type Bindings } from '../../../reaping/armed-namespace.js';
 
 /** All that was read of one namespace, or of every one. What the caller may not list is undefined. */
 export interface Inventory {
@@ -19,8 +19,7 @@ export interface Inventory {
   readonly pods: readonly KubeObject[] | undefined;
   readonly namespaces: readonly KubeObject[] | undefined;
   readonly events: readonly Event[] | undefined;
-  /** The namespaces that are seen to have the RoleBinding that arming makes. */
-  readonly bound: ReadonlySet<string>;
+  readonly bindings: Bindings;
   /** The keys of the Leases that match the server's --gc-selector. */
   readonly selected: ReadonlySet<string>;
   /** With a selector: the UIDs of the Leases and Namespaces that match it. Only such pods are read. */
@@ -56,7 +55,7 @@ async function readContents(
     wanted
       ? [await client.wholeNamespaces().get(wanted)]
       : (await client.wholeNamespaces().list({})).items;
-  const [leases, pods, namespaces, events, bound, selected, matching] = await Promise.all([
+  const [leases, pods, namespaces, events, bindings, selected, matching] = await Promise.all([
     client.leases(wanted).list({}),
     client.pods(wanted).list({ labelSelector }).catch(unlessForbidden),
     readNamespaces().catch(unlessForbidden),
@@ -64,7 +63,7 @@ async function readContents(
       .events(wanted)
       .list({ fieldSelector: `source=${PRODUCT}` })
       .catch(unlessForbidden),
-    readBound(client, wanted),
+    readBindings(client, wanted),
     gcSelector ? client.leases(wanted).list({ labelSelector: gcSelector }) : undefined,
     labelSelector ? readMatching(client, wanted, labelSelector) : undefined,
   ]);
@@ -73,7 +72,7 @@ async function readContents(
     pods: pods?.items,
     namespaces,
     events: events?.items,
-    bound,
+    bindings,
     selected: new Set(selected?.items.map(keyOf)),
     matching,
   };
@@ -102,7 +101,7 @@ export async function readInventory(
       pods: [],
       namespaces,
       events: [],
-      bound: new Set(),
+      bindings: new Map(),
       selected: new Set(),
       matching,
     };
@@ -118,7 +117,7 @@ export function mergeInventories(all: readonly Inventory[]): Inventory {
     pods: all.every(({ pods }) => pods) ? join(({ pods }) => pods) : undefined,
     namespaces: join(({ namespaces }) => namespaces),
     events: join(({ events }) => events),
-    bound: new Set(join(({ bound }) => bound)),
+    bindings: new Map(join(({ bindings }) => bindings)),
     selected: new Set(join(({ selected }) => selected)),
     matching: all.some(({ matching }) => matching)
       ? new Set(join(({ matching }) => matching))

@@ -115,9 +115,9 @@ async function readEntries(
   return entries;
 }
 
-function armedIn({ leases, namespaces, bound }: Inventory): Omit<ArmedNamespace, 'right'>[] {
+function armedIn({ leases, namespaces, bindings }: Inventory): Omit<ArmedNamespace, 'right'>[] {
   const objects = namespaces ?? leases.filter((lease) => namespaceUidOf(lease)).map(presumedFrom);
-  return armedAmong(objects, leases, bound);
+  return armedAmong(objects, leases, bindings);
 }
 
 function rowOf({ subject, owned }: Entry, namespace: string, explanation: Explanation): Row {
@@ -151,7 +151,7 @@ export async function readRows(
   const leaseAt = new Map(leases.map((lease) => [keyOf(lease), lease]));
   const [entries, armed] = await Promise.all([
     readEntries(client, inventory, leaseAt),
-    withRights(client, search, armedIn(inventory)),
+    withRights(client, search, armedIn(inventory), inventory.bindings),
   ]);
   // This machine and a proxy may both be wrong, and a forecast must not promise time that is not there.
   await askTime(client);
