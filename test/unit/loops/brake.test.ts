@@ -398,6 +398,43 @@ describe('the brake, on virtual time', () => {
     expect(left(clients)).to.equal(6);
   });
 
+  it('takes a cache that has lost its place for no sign that the others are well', async () => {
+    const { lead, fleet, pass } = world();
+    const link = lead(['--watch-timeout=2m']);
+    const clients = fleet(6, 6);
+    // Its renewals are the events at which the watch is cut.
+    fleet(1, 6, { namespace: 'other' });
+    await pass(10);
+    const refuseLists = (kinds: RegExp) => {
+      link.fault = ({ method, path }) => method === 'GET' && kinds.test(path) && 500;
+    };
+    // The brake engages only on a fresh list of both.
+    refuseLists(/\/(pods|leases)$/);
+    cut(clients);
+    await pass(8);
+    link.watchFault = () => 'cut-watch';
+    await pass(15);
+    link.watchFault = () => false;
+    refuseLists(/\/pods$/);
+    await pass(25);
+    expect(left(clients)).to.equal(6);
+  });
+
+  it("waits for another namespace's cache to find its place, if it is confined", async () => {
+    const { lead, fleet, pass } = world();
+    const link = lead(['--namespaces=ns,other']);
+    const clients = [...fleet(1, 6), ...fleet(5, 6, { namespace: 'other' })];
+    await pass(25);
+    // Its watch ends after 30 s, and then needs a list.
+    link.fault = ({ path }) => path.endsWith('/other/leases') && 500;
+    await pass(15);
+    cut(clients);
+    await pass(15);
+    link.fault = () => false;
+    await pass(60);
+    expect(left(clients)).to.equal(6);
+  });
+
   it('counts the renewals of pods whose own judgement is held up', async () => {
     for (let seconds = 6; seconds < 14; seconds++) {
       const { lead, fleet, pass } = world();

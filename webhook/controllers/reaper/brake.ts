@@ -207,12 +207,15 @@ export class Brake {
 
   #stateOf(scope: BrakeScope, nowMs: number): BrakeState {
     if (this.heartbeats.isCalm(scope, nowMs)) return 'running';
-    return decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
+    const state = decideBrake(countHeartbeats(this.#counted(scope, nowMs), nowMs));
+    // A cache that has lost its place counts no heartbeat, which is no sign that all are well.
+    const isBlind = [...this.heartbeats.namespacesIn(scope)].some((ns) => !this.cache.isSynced(ns));
+    return isBlind && state === 'running' ? 'waiting' : state;
   }
 
-  /** `atMs` is the time of the count. A brake that is yet to engage keeps a target beyond its wait. */
+  /** `atMs` is the time of the count. A target stays beyond its wait until it is counted, and the brake has engaged. */
   #isOver(wait: BrakeWait, stateOf: (scope: BrakeScope) => BrakeState, atMs: number): boolean {
-    if (atMs < wait.sinceMs) return false;
+    if (atMs < wait.sinceMs || !this.cache.isSynced(wait.namespace)) return false;
     return [wait.namespace, CLUSTER].every((scope) => {
       const state = stateOf(scope);
       if (state === 'braked' && !this.#inForce(scope, atMs)) return false;
