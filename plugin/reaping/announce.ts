@@ -1,5 +1,6 @@
 // The note with which a command says what it has set to be deleted.
 
+import { hasRemovingClient } from '../../shared/heartbeat/rules/clients.js';
 import type { KubeObject } from '../../shared/kube/objects.js';
 import { unlessForbidden } from '../../shared/kube/retry.js';
 import { isKind } from '../../shared/lease/kind.js';
@@ -69,6 +70,11 @@ export async function announceDeletion(
     streams.warn(
       `${obstacle}, but that stops only the server: this command still deletes ${what} when it ends`,
     );
+}
+
+/** For a time that was announced, and that no claim on the Lease protects. */
+export function noteRemover({ streams }: Speaker, lease: Lease): void {
+  if (hasRemovingClient(lease)) streams.note('A running "heartbeat --rm" may delete that sooner.');
 }
 
 /** Undefined unless the pod or other object, which has no Lease of its own, is going to be deleted. */

@@ -1,6 +1,5 @@
 import { toggle, type Values } from '../../../shared/flags/flag.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
-import { hasRemovingClient } from '../../../shared/heartbeat/rules/clients.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
 import { isKind } from '../../../shared/lease/kind.js';
@@ -30,7 +29,7 @@ import { EXIT, forEachReporting } from '../../cli/exit.js';
 import { parseNamespace, parseTarget } from '../../cli/target.js';
 import { formatManifests } from '../../output/objects.js';
 import { Interruption } from '../../process/interruption.js';
-import { announceDeletion } from '../../reaping/announce.js';
+import { announceDeletion, noteRemover } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 import { checkAll, isUnadoptable, type Checked } from './adopt-checks.js';
 import { WriteAdoption } from './adopt-writes.js';
@@ -203,7 +202,7 @@ async function announce(
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
   await announceDeletion(invocation, client, { namespace, lease, what });
-  if (hasRemovingClient(lease)) streams.note('A running "heartbeat --rm" may delete that sooner.');
+  noteRemover(invocation, lease);
 }
 
 function checkArmed({ metadata }: KubeObject, lease?: Lease): void {

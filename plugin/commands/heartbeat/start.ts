@@ -29,7 +29,7 @@ import {
 import { dryRunSuffix, printResult, type Printing } from '../../output/objects.js';
 import { faultOf, type Streams } from '../../output/streams.js';
 import { Interruption } from '../../process/interruption.js';
-import { announceDeletion } from '../../reaping/announce.js';
+import { announceDeletion, noteRemover } from '../../reaping/announce.js';
 import { namedServer } from '../../reaping/server-flag.js';
 
 export const HEARTBEAT_FLAGS = {
@@ -159,6 +159,8 @@ export async function announce(
     pod: named.kind === 'pod' ? armed : undefined,
     removes,
   });
+  // Only the first write claims its time, and a slow start has renewed since.
+  if (!removes && loop.lease !== first.lease) noteRemover(invocation, loop.lease);
 }
 
 /** After a signal, a write that is under way may finish, so that --rm can undo it. */

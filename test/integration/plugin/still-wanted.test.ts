@@ -219,6 +219,22 @@ describe('what somebody still wants', () => {
     await untilOnly('secrets', 'secret/again', 'secret/later');
   });
 
+  it('is not promised a time by a slow start, which a --rm that has joined may take back', async () => {
+    await makePod('web');
+    const proxy = await startProxy();
+    const arming = proxy.hold(({ method }) => method === 'PATCH');
+    const slow = startLease('heartbeat pod/web --ttl 15s --interval 1s', proxy);
+    await until(() => arming.caught.length > 0);
+    await startBeating('pod/web --rm');
+    const renewals = () =>
+      proxy.requests.filter(({ method, status }) => method === 'PUT' && status === 200).length;
+    const before = renewals();
+    await until(() => renewals() > before + 1);
+    arming.release();
+    await slow.waitFor('Renewing');
+    expect(slow.stderr).to.include('may delete that sooner');
+  });
+
   it('is a marked object, however long --rm takes to find it', async () => {
     await create(manifest('Secret', 'later'), manifest('Secret', 'plain'));
     const proxy = await startProxy({ user: 'alice' });
