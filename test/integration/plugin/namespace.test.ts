@@ -12,6 +12,7 @@ import {
   admin,
   cluster,
   namespace,
+  sleep,
   startLease,
   startProxy,
   until,
@@ -108,6 +109,22 @@ describe('namespace/NAME', () => {
     expect(await summary()).to.include('it is kept');
     await mark(null);
     await until(isGoing);
+  });
+
+  it('does not expire under a keep that is slow to reach it', async () => {
+    const beating = startLease(`heartbeat ${target()} --ttl 6s ${CI}`);
+    await beating.waitFor('Renewing');
+    const proxy = await startProxy({ user: 'admin' });
+    const patch = proxy.hold(({ method }) => method === 'PATCH');
+    const keeping = exits(0, `keep ${target()} --as previews`, proxy);
+    await until(() => patch.caught.length > 0);
+    beating.kill();
+    await beating.exited;
+    // Longer than its ttl, which is the point.
+    await sleep(8000);
+    patch.release();
+    await keeping;
+    expect([await isGoing(), isArmed(await metadata())]).to.eql([false, false]);
   });
 
   it('goes by its Lease as it is, if that has changed since the first look', async () => {
