@@ -1,7 +1,7 @@
 // The little that the reaper keeps of each Lease and Pod, however large they are. Pure.
 
 import type { KubeObject } from '../kube/objects.js';
-import { timingOf, type Observation } from '../lease/expiry.js';
+import { DEFAULT_MAX_SKEW_MS, timingOf, type Observation } from '../lease/expiry.js';
 import { backingOf, type Backing } from '../lease/kind.js';
 import { KEPT_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
@@ -60,6 +60,7 @@ export function recordLease(
   monotonicMs: number,
   serverMs?: number,
   isEvent = false,
+  maxSkewMs = DEFAULT_MAX_SKEW_MS,
 ): LeaseRecord {
   const timing = timingOf(lease);
   const { fingerprint, durationMs, renewMs, writeTimeMs, foreign } = timing;
@@ -79,7 +80,9 @@ export function recordLease(
   const { uid, creationTimestamp } = lease.metadata;
   const past = previous?.uid === uid ? previous : undefined;
   const isJustRenewed = isEvent && past?.renewMs !== renewMs;
-  const heardMs = isJustRenewed ? monotonicMs : writtenAtMs(writeTimeMs, monotonicMs, serverMs);
+  const writtenMs = writtenAtMs(writeTimeMs, monotonicMs, serverMs);
+  // An event comes as the write is made, unless its own time shows that the watch was behind.
+  const heardMs = isJustRenewed ? Math.min(monotonicMs, writtenMs + maxSkewMs) : writtenMs;
   const beganMs = past?.beganMs ?? writtenAtMs(parseTime(creationTimestamp), monotonicMs, serverMs);
   const { basis, intervalMs, beatMs, gapMs } = followPace(lease, timing, past, heardMs, isEvent);
   return {

@@ -37,7 +37,7 @@ export class Cache {
     onChange: (key: string, previous?: LeaseRecord) => void,
     onLifted: (namespace: string | undefined) => void,
   ) {
-    const { client } = leader;
+    const { client, options } = leader;
     this.pauses = new Pauses(leader, onLifted);
     // Not `pod-backed=true`: some clients drop the label, and the webhook may have missed one.
     this.leases = new MultiInformer<Lease, LeaseRecord>(leader, (namespace) => ({
@@ -46,7 +46,7 @@ export class Cache {
       fieldSelector: NOT_NODE_LEASES,
       transform: (lease, previous, isEvent) => {
         const { monotonicMs, serverMs } = client.now();
-        return recordLease(lease, previous, monotonicMs, serverMs, isEvent);
+        return recordLease(lease, previous, monotonicMs, serverMs, isEvent, options.maxSkewMs);
       },
       onChange: (key, lease, previous) => {
         if (!lease) this.restartGrace(key);

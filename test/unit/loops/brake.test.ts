@@ -275,6 +275,57 @@ describe('the brake, on virtual time', () => {
       expect(left(clients)).to.equal(6);
     });
 
+  for (const healthy of [2, 6])
+    it(`gives one namespace's second outage a hold of its own, though it missed the return, beside ${healthy} that stay well`, async () => {
+      const { lead, fleet, pass } = world();
+      const link = lead();
+      const clients = fleet(5, 15);
+      const others = fleet(healthy, 15, { namespace: 'other' });
+      await pass(20);
+      cut([...clients, ...others]);
+      await pass(150);
+      link.watchFault = () => 'cut-watch';
+      link.fault = ({ method, path }) => method === 'GET' && path.endsWith('/leases') && 500;
+      cut([...clients, ...others], false);
+      await pass(10);
+      cut(clients);
+      await pass(30);
+      link.fault = link.watchFault = () => undefined;
+      await pass(120);
+      expect(left(clients)).to.equal(5);
+    });
+
+  it("keeps a small namespace that came back and failed again, when the cluster's hold ends", async () => {
+    const { lead, fleet, pass } = world();
+    lead();
+    const few = fleet(2, 15);
+    const others = fleet(6, 15, { namespace: 'other' });
+    await pass(20);
+    cut([...few, ...others]);
+    await pass(40);
+    cut(few, false);
+    await pass(10);
+    cut(few);
+    await pass(20);
+    cut(others, false);
+    await pass(100);
+    expect(left(few)).to.equal(2);
+  });
+
+  it('dates the renewals that a watch brings late by when they were made', async () => {
+    const { lead, fleet, pass } = world();
+    const link = lead();
+    const clients = [...fleet(1, 15, { phase: 1 }), ...fleet(4, 60, { phase: 1 / 8 })];
+    // The slow ones renew at 22.5 s, and the watch that replaces this one tells of that at 32 s.
+    await pass(22);
+    link.watchesAreSilent = true;
+    await pass(9);
+    link.watchesAreSilent = false;
+    cut(clients);
+    await pass(60);
+    expect(left(clients)).to.equal(5);
+  });
+
   it('waits for the last of clients whose route comes back before it could engage', async () => {
     const { lead, fleet, pass } = world();
     const link = lead();

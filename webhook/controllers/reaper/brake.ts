@@ -168,9 +168,13 @@ export class Brake {
     if (ended.length === 0 || (await this.cache.refresh()) < nowMs) return;
     for (const engagement of ended.filter(isListed)) {
       const lastMs = engagement.untilMs - 1;
-      const { namespace: scope } = engagement;
-      if (this.#inForce(scope, lastMs))
-        this.#letGoIfReturned(engagement, this.#counted(scope, lastMs), lastMs);
+      const { namespace: scope, sinceMs } = engagement;
+      // The return may be over by now, so any renewal counts. A second outage gets a hold of its own.
+      if (
+        this.#inForce(scope, lastMs) &&
+        haveReturned(this.#counted(scope, lastMs), engagement, sinceMs)
+      )
+        this.#letGo(engagement, lastMs);
       this.#confirmed.add(engagement);
     }
   }
@@ -294,7 +298,9 @@ export class Brake {
       return;
     }
     const heartbeats = this.#counted(scope, nowMs);
-    if (this.#letGoIfReturned(engagement, heartbeats, nowMs)) return;
+    // As of the last renewal that is known, since a watch may bring the news late.
+    const hasReturned = haveReturned(heartbeats, engagement, this.heartbeats.heardMs);
+    if (hasReturned && this.#letGo(engagement, nowMs)) return;
     const isCounting =
       (!isSynced || heartbeats.some((each) => expiresAtMs(each) <= nowMs)) &&
       (this.leader.options.isBrakeLimitHard ||
@@ -306,12 +312,10 @@ export class Brake {
   }
 
   /** Others' return shows nothing of one namespace's route, so each stays braked until its own. */
-  #letGoIfReturned(engagement: Engagement, counted: readonly Cadence[], nowMs: number): boolean {
+  #letGo(engagement: Engagement, nowMs: number): boolean {
     const { log } = this.leader;
     const { namespace: scope } = engagement;
     if (!this.cache.isSynced(scope)) return false;
-    // As of the last renewal that is known, since a watch may bring the news late.
-    if (!haveReturned(counted, engagement, this.heartbeats.heardMs)) return false;
     const left = [...this.heartbeats.namespacesIn(scope)].flatMap((namespace) => {
       if (namespace === scope || !this.#applying(namespace, nowMs).includes(engagement)) return [];
       const heartbeats = this.#counted(namespace, nowMs);
