@@ -15,12 +15,13 @@ module.exports = {
     chosen.length > 0
       ? []
       : [
-          'test/integration/server/**/*.test.ts',
-          'test/integration/!(server)/**/*.test.ts',
-          'test/simulation/*.test.ts',
-          'test/unit/loops/*.test.ts',
+          // The longest files go first, so that no job is left to run alone at the end.
+          'test/integration/@(released|server)/**/*.test.ts',
+          'test/integration/!(released|server)/**/*.test.ts',
           // Its locks need prompt answers, so it runs beside the files that start no programs.
           'test/faults/*.test.ts',
+          'test/simulation/*.test.ts',
+          'test/unit/loops/*.test.ts',
           'test/unit/!(loops)/**/*.test.ts',
           'test/unit/*.test.ts',
         ],
