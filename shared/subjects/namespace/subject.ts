@@ -45,6 +45,7 @@ import {
   awaitRights,
   checkArmable,
   getsRightsLater,
+  knownBinding,
   survey,
   type Patience,
   type Survey,
@@ -109,15 +110,14 @@ export class NamespaceSubject implements Subject {
 
   async begin(call: Call, signal?: AbortSignal): Promise<Written> {
     const { client, terms } = this;
-    const { found, lease, binding, team } = await this.#prepare({ ...this.listener, signal });
+    const prepared = await this.#prepare({ ...this.listener, signal });
+    const { found, lease, team } = prepared;
+    this.#known = knownBinding(prepared);
     this.#namespace = found ?? (await this.#make(team));
     const { metadata } = this.#namespace;
     const isNew = !found || metadata.uid === this.#made?.uid;
     const isFirst = this.#mayArm && (!wasArmed(metadata) || isKeptNamespace(metadata));
     this.outcome = isNew ? 'created' : isFirst ? 'armed' : undefined;
-    // Until it is armed, a failed arming may delete its binding, so that is read after the Lease is written.
-    const isKnown = !found || (isArmed(metadata) && binding !== undefined);
-    this.#known = isKnown ? { binding: found && binding } : undefined;
     if (!found && client.dryRun) {
       // A dry run has made no Namespace to write in.
       const blank = await this.next({ seen: undefined, ttlSeconds: terms.ttlSeconds, call });

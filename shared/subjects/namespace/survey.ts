@@ -126,6 +126,15 @@ export async function getsRightsLater(client: Client, { found, lacks }: Survey):
   return isAllowed(client, { verb: 'create', resource: 'namespaces' });
 }
 
+/**
+ * What is known of the server's RoleBinding, if that spares another read. Until the Namespace is
+ * armed, a failed arming may delete the binding, so it must be read after the Lease is written.
+ */
+export function knownBinding({ found, binding }: Survey): Pick<Survey, 'binding'> | undefined {
+  if (!found) return { binding: undefined };
+  return isArmed(found.metadata) && binding ? { binding } : undefined;
+}
+
 /** `make` is tried for as long as the Namespace cannot be seen, since one of its name may be going. */
 export function awaitRights(
   client: Client,
