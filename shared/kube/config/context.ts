@@ -146,16 +146,19 @@ function identityOf({ cluster, user }: Choice): string {
   return JSON.stringify([cluster.server, provider, claims]);
 }
 
-function rereadUser(first: Choice, flags: ConnectionFlags, env: Environment): UserEntry {
-  const now = choose({ ...flags, context: first.contextName }, env);
-  if (identityOf(now) === identityOf(first)) return now.user;
-  throw new ConfigError('the kubeconfig now has another cluster or user in place of the first');
+/** It keeps a copy of the environment, so only a login that needs it gets one. */
+function userReader(first: Choice, flags: ConnectionFlags, env: Environment): () => UserEntry {
+  const firstEnv = { ...env };
+  return () => {
+    const now = choose({ ...flags, context: first.contextName }, firstEnv);
+    if (identityOf(now) === identityOf(first)) return now.user;
+    throw new ConfigError('the kubeconfig now has another cluster or user in place of the first');
+  };
 }
 
 export function resolveConnection(flags: ConnectionFlags, env: Environment): Connection {
   const choice = choose(flags, env);
   const { cluster, user, namespace } = choice;
-  const firstEnv = { ...env };
   const server = serverUrl(cluster, user);
   const insecure = cluster['insecure-skip-tls-verify'] ?? false;
   const secure = server.protocol === 'https:';
@@ -171,7 +174,7 @@ export function resolveConnection(flags: ConnectionFlags, env: Environment): Con
     compress: !cluster['disable-compression'],
     credentials: credentialsFor({
       user,
-      rereadUser: () => rereadUser(choice, flags, firstEnv),
+      rereadUser: user['auth-provider'] ? userReader(choice, flags, env) : undefined,
       secure,
       cluster: { ...cluster, 'certificate-authority-data': ca },
       env,
