@@ -55,5 +55,5 @@ export async function giveTime(client: Client, ours: Lease, seconds: number): Pr
     },
   };
   const { lease } = await firstBeat(client, writer, CLEAN_UP);
-  await noteRenewal(client, lease, seconds);
+  await noteRenewal(client, lease, undefined);
 }

@@ -151,7 +151,8 @@ export class NamespaceSubject implements Subject {
     const lease = forNamespace(withLabels(renewed, labels), uid);
     if (last) return lease;
     const unkept = force ? withAnnotation(lease, KEPT_ANNOTATION) : lease;
-    return asSuccessor(unkept, this.#namespace.metadata, force);
+    const earlier = seen && namespaceUidOf(current) === uid ? current : undefined;
+    return asSuccessor(unkept, earlier, this.#namespace.metadata, force);
   }
 
   async checkExists(call: Call): Promise<void> {

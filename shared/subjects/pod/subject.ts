@@ -99,7 +99,9 @@ export class PodSubject implements Subject {
       current = undefined;
     }
     const lease = this.#renewed(current ?? newLease('pod', namespace, name), ttlSeconds);
-    return this.#pod && !last ? asSuccessor(lease, this.#pod.metadata, force) : lease;
+    if (last || !this.#pod) return lease;
+    const earlier = current && isKind(current, 'pod') ? current : undefined;
+    return asSuccessor(lease, earlier, this.#pod.metadata, force);
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {

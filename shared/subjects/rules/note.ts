@@ -49,12 +49,23 @@ export function trimmedNote(object: Noted): Labels {
 }
 
 /**
- * For a new Lease of an object that has had one. Heartbeats may still be running on that, so this one
- * lasts as long, and nobody removes the object until they have had time to list themselves.
+ * For a client's first write. `earlier` is the object's own Lease as it was read, if it had one.
+ *
+ * Whoever may write Leases can cut, delete or replace that, while others count on the time that is
+ * noted, so this one lasts as long. Heartbeats may also be running on one that is gone, so nobody
+ * removes the object until they have had time to list themselves.
  */
-export function asSuccessor(lease: Lease, object: Noted, force: boolean | undefined): Lease {
-  if (lease.metadata.uid !== undefined || !hasNote(object) || isNotedKept(object)) return lease;
+export function asSuccessor(
+  lease: Lease,
+  earlier: Lease | undefined,
+  object: Noted,
+  force: boolean | undefined,
+): Lease {
+  if (!hasNote(object) || isNotedKept(object)) return lease;
+  const noted = notedTtlSeconds(object);
+  const isCut = (earlier?.spec?.leaseDurationSeconds ?? 0) < noted;
   const asked = lease.spec?.leaseDurationSeconds ?? 0;
-  const leaseDurationSeconds = force ? asked : Math.max(asked, notedTtlSeconds(object));
-  return withClaim({ ...lease, spec: { ...lease.spec, leaseDurationSeconds } }, UNLISTED);
+  const leaseDurationSeconds = isCut && !force ? Math.max(asked, noted) : asked;
+  const lasting = { ...lease, spec: { ...lease.spec, leaseDurationSeconds } };
+  return earlier ? lasting : withClaim(lasting, UNLISTED);
 }

@@ -100,6 +100,7 @@ describe('namespace/NAME', () => {
       .patch(NAMESPACE_LEASE, { spec: { leaseDurationSeconds: 1 } });
     const summary = async () => (await exits(0, `describe ${target()} ${CI}`)).stdout;
     expect(await summary()).to.include('be deleted in 3d');
+    expect((await exits(0, `create ${target()} --ttl 2s ${CI}`)).stderr).to.include('stays 3d');
     const mark = (value) =>
       admin()
         .namespaces()

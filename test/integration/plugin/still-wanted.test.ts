@@ -154,6 +154,27 @@ describe('what somebody still wants', () => {
     expect(when.cut).to.be.above(3000);
   });
 
+  it('is a pod that is armed for less, after its Lease was cut or replaced', async () => {
+    const spoilers = {
+      cut: () => leases().patch('cut', { spec: { leaseDurationSeconds: 2 } }),
+      async replaced() {
+        await exits(0, 'heartbeat replaced --rm -- true');
+        await exits(0, 'create replaced --ttl 2s');
+      },
+    };
+    await Promise.all(
+      Object.entries(spoilers).map(async ([name, spoil]) => {
+        await makePod(name);
+        await exits(0, `create pod/${name} --ttl 1h`);
+        await spoil();
+        const { stderr } = await exits(0, `create pod/${name} --ttl 2s`);
+        expect(stderr, name).to.include('the ttl stays 60m');
+      }),
+    );
+    await untilJudged();
+    expect(await names('pods')).to.eql(['pod/cut', 'pod/replaced']);
+  });
+
   it('is a kept pod, which the Service that was made for it still reaches', async () => {
     await Promise.all([makePod('web'), makePod('own', { labels: { [REAP_LABEL]: 'true' } })]);
     const keep = async (name: string) => {
