@@ -123,7 +123,7 @@ export class Exit {
   #othersOn(lease: Lease, now: Now): 'shared' | 'given' | 'unlisted' | 'left' {
     if (otherLiveClients(lease, this.writer, now).size > 0) return 'shared';
     const claim = claimAgainst(lease, this.first);
-    return claim === 'holder' ? 'shared' : (claim ?? 'left');
+    return claim === 'ousted' ? 'shared' : (claim ?? 'left');
   }
 
   #leave(dispose?: (lease: Lease) => Promise<Departure>): Promise<Departure | 'unlisted'> {

@@ -4,13 +4,12 @@
 // | Claim          | Is made by                         | Stops the `--rm` of                    |
 // | -------------- | ---------------------------------- | -------------------------------------- |
 // | `given TIME`   | a write that gives the Lease time  | a heartbeat that began before it       |
-// | `holder HASH`  | ending a hold that heartbeats have | a later heartbeat in the same name     |
+// | `ousted`       | ending a hold that heartbeats have | all, until those have found that out   |
 // | `unlisted`     | making a Lease again               | all, until the others have renewed too |
 //
 // No client's clock is trusted. A writer makes its claim with no time, and the next one fills it in.
 
 import { isMap, jsonAnnotation, withAnnotation } from '../kube/objects.js';
-import { digest } from '../text/digest.js';
 import { ROUNDING_MS, type Now } from '../time/now.js';
 import { DEFAULT_MAX_SKEW_MS, timingOf } from './expiry.js';
 import { CLAIMS_ANNOTATION, CLIENTS_ANNOTATION, NO_CLIENTS } from './labels.js';
@@ -18,6 +17,7 @@ import type { Lease } from './lease.js';
 import { isForeign } from './writers.js';
 
 const GIVEN = 'given ';
+const OUSTED = 'ousted';
 export const UNLISTED = 'unlisted';
 /** Anyone who may write the Lease can add more. */
 const MAX_CLAIMS = 20;
@@ -71,19 +71,14 @@ export function withCurrentClaims(lease: Lease, now: Now, isFirstWrite = false):
   return dated(isGift ? withTimeGiven(lease) : lease, now.serverMs);
 }
 
-function holderClaim(lease: Lease): string {
-  return `holder ${digest(lease.spec?.holderIdentity ?? '')}`;
-}
-
-/** Call this as a hold ends. Its heartbeats go on if they find their own name there again. */
+/** Call this as a hold ends. Its heartbeats go on if they find their own name there again, or no Lease. */
 export function withoutClients(lease: Lease): Lease {
   const clients = lease.metadata.annotations?.[CLIENTS_ANNOTATION];
   if (clients === undefined) return lease;
-  const id = holderClaim(lease);
   const earlier = dated(lease);
-  const claimed = dated(withClaim(lease, id));
-  const endOf = (each: Lease): number => storedClaims(each).get(id) ?? -Infinity;
-  // An earlier hold in this name may have had a longer ttl.
+  const claimed = dated(withClaim(lease, OUSTED));
+  const endOf = (each: Lease): number => storedClaims(each).get(OUSTED) ?? -Infinity;
+  // An earlier hold may have had a longer ttl.
   const isNeeded = clients !== NO_CLIENTS && endOf(claimed) > endOf(earlier);
   return withAnnotation(isNeeded ? claimed : earlier, CLIENTS_ANNOTATION);
 }
@@ -92,10 +87,10 @@ export function withoutClients(lease: Lease): Lease {
 export function claimAgainst(
   lease: Lease,
   first: Lease,
-): 'given' | 'holder' | 'unlisted' | undefined {
+): 'given' | 'ousted' | 'unlisted' | undefined {
   const claims = storedClaims(lease);
   const known = storedClaims(first);
   if ([...claims.keys()].some((id) => id.startsWith(GIVEN) && !known.has(id))) return 'given';
-  if (claims.has(holderClaim(lease))) return 'holder';
+  if (claims.has(OUSTED)) return OUSTED;
   return claims.has(UNLISTED) ? 'unlisted' : undefined;
 }

@@ -106,14 +106,13 @@ describe('what somebody still wants', () => {
       expect(await names('pods')).to.eql(['pod/web']);
     });
 
-    it('stays for a heartbeat whose hold was broken, and taken again in its name', async () => {
+    it('stays for a heartbeat whose hold was broken, and taken again in any name', async () => {
       await startBeating('a --ttl 1h');
-      await exits(0, 'break a --now');
-      expect((await exits(0, 'heartbeat a --rm -- true')).stderr).to.include('stays');
-      await exits(0, 'break a --now');
-      expect((await exits(0, 'heartbeat a --holder other --rm -- true')).stderr).to.include(
-        'deleted',
-      );
+      for (const holder of ['a', 'other']) {
+        await exits(0, 'break a --now');
+        const { stderr } = await exits(0, `heartbeat a --holder ${holder} --rm -- true`);
+        expect(stderr, holder).to.include('stays');
+      }
     });
 
     it("is another program's free Lease that opts out of stamping", async () => {

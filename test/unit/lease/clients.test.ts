@@ -26,7 +26,7 @@ const ms = (seconds: number) => at(seconds).wallMs;
 const me = { clientId: 'me' };
 
 describe('the claim of a hold that has ended', () => {
-  it('is not cut short by the end of a later, shorter hold in the same name', () => {
+  it('is not cut short by the end of a later, shorter hold', () => {
     const ended = (lease, leaseDurationSeconds: number) =>
       withoutClients({
         ...withAnnotation(lease, CLIENTS_ANNOTATION, '{"a":null}'),
@@ -34,7 +34,7 @@ describe('the claim of a hold that has ended', () => {
       });
     const first = listing(0, {});
     const twice = ended(ended(first, 3600), 3);
-    expect(claimAgainst(withCurrentClaims(twice, at(600)), first)).to.equal('holder');
+    expect(claimAgainst(withCurrentClaims(twice, at(600)), first)).to.equal('ousted');
     expect(claimAgainst(withCurrentClaims(twice, at(3700)), first)).to.equal(undefined);
   });
 });
