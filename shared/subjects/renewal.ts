@@ -44,8 +44,8 @@ export async function noteRenewal(
   if (resource && uid) await renewNote(resource, { name, uid }, lease, askedSeconds);
 }
 
-/** Has the subject of a running heartbeat stay for at least this long from now, as `renew --ttl` would. */
-export async function giveTime(client: Client, ours: Lease, seconds: number): Promise<void> {
+/** Has a heartbeat's subject stay for at least this long from now, or its ttl, as `renew` would. */
+export async function giveTime(client: Client, ours: Lease, seconds?: number): Promise<void> {
   const { namespace = '', name } = ours.metadata;
   const writer: LeaseWriter = {
     terms: { namespace, name, ttlSeconds: seconds },

@@ -1,5 +1,6 @@
 import { toggle, type Values } from '../../../shared/flags/flag.js';
 import { whileRenewing } from '../../../shared/heartbeat/loop.js';
+import { hasListedClient } from '../../../shared/heartbeat/rules/clients.js';
 import { messageOf } from '../../../shared/kube/errors.js';
 import { withMetadata, type KubeObject } from '../../../shared/kube/objects.js';
 import { isKind } from '../../../shared/lease/kind.js';
@@ -21,6 +22,7 @@ import { disown, releaseMarked } from '../../../shared/subjects/objects/marked.j
 import { Adoption, referenceForManifest } from '../../../shared/subjects/owner/adoption.js';
 import { makeOwner, nameOf, readOwner } from '../../../shared/subjects/owner/lease.js';
 import { otherOwnersOf } from '../../../shared/subjects/owner/rules/adoption.js';
+import { giveTime } from '../../../shared/subjects/renewal.js';
 import { InputError } from '../../../shared/text/input-error.js';
 import { openCluster } from '../../cli/cluster.js';
 import { defineCommand, type Invocation } from '../../cli/command.js';
@@ -199,6 +201,8 @@ async function announce(
       `namespace/${namespace} is kept, so what it owns stays until it is deleted.`,
     );
   if (isKind(lease, 'namespace')) what.unshift(`namespace/${namespace}`);
+  // A --rm takes itself off the Lease before it deletes a Namespace, so one may be on its way.
+  if (isKind(lease, 'namespace') && !hasListedClient(lease)) await giveTime(client, lease);
   const overruled = overruledConsent(place, 'what is adopted');
   if (overruled) streams.warn(overruled);
   await announceDeletion(invocation, client, { namespace, lease, what });

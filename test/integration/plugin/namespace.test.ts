@@ -274,9 +274,11 @@ describe('namespace/NAME', () => {
     expect(isArmed(await metadata())).to.equal(true);
   });
 
-  it('is saved from --rm by another heartbeat, or a keep, that comes just before the delete', async () => {
+  it('is saved from --rm by another heartbeat, an adopt or a keep, that comes just before the delete', async () => {
+    await cluster().kubectl(['create', 'clusterrole', name(), '--verb=get', '--resource=pods']);
     for (const [rival, outcome] of [
       [() => startBeating(), 'stays'],
+      [() => exits(0, `adopt ${target()} clusterrole/${name()} --context admin`), 'stays'],
       [() => exits(0, `keep ${target()} ${CI}`), 'kept'],
     ] as const) {
       const proxy = await startProxy({ user: 'admin' });
