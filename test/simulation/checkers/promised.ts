@@ -59,8 +59,12 @@ export class PromisedChecker implements Checker {
       if (!sender.renews) this.#firstMs.set(sender, world.nowMs);
     }
     if (!deletes(change)) return;
-    const broken = this.#said.filter((said) => said.key === key && world.nowMs < said.untilMs);
-    this.#said = this.#said.filter((said) => said.key !== key && world.nowMs < said.untilMs);
+    // What was said before this object was made is about an earlier one of its name.
+    const versions = this.history.before(key);
+    const made = versions.find(({ object }) => object?.metadata.uid === before.metadata.uid)!;
+    const standing = this.#said.filter((said) => world.nowMs < said.untilMs);
+    const broken = standing.filter((said) => said.key === key && said.atMs >= made.atMs);
+    this.#said = standing.filter((said) => said.key !== key);
     const said = sender && broken.find((one) => !this.#isOverruled(one, sender));
     if (!said) return;
     const told = `${said.speaker.name} wrote at ${seconds(said.atMs)}, and said: ${said.words}`;
