@@ -4,6 +4,7 @@ import { isConflict, isUnknownOutcome } from '../kube/errors.js';
 import type { Call } from '../kube/http/transport.js';
 import { withClaimsOf, withCurrentClaims, withTimeGiven } from '../lease/claims.js';
 import { durationMsOf, isUntimed } from '../lease/expiry.js';
+import { isShared } from '../lease/guards.js';
 import { isUsedAsLock } from '../lease/kind.js';
 import { CLIENTS_ANNOTATION } from '../lease/labels.js';
 import type { Lease } from '../lease/lease.js';
@@ -69,7 +70,8 @@ function claimed(
   { remove, givesTime = !remove }: Terms,
   last: Written | undefined,
 ): Lease {
-  const isLock = isUsedAsLock(next) || isUntimed(next);
+  // One that was a lock earlier, and is shared now, is a heartbeat like any other.
+  const isLock = (isUsedAsLock(next) && !isShared(next)) || isUntimed(next);
   if (!last) return givesTime && !isLock ? withTimeGiven(next) : next;
   return next.metadata.uid === last.lease.metadata.uid ? next : withClaimsOf(next, last.lease);
 }

@@ -62,6 +62,17 @@ describe('what somebody still wants', () => {
       expect(await names('pods')).to.eql(['pod/b']);
     });
 
+    it('stays for time that it was given, though its Lease was once a lock', async () => {
+      await create(manifest('Secret', 'a'));
+      for (const line of ['create env', 'release env --holder env', 'run env -- true'])
+        await exits(0, line);
+      const beating = await startBeating('env --rm');
+      await exits(0, 'adopt env secret/a');
+      await exits(0, 'create env --ttl 2h');
+      expect(await stop(beating)).to.include('stays, since it was given time');
+      expect(await names('secrets')).to.eql(['secret/a']);
+    });
+
     it('stays for time that it was given, though its Lease was deleted since', async () => {
       await makePod('web');
       const beating = await startBeating('pod/web --rm --interval 100ms');
