@@ -15,6 +15,7 @@ const HOLDERS_VERBS = ['acquire', 'renew', 'release', 'create', 'heartbeat'];
 /** One holder's time in one Lease. */
 interface Tenure {
   key: string;
+  holder: string;
   /** The lock that its taker named, which is not the Lease's name in a later slot. */
   lock: string;
   /** Its holder may ask for another number when it acquires again. */
@@ -164,7 +165,14 @@ export class LockChecker implements Checker {
       const slots = taker?.flags.slots ?? 1;
       const isNamed = key.endsWith(`/${taker?.args[0]}`);
       const lock = slots > 1 && !isNamed ? key.replace(/-slot-\d+$/, '') : key;
-      this.#tenures.set(id, { key, lock, slots, isDefeated: false, writes: [] });
+      this.#tenures.set(id, {
+        key,
+        holder: holderOf(lease),
+        lock,
+        slots,
+        isDefeated: false,
+        writes: [],
+      });
     }
     return this.#tenures.get(id)!;
   }
@@ -176,13 +184,14 @@ function clash({ tenure: one, slots, shares }: Hold, other: Hold) {
   return one.key === key || (one.lock === lock && other.slots !== slots);
 }
 
-function freezes({ process: freezer }: Hold, { process: keyed }: Hold) {
+function freezes({ process: freezer }: Hold, { process: keyed, tenure }: Hold) {
   const isFreeze = freezer.verb === 'acquire' && freezer.flags.next && !freezer.flags.key;
   const isItsKey = keyed.flags.key && keyed.args[0] === freezer.args[0];
   if (!isFreeze || !isItsKey || keyed.namespace !== freezer.namespace) return false;
   const name = namedHolderOf(freezer);
   const mayReenter = keyed.verb === 'acquire' || keyed.flags.reentrant;
-  return !(mayReenter && name && name === namedHolderOf(keyed));
+  // A step is in the name of the hold that it runs under.
+  return !(mayReenter && name && [namedHolderOf(keyed), tenure.holder].includes(name));
 }
 
 function namedHolderOf({ flags, env }: Process) {

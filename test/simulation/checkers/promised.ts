@@ -2,7 +2,7 @@
 // someone entitled to it says otherwise. It goes by the words alone, and knows nothing of claims.
 
 import { seconds } from '../faults.js';
-import { deletes, ttlMsOf } from '../objects.js';
+import { deletes, holderOf, ttlMsOf } from '../objects.js';
 import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import { atLeast, type Change, type Checker } from './checker.js';
@@ -10,6 +10,7 @@ import type { History } from './history.js';
 
 const PROMISE = 'what a command has said holds';
 const SAID = /^(?:(pod|namespace)\/([^\s,]+))?.* will be deleted in (\d+)s unless renewed\.$/;
+const PAUSE = 'kubectl-lease-pause';
 /** It is said in whole seconds, rounded up. */
 const ROUNDING_MS = 1000;
 
@@ -74,6 +75,7 @@ export class PromisedChecker implements Checker {
   #isOverruled({ leaseKey, atMs }: Said, deleter: Process) {
     if (deleter.verb === 'delete' && deleter.flags.force) return true;
     if (deleter.flags.rm) return (this.#firstMs.get(deleter) ?? -Infinity) > atMs;
+    if (deleter.isServer && this.#wasResumed(leaseKey, atMs)) return true;
     // Somebody has cut its time: by force, by hand, or with a policy.
     const versions = this.history.since(leaseKey, atMs + 0.001);
     return versions.some(({ object, writer }, index) => {
@@ -81,5 +83,18 @@ export class PromisedChecker implements Checker {
       const isCut = earlier && (!object || ttlMsOf(object) < ttlMsOf(earlier));
       return isCut && (!writer || writer.flags.force || this.world.faults.hasPolicy);
     });
+  }
+
+  /** Somebody has since ended a pause that the time counted in. reaping.ts still checks the ttl. */
+  #wasResumed(leaseKey: string, atMs: number) {
+    const keys = [leaseKey.replace(/[^/]*$/, PAUSE), `leases/kubectl-lease/${PAUSE}-all`];
+    return keys.some((key) =>
+      this.history.since(key, atMs).some(({ object, writer }, index, versions) => {
+        const earlier = versions[index - 1]?.object;
+        const isEnded =
+          !object || !holderOf(object) || ttlMsOf(object) < ttlMsOf(earlier ?? object);
+        return earlier && holderOf(earlier) && isEnded && !writer?.isServer;
+      }),
+    );
   }
 }
