@@ -11,7 +11,7 @@ import type { Now } from '../time/now.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
 import { keyTextOf, stepTtlSeconds, type Claim, type Step } from './rules/hold.js';
 import { recordsSuccess } from './rules/once.js';
-import { MAX_SLOTS, slotName, slotsOf } from './rules/slots.js';
+import { isSlotOf, MAX_SLOTS, slotName, slotsOf } from './rules/slots.js';
 import { MAX_STEPS, stepsOf } from './rules/steps.js';
 
 export interface LockRequest extends Claim {
@@ -59,10 +59,12 @@ export function hasSucceeded({ once, again }: LockRequest, own: Lease): boolean 
 
 /** The slot whose hold the request would run under as a step, if there is one. */
 export function hostSlotOf(
-  { asStep, enclosing }: LockRequest,
-  slots: readonly ObservedLease[],
+  { name, asStep, enclosing }: LockRequest,
+  seen: readonly ObservedLease[],
 ): ObservedLease | undefined {
   if (!asStep) return undefined;
+  // Another lock may have the name of one of our slots.
+  const slots = seen.filter(({ lease }) => lease.metadata.name === name || isSlotOf(name, lease));
   return (
     slots.find(({ lease }) => enclosingHoldOf(lease, enclosing)) ??
     slots.find(({ lease }) => holderOf(lease) === asStep.holder)

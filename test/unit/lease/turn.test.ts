@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { observe } from '../../../shared/lease/expiry.js';
+import { hostSlotOf } from '../../../shared/lock/request.js';
 import { slotName } from '../../../shared/lock/rules/slots.js';
 import { decideTurn } from '../../../shared/lock/rules/turn.js';
 import { specEntry } from './samples.js';
@@ -87,5 +88,15 @@ describe('whose turn it is', () => {
       expect(turn.kind === 'take' ? open[turn.slot] : !open.includes(true)).to.equal(true);
     });
     fc.assert(property, { seed: 1 });
+  });
+});
+
+describe('the hold that a step runs under', () => {
+  it("is in one of its own lock's slots, and never another lock that has such a name", () => {
+    const request = { name: 'x', asStep: { holder: 'me' } } as never;
+    const ours = seen('x-slot-1', 'me', 0, { labels: { 'kubectl-lease.io/lock': 'x' } });
+    const namesake = seen('x-slot-1', 'me', 0);
+    expect(hostSlotOf(request, [ours])).to.equal(ours);
+    expect(hostSlotOf(request, [namesake])).to.equal(undefined);
   });
 });
