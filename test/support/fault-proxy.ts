@@ -222,7 +222,8 @@ export class FaultProxy {
     if (fault?.kind === 'cut' || fault?.kind === 'stall') return void response.destroy();
     if (fault?.kind === 'answer') {
       request.status = fault.status;
-      response.writeHead(fault.status, { 'content-type': 'application/json', ...fault.headers });
+      const own = { 'content-type': 'application/json', ...this.#ownDate() };
+      response.writeHead(fault.status, { ...own, ...fault.headers });
       return void response.end(fault.body);
     }
 
@@ -233,16 +234,18 @@ export class FaultProxy {
         .end(bytes);
     });
     request.status = reply.statusCode;
-    Object.assign(reply.headers, this.replyHeaders);
-    if (this.clockAheadMs !== undefined) {
-      reply.headers.date = new Date(Date.now() + this.clockAheadMs).toUTCString();
-    }
+    Object.assign(reply.headers, this.replyHeaders, this.#ownDate());
     reply.on('error', () => undefined);
     const content = watch && reply.statusCode === 200 ? undefined : await buffer(reply);
     if (fault?.kind === 'hold-reply') await rule?.released;
     if (fault?.kind === 'drop-reply') response.destroy();
     if (!content) return this.#relay(request, reply, response);
     response.writeHead(reply.statusCode!, reply.headers).end(content);
+  }
+
+  #ownDate() {
+    if (this.clockAheadMs === undefined) return {};
+    return { date: new Date(Date.now() + this.clockAheadMs).toUTCString() };
   }
 
   /** Passes on whole lines, so that an injected event never lands inside another. */

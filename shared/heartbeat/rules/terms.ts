@@ -4,7 +4,7 @@ import { withAnnotations, type Labels } from '../../kube/objects.js';
 import { isShared } from '../../lease/guards.js';
 import { REASON_ANNOTATION } from '../../lease/labels.js';
 import type { Lease } from '../../lease/lease.js';
-import { statusOf, type ObservedLease } from '../../lease/state.js';
+import { msUntilAvailable, statusOf, type ObservedLease } from '../../lease/state.js';
 import { storedTtlSeconds } from '../../lease/transitions.js';
 import type { Now } from '../../time/now.js';
 import { withClients, type Writer } from './clients.js';
@@ -30,16 +30,19 @@ export interface Terms extends Writer {
   readonly force?: boolean | undefined;
 }
 
-/** A Lease that others share is shortened only by force. */
+/** A Lease that others share is shortened only by force, until it is proven to have expired. */
 export function ttlFor(
-  { ttlSeconds, force }: Pick<Terms, 'ttlSeconds' | 'force'>,
+  { ttlSeconds, force, maxSkewMs }: Pick<Terms, 'ttlSeconds' | 'force' | 'maxSkewMs'>,
   seen: ObservedLease | undefined,
   now: Now,
 ): number | undefined {
   const stored = seen && storedTtlSeconds(seen.lease);
   if (ttlSeconds === undefined || stored === undefined || force) return ttlSeconds ?? stored;
   const isInUse =
-    seen?.lease.spec?.renewTime && isShared(seen.lease) && statusOf(seen, now).state === 'Live';
+    seen?.lease.spec?.renewTime &&
+    isShared(seen.lease) &&
+    statusOf(seen, now).state !== 'Free' &&
+    msUntilAvailable(seen, now, maxSkewMs) > 0;
   return isInUse ? Math.max(ttlSeconds, stored) : ttlSeconds;
 }
 

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { PAUSE_LEASE } from '../../../shared/lease/labels.js';
 import { leases, projectPath, startProxy, useNamespace } from '../../support/index.js';
 import { exits, leaseNames, makeExpired, makeLive, rowsOf } from '../plugin/scenery.js';
 
@@ -39,6 +40,17 @@ describe('behind a proxy whose Date header runs ahead', () => {
   it('a Lease that has really expired is still taken at once', async () => {
     await makeExpired('x');
     await exits(0, 'run x --no-wait -- true', await fastProxy());
+  });
+
+  it('nothing is shortened where the API server does not tell its own time', async () => {
+    const proxy = await fastProxy(AHEAD_MS);
+    proxy.answer(({ path }) => path.endsWith('/selfsubjectreviews'), 403);
+    const lines = { x: 'create x --ttl', [PAUSE_LEASE]: 'reaper pause --for' };
+    for (const [name, line] of Object.entries(lines)) {
+      await exits(0, `${line} 60s`);
+      await exits(0, `${line} 5s`, proxy);
+      expect((await leases().get(name)).spec?.leaseDurationSeconds, line).to.equal(60);
+    }
   });
 
   it('nothing is proven at once where the API server does not tell its own time', async () => {

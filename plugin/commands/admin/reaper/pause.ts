@@ -7,7 +7,7 @@ import { newLease } from '../../../../shared/lease/kind.js';
 import { PAUSE_ALL_LEASE, PAUSE_LEASE } from '../../../../shared/lease/labels.js';
 import type { Lease } from '../../../../shared/lease/lease.js';
 import { statusOf, type ObservedLease } from '../../../../shared/lease/state.js';
-import { taken } from '../../../../shared/lease/transitions.js';
+import { storedTtlSeconds, taken } from '../../../../shared/lease/transitions.js';
 import { localIdentity } from '../../../../shared/lock/identity.js';
 import {
   pauseFrom,
@@ -146,12 +146,15 @@ export const pause = defineCommand({
     const scope = await scopeOf(request);
     const { client, where } = scope;
     const holder = (await whoAmI(client).catch(() => undefined)) ?? localIdentity();
-    const spec = { holder, ttlSeconds: seconds, reason: flags.reason };
+    const spec = { holder, reason: flags.reason };
     const leases = await rewrite(request, scope, (lease, seen) => {
       const now = client.now();
       const status = seen && statusOf(seen, now);
       if (!seen || status?.state !== 'Live' || status.remainingMs <= seconds * 1000) {
-        return taken(resumed(lease, now.wallMs), spec, now.wallMs);
+        // Without the API server's own time, one that looks expired may still be in force.
+        const isUnsure = status?.state === 'Expired' && now.serverMs === undefined;
+        const length = Math.max(seconds, (isUnsure && storedTtlSeconds(lease)) || 0);
+        return taken(resumed(lease, now.wallMs), { ...spec, ttlSeconds: length }, now.wallMs);
       }
       if (!scope.unconfirmed.includes(lease.metadata.namespace ?? ''))
         streams.warn(`a longer pause stays in force: it is ${describeHolding(seen, now)}`);
