@@ -2,7 +2,7 @@
 
 import { backingOf, isKind, leaseKindOf, type LeaseKind } from './kind.js';
 import { ONCE_ANNOTATION, STEPS_ANNOTATION, SYSTEM_NAMESPACES } from './labels.js';
-import type { Lease } from './lease.js';
+import { isExclusive, type Lease } from './lease.js';
 import { holderOf } from './state.js';
 import { isForeign } from './writers.js';
 
@@ -82,7 +82,7 @@ function whyNoOwner(lease: Lease): string | undefined {
   const { annotations = {}, deletionTimestamp } = lease.metadata;
   if (deletionTimestamp) return 'it is being deleted';
   if (backingOf(lease).podUid !== undefined && !isKind(lease, 'owner')) return GUARDS.pod[0];
-  return isShared(lease) && !annotations[STEPS_ANNOTATION]
+  return isShared(lease) && !annotations[STEPS_ANNOTATION] && !isExclusive(lease)
     ? undefined
     : 'it is a lock, or is not held in its own name';
 }

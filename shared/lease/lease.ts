@@ -1,5 +1,6 @@
 import type { V1LeaseSpec } from '@kubernetes/client-node';
 import type { KubeObject, Wire } from '../kube/objects.js';
+import { EXCLUSIVE_ANNOTATION } from './labels.js';
 
 export type LeaseSpec = Wire<V1LeaseSpec>;
 
@@ -14,4 +15,9 @@ export function blankLease(namespace: string, name: string): Lease {
 /** Ties an annotation to one hold. Other programs keep our annotations when they take a Lease. */
 export function holdNote({ acquireTime, holderIdentity }: LeaseSpec = {}): string {
   return `${acquireTime} ${holderIdentity}`;
+}
+
+/** Its holder keeps out the callers of every slot, who wait for it whatever number they ask for. */
+export function isExclusive(lease: Lease): boolean {
+  return lease.metadata.annotations?.[EXCLUSIVE_ANNOTATION] === holdNote(lease.spec);
 }

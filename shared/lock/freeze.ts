@@ -9,13 +9,13 @@ import { unlessForbidden } from '../kube/retry.js';
 import { isCollectable } from '../lease/garbage.js';
 import { whyRefused } from '../lease/guards.js';
 import { GC_LABEL, KEY_OF_LABEL, NEXT_LABEL } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
+import { isExclusive, type Lease } from '../lease/lease.js';
 import { holderOf, isFree, type ObservedLease } from '../lease/state.js';
 import type { LeaseInformer, LeaseInformerOptions, Leases } from '../store/client.js';
 import { enclosingHoldOf, type EnclosingHold } from './enclosing.js';
 import { keyOriginOf, type KeyOrigin } from './key.js';
 import { expired } from './rules/hold.js';
-import { isExclusive, lockLabelValue, slotsAndTicketsSelector } from './rules/slots.js';
+import { lockLabelValue, slotsAndTicketsSelector } from './rules/slots.js';
 
 export interface FreezeSide {
   readonly name: string;

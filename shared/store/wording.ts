@@ -2,7 +2,7 @@
 
 import { isKind } from '../lease/kind.js';
 import { KEY_OF_LABEL, REAP_LABEL } from '../lease/labels.js';
-import type { Lease } from '../lease/lease.js';
+import { isExclusive, type Lease } from '../lease/lease.js';
 import {
   holderOf,
   msUntilAvailable,
@@ -12,7 +12,7 @@ import {
 } from '../lease/state.js';
 import { keyTextOf } from '../lock/rules/hold.js';
 import { RUN_TTL_SECONDS } from '../lock/rules/schedule.js';
-import { isExclusive, lockLabelValue } from '../lock/rules/slots.js';
+import { lockLabelValue } from '../lock/rules/slots.js';
 import type { Waiting } from '../lock/rules/turn.js';
 import { formatDuration, formatWait } from '../text/duration.js';
 import { escapeText } from '../text/escape.js';

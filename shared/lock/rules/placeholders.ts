@@ -2,11 +2,11 @@
 
 import { FOREIGN_FACTOR } from '../../lease/expiry.js';
 import { DEFAULT_TTL_SECONDS } from '../../lease/labels.js';
-import type { Lease } from '../../lease/lease.js';
+import { isExclusive, type Lease } from '../../lease/lease.js';
 import { holderOf } from '../../lease/state.js';
 import { MAX_INT32, storedTtlSeconds, taken, type LockSpec } from '../../lease/transitions.js';
 import { isForeign } from '../../lease/writers.js';
-import { asExclusive, isExclusive } from './slots.js';
+import { asExclusive } from './slots.js';
 import { longestStepSeconds, stepsOf, withSteps } from './steps.js';
 
 const BROKEN_PREFIX = 'broken-by:';

@@ -35,11 +35,6 @@ export function everHadSlots(lease: Lease): boolean {
   return lease.metadata.annotations?.[SLOTS_ANNOTATION] !== undefined;
 }
 
-/** Its holder keeps out the callers of every slot, who wait for it whatever number they ask for. */
-export function isExclusive(lease: Lease): boolean {
-  return lease.metadata.annotations?.[EXCLUSIVE_ANNOTATION] === holdNote(lease.spec);
-}
-
 export function asExclusive(lease: Lease): Lease {
   return withAnnotation(lease, EXCLUSIVE_ANNOTATION, holdNote(lease.spec));
 }

@@ -1,10 +1,10 @@
 // Whether a contender may take a lock now: a pure decision over the lock's slots and tickets.
 
 import { isKind } from '../../lease/kind.js';
-import type { Lease } from '../../lease/lease.js';
+import { isExclusive, type Lease } from '../../lease/lease.js';
 import { holderOf, msUntilAvailable, statusOf, type ObservedLease } from '../../lease/state.js';
 import type { Now } from '../../time/now.js';
-import { isExclusive, slotName, slotNumberOf, slotsOf } from './slots.js';
+import { slotName, slotNumberOf, slotsOf } from './slots.js';
 import { aheadOf, arrivalOf, HEAD_OF_QUEUE, queueOf } from './tickets.js';
 
 export interface Contender {

@@ -232,6 +232,13 @@ describe('a lock and --owner', () => {
     expect(await ownerKinds('x')).to.eql([]);
   });
 
+  it('gives no objects to a freeze that is held in its own name, which would lift it', async () => {
+    await exits(0, 'create x');
+    await exits(0, 'acquire x --next --holder x');
+    expect((await exits(1, 'adopt x configmap/seed')).stderr).to.include('it is a lock');
+    await exits(75, 'run x --key a --no-wait -- true');
+  });
+
   it('gives no owner to a lock, and says so', async () => {
     await exits(0, 'acquire x --holder h');
     const { stderr } = await exits(0, 'create x --holder h --owner configmap/seed');

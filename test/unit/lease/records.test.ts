@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { isExclusive } from '../../../shared/lease/lease.js';
 import fc from 'fast-check';
 import { withAnnotation, withMetadata } from '../../../shared/kube/objects.js';
 import * as labels from '../../../shared/lease/labels.js';
@@ -7,7 +8,6 @@ import { recentHoldersOf, withEnding } from '../../../shared/lock/rules/history.
 import { claimed, givenUp, renewedByStep } from '../../../shared/lock/rules/hold.js';
 import { successesOf, withSuccess } from '../../../shared/lock/rules/once.js';
 import { broken, isStopping } from '../../../shared/lock/rules/placeholders.js';
-import { isExclusive } from '../../../shared/lock/rules/slots.js';
 import { stepsOf } from '../../../shared/lock/rules/steps.js';
 import { isName } from '../../../shared/text/names.js';
 
