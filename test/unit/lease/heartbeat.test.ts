@@ -85,7 +85,7 @@ describe('creating or renewing', () => {
     expect(lease.metadata.labels).to.eql({ a: '1', b: '2' });
   });
 
-  it('shortens a shared Lease only if it has expired, or by force', async () => {
+  it('shortens a shared Lease only if it is proven expired, or by force', async () => {
     const seconds = fc.integer({ min: 1, max: 60 });
     const property = fc.asyncProperty(
       seconds,
@@ -96,7 +96,7 @@ describe('creating or renewing', () => {
         const lease = sample(-silent, { holderIdentity: 'web' }, forPod ? backing('pod-1') : {});
         const { spec } = await written({ ttlSeconds: ttl, force, forPod }, lease);
         expect(spec?.leaseDurationSeconds).to.equal(
-          force || silent >= 30 ? ttl : Math.max(ttl, 30),
+          force || silent >= 33 ? ttl : Math.max(ttl, 30),
         );
       },
     );
