@@ -7,10 +7,10 @@ import type { Process } from '../process.js';
 import type { World } from '../world.js';
 import { atLeast, type Change, type Checker } from './checker.js';
 import type { History } from './history.js';
+import { pausesOf } from './targets.js';
 
 const PROMISE = 'what a command has said holds';
 const SAID = /^(?:(pod|namespace)\/([^\s,]+))?.* will be deleted in (\d+)s unless renewed\.$/;
-const PAUSE = 'kubectl-lease-pause';
 /** It is said in whole seconds, rounded up. */
 const ROUNDING_MS = 1000;
 
@@ -75,9 +75,13 @@ export class PromisedChecker implements Checker {
   #isOverruled({ leaseKey, atMs }: Said, deleter: Process) {
     if (deleter.verb === 'delete' && deleter.flags.force) return true;
     if (deleter.flags.rm) return (this.#firstMs.get(deleter) ?? -Infinity) > atMs;
-    if (deleter.isServer && this.#wasResumed(leaseKey, atMs)) return true;
-    // Somebody has cut its time: by force, by hand, or with a policy.
     const versions = this.history.since(leaseKey, atMs + 0.001);
+    const written = versions[0].object;
+    // Ending a pause takes back only the time that the pause added to the ttl.
+    const hasHadTtl = written && this.world.nowMs >= atMs + atLeast(ttlMsOf(written));
+    if (deleter.isServer && hasHadTtl && this.#wasResumed(written.metadata.namespace, atMs))
+      return true;
+    // Somebody has cut its time: by force, by hand, or with a policy.
     return versions.some(({ object, writer }, index) => {
       const earlier = versions[index - 1]?.object;
       const isCut = earlier && (!object || ttlMsOf(object) < ttlMsOf(earlier));
@@ -85,9 +89,8 @@ export class PromisedChecker implements Checker {
     });
   }
 
-  /** Somebody has since ended a pause that the time counted in. reaping.ts still checks the ttl. */
-  #wasResumed(leaseKey: string, atMs: number) {
-    const keys = [leaseKey.replace(/[^/]*$/, PAUSE), `leases/kubectl-lease/${PAUSE}-all`];
+  #wasResumed(namespace: string, atMs: number) {
+    const keys = pausesOf(namespace).map(([place, name]) => `leases/${place}/${name}`);
     return keys.some((key) =>
       this.history.since(key, atMs).some(({ object, writer }, index, versions) => {
         const earlier = versions[index - 1]?.object;

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { isExclusive } from '../../../shared/lease/lease.js';
 import fc from 'fast-check';
 import { withAnnotation, withMetadata } from '../../../shared/kube/objects.js';
 import * as labels from '../../../shared/lease/labels.js';
+import { isExclusive } from '../../../shared/lease/lease.js';
 import { keyedName } from '../../../shared/lock/key.js';
 import { recentHoldersOf, withEnding } from '../../../shared/lock/rules/history.js';
 import { claimed, givenUp, renewedByStep } from '../../../shared/lock/rules/hold.js';
