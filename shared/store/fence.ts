@@ -6,6 +6,17 @@ import { newLease } from '../lease/kind.js';
 import { PROBE_LEASE } from '../lease/labels.js';
 import { Client } from './client.js';
 
+export const POLICY = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingAdmissionPolicy',
+  plural: 'validatingadmissionpolicies',
+};
+export const POLICY_BINDING = {
+  ...POLICY,
+  kind: 'ValidatingAdmissionPolicyBinding',
+  plural: 'validatingadmissionpolicybindings',
+};
+
 /** Whether the fence refused this, and not a role or another policy. */
 export function isFenceRefusal(error: unknown): boolean {
   return (

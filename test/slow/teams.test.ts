@@ -41,6 +41,7 @@ const TEAMS = ['shop', 'blog'];
 const RBAC = 'rbac.authorization.k8s.io';
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
 const TEAM = 'kubectl-lease.io/team';
+const POLICIES = 'validatingadmissionpolicies,validatingadmissionpolicybindings';
 
 /** The docs show the team shop. */
 const forTeam = (team: string, text: string) => text.replaceAll('shop', team);
@@ -52,9 +53,9 @@ const memberOf = (team: string) => `system:serviceaccount:${team}-ci:ci`;
 const ofKind = (client: Client, kind: string, namespace?: string) =>
   client.resource({ apiVersion: `${RBAC}/v1`, kind, plural: `${kind.toLowerCase()}s` }, namespace);
 
-const bind = (client: Client, namespace: string, role = 'admin') =>
+const bind = (client: Client, namespace: string, role = 'admin', labels = {}) =>
   ofKind(client, 'RoleBinding', namespace).save({
-    metadata: { name: 'mine' },
+    metadata: { name: 'mine', labels },
     roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: role },
     subjects: [{ kind: 'ServiceAccount', name: 'default', namespace: 'shop-pr-1' }],
   });
@@ -161,6 +162,12 @@ describe('teams', function () {
     expect(binding.subjects).to.eql(odd);
   });
 
+  it('get no aggregated role from the chart, since one that outlives an uninstall bars a reinstall', async () => {
+    const directory = writeFiles(tempDirectory(), { 'values.yaml': valuesOf(TEAMS) });
+    const text = await succeed(helm(`template corp ${CHART} -f ${directory}/values.yaml`));
+    expect(text).to.contain('corp-kubectl-lease-read-teams').and.not.contain('aggregationRule');
+  });
+
   it("come with the server in the guide's overlay", async () => {
     const cwd = writeFiles(overlay({}), { 'overlay/kustomization.yaml': recipe('team-overlay') });
     const objects = loadAll(await succeed(kubectl('kustomize overlay', { cwd })));
@@ -228,17 +235,29 @@ describe('teams', function () {
     const isAdminIn = (team: string, namespace: string) =>
       own.plane.allows(memberOf(team), { verb: 'get', resource: 'secrets', namespace });
 
+    /** The roles have gone, and the API server has stopped applying the policy. */
+    async function untilUninstalled() {
+      // Kubernetes can bring back a role that it was emptying as it went, with only its name.
+      const isLive = ({ metadata, rules, aggregationRule }) =>
+        metadata.name.startsWith('kubectl-lease-teams') && (rules?.length || aggregationRule);
+      await until(async () => !(await ofKind(admin(), 'ClusterRole').list({})).items.some(isLive));
+      const probe = 'create namespace kubectl-lease-teams-probe --dry-run=server';
+      await until(async () => (await statusOf(asAdmin(probe))) === 'allowed');
+    }
+
     /** A member asks again and again for what only the policy refuses. Returns each answer that it got. */
-    function keepAsking() {
+    function keepAsking(deeds = [(client: Client) => bind(client, 'kube-system')], pauseMs = 20) {
       const client = clientOf(members.shop);
       const answers = new Set();
       let isOver = false;
-      const asking = (async () => {
-        while (!isOver) {
-          answers.add(await statusOf(bind(client, 'kube-system')));
-          await sleep(20);
-        }
-      })();
+      const asking = Promise.all(
+        deeds.map(async (deed) => {
+          while (!isOver) {
+            answers.add(await statusOf(deed(client)));
+            await sleep(pauseMs);
+          }
+        }),
+      );
       const stop = async () => {
         isOver = true;
         await asking;
@@ -297,19 +316,59 @@ describe('teams', function () {
         }
 
         const stopAskingAgain = keepAsking();
+        const finishAfterUninstall = await beginDeleting(members.shop, 'platform');
         await succeed(uninstall());
         await until(async () => !(await hasRights('shop')));
         expect(await stopAskingAgain()).to.eql([403]);
-        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
+        await untilUninstalled();
+        expect(await finishAfterUninstall()).to.contain('while the request was on its way');
+        await succeed(startScript(recipe('team-uninstall')).exited);
+        expect(await asAdmin(`get ${POLICIES}`)).not.to.contain('kubectl-lease');
       });
     }
 
+    it('nor as they are removed, between the checks of Kubernetes and of the policy', async () => {
+      const { install, enable, uninstall } = installers['the chart']();
+      afterTest(() => uninstall().then(untilUninstalled));
+      await succeed(install());
+      await succeed(enable());
+      await succeed(lease('create namespace/shop-last --ttl 1h', { kubeconfig: members.shop }));
+      const bindings = ofKind(admin(), 'ClusterRoleBinding');
+      const { metadata, ...rights } = await bindings.get('kubectl-lease-team-shop-rights');
+      const { name } = metadata;
+
+      // Kubernetes validates the labels between the two checks, so a request spends its time there.
+      const labels = Object.fromEntries(Array.from({ length: 2000 }, (_, i) => [`a${i}`, 'b']));
+      const rules = [{ apiGroups: [''], resources: ['namespaces'], verbs: ['patch'] }];
+      const deeds = {
+        'bind elsewhere': (client: Client) => bind(client, 'kube-system', 'admin', labels),
+        'pass on its rights': (client: Client) =>
+          bind(client, 'shop-last', 'kubectl-lease-teams', labels),
+        'write them in a Role': (client: Client) =>
+          ofKind(client, 'Role', 'shop-last').save({ metadata: { name: 'x', labels }, rules }),
+      };
+      const answers = {};
+      for (const [what, deed] of Object.entries(deeds)) {
+        answers[what] = new Set();
+        for (let round = 0; round < 5; round++) {
+          const stopAsking = keepAsking(Array(8).fill(deed), 0);
+          await sleep(200);
+          await bindings.delete({ metadata: { name } });
+          await until(async () => !(await hasRights('shop')));
+          for (const answer of await stopAsking()) answers[what].add(answer);
+          await bindings.save({ ...rights, metadata: { name } });
+          await until(() => hasRights('shop'));
+        }
+      }
+      await bindings.mergePatch(name, {
+        metadata: { labels: metadata.labels, annotations: metadata.annotations },
+      });
+      for (const what of Object.keys(deeds)) expect([...answers[what]], what).to.eql([403]);
+    });
+
     it('and get them though Kubernetes changes their roles while enable-teams writes those', async () => {
       const { install, uninstall } = installers['the chart']();
-      afterTest(async () => {
-        await uninstall();
-        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
-      });
+      afterTest(() => uninstall().then(untilUninstalled));
       await succeed(install());
       const proxy = await FaultProxy.start(own.plane);
       afterTest(() => proxy.close());
@@ -323,10 +382,7 @@ describe('teams', function () {
 
     it('nor in a preview that exists, once they have left the team', async () => {
       const { cwd, enable, uninstall } = installers.kustomize();
-      afterTest(async () => {
-        await uninstall();
-        await until(async () => !/kubectl-lease-teams/.test(await asAdmin('get clusterroles')));
-      });
+      afterTest(() => uninstall().then(untilUninstalled));
       await succeed(enable());
 
       // As an API server answers whose policies have yet to learn of the new Namespace.
@@ -381,6 +437,7 @@ describe('teams', function () {
       await expectDeveloperToSee();
       await expectNoReach();
       await expectOnlyHarmlessChanges();
+      await expectOthersToWriteRoles();
       expect(await succeed(startScript(recipe('team-try')).exited)).to.contain('shop-try created');
       const stray = await startScript(recipe('team-try').replace('shop-try', 'blog-try')).exited;
       expect(stray.code, stray.stderr).to.equal(1);
@@ -620,6 +677,41 @@ describe('teams', function () {
     ]) {
       const line = `create namespace/${name} --ttl 1h --force`;
       expect((await lease(line, { kubeconfig: members.shop })).stderr).to.contain(why);
+    }
+  }
+
+  /** The policy that asks RBAC again sees everybody who is in no team. */
+  async function expectOthersToWriteRoles() {
+    await asAdmin('create clusterrole pod-reader --verb get --resource pods');
+    await asAdmin('create clusterrole labeller --verb patch --resource namespaces');
+    await asAdmin('create clusterrole binder --verb bind,escalate --resource clusterroles,roles');
+    await asAdmin('create clusterrolebinding operator --clusterrole admin --user operator');
+    const grants = { local: ['admin'], trusted: ['admin', 'binder'], owner: ['admin', 'labeller'] };
+    for (const namespace of ['shop-prod', 'shop-pr-1'])
+      for (const [user, roles] of Object.entries(grants))
+        for (const role of roles)
+          await asAdmin(
+            `create rolebinding ${user}-${role} -n ${namespace} --clusterrole ${role} --user ${user}`,
+          );
+    const last = { verb: 'patch', resource: 'namespaces', namespace: 'shop-pr-1' };
+    await until(() => own.plane.allows('owner', last));
+
+    const binding = 'create rolebinding x --user x --clusterrole';
+    const role = 'create role x --verb patch --resource';
+    const rows = [
+      ['local', 'shop-prod', `${binding} pod-reader`, 'created'],
+      ['local', 'shop-pr-1', `${binding} view`, 'created'],
+      ['local', 'shop-pr-1', `${binding} pod-reader`, 'in a preview you may bind its own Roles'],
+      ['local', 'shop-pr-1', `${role} pods`, 'created'],
+      ['operator', 'shop-pr-1', `${binding} pod-reader`, 'created'],
+      ['trusted', 'shop-pr-1', `${binding} labeller`, 'created'],
+      ['trusted', 'shop-pr-1', `${role} namespaces`, 'created'],
+      ['owner', 'shop-prod', `${role} namespaces`, 'created'],
+    ];
+    for (const [user, namespace, line, answer] of rows) {
+      const whole = `${line} -n ${namespace} --as ${user} --dry-run=server`;
+      const { stdout, stderr } = await kubectl(whole);
+      expect(stdout + stderr, whole).to.contain(answer);
     }
   }
 

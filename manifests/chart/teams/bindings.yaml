@@ -16,11 +16,3 @@ metadata:
 spec:
   policyName: kubectl-lease-team-label
   validationActions: [Deny]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: kubectl-lease-team-recheck
-spec:
-  policyName: kubectl-lease-team-recheck
-  validationActions: [Deny]

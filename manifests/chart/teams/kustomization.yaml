@@ -4,6 +4,5 @@ kind: Kustomization
 resources:
   - fence.yaml
   - label.yaml
-  - recheck.yaml
   - bindings.yaml
   - roles.yaml

@@ -20,12 +20,3 @@ rules:
   - apiGroups: [kubectl-lease.io]
     resources: [teams]
     verbs: [fenced]
----
-# Lets the server read each team's bindings, which name the namespace for that team's Events.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kubectl-lease-read-teams
-aggregationRule:
-  clusterRoleSelectors:
-    - matchExpressions: [{ key: kubectl-lease.io/team, operator: Exists }]

@@ -9,4 +9,4 @@ configurations:
 resources:
   # They are kept in the chart, because Helm reads no file outside it.
   - ../../chart/teams
-  - server-binding.yaml
+  - server-role.yaml

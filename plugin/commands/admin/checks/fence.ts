@@ -7,16 +7,11 @@ import { NODE_LEASE_NAMESPACE, PROBE_LEASE } from '../../../../shared/lease/labe
 import { blankLease } from '../../../../shared/lease/lease.js';
 import { PRODUCT } from '../../../../shared/product.js';
 import { Client } from '../../../../shared/store/client.js';
-import { isFenceRefusal } from '../../../../shared/store/fence.js';
+import { isFenceRefusal, POLICY } from '../../../../shared/store/fence.js';
 import { accountIn } from '../../../../shared/store/servers.js';
 import { howToReapply, siblingName } from './advice.js';
 import { fail, ok, type Checkup, type Finding } from './finding.js';
 
-const POLICY = {
-  apiVersion: 'admissionregistration.k8s.io/v1',
-  kind: 'ValidatingAdmissionPolicy',
-  plural: 'validatingadmissionpolicies',
-};
 /** Of the Leases that --gc-selector selects, so many are read to find one that could be collected. */
 const SAMPLE_SIZE = 20;
 

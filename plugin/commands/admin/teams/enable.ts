@@ -2,43 +2,35 @@
 // install cannot give members their rights: they would have them without the policy. This does,
 // once it has seen the policy refuse, by roles that Kubernetes deletes with the policy.
 
-import { hasStatus, messageOf } from '../../../shared/kube/errors.js';
-import type { ClusterRole } from '../../../shared/kube/kinds.js';
-import type { KubeObject } from '../../../shared/kube/objects.js';
-import { inParallel } from '../../../shared/kube/parallel.js';
-import { retry } from '../../../shared/kube/retry.js';
-import { TEAM_LABEL } from '../../../shared/lease/labels.js';
-import { KEY_PREFIX, PRODUCT } from '../../../shared/product.js';
-import { Client } from '../../../shared/store/client.js';
-import { Refusal } from '../../../shared/store/errors.js';
-import { CLUSTER_ROLE } from '../../../shared/store/servers.js';
-import { CLUSTER_ROLE_BINDING, teamOf } from '../../../shared/store/teams.js';
-import { retryConflicts } from '../../../shared/store/update.js';
-import { admitTeam } from '../../../shared/subjects/namespace/team.js';
-import { listSome } from '../../../shared/text/listing.js';
-import { openCluster } from '../../cli/cluster.js';
-import { defineCommand } from '../../cli/command.js';
-import { EXIT } from '../../cli/exit.js';
+import { hasStatus, messageOf } from '../../../../shared/kube/errors.js';
+import type { ClusterRole } from '../../../../shared/kube/kinds.js';
+import type { KubeObject } from '../../../../shared/kube/objects.js';
+import { inParallel } from '../../../../shared/kube/parallel.js';
+import type { Resource } from '../../../../shared/kube/resource.js';
+import { retry } from '../../../../shared/kube/retry.js';
+import { TEAM_LABEL } from '../../../../shared/lease/labels.js';
+import { KEY_PREFIX, PRODUCT } from '../../../../shared/product.js';
+import { Client } from '../../../../shared/store/client.js';
+import { Refusal } from '../../../../shared/store/errors.js';
+import { POLICY, POLICY_BINDING } from '../../../../shared/store/fence.js';
+import { CLUSTER_ROLE } from '../../../../shared/store/servers.js';
+import { CLUSTER_ROLE_BINDING, teamOf } from '../../../../shared/store/teams.js';
+import { retryConflicts } from '../../../../shared/store/update.js';
+import { admitTeam } from '../../../../shared/subjects/namespace/team.js';
+import { listSome } from '../../../../shared/text/listing.js';
+import { openCluster } from '../../../cli/cluster.js';
+import { defineCommand } from '../../../cli/command.js';
+import { EXIT } from '../../../cli/exit.js';
+import { RECHECK_BINDING, RECHECK_POLICY, RECHECK_PROBE } from './recheck.js';
 
 /** Says which part of the teams' machinery an object is. */
 const PART_LABEL = `${KEY_PREFIX}teams`;
 /** Members are bound to this. */
 const MEMBERS_ROLE = `${PRODUCT}-teams`;
-/** The policy refuses a Namespace of this name to everyone. */
-const PROBE = `${PRODUCT}-teams-probe`;
+/** The fence refuses a Namespace of this name to everyone. */
+const FENCE_PROBE = `${PRODUCT}-teams-probe`;
 /** The API server looks for new policies once a second. */
 const CATCH_UP = { withinMs: 10_000, maxBackoffMs: 250 };
-
-const POLICY = {
-  apiVersion: 'admissionregistration.k8s.io/v1',
-  kind: 'ValidatingAdmissionPolicy',
-  plural: 'validatingadmissionpolicies',
-};
-const POLICY_BINDING = {
-  ...POLICY,
-  kind: 'ValidatingAdmissionPolicyBinding',
-  plural: 'validatingadmissionpolicybindings',
-};
 
 interface PolicyBinding extends KubeObject {
   readonly spec: { readonly policyName: string };
@@ -76,11 +68,12 @@ async function readFence(client: Client): Promise<{ policy: KubeObject; binding:
   return { policy, binding };
 }
 
-function untilItRefuses(client: Client, { metadata: { name } }: KubeObject): Promise<void> {
+function untilItRefuses(client: Client, policy: KubeObject, probeName: string): Promise<void> {
+  const { name } = policy.metadata;
   const namespaces = new Client(client.transport, true).namespaces();
   const idle = refuse(`their policy ${name} refuses nothing`);
   const probe = (): Promise<void> =>
-    namespaces.save({ metadata: { name: PROBE } }).then(
+    namespaces.save({ metadata: { name: probeName } }).then(
       () => Promise.reject(idle),
       (error: unknown) => {
         if (!hasStatus(error, 403) || !error.message.includes(`'${name}'`)) throw error;
@@ -89,22 +82,25 @@ function untilItRefuses(client: Client, { metadata: { name } }: KubeObject): Pro
   return retry(client.clock, probe, { ...CATCH_UP, isFinal: (error) => error !== idle });
 }
 
+/** Kubernetes may be filling in a role's rules or a policy's status, or deleting an owner's role. */
+async function upsert<T extends KubeObject>(resource: Resource<T>, wanted: T): Promise<void> {
+  await retryConflicts(resource.client.clock, async () => {
+    const found = await resource.find(wanted.metadata.name);
+    const metadata = { ...found?.metadata, ...wanted.metadata };
+    await resource.save({ ...found, ...wanted, metadata });
+  });
+}
+
 /** Saves a role that takes the rules of the part `source`, and goes with `owner`. */
-async function relay(
+function relay(
   client: Client,
   { name, part, source }: { name: string; part: string; source: string },
   { apiVersion = '', kind = '', metadata: owner }: KubeObject,
 ): Promise<void> {
-  const roles = client.resource<ClusterRole>(CLUSTER_ROLE, undefined);
   const ownerReferences = [{ apiVersion, kind, name: owner.name, uid: owner.uid ?? '' }];
-  // Kubernetes may be filling in the role's rules, or deleting it with an earlier owner.
-  await retryConflicts(client.clock, async () => {
-    const found = await roles.find(name);
-    await roles.save({
-      ...found,
-      metadata: { ...found?.metadata, name, labels: { [PART_LABEL]: part }, ownerReferences },
-      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [PART_LABEL]: source } }] },
-    });
+  return upsert(client.resource<ClusterRole>(CLUSTER_ROLE, undefined), {
+    metadata: { name, labels: { [PART_LABEL]: part }, ownerReferences },
+    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [PART_LABEL]: source } }] },
   });
 }
 
@@ -141,7 +137,7 @@ export const enableTeams = defineCommand({
   usage: '',
   summary: 'Give teams their rights, once their policy is in force',
   details:
-    'A cluster admin runs it after installing with teams. It proves by a dry run that the policy which confines their members refuses, and then makes the ClusterRole that they are bound to. Kubernetes deletes that role with the policy. Run it again after changing who is in a team: it brings the previews that exist up to date.',
+    'A cluster admin runs it after installing with teams. It proves by a dry run that the policy which confines their members refuses, and then makes the ClusterRole that they are bound to. Kubernetes deletes that role with the policy. It also makes the policy kubectl-lease-team-recheck, which refuses the requests that a removed member still has on their way. Run it again after changing who is in a team: it brings the previews that exist up to date.',
   examples: [['After the install', 'kubectl lease enable-teams']],
   flags: {},
   arity: [0, 0],
@@ -151,7 +147,10 @@ export const enableTeams = defineCommand({
       readFence(client),
       readPrefixes(client),
     ]);
-    await untilItRefuses(client, policy);
+    await untilItRefuses(client, policy, FENCE_PROBE);
+    await upsert(client.resource(POLICY, undefined), RECHECK_POLICY);
+    await upsert(client.resource(POLICY_BINDING, undefined), RECHECK_BINDING);
+    await untilItRefuses(client, RECHECK_POLICY, RECHECK_PROBE);
     // An object with two owners stays while either does, so the rules pass through a role for each.
     const bound = { name: `${MEMBERS_ROLE}-bound`, part: 'bound', source: 'rights' };
     await relay(client, bound, binding);
