@@ -14,6 +14,7 @@ import { findTools, type Tools } from './tools.js';
 
 const CONTROLLERS =
   'garbagecollector,serviceaccount,namespace,clusterrole-aggregation,deployment,replicaset,statefulset,job,disruption,pvc-protection';
+const FIRST_NAMESPACES = ['default', 'kube-node-lease', 'kube-public', 'kube-system'];
 
 const run = (program: string, args: readonly string[]): Promise<unknown> =>
   promisify(execFile)(program, args, { env: isolatedEnvironment() });
@@ -238,11 +239,12 @@ export class ControlPlane extends Cluster {
       '--kube-api-burst=400',
     ]);
     const get = (path: string): Promise<string> => this.client.send({ method: 'GET', path });
-    await this.#controllers.until('the default service account and the edit role', async () => {
-      await get('/api/v1/namespaces/default/serviceaccounts/default');
-      const edit = await get('/apis/rbac.authorization.k8s.io/v1/clusterroles/edit');
-      // The role is aggregated in steps: Leases come directly, and reading pods through view.
-      return edit.includes('"leases"') && edit.includes('"pods/log"');
+    await this.#controllers.until('the default service accounts and the roles', async () => {
+      for (const namespace of FIRST_NAMESPACES)
+        await get(`/api/v1/namespaces/${namespace}/serviceaccounts/default`);
+      const admin = await get('/apis/rbac.authorization.k8s.io/v1/clusterroles/admin');
+      // It is aggregated last: Leases come through edit, and reading pods through view and edit.
+      return admin.includes('"leases"') && admin.includes('"pods/log"');
     });
   }
 }
