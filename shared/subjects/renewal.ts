@@ -15,6 +15,7 @@ import { Client } from '../store/client.js';
 import { Refusal } from '../store/errors.js';
 import { namespaceUidOf } from './namespace/rules/mark.js';
 import { renewNote } from './objects/noting.js';
+import type { Retiming } from './rules/note.js';
 
 function locate(client: Client, lease: Lease): [Resource<KubeObject>, string, string?] | undefined {
   const { name, namespace = '' } = lease.metadata;
@@ -38,10 +39,10 @@ export async function checkMayShorten(client: Client, lease: Lease): Promise<voi
 export async function noteRenewal(
   client: Client,
   lease: Lease,
-  askedSeconds: number | undefined,
+  retiming?: Retiming,
 ): Promise<void> {
   const [resource, name = '', uid] = locate(client, lease) ?? [];
-  if (resource && uid) await renewNote(resource, { name, uid }, lease, askedSeconds);
+  if (resource && uid) await renewNote(resource, { name, uid }, lease, retiming);
 }
 
 /** Has a heartbeat's subject stay for at least this long from now, or its ttl, as `renew` would. */
@@ -55,5 +56,5 @@ export async function giveTime(client: Client, ours: Lease, seconds?: number): P
     },
   };
   const { lease } = await firstBeat(client, writer, CLEAN_UP);
-  await noteRenewal(client, lease, undefined);
+  await noteRenewal(client, lease);
 }

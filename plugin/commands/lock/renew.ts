@@ -78,6 +78,7 @@ export const renew = defineCommand({
     const holder = await resolveHolder(invocation, cluster);
     const leases = client.leases(namespace);
     const terms = { namespace, name, ttlSeconds: flags.ttl, force: flags.force };
+    let earlier: Lease | undefined;
     const next = async ({ seen, ttlSeconds }: Beat): Promise<Lease> => {
       if (!seen)
         throw new Failure(EXIT.lost, `lease ${name} does not exist in namespace ${namespace}`);
@@ -87,6 +88,7 @@ export const renew = defineCommand({
       if ((ttlSeconds ?? Infinity) < (storedTtlSeconds(seen.lease) ?? 0))
         await checkMayShorten(client, seen.lease);
       if (everHadSlots(seen.lease)) await checkNoRival(client, terms, seen.lease);
+      earlier = seen.lease;
       return renewedHold(seen.lease, client.now().wallMs, ttlSeconds);
     };
     const { lease } = await withLease(leases, name, async (first) => {
@@ -98,7 +100,7 @@ export const renew = defineCommand({
       throw error;
     });
     if (everHadSlots(lease)) await checkNoRival(client, terms, lease);
-    await noteRenewal(client, lease, flags.ttl);
+    await noteRenewal(client, lease, flags.ttl ? { earlier, force: flags.force } : undefined);
     const stored = lease.spec?.leaseDurationSeconds;
     if (flags.ttl && flags.ttl < longestStepSeconds(lease))
       streams.warn(

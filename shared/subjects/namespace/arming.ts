@@ -148,7 +148,7 @@ export function mark(
     };
     const annotations = {
       ...terms.annotations,
-      ...armedNote(metadata, lease, terms.ttlSeconds),
+      ...armedNote(metadata, lease, terms.ttlSeconds !== undefined),
       ...overruling(metadata),
     };
     const { resourceVersion } = metadata;

@@ -152,7 +152,7 @@ export class NamespaceSubject implements Subject {
     if (last) return lease;
     const unkept = force ? withAnnotation(lease, KEPT_ANNOTATION) : lease;
     const earlier = seen && namespaceUidOf(current) === uid ? current : undefined;
-    return asSuccessor(unkept, earlier, this.#namespace.metadata, force);
+    return asSuccessor(unkept, this.#namespace.metadata, { earlier, force });
   }
 
   async checkExists(call: Call): Promise<void> {

@@ -49,7 +49,8 @@ function armingPatch(
   { reap, isOurs }: PodArming,
 ): object {
   const { uid, resourceVersion } = pod;
-  const annotations = { ...armedNote(pod, lease, terms.ttlSeconds), ...overruling(pod) };
+  const note = armedNote(pod, lease, terms.ttlSeconds !== undefined);
+  const annotations = { ...note, ...overruling(pod) };
   const isLabelled = reap && (isOurs === true || !givesConsent(pod.labels));
   return {
     uid,

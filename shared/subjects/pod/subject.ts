@@ -101,7 +101,7 @@ export class PodSubject implements Subject {
     const lease = this.#renewed(current ?? newLease('pod', namespace, name), ttlSeconds);
     if (last || !this.#pod) return lease;
     const earlier = current && isKind(current, 'pod') ? current : undefined;
-    return asSuccessor(lease, earlier, this.#pod.metadata, force);
+    return asSuccessor(lease, this.#pod.metadata, { earlier, force });
   }
 
   async arm({ lease }: Written): Promise<KubeObject | undefined> {

@@ -35,10 +35,23 @@ export function keptNote({ uid }: Noted): Labels {
   return { [ARMED_BY_ANNOTATION]: `${uid} kept` };
 }
 
-/** A caller that has asked for no ttl does not shorten the one that is noted. */
-export function armedNote(object: Noted, lease: Lease, askedSeconds: number | undefined): Labels {
+/** A write that asked for a ttl. `earlier` is the object's own Lease as it was read, if it had one. */
+export interface Retiming {
+  readonly earlier: Lease | undefined;
+  readonly force: boolean | undefined;
+}
+
+/**
+ * Whoever may write Leases can cut, delete or replace one, while others count on the time that is
+ * noted. A write that follows has not weighed its ttl against that time, so only force shortens it.
+ */
+export function mayShorten(object: Noted, { earlier, force }: Retiming): boolean {
+  return force === true || (earlier?.spec?.leaseDurationSeconds ?? 0) >= notedTtlSeconds(object);
+}
+
+export function armedNote(object: Noted, lease: Lease, shortens: boolean): Labels {
   const stored = lease.spec?.leaseDurationSeconds ?? 0;
-  const ttl = askedSeconds === undefined ? Math.max(stored, notedTtlSeconds(object)) : stored;
+  const ttl = shortens ? stored : Math.max(stored, notedTtlSeconds(object));
   return { [ARMED_BY_ANNOTATION]: `${object.uid} ${lease.metadata.resourceVersion} ${ttl}` };
 }
 
@@ -49,23 +62,14 @@ export function trimmedNote(object: Noted): Labels {
 }
 
 /**
- * For a client's first write. `earlier` is the object's own Lease as it was read, if it had one.
- *
- * Whoever may write Leases can cut, delete or replace that, while others count on the time that is
- * noted, so this one lasts as long. Heartbeats may also be running on one that is gone, so nobody
- * removes the object until they have had time to list themselves.
+ * For a client's first write, which lasts as long as the note unless it may shorten that. Heartbeats
+ * may be running on a Lease that is gone, so nobody removes the object until they have had time to
+ * list themselves.
  */
-export function asSuccessor(
-  lease: Lease,
-  earlier: Lease | undefined,
-  object: Noted,
-  force: boolean | undefined,
-): Lease {
+export function asSuccessor(lease: Lease, object: Noted, retiming: Retiming): Lease {
   if (!hasNote(object) || isNotedKept(object)) return lease;
-  const noted = notedTtlSeconds(object);
-  const isCut = (earlier?.spec?.leaseDurationSeconds ?? 0) < noted;
   const asked = lease.spec?.leaseDurationSeconds ?? 0;
-  const leaseDurationSeconds = isCut && !force ? Math.max(asked, noted) : asked;
-  const lasting = { ...lease, spec: { ...lease.spec, leaseDurationSeconds } };
-  return earlier ? lasting : withClaim(lasting, UNLISTED);
+  const least = mayShorten(object, retiming) ? 0 : notedTtlSeconds(object);
+  const spec = { ...lease.spec, leaseDurationSeconds: Math.max(asked, least) };
+  return retiming.earlier ? { ...lease, spec } : withClaim({ ...lease, spec }, UNLISTED);
 }

@@ -185,6 +185,20 @@ describe('what somebody still wants', () => {
     expect(await names('pods')).to.eql(['pod/cut', 'pod/replaced']);
   });
 
+  it('is a pod that is renewed for less after its Lease was cut, unless by force', async () => {
+    await Promise.all(
+      Object.entries({ asked: '', forced: ' --force' }).map(async ([name, flag]) => {
+        await makePod(name);
+        await exits(0, `create pod/${name} --ttl 1h`);
+        await leases().patch(name, { spec: { leaseDurationSeconds: 1 } });
+        await exits(0, `renew pod/${name} --ttl 2s${flag}`);
+      }),
+    );
+    await until(async () => !(await pods().find('forced')));
+    await untilJudged();
+    expect(await names('pods')).to.eql(['pod/asked']);
+  });
+
   it('is a kept pod, which the Service that was made for it still reaches', async () => {
     await Promise.all([makePod('web'), makePod('own', { labels: { [REAP_LABEL]: 'true' } })]);
     const keep = async (name: string) => {
