@@ -77,11 +77,15 @@ describe('the brake', function () {
     for (const text of [seen, unseen])
       expect(text).to.match(/^the heartbeat .*, but the brake is engaged/);
 
+    const engagements = logsOf(server, ENGAGED);
     await succeed(lease('reaper resume', resumed));
     expect(await resumed.survivors()).to.eql([]);
     expect(await left.survivors()).to.eql([]);
-    const [engaged, ...again] = logsOf(server, ENGAGED);
-    expect(again).to.eql([]);
+    expect(logsOf(server, ENGAGED)).to.eql(engagements);
+    // The fleet that falls silent first may be braked by itself, before the two are together.
+    const scopes = engagements.map(({ namespace }) => namespace);
+    expect(scopes).to.eql([...new Set(scopes)]);
+    const [engaged] = engagements;
     const secondsTo = ({ namespace }: Fleet) =>
       logsOf(server, 'reaped a pod')
         .filter((line) => line.namespace === namespace)

@@ -14,6 +14,7 @@ import {
   kubectl,
   lease,
   makeObject,
+  microTime,
   sleep,
   startLease,
   succeed,
@@ -29,6 +30,19 @@ const FIVE = [0, 1, 2, 3, 4].map((index) => `x-${index}`);
 function repeat(renew: () => Promise<unknown>) {
   const timer = setInterval(() => void renew().catch(() => undefined), (1000 * TTL) / 4);
   afterTest(() => clearInterval(timer));
+}
+
+/** Waits for three renewals of each Lease, far enough apart to count. A busy machine misses some. */
+async function untilSteady(fleets: Fleet[]) {
+  for (let round = 0; round < 3; round++) {
+    await sleep((1000 * TTL) / 6);
+    const since = microTime();
+    for (const { namespace } of fleets)
+      await until(async () => {
+        const { items } = await admin().leases(namespace).list({});
+        return items.filter(({ spec }) => spec!.renewTime! > since).length === FIVE.length;
+      }, PATIENCE);
+  }
 }
 
 type Start = (fleet: Fleet, pod, kubeconfig: string) => Promise<unknown>;
@@ -83,7 +97,7 @@ describe('the brake, with real clients', function () {
     const next = await launch();
 
     for (const leader of [first, next]) {
-      await sleep(TTL * 1000);
+      await untilSteady(all);
       const heals = all.map((fleet) => fleet.answerAll(503, { body: 'no healthy upstream' }));
       if (leader === next) await first.daemon.stop();
       const braked = () =>
