@@ -1,5 +1,6 @@
 // kubectl and the built plugin, pointed at the test's namespace.
 
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { projectPath } from '../../scripts/control-plane/project.js';
 import { findHelm } from '../../scripts/control-plane/tools.js';
@@ -7,6 +8,12 @@ import { start, type ProcessOptions } from './process.js';
 import { sandbox } from './sandbox.js';
 
 export const PLUGIN = projectPath('dist/kubectl-lease.cjs');
+export const EXECUTABLE = projectPath('dist/bin/kubectl-lease');
+
+const builtMs = (path: string) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? -1;
+/** The executable starts with a third less CPU. Scripts and recipes still find the bundle on PATH. */
+const [PROGRAM, ...FIRST_ARGS] =
+  builtMs(EXECUTABLE) > builtMs(PLUGIN) ? [EXECUTABLE] : [process.execPath, PLUGIN];
 
 /** A string is split at spaces. */
 export type Args = string | readonly string[];
@@ -36,7 +43,7 @@ export function startKubectl(args: Args, options?: CommandOptions) {
 }
 
 export function startLease(args: Args, options?: CommandOptions) {
-  return startCommand(process.execPath, [PLUGIN, ...words(args)], options);
+  return startCommand(PROGRAM, [...FIRST_ARGS, ...words(args)], options);
 }
 
 export const kubectl = (args: Args, options?: CommandOptions) => startKubectl(args, options).exited;

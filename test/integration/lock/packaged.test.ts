@@ -5,7 +5,7 @@ import { chosenNode, whyNotEmbeddable } from '../../../scripts/embedded-node.js'
 import {
   cluster,
   environment,
-  projectPath,
+  EXECUTABLE,
   startCommand,
   succeed,
   tempDirectory,
@@ -24,7 +24,7 @@ describe('the packaged binary', () => {
   let folder: string;
   beforeEach(() => {
     folder = tempDirectory();
-    copyFileSync(projectPath('dist/bin/kubectl-lease'), join(folder, 'kubectl-lease'));
+    copyFileSync(EXECUTABLE, join(folder, 'kubectl-lease'));
     symlinkSync(join(cluster().tools, 'kubectl'), join(folder, 'kubectl'));
   });
 
