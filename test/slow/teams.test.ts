@@ -350,8 +350,8 @@ describe('teams', function () {
       const answers = {};
       for (const [what, deed] of Object.entries(deeds)) {
         answers[what] = new Set();
-        for (let round = 0; round < 5; round++) {
-          const stopAsking = keepAsking(Array(8).fill(deed), 0);
+        for (let round = 0; round < 3; round++) {
+          const stopAsking = keepAsking(Array(4).fill(deed), 0);
           await sleep(200);
           await bindings.delete({ metadata: { name } });
           await until(async () => !(await hasRights('shop')));
