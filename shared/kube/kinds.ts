@@ -13,6 +13,9 @@ import type {
 } from '@kubernetes/client-node';
 import type { KubeObject, Wire } from './objects.js';
 
+/** The API group of roles and their bindings. */
+export const RBAC = 'rbac.authorization.k8s.io';
+
 type Kind<Model> = KubeObject & Partial<Wire<Omit<Model, keyof KubeObject>>>;
 
 export type Pod = Kind<V1Pod>;

@@ -9,7 +9,7 @@
 // | has the service account that it reports                      | where that has rights  |
 
 import type { Call } from '../kube/http/transport.js';
-import type { ClusterRole } from '../kube/kinds.js';
+import { RBAC, type ClusterRole } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { inParallel } from '../kube/parallel.js';
 import { byName } from '../kube/resource.js';
@@ -39,7 +39,7 @@ const WEBHOOK_NAME = `stamp.${KEY_PREFIX.slice(0, -1)}`;
 const RANKS = ['running', 'dry run', 'absent'];
 
 export const CLUSTER_ROLE = {
-  apiVersion: 'rbac.authorization.k8s.io/v1',
+  apiVersion: `${RBAC}/v1`,
   kind: 'ClusterRole',
   plural: 'clusterroles',
 };

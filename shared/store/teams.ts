@@ -2,7 +2,7 @@
 
 import type { V1SelfSubjectRulesReview } from '@kubernetes/client-node';
 import type { Call } from '../kube/http/transport.js';
-import type { RoleBinding } from '../kube/kinds.js';
+import { RBAC, type RoleBinding } from '../kube/kinds.js';
 import type { KubeObject, Metadata } from '../kube/objects.js';
 import { unlessForbidden } from '../kube/retry.js';
 import { TEAM_LABEL, TEAM_NAMESPACE_ANNOTATION } from '../lease/labels.js';
@@ -11,7 +11,7 @@ import { isNamespace } from '../text/names.js';
 import type { Client } from './client.js';
 
 export const CLUSTER_ROLE_BINDING = {
-  apiVersion: 'rbac.authorization.k8s.io/v1',
+  apiVersion: `${RBAC}/v1`,
   kind: 'ClusterRoleBinding',
   plural: 'clusterrolebindings',
 };

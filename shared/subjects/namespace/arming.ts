@@ -5,7 +5,7 @@ import { CLEAN_UP } from '../../heartbeat/exit.js';
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import { hasStatus, isConflict } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import type { ClusterRole, RoleBinding } from '../../kube/kinds.js';
+import { RBAC, type ClusterRole, type RoleBinding } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { unlessForbidden } from '../../kube/retry.js';
 import {
@@ -31,7 +31,6 @@ import {
   whyProtected,
 } from './rules/mark.js';
 
-export const RBAC = 'rbac.authorization.k8s.io';
 export const ROLE_BINDING = {
   apiVersion: `${RBAC}/v1`,
   kind: 'RoleBinding',

@@ -3,7 +3,7 @@
 import type { Terms } from '../../heartbeat/rules/terms.js';
 import { hasStatus, isConflict } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import type { Namespace, RoleBinding } from '../../kube/kinds.js';
+import { RBAC, type Namespace, type RoleBinding } from '../../kube/kinds.js';
 import { unlessForbidden } from '../../kube/retry.js';
 import { isAllowed } from '../../kube/reviews.js';
 import { LEADER_LEASE, NAMESPACE_LEASE } from '../../lease/labels.js';
@@ -13,7 +13,7 @@ import { Client } from '../../store/client.js';
 import { LeaseError, Refusal } from '../../store/errors.js';
 import type { Install } from '../../store/servers.js';
 import { formatWait } from '../../text/duration.js';
-import { findBinding, RBAC } from './arming.js';
+import { findBinding } from './arming.js';
 import { isArmed, isKeptNamespace, wasArmed, whyProtected } from './rules/mark.js';
 
 const POLL_MS = 500;

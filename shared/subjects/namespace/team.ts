@@ -4,7 +4,7 @@
 
 import { hasStatus, isConflict } from '../../kube/errors.js';
 import type { Call } from '../../kube/http/transport.js';
-import type { RoleBinding } from '../../kube/kinds.js';
+import { RBAC, type RoleBinding } from '../../kube/kinds.js';
 import type { KubeObject, Labels } from '../../kube/objects.js';
 import { retry, unlessForbidden } from '../../kube/retry.js';
 import { isAllowed } from '../../kube/reviews.js';
@@ -73,7 +73,7 @@ function bindingFor(team: string, owner: RoleBinding, role: string, from = owner
         { apiVersion: ROLE_BINDING.apiVersion, kind: 'ClusterRoleBinding', name, uid },
       ],
     },
-    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: role },
     subjects,
   };
 }

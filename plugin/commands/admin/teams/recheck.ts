@@ -2,11 +2,11 @@
 // member that is removed in between is no longer fenced, and would pass both. So this policy asks
 // RBAC again. No install lists it, because it must outlast the uninstall that removes the members.
 
+import { RBAC } from '../../../../shared/kube/kinds.js';
 import { DELETE_NAMESPACE_ROLE, TEAM_LABEL } from '../../../../shared/lease/labels.js';
 import { PRODUCT } from '../../../../shared/product.js';
 
 const NAME = `${PRODUCT}-team-recheck`;
-const RBAC = 'rbac.authorization.k8s.io';
 const LOST = 'you lost the right to do this while the request was on its way';
 
 function writes(group: string, resource: string, operations: string[]): object {
