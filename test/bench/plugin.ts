@@ -8,13 +8,13 @@ import { NAMESPACE_LEASE, TICKET_LABEL } from '../../shared/lease/labels.js';
 import {
   cleanUp,
   enterSandbox,
+  EXECUTABLE,
   leases,
   makeLease,
   makeObject,
   makePod,
   microTime,
   namespace,
-  projectPath,
   sleep,
   startCommand,
   startPlane,
@@ -31,7 +31,6 @@ import { faultRow, startConsul, type Tool } from './plugin/peer-faults.js';
 import { armPreviews } from './plugin/previews.js';
 import { mean, median, mediansMs, peakMiB, peakMiBOf, requestsInARow } from './plugin/timing.js';
 
-const BINARY = projectPath('dist/bin/kubectl-lease');
 const KUBECTL_GET = ['kubectl', 'get', 'leases'];
 const START_RUNS = 40;
 const LARGE_RUNS = 5;
@@ -48,7 +47,7 @@ const plane = await startPlane({ durable: true });
 const etcdctl = ['etcdctl', `--endpoints=${plane.etcdUrl}`];
 // The plane's own PATH has the bundle as its plugin. This kubectl finds the binary first.
 const folder = tempDirectory();
-symlinkSync(BINARY, join(folder, 'kubectl-lease'));
+symlinkSync(EXECUTABLE, join(folder, 'kubectl-lease'));
 const THROUGH_KUBECTL = ['env', `PATH=${folder}:${plane.environment().PATH}`, 'kubectl', 'lease'];
 
 const row = (...cells: string[]) => console.log(`| ${cells.join(' | ')} |`);
@@ -94,7 +93,7 @@ async function linked(roundTripMs: number, user: 'alice' | 'admin' = 'alice') {
 const queued = async () => (await leases().list({ labelSelector: TICKET_LABEL })).items.length;
 
 function ourLocker(options?): Locker {
-  return { line: [BINARY, 'run', 'queue', '--'], queued, options };
+  return { line: [EXECUTABLE, 'run', 'queue', '--'], queued, options };
 }
 
 /** Every request from each waiter's start to its exit, but for the renewals of its ticket. */
@@ -129,13 +128,13 @@ const PARTS = {
     await fill(10);
     const run = ['run', 'member-lock', '--', 'true'];
     const [get, list, listVia] = mediansMs(
-      [KUBECTL_GET, [BINARY, 'list'], [...THROUGH_KUBECTL, 'list']],
+      [KUBECTL_GET, [EXECUTABLE, 'list'], [...THROUGH_KUBECTL, 'list']],
       START_RUNS,
     );
     compare('`list`, 10 Leases', list, get, 'ms', 1.74);
     compare('the same through `kubectl lease`', listVia, get, 'ms');
     const [getAgain, alone, via] = mediansMs(
-      [KUBECTL_GET, [BINARY, ...run], [...THROUGH_KUBECTL, ...run]],
+      [KUBECTL_GET, [EXECUTABLE, ...run], [...THROUGH_KUBECTL, ...run]],
       START_RUNS,
     );
     compare('`run x -- true`', alone, getAgain, 'ms', 2);
@@ -152,9 +151,9 @@ const PARTS = {
 
   async run() {
     const args = ['run', 'x', '-v=6', '--', 'true'];
-    await succeed(startCommand(BINARY, args).exited);
+    await succeed(startCommand(EXECUTABLE, args).exited);
     const link = await linked(ROUND_TRIP_MS);
-    const inARow = await requestsInARow([BINARY, ...args], link, ROUND_TRIP_MS);
+    const inARow = await requestsInARow([EXECUTABLE, ...args], link, ROUND_TRIP_MS);
     limit('`run x -- true` on an existing lock: requests in a row', inARow, 3);
     limit('its connections', link.dials(), 1);
   },
@@ -162,8 +161,8 @@ const PARTS = {
   async doctor() {
     const server = await install(plane);
     const link = await linked(ROUND_TRIP_MS, 'admin');
-    await until(async () => (await startCommand(BINARY, 'doctor').exited).code === 0);
-    const inARow = await requestsInARow([BINARY, 'doctor', '-v=6'], link, ROUND_TRIP_MS);
+    await until(async () => (await startCommand(EXECUTABLE, 'doctor').exited).code === 0);
+    const inARow = await requestsInARow([EXECUTABLE, 'doctor', '-v=6'], link, ROUND_TRIP_MS);
     limit('`doctor`: requests in a row', inARow, 8);
     await server.daemon.stop();
     await plane.kubectl(['delete', 'mutatingwebhookconfigurations', '--all']);
@@ -236,7 +235,7 @@ const PARTS = {
       if (stdout.match(/^secret\//gm)?.length !== ADOPTED) throw new Error(`${args} missed some`);
       return performance.now() - startMs;
     };
-    await succeed(startCommand(BINARY, 'create env --ttl 1h').exited);
+    await succeed(startCommand(EXECUTABLE, 'create env --ttl 1h').exited);
     await succeed(startCommand('kubectl', 'api-resources', link).exited);
     const peer = await timeMs('kubectl', 'label secrets -l app=web seen=true');
     const times: Record<string, number[]> = { 'adopt -l': [], 'adopt -f': [], keep: [] };
@@ -246,8 +245,8 @@ const PARTS = {
         '-f': `-f ${file}`,
       })) {
         // Each round adopts what the one before has kept.
-        times[`adopt ${name}`].push(await timeMs(BINARY, `adopt env ${source} --force`));
-        times.keep.push(await timeMs(BINARY, 'keep env'));
+        times[`adopt ${name}`].push(await timeMs(EXECUTABLE, `adopt env ${source} --force`));
+        times.keep.push(await timeMs(EXECUTABLE, 'keep env'));
       }
     }
     for (const [name, ours] of Object.entries(times)) {
@@ -259,14 +258,14 @@ const PARTS = {
   async large() {
     await fill(10_000);
     const [get, list, via] = mediansMs(
-      [KUBECTL_GET, [BINARY, 'list'], [...THROUGH_KUBECTL, 'list']],
+      [KUBECTL_GET, [EXECUTABLE, 'list'], [...THROUGH_KUBECTL, 'list']],
       LARGE_RUNS,
     );
     compare('`list`, 10,000 Leases', list, get, 'ms', 0.4);
     compare('the same through `kubectl lease`', via, get, 'ms');
     compare(
       'its peak memory',
-      await peakMiB([BINARY, 'list']),
+      await peakMiB([EXECUTABLE, 'list']),
       await peakMiB(KUBECTL_GET),
       'MiB',
       1,
@@ -288,7 +287,7 @@ const PARTS = {
     const getLeases = `get leases -A --field-selector metadata.name=${NAMESPACE_LEASE}`;
     const [ours, peer]: number[][] = [[], []];
     for (let round = 0; round < LARGE_RUNS; round++) {
-      ours.push(await timeMs(BINARY, 'reaper status -A', /^pr-\d+ .* delete +in /gm));
+      ours.push(await timeMs(EXECUTABLE, 'reaper status -A', /^pr-\d+ .* delete +in /gm));
       peer.push(await timeMs('kubectl', getLeases, /^pr-\d+ /gm));
     }
     const work = `\`reaper status -A\`, 2,000 Namespaces across a ${ROUND_TRIP_MS} ms link`;
@@ -309,11 +308,11 @@ const PARTS = {
     const times: Record<string, number[]> = { new: [], repeated: [], peer: [] };
     for (let round = 0; round < 2 * LARGE_RUNS; round++) {
       for (const kind of ['new', 'repeated'])
-        times[kind].push(await timeMs(BINARY, `create namespace/ours-${round} --ttl 1d`));
+        times[kind].push(await timeMs(EXECUTABLE, `create namespace/ours-${round} --ttl 1d`));
       times.peer.push(await timeMs('kubectl', `create namespace theirs-${round}`));
     }
     for (const kind of ['new', 'repeated']) {
-      const line = [BINARY, 'create', 'namespace/counted', '--ttl=1d', '-v=6'];
+      const line = [EXECUTABLE, 'create', 'namespace/counted', '--ttl=1d', '-v=6'];
       const inARow = await requestsInARow(line, options, ROUND_TRIP_MS);
       const work = `\`create namespace/NAME\`, ${kind}, across a ${ROUND_TRIP_MS} ms link, ${inARow} requests in a row`;
       compare(
@@ -331,7 +330,7 @@ const PARTS = {
   async faults() {
     const version = await succeed(startCommand('etcdctl', 'version').exited);
     const tools: { name: string; tool: Tool }[] = [
-      { name: 'kubectl lease run', tool: (name) => [BINARY, 'run', name, '--'] },
+      { name: 'kubectl lease run', tool: (name) => [EXECUTABLE, 'run', name, '--'] },
       { name: version.split('\n')[0], tool: (name) => [...etcdctl, 'lock', name, '--'] },
       ...[(await startConsul()) ?? []].flat(),
     ];
